@@ -1,0 +1,59 @@
+cmake_minimum_required(VERSION 3.25)
+project(stackpoll VERSION 0.1.0 LANGUAGES CXX)
+
+option(STACKPOLL_CUDA "Build the GPU agent if the CUDA toolkit is found" ON)
+option(STACKPOLL_TESTS "Build the tests if GoogleTest is found" ON)
+option(STACKPOLL_WERROR "Treat compiler warnings as errors" OFF)
+set(STACKPOLL_SANITIZE "" CACHE STRING "Sanitizers for the profiler, as for -fsanitize=")
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+include(GNUInstallDirs)
+set(STACKPOLL_AGENT_DIRECTORY "lib/stackpoll")
+
+include(cmake/dependencies.cmake)
+include(cmake/cuda.cmake)
+
+add_library(stackpoll_warnings INTERFACE)
+target_include_directories(stackpoll_warnings INTERFACE "${PROJECT_SOURCE_DIR}")
+target_compile_options(stackpoll_warnings INTERFACE
+  -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wsign-conversion -Wno-missing-field-initializers
+  $<$<BOOL:${STACKPOLL_WERROR}>:-Werror>)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  # False alarms inside std::string; GCC bug 105329.
+  target_compile_options(stackpoll_warnings INTERFACE -Wno-restrict)
+endif()
+
+add_library(stackpoll_options INTERFACE)
+target_link_libraries(stackpoll_options INTERFACE stackpoll_warnings)
+target_compile_definitions(stackpoll_options INTERFACE STACKPOLL_VERSION="${PROJECT_VERSION}")
+if(STACKPOLL_SANITIZE)
+  target_compile_options(stackpoll_options INTERFACE
+    -fsanitize=${STACKPOLL_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  target_link_options(stackpoll_options INTERFACE -fsanitize=${STACKPOLL_SANITIZE})
+endif()
+
+add_subdirectory(base)
+add_subdirectory(sampler)
+add_subdirectory(symbolize)
+add_subdirectory(profile)
+add_subdirectory(gpu)
+add_subdirectory(report)
+add_subdirectory(cli)
+add_subdirectory(examples)
+
+if(STACKPOLL_TESTS)
+  find_package(GTest CONFIG QUIET)
+  if(TARGET GTest::gmock)
+    enable_testing()
+    add_subdirectory(tests)
+  else()
+    message(STATUS "GoogleTest and GoogleMock not found: the tests are left out")
+  endif()
+endif()

@@ -1,0 +1,2 @@
+add_library(stackpoll_base STATIC files.cc)
+target_link_libraries(stackpoll_base PUBLIC stackpoll_options Threads::Threads)

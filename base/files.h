@@ -1,0 +1,29 @@
+#pragma once
+
+#include <fcntl.h>
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/unique_fd.h"
+
+namespace stackpoll {
+
+// Opens for reading, relative to `directory`. On failure errno says why.
+UniqueFd OpenToRead(const std::string& path, int directory = AT_FDCWD);
+
+// As OpenToRead, for paths that the target chose: opening a device or a FIFO can block or have
+// side effects, so anything but a regular file is refused.
+UniqueFd OpenRegularFile(const std::string& path, int directory = AT_FDCWD);
+
+std::optional<std::string> ReadToEnd(const UniqueFd& file);
+std::optional<std::string> ReadFile(const std::string& path, int directory = AT_FDCWD);
+
+// Returns false, with errno set, unless every byte was written.
+bool WriteAll(int fd, std::string_view bytes);
+
+// The value of an environment variable, or nothing if it is unset or empty.
+std::optional<std::string> Environment(const char* name);
+
+}  // namespace stackpoll

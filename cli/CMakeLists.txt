@@ -1,0 +1,15 @@
+add_library(stackpoll_cli STATIC
+  console.cc gpu_setup.cc launcher.cc options.cc progress_bar.cc record_command.cc recorder.cc
+  recording.cc report_command.cc signals.cc source_saver.cc stack_namer.cc values.cc)
+target_link_libraries(stackpoll_cli
+  PUBLIC stackpoll_gpu stackpoll_report
+  PRIVATE CLI11::CLI11 fmt::fmt)
+
+add_executable(stackpoll main.cc)
+target_link_libraries(stackpoll PRIVATE stackpoll_cli)
+set_target_properties(stackpoll PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/${CMAKE_INSTALL_BINDIR}")
+if(STACKPOLL_HAS_CUDA)
+  add_dependencies(stackpoll stackpoll_agent)
+endif()
+install(TARGETS stackpoll)

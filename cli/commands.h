@@ -1,0 +1,18 @@
+#pragma once
+
+#include "cli/options.h"
+
+namespace stackpoll {
+
+inline constexpr int kExitFailure = 1;
+inline constexpr int kExitUsage = 2;
+// When launching, as for env(1).
+inline constexpr int kExitOwnFailure = 125;
+inline constexpr int kExitCannotRun = 126;
+inline constexpr int kExitNotFound = 127;
+
+// Each returns the exit status, or throws Error.
+int RunRecord(const RecordOptions& options);
+int RunReport(const ReportOptions& options);
+
+}  // namespace stackpoll

@@ -1,0 +1,68 @@
+#include "cli/launcher.h"
+
+#include <fmt/format.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include <array>
+
+#include "cli/commands.h"
+
+namespace stackpoll {
+namespace {
+
+[[noreturn]] void BecomeCommand(const std::vector<std::string>& command, int link,
+                                const std::function<void()>& prepare) {
+  char go = 0;
+  if (TEMP_FAILURE_RETRY(read(link, &go, 1)) == 1) {
+    std::vector<char*> arguments;
+    arguments.reserve(command.size() + 1);
+    for (const std::string& word : command) arguments.push_back(const_cast<char*>(word.c_str()));
+    arguments.push_back(nullptr);
+    prepare();
+    execvp(arguments.front(), arguments.data());
+    const int cause = errno;
+    send(link, &cause, sizeof cause, MSG_NOSIGNAL);
+  }
+  _exit(kExitOwnFailure);
+}
+
+}  // namespace
+
+LaunchedCommand::LaunchedCommand(const std::vector<std::string>& command,
+                                 const std::function<void()>& prepare)
+    : program_(command.front()) {
+  std::array<int, 2> ends{-1, -1};
+  const bool linked = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) == 0;
+  link_.Reset(ends[0]);
+  const UniqueFd child_end{ends[1]};
+  pid_ = linked ? fork() : -1;
+  if (pid_ < 0) throw Error("cannot start a process: " + ErrnoText(), "check `ulimit -u` and `-n`");
+  if (pid_ > 0) return;
+  link_.Reset();
+  BecomeCommand(command, child_end.get(), prepare);
+}
+
+void LaunchedCommand::Start() {
+  send(link_.get(), "", 1, MSG_NOSIGNAL);
+  int cause = 0;
+  started_ = TEMP_FAILURE_RETRY(read(link_.get(), &cause, sizeof cause)) != sizeof cause;
+  if (started_) return;
+  waitpid(pid_, nullptr, 0);
+  const bool missing = cause == ENOENT;
+  throw CommandError(fmt::format("cannot run {}: {}", program_, ErrnoText(cause)),
+                     missing ? "check its name and PATH, or give a path such as ./NAME"
+                             : "check that it is an executable file",
+                     missing ? kExitNotFound : kExitCannotRun);
+}
+
+std::optional<int> LaunchedCommand::PollExitStatus() const {
+  constexpr int kKilledBySignal = 128;
+  int status = 0;
+  const pid_t result = waitpid(pid_, &status, WNOHANG);
+  if (result < 0) throw Error("lost track of the command: " + ErrnoText());
+  if (result == 0) return std::nullopt;
+  return WIFSIGNALED(status) ? kKilledBySignal + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
+}  // namespace stackpoll

@@ -1,0 +1,48 @@
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "cli/commands.h"
+#include "cli/console.h"
+
+namespace stackpoll {
+namespace {
+
+// If one of these were closed, the profile would get its number and the report would go into it.
+void ReserveStandardDescriptors() {
+  for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; ++fd) {
+    if (fcntl(fd, F_GETFD) < 0) open("/dev/null", O_RDWR | O_CLOEXEC);
+  }
+}
+
+int Run(std::vector<std::string> arguments) {
+  int failure = kExitFailure;
+  try {
+    const Command command = ParseCommandLine(std::move(arguments));
+    if (const auto* record = std::get_if<RecordOptions>(&command)) {
+      if (!record->command.empty()) failure = kExitOwnFailure;
+      return RunRecord(*record);
+    }
+    static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
+    if (const auto* report = std::get_if<ReportOptions>(&command)) return RunReport(*report);
+    Print(STDOUT_FILENO, std::get<PrintText>(command).text, "stdout");
+    return 0;
+  } catch (const UsageError& error) {
+    PrintError(error);
+    return kExitUsage;
+  } catch (const Error& error) {
+    PrintError(error);
+  } catch (const std::exception& error) {
+    PrintError(Error(error.what(), "if memory and threads were not short, this is a bug"));
+  }
+  return failure;
+}
+
+}  // namespace
+}  // namespace stackpoll
+
+int main(int argc, char** argv) {
+  stackpoll::ReserveStandardDescriptors();
+  return stackpoll::Run({argv + 1, argv + argc});
+}

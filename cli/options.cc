@@ -1,0 +1,198 @@
+#include "cli/options.h"
+
+#include <fmt/format.h>
+
+#include <CLI/CLI.hpp>
+#include <array>
+#include <filesystem>
+
+#include "base/text.h"
+#include "cli/values.h"
+
+namespace stackpoll {
+namespace {
+
+constexpr std::uint64_t kDefaultSamples = 1000;
+
+constexpr const char* kOverview =
+    R"(Samples a running program at random instants, and reports which of its source
+lines take the wall time, on the host and inside GPU kernels, with error bars.
+
+  stackpoll 41872                    take 1000 samples of process 41872
+  stackpoll 41872 -d 30s             sample it for 30 seconds
+  stackpoll record -- ./solver a.in  launch a program and sample it to its end
+  stackpoll report --by function     read the last profile again
+  stackpoll report -f json           the same, for programs
+)";
+
+using Setter = std::function<void(const std::string&)>;
+
+CLI::Option* AddValue(CLI::App& app, const std::string& names, const std::string& kind,
+                      const std::string& help, const Setter& set) {
+  return app.add_option_function<std::string>(names, set, help)->type_name(kind);
+}
+
+template <typename Enum>
+CLI::Option* AddChoice(CLI::App& app, const std::string& names, const std::string& help, Enum& into,
+                       std::vector<std::pair<std::string, Enum>> choices) {
+  std::string list;
+  for (const auto& [name, value] : choices) list += (list.empty() ? "" : "|") + name;
+  const std::string option = names.substr(names.rfind("--"));
+  return AddValue(app, names, list, help, [&into, choices, option, list](const std::string& text) {
+    for (const auto& [name, value] : choices) {
+      if (name != text) continue;
+      into = value;
+      return;
+    }
+    throw UsageError(fmt::format("{} cannot be '{}'", option, text), "give one of " + list);
+  });
+}
+
+void AddViewOptions(CLI::App& app, ViewOptions& view) {
+  app.option_defaults()->group("What to show");
+  AnalysisOptions& analysis = view.analysis;
+  AddChoice(app, "--by", "Lines, or one table of functions and kernels [line]", view.view,
+            {{"line", View::kByLine}, {"function", View::kByFunction}});
+  AddValue(app, "--confidence", "P", "Of the intervals [0.95]",
+           [&](const std::string& text) { analysis.confidence = ParseConfidence(text); });
+  AddChoice(app, "--interval", "Wilson's, or Clopper and Pearson's [wilson]", analysis.method,
+            {{"wilson", IntervalMethod::kWilson}, {"exact", IntervalMethod::kExact}});
+  app.add_option("--own", analysis.own_globs, "Count these files or modules as your code")
+      ->type_name("GLOB")
+      ->allow_extra_args(false);
+  app.add_option("--library", analysis.library_globs, "Charge these to the lines that call them")
+      ->type_name("GLOB")
+      ->allow_extra_args(false);
+  app.add_flag("--all-frames", analysis.all_frames, "Show library code too");
+  app.add_flag("--idle", view.idle, "Show idle threads too");
+  app.add_flag("-v,--verbose", view.verbose, "Every row, whole names, standard deviations");
+}
+
+void AddRecordOptions(CLI::App& app, RecordOptions& record) {
+  Plan& plan = record.plan;
+  AddValue(app, "-p,--pid", "PID", "The process to attach to",
+           [&](const std::string& text) { record.pid = ParsePid(text); });
+  AddValue(app, "-n,--samples", "N", "Instants to take [1000; launched: until exit]",
+           [&](const std::string& text) { plan.samples = ParseSampleCount(text); });
+  AddValue(app, "-r,-F,--rate", "HZ", "Mean instants a second [200]",
+           [&](const std::string& text) { plan.rate_hz = ParseRate(text); });
+  AddValue(app, "-d,--duration", "TIME", "Stop after 30s, 500ms, 2m; or spread -n over it",
+           [&](const std::string& text) { plan.duration = ParseTime("--duration", text); });
+  AddValue(app, "--delay", "TIME", "Wait before the first instant",
+           [&](const std::string& text) { record.delay = ParseTime("--delay", text); });
+  AddValue(app, "-o,--output", "FILE", "The profile; %p pid, %h host [stackpoll.db]",
+           [&](const std::string& text) {
+             ExpandOutputName(text, 1, "");
+             record.output = text;
+           });
+  AddChoice(app, "--gpu", "How far to follow work into the GPU [auto]", record.gpu,
+            {{"auto", GpuMode::kAuto},
+             {"lines", GpuMode::kLines},
+             {"kernels", GpuMode::kKernels},
+             {"off", GpuMode::kOff}});
+  app.add_flag_callback("--no-source", [&] { record.save_source = false; },
+                        "Keep source text out of the profile");
+  app.add_flag("-q,--quiet", record.quiet, "No progress and no closing report");
+  AddViewOptions(app, record.view);
+}
+
+void AddReportOptions(CLI::App& app, ReportOptions& report) {
+  app.add_option("FILE", report.input, "The profile [stackpoll.db]")->type_name("");
+  AddChoice(app, "-f,--format", "[from the extension of -o, else text]", report.format,
+            {{"text", Format::kText}, {"json", Format::kJson}});
+  app.add_option("-o,--output", report.output, "Write here instead of stdout")->type_name("OUT");
+  AddViewOptions(app, report.view);
+}
+
+// `words` are the arguments before "--" that are not options.
+void CompleteRecord(RecordOptions& record, const std::vector<std::string>& words, bool launching) {
+  const std::string usage = "run `stackpoll PID` or `stackpoll record -- COMMAND`";
+  for (const std::string& word : words) {
+    if (word.starts_with('-')) {
+      throw UsageError("unknown option " + word, "see `stackpoll record --help`");
+    }
+    if (record.pid != 0 || word.find_first_not_of("0123456789,") != std::string::npos) {
+      throw UsageError(fmt::format("unexpected argument '{}'", word), usage);
+    }
+    record.pid = ParsePid(word);
+  }
+  if (launching && record.pid != 0) throw UsageError("both a pid and a command were given", usage);
+  if (launching && record.command.empty()) throw UsageError("no command follows --", usage);
+  if (!launching && record.pid == 0) throw UsageError("no process or command to sample", usage);
+
+  Plan& plan = record.plan;
+  if (plan.duration == Duration{0}) throw UsageError("--duration cannot be 0", "give a time such as 30s");
+  if (plan.samples && plan.duration &&
+      static_cast<double>(*plan.samples) > kMaxRateHz * Seconds(*plan.duration)) {
+    throw UsageError(fmt::format("-n and -d ask for over {} instants a second", kMaxRateHz),
+                     "take fewer samples, or allow more time");
+  }
+  if (!launching && !plan.samples && !plan.duration) plan.samples = kDefaultSamples;
+}
+
+Format FormatOfExtension(const std::string& output) {
+  constexpr auto kOthers = std::to_array<std::string_view>({".csv", ".html", ".pprof", ".folded"});
+  const std::string extension = std::filesystem::path(output).extension();
+  if (IsOneOf(extension, kOthers)) {
+    throw UsageError(fmt::format("there is no {} format", extension.substr(1)),
+                     "choose one with -f text or -f json");
+  }
+  return extension == ".json" ? Format::kJson : Format::kText;
+}
+
+// `stackpoll PID` and `stackpoll -n 100 PID` stand for `stackpoll record ...`.
+void SpellOutCommand(std::vector<std::string>& arguments) {
+  constexpr auto kComplete =
+      std::to_array<std::string_view>({"record", "report", "-h", "--help", "--version"});
+  if (arguments.empty()) {
+    throw UsageError("no process or command to sample", "run `stackpoll PID`, or `stackpoll --help`");
+  }
+  const std::string& first = arguments.front();
+  if (IsOneOf(first, kComplete)) return;
+  if (first.find_first_of("-0123456789") != 0) {
+    throw UsageError(fmt::format("'{}' is neither a command nor a pid", first),
+                     "see `stackpoll --help`; to launch a program, put `record --` before it");
+  }
+  arguments.insert(arguments.begin(), "record");
+}
+
+}  // namespace
+
+Command ParseCommandLine(std::vector<std::string> arguments) {
+  SpellOutCommand(arguments);
+  RecordOptions record;
+  ReportOptions report;
+  const auto dashes =
+      arguments.front() == "record" ? std::ranges::find(arguments, "--") : arguments.end();
+  const bool launching = dashes != arguments.end();
+  if (launching) record.command.assign(dashes + 1, arguments.end());
+  arguments.erase(dashes, arguments.end());
+
+  CLI::App app(kOverview, "stackpoll");
+  app.set_version_flag("--version", "stackpoll " STACKPOLL_VERSION);
+  app.require_subcommand(1);
+  CLI::App& recording = *app.add_subcommand("record", "Sample a process (-p PID) or a command (-- COMMAND)");
+  CLI::App& reporting = *app.add_subcommand("report", "Print a saved profile");
+  AddRecordOptions(*recording.allow_extras(), record);
+  AddReportOptions(reporting, report);
+  const std::string help = fmt::format("see `stackpoll {} --help`", arguments.front());
+  try {
+    std::ranges::reverse(arguments);
+    app.parse(arguments);
+  } catch (const CLI::CallForHelp&) {
+    return PrintText{app.help()};
+  } catch (const CLI::CallForVersion& version) {
+    return PrintText{std::string{version.what()} + "\n"};
+  } catch (const CLI::ParseError& error) {
+    throw UsageError(error.what(), help);
+  }
+
+  if (recording.parsed()) {
+    CompleteRecord(record, recording.remaining(), launching);
+    return record;
+  }
+  if (reporting.count("--format") == 0) report.format = FormatOfExtension(report.output);
+  return report;
+}
+
+}  // namespace stackpoll

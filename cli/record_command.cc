@@ -1,0 +1,86 @@
+#include <fmt/format.h>
+#include <sys/resource.h>
+
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/recording.h"
+#include "profile/reader.h"
+#include "report/terminal_text.h"
+
+namespace stackpoll {
+namespace {
+
+// Each thread of the target takes two descriptors, and each of its libraries up to three.
+void AllowManyOpenFiles() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+Report ReadBack(const std::string& path, const RecordOptions& options) {
+  return Analyze(ReadProfile(path), options.view.analysis);
+}
+
+void PrintClosingReport(const Report& report, const std::string& path, const RecordOptions& options,
+                        int fd) {
+  if (!options.quiet) {
+    const std::string file = path == kDefaultProfile ? "" : " " + path;
+    const std::string next = Wrap(
+        fmt::format("Saved {}; next: stackpoll report{} --by function", path, file), TerminalWidth(fd));
+    Print(fd, RenderText(report, options.view, fd) + "\n" + next,
+          fd == STDOUT_FILENO ? "stdout" : "stderr");
+  }
+  PrintWarnings(report.warnings);
+}
+
+int AwaitExit(const LaunchedCommand& command, const Signals& signals) {
+  for (;;) {
+    if (const std::optional<int> status = command.PollExitStatus()) return *status;
+    const std::optional<int> signal = signals.Wait(Clock::now() + std::chrono::milliseconds(20));
+    if (signal && !ForwardSignal(*signal, command) && *signal == SIGTSTP) {
+      static_cast<void>(raise(SIGSTOP));
+    }
+  }
+}
+
+int Launch(const RecordOptions& options, const Signals& signals, GpuSetup& gpu) {
+  LaunchedCommand command(options.command, [&] {
+    gpu.PrepareEnvironment();
+    signals.Restore();
+  });
+  AllowManyOpenFiles();
+  std::string path;
+  std::optional<Report> report;
+  try {
+    path = Recording(options, signals, gpu, &command).Run();
+    report = ReadBack(path, options);
+  } catch (const CommandError& error) {
+    PrintError(error);
+    return error.exit_status();
+  } catch (const std::exception& error) {
+    if (!command.started()) throw;
+    // Our failure is no reason to abandon the job: whatever waits for us is waiting for it.
+    const auto* ours = dynamic_cast<const Error*>(&error);
+    PrintError(ours != nullptr ? *ours : Error(error.what()));
+  }
+  const int status = AwaitExit(command, signals);
+  if (!report) return kExitOwnFailure;
+  PrintClosingReport(*report, path, options, STDERR_FILENO);
+  return status;
+}
+
+}  // namespace
+
+int RunRecord(const RecordOptions& options) {
+  const Signals signals;
+  GpuSetup gpu(options.gpu, !options.command.empty());
+  if (!options.command.empty()) return Launch(options, signals, gpu);
+
+  AllowManyOpenFiles();
+  const std::string path = Recording(options, signals, gpu, nullptr).Run();
+  PrintClosingReport(ReadBack(path, options), path, options, STDOUT_FILENO);
+  return 0;
+}
+
+}  // namespace stackpoll

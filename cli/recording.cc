@@ -1,0 +1,128 @@
+#include "cli/recording.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <array>
+#include <climits>
+
+#include "cli/values.h"
+#include "sampler/permission.h"
+#include "sampler/ptrace_engine.h"
+
+namespace stackpoll {
+namespace {
+
+using namespace std::chrono_literals;
+
+std::string HostName() {
+  std::array<char, HOST_NAME_MAX + 1> name{};
+  gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
+
+Process OpenTarget(pid_t pid) {
+  Process process(pid);
+  CheckCanSample(process);
+  return process;
+}
+
+}  // namespace
+
+bool ForwardSignal(int signal, const LaunchedCommand& command) {
+  // The terminal sends INT, QUIT and TSTP to the command itself.
+  if (signal != SIGTERM && signal != SIGHUP && signal != SIGUSR1 && signal != SIGUSR2) return false;
+  kill(command.pid(), signal);
+  return true;
+}
+
+Recording::Recording(const RecordOptions& options, const Signals& signals, GpuSetup& gpu,
+                     LaunchedCommand* command)
+    : options_(options),
+      signals_(signals),
+      gpu_(gpu),
+      command_(command),
+      process_(OpenTarget(command != nullptr ? command->pid() : options.pid)),
+      output_(ExpandOutputName(options.output, process_.pid(), HostName())),
+      space_(process_),
+      sampler_(process_, space_, std::make_unique<PtraceEngine>(process_, space_)),
+      // A bar would garble what a launched command prints.
+      progress_(!options.quiet && command == nullptr) {}
+
+std::string Recording::Run() {
+  const ProcessRow row{.pid = process_.pid(),
+                       .host = HostName(),
+                       .command = command_ != nullptr
+                                      ? fmt::format("{}", fmt::join(options_.command, " "))
+                                      : process_.Command(),
+                       .engine = std::string{sampler_.engine_name()}};
+  auto sources = options_.save_source ? std::optional{SourceSaver(process_)} : std::nullopt;
+  const Time start = Prepare();
+  output_.Publish();
+  recorder_.Start(output_.path(), row, start, std::move(sources));
+  const SamplingEnd end = Sample(start);
+
+  progress_.Show("finishing");
+  const Plan& plan = options_.plan;
+  if (end == SamplingEnd::kTargetExited && (plan.samples || plan.duration)) {
+    recorder_.Add(Warning{"target-exited",
+                          "the target exited before sampling was over; what was taken is kept"});
+  }
+  gpu_.Finish(space_, recorder_);
+  recorder_.Finish(sampler_.progress());
+  output_.Sync();
+  if (const std::optional<Error> failure = gpu_.failure()) throw Error(*failure);
+  return output_.path();
+}
+
+// Returns the time at which the schedule is to start.
+Time Recording::Prepare() {
+  const auto cancelled = [this] {
+    Listen(Clock::now());
+    return interrupted_;
+  };
+  if (command_ != nullptr) {
+    gpu_.Connect(process_, space_, sampler_, recorder_, cancelled);
+    command_->Start();
+    space_.Refresh();
+    return Clock::now() + options_.delay;
+  }
+  // The agent goes in after the delay, during which the target should pay nothing.
+  const Time end = Clock::now() + options_.delay;
+  for (Time now; (now = Clock::now()) < end && !interrupted_ && process_.LiveThread();) {
+    progress_.Show(fmt::format("starting in {:.1f} s", Seconds(end - now)));
+    Listen(std::min(end, now + 100ms));
+  }
+  progress_.Show("attaching");
+  if (!interrupted_) gpu_.Connect(process_, space_, sampler_, recorder_, cancelled);
+  if (interrupted_) throw Error("interrupted before the first sample, so nothing was saved");
+  if (!process_.LiveThread()) {
+    throw Error(fmt::format("process {} exited before the first sample", process_.pid()),
+                "attach sooner, or launch it with `stackpoll record -- COMMAND`");
+  }
+  return Clock::now();
+}
+
+SamplingEnd Recording::Sample(Time start) {
+  sampler_.Start(options_.plan, start,
+                 [this](InstantSample instant) { recorder_.Add(std::move(instant)); });
+  while (!sampler_.done()) {
+    if (interrupted_ || recorder_.failed() || gpu_.failure()) sampler_.Stop();
+    progress_.Show(options_.plan, sampler_.progress());
+    Listen(Clock::now() + 100ms, sampler_.done_fd());
+  }
+  return sampler_.Join();
+}
+
+void Recording::Listen(Time deadline, int fd) {
+  const std::optional<int> signal = signals_.Wait(deadline, fd);
+  if (!signal || (command_ != nullptr && ForwardSignal(*signal, *command_))) return;
+  if (*signal == SIGTSTP) {
+    progress_.Show("");
+    sampler_.SuspendProfiler();
+  } else {
+    interrupted_ = true;
+  }
+}
+
+}  // namespace stackpoll

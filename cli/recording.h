@@ -1,0 +1,50 @@
+#pragma once
+
+#include <string>
+
+#include "cli/gpu_setup.h"
+#include "cli/launcher.h"
+#include "cli/progress_bar.h"
+#include "cli/recorder.h"
+#include "cli/signals.h"
+#include "profile/output_file.h"
+#include "sampler/sampler.h"
+
+namespace stackpoll {
+
+// One run of the pipeline, from the checks before it to a finished profile.
+class Recording {
+ public:
+  // Checks the target and the output, and touches neither. `command` is null when attaching.
+  Recording(const RecordOptions& options, const Signals& signals, GpuSetup& gpu,
+            LaunchedCommand* command);
+  Recording(const Recording&) = delete;
+  Recording& operator=(const Recording&) = delete;
+  ~Recording() { gpu_.Disconnect(); }
+
+  // Returns the path of the profile.
+  std::string Run();
+
+ private:
+  // Deals with the signals that come until `deadline`, or until `fd` is readable.
+  void Listen(Time deadline, int fd = -1);
+  Time Prepare();
+  SamplingEnd Sample(Time start);
+
+  const RecordOptions& options_;
+  const Signals& signals_;
+  GpuSetup& gpu_;
+  LaunchedCommand* command_;
+  Process process_;
+  OutputFile output_;
+  AddressSpace space_;
+  Recorder recorder_;
+  Sampler sampler_;
+  ProgressBar progress_;
+  bool interrupted_ = false;
+};
+
+// Passes on a signal that is meant for a launched command, and returns whether it was one.
+bool ForwardSignal(int signal, const LaunchedCommand& command);
+
+}  // namespace stackpoll

@@ -1,0 +1,48 @@
+#include "cli/stack_namer.h"
+
+namespace stackpoll {
+
+StackNamer::Named StackNamer::Name(const CallStack& stack, bool blocked) {
+  std::vector<Id> frames;
+  std::vector<StateClue> clues;
+  for (const CodeLocation& code : stack.frames) {
+    const Location& location = Lookup(code);
+    frames.insert(frames.end(), location.frames.begin(), location.frames.end());
+    clues.insert(clues.end(), location.clues.begin(), location.clues.end());
+  }
+  Named named{.state = StateOf(clues, blocked)};
+  for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
+    named.stack = builder_.InternStack(named.stack, *frame);
+  }
+  return named;
+}
+
+const StackNamer::Location& StackNamer::Lookup(const CodeLocation& code) {
+  const Module* module = code.module;
+  const auto [entry, is_new] = locations_.try_emplace({module, module != nullptr ? code.address : ElfAddress{}});
+  Location& location = entry->second;
+  if (!is_new) return location;
+  if (module == nullptr) return location = {{builder_.InternFrame({})}, {StateClue{}}};
+
+  const SourceFrames frames =
+      symbolizers_.try_emplace(module, module->path(), module->fd()).first->second.Name(code.address);
+  for (const SourceFrame& frame : frames) {
+    const StateClue clue = ClueOf(frame.function, module->path());
+    FrameRow row{.module = module->path(),
+                 .function = frame.function,
+                 .file = frame.file,
+                 .line = frame.line,
+                 .inlined = &frame != &frames.back(),
+                 .cuda_call = clue.call != CudaCall::kNone};
+    if (frame.function.empty()) {
+      // By the function's start, so that a hot loop in a stripped file is one row and not fifty.
+      const std::optional<FunctionCode> function = module->FunctionAt(code.address);
+      row.address = static_cast<std::int64_t>(Raw(function ? function->start : code.address));
+    }
+    location.frames.push_back(builder_.InternFrame(std::move(row)));
+    location.clues.push_back(clue);
+  }
+  return location;
+}
+
+}  // namespace stackpoll

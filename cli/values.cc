@@ -1,0 +1,92 @@
+#include "cli/values.h"
+
+#include <fmt/format.h>
+
+#include <array>
+#include <cmath>
+
+#include "base/text.h"
+#include "cli/options.h"
+
+namespace stackpoll {
+namespace {
+
+[[noreturn]] void Reject(std::string_view option, std::string_view text, std::string_view wanted) {
+  throw UsageError(fmt::format("{} cannot be '{}'", option, text), fmt::format("give {}", wanted));
+}
+
+// Removes a number from the start of `text`. NaN if there is none, which fails every range check.
+double TakeNumber(std::string_view& text) {
+  double value = NAN;
+  const char* end = std::from_chars(text.data(), text.data() + text.size(), value).ptr;
+  text.remove_prefix(static_cast<std::size_t>(end - text.data()));
+  return value;
+}
+
+}  // namespace
+
+pid_t ParsePid(std::string_view text) {
+  if (Contains(text, ",")) Reject("the pid", text, "one pid; each process needs its own stackpoll");
+  const auto pid = ParseInteger<pid_t>(text);
+  if (!pid || *pid <= 0) Reject("the pid", text, "a process id, such as `pgrep NAME` prints");
+  return *pid;
+}
+
+std::uint64_t ParseSampleCount(std::string_view text) {
+  const auto count = ParseInteger<std::int64_t>(text);
+  if (!count || *count < 1) Reject("--samples", text, "a whole number, 1 or more");
+  return static_cast<std::uint64_t>(*count);
+}
+
+double ParseRate(std::string_view text) {
+  std::string_view unit = text;
+  const double rate = TakeNumber(unit);
+  if (!unit.empty() || !(rate >= 0.001 && rate <= kMaxRateHz)) {
+    Reject("--rate", text, fmt::format("the instants a second, from 0.001 to {}", kMaxRateHz));
+  }
+  return rate;
+}
+
+double ParseConfidence(std::string_view text) {
+  std::string_view unit = text;
+  double confidence = TakeNumber(unit);
+  if (unit == "%") confidence /= 100;
+  if ((!unit.empty() && unit != "%") || !(confidence >= 0.01 && confidence <= 0.999999999)) {
+    Reject("--confidence", text, "a number between 0 and 1, such as 0.95");
+  }
+  return confidence;
+}
+
+Duration ParseTime(std::string_view option, std::string_view text) {
+  constexpr auto kUnits = std::to_array<std::pair<std::string_view, double>>(
+      {{"", 1}, {"s", 1}, {"ms", 1e-3}, {"m", 60}, {"h", 3600}});
+  constexpr double kYear = 365 * 24 * 3600;
+  std::string_view name = text;
+  const double number = TakeNumber(name);
+  const auto* unit = std::ranges::find(kUnits, name, [](const auto& u) { return u.first; });
+  if (unit == kUnits.end() || !(number >= 0 && number * unit->second <= kYear)) {
+    Reject(option, text, "a time such as 30, 30s, 500ms or 2m, of at most a year");
+  }
+  return FromSeconds(number * unit->second);
+}
+
+std::string ExpandOutputName(std::string_view pattern, pid_t pid, std::string_view host) {
+  if (pattern.empty() || pattern == "-") Reject("--output", pattern, "the name of a file");
+  std::string name;
+  for (std::string_view rest = pattern; !rest.empty();) {
+    const std::string_view code = rest.substr(0, rest.front() == '%' ? 2 : 1);
+    rest.remove_prefix(code.size());
+    if (code == "%p") {
+      name += std::to_string(pid);
+    } else if (code == "%h") {
+      name += host;
+    } else if (code == "%%" || code.front() != '%') {
+      name += code.front();
+    } else {
+      Reject("--output", pattern, "%p for the pid, %h for the host, or %% for a percent sign");
+    }
+  }
+  return name;
+}
+
+}  // namespace stackpoll

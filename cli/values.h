@@ -1,0 +1,27 @@
+// Parsers for the values of options. Each throws UsageError, which names `option`.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "base/clock.h"
+
+namespace stackpoll {
+
+pid_t ParsePid(std::string_view text);
+std::uint64_t ParseSampleCount(std::string_view text);
+double ParseRate(std::string_view text);
+double ParseConfidence(std::string_view text);
+
+// 30, 30s, 500ms, 2m or 1h.
+Duration ParseTime(std::string_view option, std::string_view text);
+
+// Replaces %p with the pid, %h with the host and %% with %.
+std::string ExpandOutputName(std::string_view pattern, pid_t pid, std::string_view host);
+
+inline constexpr double kMaxRateHz = 10'000;
+
+}  // namespace stackpoll

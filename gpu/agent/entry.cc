@@ -1,0 +1,137 @@
+// The agent's ways in and out: dlopen or a direct call by the loader, the driver's injection hook,
+// and the exit of the process. Nothing may be thrown, printed or signalled into the target.
+#include <pthread.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdlib>
+#include <memory>
+#include <thread>
+
+#include "base/files.h"
+#include "gpu/agent/session.h"
+
+namespace stackpoll::agent {
+namespace {
+
+using namespace std::chrono_literals;
+
+// The one session that a process can have at a time.
+class Slot {
+ public:
+  // Never destroyed, since the agent's thread may outlive the static destructors.
+  static Slot& Get() {
+    static auto* const slot = new Slot;
+    return *slot;
+  }
+
+  // Null if no profiler is listening, or if the last session is still trying to end.
+  Session* Claim(bool launched) {
+    if (forked_) return nullptr;
+    std::unique_lock lock(mutex_);
+    if (!freed_.wait_for(lock, 2s, [this] { return !session_; }) || exiting_) return nullptr;
+    UniqueFd socket = ConnectToProfiler();
+    if (!socket) return nullptr;
+    std::call_once(fork_handler_, [] { pthread_atfork(nullptr, nullptr, OnFork); });
+    // Exit handlers run in reverse, and ours must come before those that CUPTI has just added.
+    const auto handle_exit = [] { static_cast<void>(std::atexit(OnExit)); };
+    session_ = std::make_unique<Session>(std::move(socket), launched, handle_exit);
+    return session_.get();
+  }
+
+  void Release() {
+    // Subscribing again while threads are on their way out of the old callbacks has hung CUPTI.
+    if (!exiting_) std::this_thread::sleep_for(100ms);
+    const std::lock_guard lock(mutex_);
+    session_.reset();
+    freed_.notify_all();
+  }
+
+ private:
+  static void OnFork() {
+    Get().forked_ = true;
+    Hooks::TurnOffForGood();
+  }
+
+  static void OnExit() {
+    Slot& slot = Get();
+    if (slot.forked_ || slot.exiting_.exchange(true)) return;
+    std::unique_lock lock(slot.mutex_);
+    if (slot.session_) slot.session_->OnProcessExit();
+    slot.freed_.wait_for(lock, 4s, [&] { return !slot.session_; });
+  }
+
+  std::mutex mutex_;
+  std::condition_variable freed_;
+  std::unique_ptr<Session> session_;
+  std::once_flag fork_handler_;
+  std::atomic<bool> forked_ = false;
+  std::atomic<bool> exiting_ = false;
+};
+
+// Threads inherit this, so none of the target's signals is ever handled on one of ours.
+class [[nodiscard]] SignalsBlocked {
+ public:
+  SignalsBlocked() {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &previous_);
+  }
+  SignalsBlocked(const SignalsBlocked&) = delete;
+  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
+  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &previous_, nullptr); }
+
+ private:
+  sigset_t previous_{};
+};
+
+// Runs a session that is open already, or else opens one first.
+void AgentMain(Session* session) noexcept {
+  pthread_setname_np(pthread_self(), protocol::kAgentThreadName);
+  Hooks::ExemptThisThread();
+  try {
+    const bool opened = session != nullptr;
+    if (!opened) session = Slot::Get().Claim(false);
+    if (session == nullptr) return;
+    if (opened || session->Open()) session->Run();
+    Slot::Get().Release();
+  } catch (const std::exception&) {
+    // Out of memory or descriptors. The gate may still point at the session, so that stays.
+    Hooks::TurnOffForGood();
+  }
+}
+
+void Begin(bool launched) noexcept {
+  const SignalsBlocked blocked;
+  try {
+    // When launched, callbacks must be on before cuInit returns. When attached, this is a borrowed
+    // thread, and everything is left to our own.
+    Session* session = launched ? Slot::Get().Claim(true) : nullptr;
+    if (launched && session == nullptr) return;
+    if (launched && !session->Open()) return Slot::Get().Release();
+    std::thread(AgentMain, session).detach();
+  } catch (const std::exception&) {
+    Hooks::TurnOffForGood();
+  }
+}
+
+bool WasLaunched() { return Environment(protocol::kLaunchedVariable) == std::to_string(getpid()); }
+
+[[gnu::constructor]] void OnLoad() {
+  if (!WasLaunched()) Begin(false);
+}
+
+}  // namespace
+}  // namespace stackpoll::agent
+
+extern "C" {
+
+// NOLINTNEXTLINE(readability-identifier-naming)
+[[gnu::visibility("default")]] void stackpoll_attach() { stackpoll::agent::Begin(false); }
+
+// The driver calls this during cuInit, in the library that CUDA_INJECTION64_PATH names.
+[[gnu::visibility("default")]] int InitializeInjection() {
+  if (stackpoll::agent::WasLaunched()) stackpoll::agent::Begin(true);
+  return 1;
+}
+}

@@ -1,0 +1,149 @@
+#include "gpu/agent/hooks.h"
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+
+#include "base/text.h"
+
+namespace stackpoll::agent {
+namespace {
+
+using namespace std::chrono_literals;
+using protocol::Trouble;
+
+// The agent reopens the gate long before this, unless it is stuck inside CUPTI.
+constexpr Duration kParkLimit = 10s;
+
+// Queueing work takes a few microseconds, and a sample can add some tens.
+constexpr Duration kSlowCall = 200us;
+
+std::atomic<bool> turned_off = false;
+
+// The outermost driver call that this thread is in.
+struct CurrentCall {
+  bool exempt = false;
+  int depth = 0;
+  std::uint64_t epoch = 0;
+  Time start;
+};
+thread_local constinit CurrentCall current_call;
+
+bool MayDestroyContext(CUpti_CallbackId id) {
+  constexpr std::array<CUpti_CallbackId, 6> kCalls = {
+      CUPTI_DRIVER_TRACE_CBID_cuCtxDestroy,
+      CUPTI_DRIVER_TRACE_CBID_cuCtxDestroy_v2,
+      CUPTI_DRIVER_TRACE_CBID_cuDevicePrimaryCtxRelease,
+      CUPTI_DRIVER_TRACE_CBID_cuDevicePrimaryCtxRelease_v2,
+      CUPTI_DRIVER_TRACE_CBID_cuDevicePrimaryCtxReset,
+      CUPTI_DRIVER_TRACE_CBID_cuDevicePrimaryCtxReset_v2};
+  return std::ranges::find(kCalls, id) != kCalls.end();
+}
+
+bool SubmitsWork(std::string_view function) {
+  constexpr std::array<std::string_view, 3> kParts = {"Launch", "Memcpy", "Memset"};
+  return ContainsAny(function, kParts);
+}
+
+}  // namespace
+
+Hooks::Hooks(const Cupti& cupti) : cupti_(cupti), gate_(kParkLimit) {}
+
+Hooks& Hooks::Get(const std::vector<std::string>& cupti_paths) {
+  static auto* const hooks = new Hooks(Cupti::Load(cupti_paths));
+  return *hooks;
+}
+
+void Hooks::ExemptThisThread() { current_call.exempt = true; }
+
+void Hooks::TurnOffForGood() { turned_off = true; }
+
+void Hooks::Subscribe() {
+  CUpti_SubscriberHandle subscriber = nullptr;
+  cupti_.Check(cupti_.cuptiSubscribe(&subscriber, Callback, this), Trouble::kTracingFailed,
+               "cuptiSubscribe");
+  subscriber_ = subscriber;
+}
+
+void Hooks::WatchDriverCalls(bool on) {
+  cupti_.Check(cupti_.cuptiEnableDomain(on ? 1 : 0, subscriber_, CUPTI_CB_DOMAIN_DRIVER_API),
+               Trouble::kTracingFailed, "cuptiEnableDomain");
+}
+
+void Hooks::WatchResources(bool with_modules) {
+  const auto watch = [this](CUpti_CallbackIdResource id) {
+    cupti_.Check(cupti_.cuptiEnableCallback(1, subscriber_, CUPTI_CB_DOMAIN_RESOURCE, id),
+                 Trouble::kTracingFailed, "cuptiEnableCallback");
+  };
+  watch(CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING);
+  if (!with_modules) return;
+  watch(CUPTI_CBID_RESOURCE_MODULE_LOADED);
+  // The only way to the cubins that were loaded before the attach.
+  watch(CUPTI_CBID_RESOURCE_MODULE_PROFILED);
+}
+
+// Never cuptiFinalize: it has killed the context of a target that ran graphs, and crashed one with
+// threads in a callback (CUPTI 13.0).
+void Hooks::Unsubscribe() {
+  if (subscriber_ != nullptr) cupti_.cuptiUnsubscribe(std::exchange(subscriber_, nullptr));
+}
+
+void Hooks::CollectSlowCalls() {
+  const std::lock_guard lock(slow_calls_mutex_);
+  if (slow_calls_.empty()) return;
+  mailbox_.Post(protocol::Timeline{.slow_calls = std::exchange(slow_calls_, {})});
+}
+
+void Hooks::Callback(void* hooks, CUpti_CallbackDomain domain, CUpti_CallbackId id,
+                     const void* data) noexcept {
+  if (turned_off || current_call.exempt) return;
+  const int saved_errno = errno;
+  auto& self = *static_cast<Hooks*>(hooks);
+  try {
+    if (domain == CUPTI_CB_DOMAIN_RESOURCE) {
+      self.OnResource(id, *static_cast<const CUpti_ResourceData*>(data));
+    } else if (domain == CUPTI_CB_DOMAIN_DRIVER_API) {
+      const auto& call = *static_cast<const CUpti_CallbackData*>(data);
+      call.callbackSite == CUPTI_API_ENTER ? self.OnEnter(id, call) : self.OnExit(id, call);
+    }
+  } catch (const std::exception&) {
+    // Out of memory. The target goes on, and the profile lacks a cubin or a slow call.
+  }
+  errno = saved_errno;
+}
+
+void Hooks::OnEnter(CUpti_CallbackId id, const CUpti_CallbackData& call) {
+  // A call of an earlier epoch may have ended while callbacks were off.
+  if (current_call.epoch != gate_.epoch()) current_call.depth = 0;
+  if (current_call.depth++ > 0) return;
+  const bool destructive = MayDestroyContext(id);
+  current_call.epoch = gate_.Enter(destructive ? nullptr : call.context);
+  if (destructive) pc_sampler_.BeginDestructiveCall();
+  current_call.start = Clock::now();
+}
+
+void Hooks::OnExit(CUpti_CallbackId id, const CUpti_CallbackData& call) {
+  // At depth 0, the call began before callbacks were on.
+  if (current_call.depth == 0 || --current_call.depth > 0) return;
+  const Time end = Clock::now();
+  if (MayDestroyContext(id)) pc_sampler_.EndDestructiveCall();
+  gate_.Leave(current_call.epoch);
+  if (end - current_call.start >= kSlowCall && SubmitsWork(call.functionName)) {
+    const auto tid = static_cast<std::int32_t>(syscall(SYS_gettid));
+    const std::lock_guard lock(slow_calls_mutex_);
+    slow_calls_.push_back({MonotonicNs(current_call.start), MonotonicNs(end), tid});
+  }
+}
+
+void Hooks::OnResource(CUpti_CallbackId id, const CUpti_ResourceData& resource) {
+  if (id == CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING) {
+    gate_.Forget(resource.context);
+    pc_sampler_.OnContextDestroyed(resource.context);
+  } else if (resource.resourceDescriptor != nullptr) {
+    pc_sampler_.OnModule(*static_cast<CUpti_ModuleResourceData*>(resource.resourceDescriptor));
+  }
+}
+
+}  // namespace stackpoll::agent

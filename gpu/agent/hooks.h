@@ -1,0 +1,61 @@
+#pragma once
+
+#include <mutex>
+#include <vector>
+
+#include "gpu/agent/cupti_library.h"
+#include "gpu/agent/gate.h"
+#include "gpu/agent/mailbox.h"
+#include "gpu/agent/pc_sampler.h"
+#include "gpu/agent/tracer.h"
+
+namespace stackpoll::agent {
+
+// All that CUPTI's callbacks touch; they run on the target's threads. One may still be running
+// after the agent has unsubscribed, or while the process exits, so this is never destroyed.
+class Hooks {
+ public:
+  // Loads CUPTI the first time. Throws Failure.
+  static Hooks& Get(const std::vector<std::string>& cupti_paths);
+
+  // The calling thread's own driver calls pass the gate, and are not counted.
+  static void ExemptThisThread();
+
+  // For the child of a fork, where there is no agent and any lock may be held for ever.
+  static void TurnOffForGood();
+
+  // The first three throw Failure.
+  void Subscribe();
+  void WatchDriverCalls(bool on);
+  void WatchResources(bool with_modules);
+  void Unsubscribe();
+
+  // Posts the slow calls that have ended since the last time.
+  void CollectSlowCalls();
+
+  const Cupti& cupti() const { return cupti_; }
+  Gate& gate() { return gate_; }
+  Mailbox& mailbox() { return mailbox_; }
+  Tracer& tracer() { return tracer_; }
+  PcSampler& pc_sampler() { return pc_sampler_; }
+
+ private:
+  explicit Hooks(const Cupti& cupti);
+
+  static void Callback(void* hooks, CUpti_CallbackDomain domain, CUpti_CallbackId id,
+                       const void* data) noexcept;
+  void OnEnter(CUpti_CallbackId id, const CUpti_CallbackData& call);
+  void OnExit(CUpti_CallbackId id, const CUpti_CallbackData& call);
+  void OnResource(CUpti_CallbackId id, const CUpti_ResourceData& resource);
+
+  const Cupti cupti_;
+  Gate gate_;
+  Mailbox mailbox_;
+  Tracer tracer_{cupti_, mailbox_};
+  PcSampler pc_sampler_{cupti_, mailbox_};
+  CUpti_SubscriberHandle subscriber_ = nullptr;
+  std::mutex slow_calls_mutex_;
+  std::vector<protocol::SlowCall> slow_calls_;
+};
+
+}  // namespace stackpoll::agent

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "gpu/agent/cupti_library.h"
+#include "gpu/agent/mailbox.h"
+
+namespace stackpoll::agent {
+
+// Continuous PC sampling of contexts, and the cubins that their samples point into.
+class PcSampler {
+ public:
+  PcSampler(const Cupti& cupti, Mailbox& mailbox);
+  ~PcSampler();
+
+  // Only behind the gate, with no call in flight. Start() throws Failure.
+  void Start(CUcontext context, std::uint32_t device);
+  void StopAll();
+
+  // Posts one batch for each context.
+  void Collect();
+  bool active() const;
+
+  // From the target's threads. A call that may destroy a context keeps Collect() away from its
+  // entry, where it holds no lock of the driver's yet, until its exit.
+  void BeginDestructiveCall();
+  void EndDestructiveCall();
+  void OnContextDestroyed(CUcontext context);
+  void OnModule(const CUpti_ModuleResourceData& module);
+
+ private:
+  class Context;
+
+  // Posts the cubins that are new, then the batch.
+  void Post(protocol::PcBatch batch);
+
+  const Cupti& cupti_;
+  Mailbox& mailbox_;
+
+  mutable std::mutex mutex_;
+  std::map<CUcontext, std::unique_ptr<Context>> contexts_;
+  int destructive_calls_ = 0;
+
+  // Taken on every launch, and never held across a call into CUPTI.
+  std::mutex modules_mutex_;
+  std::set<std::uint32_t> seen_modules_;
+  std::vector<std::string> new_cubins_;
+};
+
+}  // namespace stackpoll::agent

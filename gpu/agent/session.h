@@ -1,0 +1,64 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <optional>
+
+#include "base/wakeup.h"
+#include "gpu/agent/hooks.h"
+#include "gpu/channel.h"
+
+namespace stackpoll::agent {
+
+// One profiler's visit, from its Start message until CUPTI is off again. The order of the calls
+// into CUPTI matters a great deal; docs/gpu.md says what happens in other orders.
+class Session {
+ public:
+  // `launched` promises that the process has made no driver call but cuInit. `on_started` is
+  // called whenever CUPTI has been turned on for a context.
+  Session(UniqueFd socket, bool launched, std::function<void()> on_started);
+
+  // Greets the profiler, and begins to watch driver calls. Returns false if the session is over.
+  bool Open();
+
+  // Runs until the profiler says stop or goes away, or the process exits.
+  void Run();
+
+  // From any thread: Run() is to finish what it can, and return soon.
+  void OnProcessExit();
+
+ private:
+  bool stopping() const;
+  void Wait(Time deadline);
+  void SendMail();
+  void SetBusy(bool busy);
+  void Collect();
+
+  void Arm();
+  void Serve();
+  bool AwaitDrain(Duration limit);
+  void StartNewContexts();
+  void StartContext(CUcontext context);
+  void RetreatFromStart();
+
+  void Finish();
+  bool TryToStopSampling(Duration limit);
+  void SayStopped(bool lingering);
+  void LetParkedThreadsLeave();
+
+  Channel channel_;
+  Wakeup wakeup_;
+  const bool launched_;
+  std::function<void()> on_started_;
+  std::atomic<bool> exiting_ = false;
+
+  Hooks* hooks_ = nullptr;
+  std::optional<protocol::Start> start_;
+  bool stop_received_ = false;
+  bool busy_ = true;
+  std::uint32_t attempt_ = 0;
+  bool cleared_ = false;          // Whether every call in flight is a counted one.
+  std::optional<Time> retry_at_;  // Set while callbacks are off after a failed attempt.
+};
+
+}  // namespace stackpoll::agent

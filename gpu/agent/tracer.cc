@@ -1,0 +1,165 @@
+#include "gpu/agent/tracer.h"
+
+#include <array>
+#include <cstdlib>
+
+#include "base/clock.h"
+
+namespace stackpoll::agent {
+namespace {
+
+using protocol::Trouble;
+
+constexpr std::array kKinds = {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY,
+                               CUPTI_ACTIVITY_KIND_MEMCPY2, CUPTI_ACTIVITY_KIND_MEMSET};
+constexpr std::size_t kBufferBytes = 256 << 10;
+
+Tracer* the_tracer = nullptr;
+
+// CUPTI's default clock. Registering it undoes the choice of an earlier profiler in this process,
+// and leaves a later one with what it would expect.
+std::uint64_t RealTimeNs() {
+  return static_cast<std::uint64_t>(
+      Duration{std::chrono::system_clock::now().time_since_epoch()}.count());
+}
+
+// What to add to a time on that clock to get a monotonic one.
+std::int64_t MonotonicLessRealTimeNs() {
+  // Being preempted between the readings would shift a whole buffer, so the tightest try counts.
+  std::int64_t offset = 0;
+  Duration tightest = Duration::max();
+  for (int i = 0; i < 3; ++i) {
+    const Time before = Clock::now();
+    const auto real = static_cast<std::int64_t>(RealTimeNs());
+    const Duration spread = Clock::now() - before;
+    if (spread < tightest) offset = MonotonicNs(before + spread / 2) - real;
+    tightest = std::min(tightest, spread);
+  }
+  return offset;
+}
+
+const char* CopyName(std::uint8_t kind) {
+  switch (kind) {
+    case CUPTI_ACTIVITY_MEMCPY_KIND_HTOD:
+    case CUPTI_ACTIVITY_MEMCPY_KIND_HTOA:
+      return "copy host to device";
+    case CUPTI_ACTIVITY_MEMCPY_KIND_DTOH:
+    case CUPTI_ACTIVITY_MEMCPY_KIND_ATOH:
+      return "copy device to host";
+    case CUPTI_ACTIVITY_MEMCPY_KIND_HTOH:
+      return "copy host to host";
+    case CUPTI_ACTIVITY_MEMCPY_KIND_PTOP:
+      return "copy between devices";
+    default:
+      return "copy device to device";
+  }
+}
+
+struct Work {
+  std::uint64_t start;
+  std::uint64_t end;
+  std::uint32_t device;
+  const char* name;
+};
+
+// Later versions of these records only add fields after those that are read here.
+std::optional<Work> WorkOf(const CUpti_Activity* record) {
+  const auto work = [](const auto* r, const char* name) {
+    return Work{r->start, r->end, r->deviceId, name != nullptr ? name : ""};
+  };
+  switch (record->kind) {
+    case CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL: {
+      const auto* kernel = reinterpret_cast<const CUpti_ActivityKernel9*>(record);
+      return work(kernel, kernel->name);
+    }
+    case CUPTI_ACTIVITY_KIND_MEMCPY: {
+      const auto* copy = reinterpret_cast<const CUpti_ActivityMemcpy5*>(record);
+      return work(copy, CopyName(copy->copyKind));
+    }
+    case CUPTI_ACTIVITY_KIND_MEMCPY2: {
+      const auto* copy = reinterpret_cast<const CUpti_ActivityMemcpyPtoP4*>(record);
+      return work(copy, CopyName(copy->copyKind));
+    }
+    case CUPTI_ACTIVITY_KIND_MEMSET:
+      return work(reinterpret_cast<const CUpti_ActivityMemset4*>(record), "memset");
+    default:
+      return std::nullopt;
+  }
+}
+
+}  // namespace
+
+Tracer::Tracer(const Cupti& cupti, Mailbox& mailbox) : cupti_(cupti), mailbox_(mailbox) {
+  the_tracer = this;
+}
+
+void Tracer::Start() {
+  const auto request = [](std::uint8_t** buffer, std::size_t* size, std::size_t* max_records) {
+    *buffer = static_cast<std::uint8_t*>(std::malloc(kBufferBytes));
+    *size = *buffer != nullptr ? kBufferBytes : 0;
+    *max_records = 0;
+  };
+  const auto complete = [](CUcontext, std::uint32_t, std::uint8_t* buffer, std::size_t,
+                           std::size_t valid) {
+    try {
+      the_tracer->ReadBuffer(buffer, valid);
+    } catch (const std::bad_alloc&) {
+      the_tracer->lost_buffer_ = true;
+    }
+    std::free(buffer);
+  };
+  started_ = true;
+  cupti_.Check(cupti_.cuptiActivityRegisterTimestampCallback(RealTimeNs), Trouble::kTracingFailed,
+               "cuptiActivityRegisterTimestampCallback");
+  cupti_.Check(cupti_.cuptiActivityRegisterCallbacks(request, complete), Trouble::kTracingFailed,
+               "cuptiActivityRegisterCallbacks");
+  for (const CUpti_ActivityKind kind : kKinds) {
+    cupti_.Check(cupti_.cuptiActivityEnable(kind), Trouble::kTracingFailed, "cuptiActivityEnable");
+  }
+}
+
+void Tracer::Stop() {
+  if (!std::exchange(started_, false)) return;
+  for (const CUpti_ActivityKind kind : kKinds) cupti_.cuptiActivityDisable(kind);
+  cupti_.cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+}
+
+void Tracer::Collect() { Flush(0); }
+
+bool Tracer::CollectAll() {
+  met_unfinished_ = false;
+  Flush(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+  return met_unfinished_;
+}
+
+void Tracer::Flush(std::uint32_t flags) {
+  if (!started_) return;
+  cupti_.cuptiActivityFlushAll(flags);
+  std::size_t dropped = 0;
+  cupti_.cuptiActivityGetNumDroppedRecords(nullptr, 0, &dropped);
+  if (lost_buffer_.exchange(false) || dropped > 0) {
+    mailbox_.Post(protocol::Problem{Trouble::kRecordsDropped, ""});
+  }
+}
+
+void Tracer::ReadBuffer(std::uint8_t* buffer, std::size_t size) {
+  const std::int64_t offset = MonotonicLessRealTimeNs();
+  protocol::Timeline timeline;
+  CUpti_Activity* record = nullptr;
+  while (cupti_.cuptiActivityGetNextRecord(buffer, size, &record) == CUPTI_SUCCESS) {
+    const std::optional<Work> work = WorkOf(record);
+    if (!work) continue;
+    if (work->start == 0 || work->end < work->start) {
+      met_unfinished_ = true;
+      continue;
+    }
+    timeline.spans.push_back({.begin_ns = static_cast<std::int64_t>(work->start) + offset,
+                              .end_ns = static_cast<std::int64_t>(work->end) + offset,
+                              .device = work->device,
+                              .name = mailbox_.Intern(work->name),
+                              .is_kernel = record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL});
+  }
+  if (!timeline.spans.empty()) mailbox_.Post(std::move(timeline));
+}
+
+}  // namespace stackpoll::agent

@@ -1,0 +1,103 @@
+#include "gpu/channel.h"
+
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <array>
+#include <cerrno>
+
+namespace stackpoll {
+namespace {
+
+// What the agent may hold for a profiler that is suspended or slow. This is the target's memory.
+constexpr std::size_t kMaxOutboxBytes = 2 * protocol::kMaxMessageBytes;
+
+UniqueFd NewSocket() {
+  return UniqueFd{socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)};
+}
+
+// Calls bind(2) or connect(2) with the name for process `pid`.
+bool UseName(int (*call)(int, const sockaddr*, socklen_t), const UniqueFd& socket, pid_t pid) {
+  const std::string name = "stackpoll-agent-" + std::to_string(pid);
+  sockaddr_un address{.sun_family = AF_UNIX};
+  name.copy(address.sun_path + 1, sizeof address.sun_path - 1);
+  const auto size = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + name.size());
+  return socket && call(socket.get(), reinterpret_cast<const sockaddr*>(&address), size) == 0;
+}
+
+std::optional<ucred> Peer(const UniqueFd& socket) {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  if (getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) return std::nullopt;
+  return peer;
+}
+
+}  // namespace
+
+void Channel::Send(const protocol::Message& message) {
+  if (!open()) return;
+  protocol::Encode(message, outbox_);
+  Flush();
+  if (outbox_.size() > kMaxOutboxBytes) Close();
+}
+
+void Channel::Flush() {
+  while (open() && sent_ < outbox_.size()) {
+    const ssize_t count =
+        send(socket_.get(), outbox_.data() + sent_, outbox_.size() - sent_, MSG_NOSIGNAL);
+    if (count < 0 && (errno == EAGAIN || errno == EINTR)) break;
+    // If the peer has gone, Receive() finds that out after the last of what it sent.
+    sent_ = count < 0 ? outbox_.size() : sent_ + static_cast<std::size_t>(count);
+  }
+  if (sent_ > outbox_.size() / 2) outbox_.erase(0, std::exchange(sent_, 0));
+}
+
+std::optional<protocol::Message> Channel::Receive() {
+  Flush();
+  for (;;) {
+    if (auto message = decoder_.Next()) return message;
+    if (!open()) return std::nullopt;
+    std::array<char, 65536> buffer;
+    const ssize_t count = recv(socket_.get(), buffer.data(), buffer.size(), 0);
+    if (count < 0 && (errno == EAGAIN || errno == EINTR) && !decoder_.broken()) return std::nullopt;
+    if (count <= 0 || decoder_.broken()) {
+      Close();
+    } else {
+      decoder_.Feed({buffer.data(), static_cast<std::size_t>(count)});
+    }
+  }
+}
+
+pollfd Channel::poll_request() const {
+  return {socket_.get(), static_cast<short>(flushed() ? POLLIN : POLLIN | POLLOUT), 0};
+}
+
+void Channel::Close() {
+  // A forked child of the target may hold the same socket, which would hide a plain close.
+  if (open()) shutdown(socket_.get(), SHUT_RDWR);
+  socket_.Reset();
+  outbox_ = {};
+  sent_ = 0;
+}
+
+UniqueFd ListenForAgent(pid_t pid) {
+  constexpr int kBacklog = 8;
+  UniqueFd socket = NewSocket();
+  if (!UseName(bind, socket, pid) || listen(socket.get(), kBacklog) != 0) return {};
+  return socket;
+}
+
+UniqueFd AcceptAgent(const UniqueFd& listener, pid_t pid) {
+  UniqueFd socket{accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK)};
+  const std::optional<ucred> peer = Peer(socket);
+  return peer && peer->pid == pid ? std::move(socket) : UniqueFd{};
+}
+
+UniqueFd ConnectToProfiler() {
+  UniqueFd socket = NewSocket();
+  if (!UseName(connect, socket, getpid())) return {};
+  const std::optional<ucred> peer = Peer(socket);
+  return peer && (peer->uid == 0 || peer->uid == geteuid()) ? std::move(socket) : UniqueFd{};
+}
+
+}  // namespace stackpoll

@@ -1,0 +1,92 @@
+#include "gpu/cuda_calls.h"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+
+#include "base/text.h"
+#include "profile/profile.h"
+
+namespace stackpoll {
+namespace {
+
+// All names are without their "cuda" (runtime) or "cu" (driver) and without their suffixes.
+constexpr auto kWaits = std::to_array<std::string_view>(
+    {"DeviceSynchronize", "ThreadSynchronize", "CtxSynchronize", "StreamSynchronize",
+     "EventSynchronize", "Free", "FreeHost", "FreeArray", "FreeMipmappedArray", "MemFree",
+     "MemFreeHost", "ArrayDestroy", "MipmappedArrayDestroy"});
+
+constexpr auto kSubmitFamilies = std::to_array<std::string_view>(
+    {"Launch", "GraphLaunch", "Memcpy", "Memset", "MemPrefetch", "EventRecord", "StreamWait"});
+
+// The runtime is usually linked into the program, where a user's own cudaCheck() or cuSolve() must
+// not pass for it. In the driver and the shared runtime, every name of the right form counts.
+constexpr auto kOtherFamilies = std::to_array<std::string_view>(
+    {"Array",        "ChooseDevice",   "CreateChannel",  "CreateSurface", "CreateTexture",
+     "Ctx",          "Destroy",        "Device",         "Driver",        "Event",
+     "External",     "FreeAsync",      "Func",           "GetChannel",    "GetDevice",
+     "GetDriver",    "GetError",       "GetFunc",        "GetKernel",     "GetLastError",
+     "GetSymbol",    "GetTexture",     "Graph",          "HostAlloc",     "HostGet",
+     "HostRegister", "HostUnregister", "ImportExternal", "InitDevice",    "Ipc",
+     "Library",      "Malloc",         "Mem",            "Module",        "Occupancy",
+     "PeekAt",       "Pointer",        "Profiler",       "Runtime",       "SetDevice",
+     "SetValid",     "SignalExternal", "Stream",         "Thread",        "UserObject",
+     "WaitExternal"});
+
+// cuMemcpyDtoH_v2_ptds gives MemcpyDtoH. Anything that is not of that form gives nothing.
+std::string_view Stem(std::string_view function) {
+  if (function.starts_with("__cuda")) function.remove_prefix(2);
+  if (!function.starts_with("cu")) return {};
+  function.remove_prefix(function.starts_with("cuda") ? 4 : 2);
+  if (function.empty() || std::isupper(static_cast<unsigned char>(function[0])) == 0 ||
+      function.find_first_of("(<:") != std::string_view::npos) {
+    return {};
+  }
+  const std::string_view stem = TakeUntil(function, '_');
+  while (!function.empty()) {
+    const std::string_view suffix = TakeUntil(function, '_');
+    const bool version = suffix.starts_with('v') && ParseInteger<int>(suffix.substr(1));
+    if (!version && suffix != "ptds" && suffix != "ptsz") return {};
+  }
+  return stem;
+}
+
+}  // namespace
+
+CudaCall ClassifyCudaCall(std::string_view function, std::string_view module) {
+  const std::string_view stem = Stem(function);
+  if (stem.empty()) return CudaCall::kNone;
+  if (IsOneOf(stem, kWaits) || (stem.starts_with("Memcpy") && !stem.ends_with("Async"))) {
+    return CudaCall::kWait;
+  }
+  if (StartsWithAny(stem, kSubmitFamilies)) return CudaCall::kSubmit;
+  const bool certain = IsCudaDriver(module) || BaseName(module).starts_with("libcudart");
+  return certain || StartsWithAny(stem, kOtherFamilies) ? CudaCall::kOther : CudaCall::kNone;
+}
+
+bool IsCudaDriver(std::string_view module) { return BaseName(module).starts_with("libcuda.so"); }
+
+bool IsAgent(std::string_view module) { return BaseName(module) == STACKPOLL_AGENT_FILE; }
+
+bool IsCupti(std::string_view module) {
+  return BaseName(module).starts_with("libcupti") || BaseName(module).starts_with("libnvperf_");
+}
+
+StateClue ClueOf(std::string_view function, std::string_view module) {
+  return {.call = ClassifyCudaCall(function, module), .yields = function.ends_with("sched_yield")};
+}
+
+std::string_view StateOf(std::span<const StateClue> stack, bool blocked) {
+  const auto holds = [&](CudaCall call) {
+    return std::ranges::find(stack, call, &StateClue::call) != stack.end();
+  };
+  if (holds(CudaCall::kWait)) return state::kGpuWait;
+  if (holds(CudaCall::kSubmit)) {
+    // The driver yields in a loop while its queue to the GPU is full.
+    return stack.front().yields ? state::kGpuWait : state::kCudaApi;
+  }
+  if (holds(CudaCall::kOther)) return state::kCudaApi;
+  return blocked ? state::kBlocked : state::kCpu;
+}
+
+}  // namespace stackpoll

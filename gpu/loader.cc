@@ -1,0 +1,197 @@
+#include "gpu/loader.h"
+
+#include <dlfcn.h>
+#include <fmt/format.h>
+#include <sys/resource.h>
+
+#include <future>
+#include <thread>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "base/text.h"
+#include "gpu/arch.h"
+#include "gpu/safe_point.h"
+
+namespace stackpoll {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Generous room for the call chain, which is up to 12 KB, and for dlopen below it.
+constexpr std::uint64_t kStackNeeded = 96 << 10;
+
+constexpr std::string_view kLaunchInstead = "launch it with `stackpoll record -- COMMAND` instead";
+
+Error CannotLoad(std::string_view cause) {
+  return Error(fmt::format("the GPU agent cannot be loaded, because {}", cause),
+               std::string{kLaunchInstead});
+}
+
+class Loader {
+ public:
+  Loader(const Process& process, AddressSpace& space, std::string library, const std::string& symbol)
+      : process_(process), space_(space), unwinder_(space), library_(std::move(library)) {
+    const std::shared_ptr<const MemoryMap> map = space_.Refresh();
+    const auto is_library = [&](std::string_view name) { return name == BaseName(library_); };
+    const bool loaded = map->FindModule(is_library) != nullptr;
+    function_ = loaded ? Resolve(*map, is_library, symbol) : Resolve(*map, IsLibc, "dlopen");
+    if (const Mapping* code = map->Find(function_)) function_code_ = *code;
+    errno_location_ = Resolve(*map, IsLibc, "__errno_location");
+    swab_ = Resolve(*map, IsLibc, "swab");
+    signal_return_ = FindSignalReturn(*map);
+  }
+
+  void Run(Time deadline) {
+    do {
+      for (const pid_t tid : Candidates()) {
+        if (TryToBorrow(tid, deadline)) return;
+      }
+      std::this_thread::sleep_for(1ms);
+    } while (Clock::now() < deadline && process_.LiveThread());
+    throw CannotLoad("no thread was at a point where that is safe");
+  }
+
+ private:
+  template <typename Matches>
+  RuntimeAddress Resolve(const MemoryMap& map, Matches matches, const std::string& symbol) {
+    for (const Mapping& code : map.mappings) {
+      if (code.module == nullptr || !matches(BaseName(code.module->path()))) continue;
+      if (const auto address = safe_points_.SymbolsOf(*code.module).AddressOf(symbol)) {
+        return ToRuntimeAddress(*address, code.load_bias);
+      }
+    }
+    throw CannotLoad(fmt::format(
+        "{} was not found in the target (it is static, does not use glibc, or had a library "
+        "replaced while it ran)",
+        symbol));
+  }
+
+  static RuntimeAddress FindSignalReturn(const MemoryMap& map) {
+    for (const Mapping& code : map.mappings) {
+      if (code.module == nullptr || !IsLibc(BaseName(code.module->path()))) continue;
+      if (const auto address = code.module->FindCode(SignalReturnCode())) {
+        return ToRuntimeAddress(*address, code.load_bias);
+      }
+    }
+    throw CannotLoad("its libc has no code for returning from a signal");
+  }
+
+  // The threads worth stopping, best first: the driver's idle ones, which hold nothing up, then
+  // other sleeping ones. None while a thread is seen in the loader, whose lock we would wait for.
+  std::vector<pid_t> Candidates() {
+    std::vector<std::pair<int, pid_t>> ranked;
+    for (const pid_t tid : process_.ListThreads()) {
+      const auto state = ParseSyscall(process_.ReadThreadFile(tid, "syscall"));
+      if (!state) continue;
+      if (state->running) {
+        ranked.emplace_back(2, tid);
+        continue;
+      }
+      const CallStack stack = unwinder_.Unwind(CopyBlockedStack(tid, *state, *space_.current()));
+      if (IsInLoader(stack)) return {};
+      if (CanRepeatCall(tid, {state->number, state->arguments}) && safe_points_.IsSafe(stack)) {
+        ranked.emplace_back(IsDriverThread(stack) ? 0 : 1, tid);
+      }
+    }
+    std::ranges::sort(ranked);
+    std::vector<pid_t> tids(ranked.size());
+    std::ranges::transform(ranked, tids.begin(), [](const auto& entry) { return entry.second; });
+    return tids;
+  }
+
+  bool TryToBorrow(pid_t tid, Time deadline) {
+    const std::string status = process_.ReadThreadFile(tid, "status");
+    if (Contains(StatusField(status, "x86_Thread_features"), "shstk")) {
+      throw CannotLoad("it runs with a shadow stack");
+    }
+    if (StatusField(status, "State").starts_with('T')) throw CannotLoad("it is stopped");
+    // Much may have happened since the candidates were listed.
+    const auto state = ParseSyscall(process_.ReadThreadFile(tid, "syscall"));
+    if (!state || (!state->running && !CanRepeatCall(tid, {state->number, state->arguments}))) {
+      return false;
+    }
+    std::optional<SeizedThread> thread = SeizedThread::Interrupt(process_.pid(), tid);
+    if (!thread) return false;
+    SeizedThread::Status stop{};
+    while ((stop = thread->Poll()) == SeizedThread::Status::kRunning) {
+      if (Clock::now() > deadline + 1s) throw CannotLoad("a thread of it would not stop");
+      std::this_thread::sleep_for(20us);
+    }
+    return stop == SeizedThread::Status::kStopped && IsAtSafePoint(*thread) && Divert(*thread);
+  }
+
+  bool IsAtSafePoint(const SeizedThread& thread) {
+    const auto call = InterruptedCallOf(thread.registers());
+    if (!thread.quiet() || (call && !CanRepeatCall(thread.tid(), *call))) return false;
+    const Registers registers = Registers::FromPtrace(thread.registers());
+    const StackCopy copy = CopyStack(thread.tid(), registers, *space_.current());
+    if (!safe_points_.IsSafe(unwinder_.Unwind(copy))) return false;
+    // An exec since we looked up the functions would have moved them.
+    const std::shared_ptr<const MemoryMap> map = space_.Refresh();
+    const Mapping* code = map->Find(function_);
+    if (code == nullptr || *code != function_code_) throw CannotLoad("it started another program");
+    return HasRoom(*map, registers.sp());
+  }
+
+  bool HasRoom(const MemoryMap& map, std::uint64_t sp) const {
+    const Mapping* stack = map.Find(RuntimeAddress{sp});
+    if (stack == nullptr) return false;
+    if (!stack->main_stack) return sp - Raw(stack->start) >= kStackNeeded;
+    rlimit limit{};
+    return prlimit(process_.pid(), RLIMIT_STACK, nullptr, &limit) == 0 &&
+           Raw(stack->end) - sp + kStackNeeded <= limit.rlim_cur;
+  }
+
+  bool Divert(SeizedThread& thread) const {
+    const std::optional<ThreadContext> context = SaveContext(thread);
+    const std::optional<RuntimeAddress> errno_address = FindErrno(thread, errno_location_);
+    if (!context || !errno_address) return false;
+    const auto saved_errno = ReadValue<int>(thread.tid(), *errno_address);
+    if (!saved_errno) return false;
+
+    // swab(3) puts errno back. It swaps each pair of bytes, but unlike memcpy it has one address.
+    std::string data(sizeof(int), '\0');
+    swab(&*saved_errno, data.data(), sizeof(int));
+    data.append(library_).push_back('\0');
+    const std::uint64_t data_address = Raw(context->sp()) - kRedZoneBytes - data.size();
+    const std::array<RemoteCall, 2> calls = {
+        {{function_, {data_address + sizeof(int), RTLD_NOW | RTLD_NODELETE, 0}},
+         {swab_, {data_address, Raw(*errno_address), sizeof(int)}}}};
+    const CallChain chain =
+        BuildCallChain(*context, calls, signal_return_, RuntimeAddress{data_address});
+    return Write(thread.tid(), RuntimeAddress{data_address}, data) &&
+           Write(thread.tid(), chain.address, chain.bytes) && thread.SetRegisters(chain.registers);
+  }
+
+  // Unlike process_vm_writev, this file lets the main stack grow.
+  bool Write(pid_t tid, RuntimeAddress address, const std::string& bytes) const {
+    const std::string path = fmt::format("task/{}/mem", tid);
+    const UniqueFd memory{openat(process_.directory(), path.c_str(), O_WRONLY | O_CLOEXEC)};
+    return pwrite(memory.get(), bytes.data(), bytes.size(), static_cast<off_t>(Raw(address))) ==
+           std::ssize(bytes);
+  }
+
+  const Process& process_;
+  AddressSpace& space_;
+  Unwinder unwinder_;
+  SafePoints safe_points_;
+  std::string library_;
+  RuntimeAddress function_{};
+  Mapping function_code_;
+  RuntimeAddress errno_location_{};
+  RuntimeAddress swab_{};
+  RuntimeAddress signal_return_{};
+};
+
+}  // namespace
+
+void LoadIntoProcess(const Process& process, AddressSpace& space, const std::string& library,
+                     const std::string& symbol, Time deadline) {
+  // On a thread of its own, whose exit releases a thread of the target that never stopped.
+  std::async(std::launch::async, [&] {
+    Loader(process, space, library, symbol).Run(deadline);
+  }).get();
+}
+
+}  // namespace stackpoll

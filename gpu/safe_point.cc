@@ -1,0 +1,140 @@
+#include "gpu/safe_point.h"
+
+#include <linux/futex.h>
+#include <sys/syscall.h>
+
+#include <ctime>
+
+#include "base/text.h"
+#include "gpu/cuda_calls.h"
+#include "gpu/protocol.h"
+
+namespace stackpoll {
+namespace {
+
+// Functions of libc that hold none of its locks while they are on the stack.
+constexpr auto kPlainCalls = std::to_array<std::string_view>(
+    {"poll", "ppoll", "select", "pselect", "nanosleep", "clock_nanosleep", "usleep", "sleep",
+     "sched_yield", "clock_gettime", "syscall", "sem_wait", "sem_timedwait", "sem_clockwait",
+     "pthread_cond_wait", "pthread_cond_timedwait", "pthread_cond_clockwait", "pthread_join",
+     "pthread_barrier_wait"});
+
+// Replacements for libc's allocator, as libraries or linked into the program.
+constexpr auto kAllocatorModules =
+    std::to_array<std::string_view>({"malloc", "hoard", "scudo", "libasan", "libtsan", "liblsan"});
+constexpr auto kAllocatorSymbols = std::to_array<std::string_view>(
+    {"malloc", "calloc", "realloc", "memalign", "aligned_alloc", "allocx", "sanitizer"});
+constexpr auto kAllocatorPrefixes = std::to_array<std::string_view>(
+    {"free", "je_", "tc_", "mi_", "_mi_", "arena_", "tcache_", "_Znw", "_Zna", "_Zdl", "_Zda"});
+
+std::string_view ModuleOf(const CodeLocation& frame) {
+  return frame.module != nullptr ? BaseName(frame.module->path()) : "";
+}
+
+bool IsLoader(std::string_view module) { return module.starts_with("ld-"); }
+
+template <typename Predicate>
+bool HasFrameIn(const CallStack& stack, Predicate matches) {
+  return std::ranges::any_of(stack.frames, [&](const auto& f) { return matches(ModuleOf(f)); });
+}
+
+// The module of the function that a thread was started with.
+std::string_view EntryModule(const CallStack& stack) {
+  if (!stack.complete) return {};
+  const auto entry = std::find_if(stack.frames.rbegin(), stack.frames.rend(),
+                                  [](const auto& frame) { return !IsLibc(ModuleOf(frame)); });
+  return entry != stack.frames.rend() ? ModuleOf(*entry) : "";
+}
+
+bool IsShortTimeout(pid_t tid, std::uint64_t address) {
+  const auto timeout = ReadValue<timespec>(tid, RuntimeAddress{address});
+  return timeout && (timeout->tv_sec == 0 || (timeout->tv_sec == 1 && timeout->tv_nsec == 0));
+}
+
+}  // namespace
+
+bool CanRepeatCall(pid_t tid, const InterruptedCall& call) {
+  const auto& argument = call.arguments;
+  switch (call.number) {
+    case SYS_poll:
+      return static_cast<int>(argument[2]) <= std::milli::den;
+    case SYS_ppoll:  // These three write the time that is left back into their argument.
+    case SYS_select:
+    case SYS_pselect6:
+      return true;
+    case SYS_nanosleep:
+      return IsShortTimeout(tid, argument[0]) || argument[0] == argument[1];
+    case SYS_clock_nanosleep:
+      return (argument[1] & TIMER_ABSTIME) != 0 || IsShortTimeout(tid, argument[2]) ||
+             argument[2] == argument[3];
+    case SYS_futex: {
+      const int operation = static_cast<int>(argument[1]) & FUTEX_CMD_MASK;
+      return operation == FUTEX_WAIT_BITSET ||
+             (operation == FUTEX_WAIT && (argument[3] == 0 || IsShortTimeout(tid, argument[3])));
+    }
+    default:
+      return false;
+  }
+}
+
+bool SafePoints::IsSafe(const CallStack& stack) {
+  if (!stack.complete || stack.in_signal_handler || IsInLoader(stack)) return false;
+  const auto in_libc = [](const CodeLocation& frame) { return IsLibc(ModuleOf(frame)); };
+  const auto in_system = [&](const auto& f) { return in_libc(f) || ModuleOf(f) == "[vdso]"; };
+
+  // Innermost first: a call into libc, the program, libc's start-up, and _start on the main thread.
+  const auto program = std::ranges::find_if_not(stack.frames, in_system);
+  const auto start_up = std::find_if(program, stack.frames.end(), in_libc);
+  const auto beyond = std::find_if_not(start_up, stack.frames.end(), in_libc);
+  if (program == start_up || stack.frames.end() - beyond > 1) return false;
+  // Starting takes two frames of libc. More are exit(3) or a thread's destructors.
+  if (beyond - start_up > 2) return false;
+  if (program != stack.frames.begin() && in_libc(*std::prev(program)) &&
+      !IsOneOf(SymbolAt(*std::prev(program)), kPlainCalls)) {
+    return false;
+  }
+  return std::none_of(program, start_up, [this](const CodeLocation& frame) {
+    const std::string_view symbol = SymbolAt(frame);
+    return ContainsAny(ModuleOf(frame), kAllocatorModules) ||
+           ContainsAny(symbol, kAllocatorSymbols) || StartsWithAny(symbol, kAllocatorPrefixes) ||
+           IsAgent(ModuleOf(frame)) || IsCupti(ModuleOf(frame));
+  });
+}
+
+SymbolTable& SafePoints::SymbolsOf(const Module& module) {
+  return symbols_.try_emplace(&module, module.path(), module.fd()).first->second;
+}
+
+std::string_view SafePoints::SymbolAt(const CodeLocation& frame) {
+  return frame.module != nullptr ? SymbolsOf(*frame.module).SymbolAt(frame.address) : "";
+}
+
+bool IsLibc(std::string_view module) {
+  // Before glibc 2.34 it came in several files, which were named after their version.
+  constexpr auto kNames = std::to_array<std::string_view>(
+      {"libc.so", "libc-2.", "libpthread.so", "libpthread-2.", "libdl.so", "libdl-2."});
+  return StartsWithAny(module, kNames);
+}
+
+bool IsInLoader(const CallStack& stack) { return HasFrameIn(stack, IsLoader); }
+
+bool IsClearOfDriver(const CallStack& stack) {
+  if (HasFrameIn(stack, IsAgent) || IsDriverThread(stack) || IsCupti(EntryModule(stack))) {
+    return true;
+  }
+  const bool seen_enough = stack.complete || HasFrameIn(stack, [](std::string_view module) {
+                             return !IsLibc(module) && module != "[vdso]";
+                           });
+  return seen_enough && !HasFrameIn(stack, IsCudaDriver);
+}
+
+bool IsProfilerThread(std::string_view name, const CallStack& stack) {
+  // Threads inherit their creator's name, and CUPTI's are created from the agent's.
+  const std::string_view entry = EntryModule(stack);
+  return name == protocol::kAgentThreadName || IsAgent(entry) || IsCupti(entry) ||
+         (IsCudaDriver(entry) && HasFrameIn(stack, IsCupti));
+}
+
+bool IsDriverThread(const CallStack& stack) { return IsCudaDriver(EntryModule(stack)); }
+
+}  // namespace stackpoll

@@ -1,0 +1,43 @@
+// Decides when a thread can be borrowed to call dlopen, and when it is out of the CUDA driver.
+#pragma once
+
+#include <map>
+
+#include "gpu/arch.h"
+#include "sampler/unwinder.h"
+#include "symbolize/symbol_table.h"
+
+namespace stackpoll {
+
+// Whether a thread can be taken out of this system call and make it again afterwards, with no
+// effect but that a sleep of at most a second starts over.
+bool CanRepeatCall(pid_t tid, const InterruptedCall& call);
+
+// dlopen takes the locks of the loader and the allocator, and runs much of libc. Internal functions
+// of a stripped libc have no names, so this does not look for what is unsafe: it accepts a stack
+// only if it is whole, and libc appears in it just to start the thread or in a plain wait.
+class SafePoints {
+ public:
+  bool IsSafe(const CallStack& stack);
+
+  SymbolTable& SymbolsOf(const Module& module);
+
+ private:
+  std::string_view SymbolAt(const CodeLocation& frame);
+
+  std::map<const Module*, SymbolTable> symbols_;
+};
+
+bool IsLibc(std::string_view module);
+bool IsInLoader(const CallStack& stack);
+
+// Whether the stack shows that its thread is in no driver call that the agent has not counted.
+bool IsClearOfDriver(const CallStack& stack);
+
+// Whether the thread was started by the agent or by CUPTI.
+bool IsProfilerThread(std::string_view name, const CallStack& stack);
+
+// Whether the driver started the thread, for its own housekeeping.
+bool IsDriverThread(const CallStack& stack);
+
+}  // namespace stackpoll

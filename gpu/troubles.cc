@@ -1,0 +1,50 @@
+#include "gpu/troubles.h"
+
+#include <fmt/format.h>
+
+namespace stackpoll {
+
+Warning Explain(const protocol::Problem& problem) {
+  using protocol::Trouble;
+  const auto with_detail = [&](std::string_view cause, std::string_view remedy) {
+    return fmt::format("{} ({}); {}", cause, problem.detail, remedy);
+  };
+  switch (problem.trouble) {
+    case Trouble::kNoCupti:
+      return {kGpuUnavailable,
+              with_detail("no kernel times: the target could not load CUPTI",
+                          "install the CUDA toolkit, or set STACKPOLL_CUPTI to its libcupti.so")};
+    case Trouble::kSubscriberTaken:
+      return {kGpuUnavailable,
+              "no kernel times: another tool is using CUPTI in the target; stop torch.profiler or "
+              "Nsight there first"};
+    case Trouble::kTracingFailed:
+      return {kGpuUnavailable,
+              with_detail("no kernel times: CUPTI could not trace",
+                          "set STACKPOLL_CUPTI to a libcupti.so that suits the driver and GPU")};
+    case Trouble::kGateTimedOut:
+      return {kGpuUnavailable,
+              "no kernel times: CUPTI can start only while no thread is in a CUDA call, and one "
+              "always was; launch the program with `stackpoll record -- COMMAND` instead"};
+    case Trouble::kCountersDenied:
+      return {kGpuLinesUnavailable,
+              "no lines inside kernels: the target may not read GPU counters; run it with "
+              "CAP_SYS_ADMIN, or load the driver with NVreg_RestrictProfilingToAdminUsers=0"};
+    case Trouble::kSamplingFailed:
+      return {kGpuLinesUnavailable,
+              with_detail("no lines inside kernels: PC sampling could not start",
+                          "it needs CUDA 12.8 Update 1 or later, and a GPU whose counters no other "
+                          "profiler or DCGM holds")};
+    case Trouble::kRecordsDropped:
+      return {"gpu-records-dropped",
+              "CUPTI dropped kernel or copy records, so GPU shares are too low; sample for less "
+              "time, or leave the target more memory"};
+    case Trouble::kSamplesLost:
+      return {"gpu-samples-lost",
+              with_detail("PC sampling broke off, so kernel lines describe only part of the run",
+                          "sample again")};
+  }
+  return {kGpuUnavailable, "the GPU agent reported a problem that this release does not know"};
+}
+
+}  // namespace stackpoll

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <map>
+#include <utility>
+
+#include "profile/profile.h"
+
+namespace stackpoll {
+
+// Turns a stream of samples into rows: interns frames, stacks and operations, and joins a thread's
+// identical consecutive samples. New rows are appended to `out`, which a writer may empty at will.
+class ProfileBuilder {
+ public:
+  explicit ProfileBuilder(Profile& out) : out_(out) {}
+
+  Profile& out() { return out_; }
+
+  // The id in `frame` is ignored.
+  Id InternFrame(FrameRow frame);
+  Id InternStack(Id caller, Id frame);
+  Id InternOperation(std::string_view kind, const std::string& name);
+
+  Id AddInstant(std::int64_t time_ns, std::int64_t lateness_ns);
+  // Of the latest instant.
+  void AddSample(Id thread, Id stack, std::string_view state, bool complete);
+
+  // Appends the runs that may yet grow, as they stand. In a file, a later version replaces them.
+  void FlushOpenRuns();
+
+  void Warn(Warning warning);
+
+ private:
+  Profile& out_;
+  std::map<FrameRow, Id> frames_;
+  std::map<std::pair<Id, Id>, Id> stacks_;
+  std::map<std::pair<std::string, std::string>, Id> operations_;
+  std::map<Id, SampleRow> open_runs_;  // By thread.
+  std::vector<Warning> warnings_;
+  Id instants_ = 0;
+};
+
+}  // namespace stackpoll

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string>
+
+#include "base/unique_fd.h"
+
+namespace stackpoll {
+
+// The place that a new profile goes to. Creating it proves that the place can be written, and
+// leaves an existing file alone; only Publish() moves that aside, to PATH.old.
+class OutputFile {
+ public:
+  // Throws Error if the profile could not be saved at `path`.
+  explicit OutputFile(std::string path);
+  OutputFile(const OutputFile&) = delete;
+  OutputFile& operator=(const OutputFile&) = delete;
+  ~OutputFile();
+
+  // After this, path() is an empty profile, ready for a ProfileWriter.
+  void Publish();
+
+  // Waits until the profile is on the disk.
+  void Sync() const;
+
+  const std::string& path() const { return path_; }
+
+ private:
+  void CheckReplaceable() const;
+
+  std::string path_;
+  std::string destination_;  // With symbolic links followed.
+  std::string draft_;        // Empty once published.
+  UniqueFd file_;
+};
+
+}  // namespace stackpoll

@@ -1,0 +1,199 @@
+// The data model: one struct for each table of the file. docs/profile-format.md describes them.
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace stackpoll {
+
+// Rows are numbered from 0 in each table, and a row's id is its index in the vector.
+using Id = std::int64_t;
+inline constexpr Id kNoId = -1;
+
+// An open set: a profile may hold states that are not named here.
+namespace state {
+inline constexpr std::string_view kCpu = "cpu";
+inline constexpr std::string_view kBlocked = "blocked";
+inline constexpr std::string_view kGpuWait = "gpu_wait";
+inline constexpr std::string_view kCudaApi = "cuda_api";
+}  // namespace state
+
+namespace operation_kind {
+inline constexpr std::string_view kKernel = "kernel";
+inline constexpr std::string_view kCopy = "copy";
+// A separately compiled device function: it has PC samples, but no place on the timeline.
+inline constexpr std::string_view kFunction = "function";
+}  // namespace operation_kind
+
+struct RunRow {
+  std::string version;  // Of the stackpoll that wrote the file.
+  std::int64_t started_unix_s = 0;
+  std::int64_t duration_ns = 0;  // Without the pauses.
+  std::int64_t paused_ns = 0;
+  std::int64_t missed = 0;
+  bool finished = false;  // False if the profiler was killed, or is still writing.
+};
+
+struct ProcessRow {
+  Id id = 0;
+  std::int64_t pid = 0;
+  std::string host;
+  std::optional<std::int64_t> rank;
+  std::string command;
+  std::string engine;
+};
+
+struct ThreadRow {
+  Id id = 0;
+  Id process = 0;
+  std::int64_t tid = 0;
+  std::string name;
+  bool main = false;
+  bool profiler = false;  // The agent's or CUPTI's own.
+};
+
+struct FrameRow {
+  Id id = 0;
+  std::string module;    // Empty for GPU code and generated code.
+  std::string function;  // Empty or 0 where unknown, here and below.
+  std::string file;
+  std::int64_t line = 0;
+  std::int64_t address = 0;  // Of the function in its module, if it has no name.
+  bool inlined = false;
+  bool cuda_call = false;  // An entry point of the CUDA runtime or driver.
+
+  auto operator<=>(const FrameRow&) const = default;
+};
+
+// Stacks form a tree: a stack is a frame called from a shorter stack, whose id is lower.
+struct StackRow {
+  Id id = 0;
+  Id caller = kNoId;
+  Id frame = 0;
+};
+
+struct InstantRow {
+  Id id = 0;
+  std::int64_t time_ns = 0;  // Since sampling started.
+  std::int64_t lateness_ns = 0;
+};
+
+// One thread with the same stack and state at `count` consecutive instants.
+struct SampleRow {
+  Id thread = 0;
+  Id first_instant = 0;
+  std::int64_t count = 0;
+  Id stack = kNoId;
+  std::string state;
+  bool complete = false;
+};
+
+struct GpuRow {
+  Id id = 0;
+  Id process = 0;
+  std::string name;
+  std::string uuid;
+  std::string level;  // "lines" or "kernels".
+  // An instant without activity is idle if it is within these times, and unknown otherwise.
+  std::int64_t known_from_ns = 0;
+  std::int64_t known_until_ns = 0;
+};
+
+struct OperationRow {
+  Id id = 0;
+  std::string kind;
+  std::string name;
+};
+
+// The operation was running on the GPU at the instant.
+struct ActivityRow {
+  Id instant = 0;
+  Id gpu = 0;
+  Id operation = 0;
+
+  auto operator<=>(const ActivityRow&) const = default;
+};
+
+// At the instant, the thread was inside a launch or copy call that took unusually long.
+struct SlowCallRow {
+  Id instant = 0;
+  std::int64_t tid = 0;
+
+  auto operator<=>(const SlowCallRow&) const = default;
+};
+
+// One delivery of PC samples.
+struct BatchRow {
+  Id id = 0;
+  Id gpu = 0;
+  std::int64_t begin_ns = 0;
+  std::int64_t end_ns = 0;
+  std::int64_t total = 0;
+  std::int64_t dropped = 0;
+  std::int64_t non_user = 0;
+};
+
+// How long a kernel ran during a batch. Rows for the same pair add up.
+struct BatchTimeRow {
+  Id batch = 0;
+  Id operation = 0;
+  std::int64_t traced_ns = 0;
+};
+
+struct PcSampleRow {
+  Id batch = 0;
+  Id operation = 0;  // The kernel, or a separately compiled device function in its place.
+  Id stack = 0;
+  std::string stall;
+  std::int64_t count = 0;
+};
+
+struct SourceRow {
+  std::string file;
+  std::int64_t line = 0;
+  std::string text;
+};
+
+struct Warning {
+  std::string code;
+  std::string message;
+
+  bool operator==(const Warning&) const = default;
+};
+
+// A whole file in memory. ReadProfile() has checked that every id in it names a row.
+struct Profile {
+  RunRow run;
+  std::vector<ProcessRow> processes;
+  std::vector<ThreadRow> threads;
+  std::vector<FrameRow> frames;
+  std::vector<StackRow> stacks;
+  std::vector<InstantRow> instants;
+  std::vector<SampleRow> samples;
+  std::vector<GpuRow> gpus;
+  std::vector<OperationRow> operations;
+  std::vector<ActivityRow> activity;
+  std::vector<SlowCallRow> slow_calls;
+  std::vector<BatchRow> batches;
+  std::vector<BatchTimeRow> batch_times;
+  std::vector<PcSampleRow> pc_samples;
+  std::vector<SourceRow> sources;
+  std::vector<Warning> warnings;
+};
+
+constexpr std::size_t Index(Id id) { return static_cast<std::size_t>(id); }
+
+// The frames of a stack, innermost first.
+inline std::vector<const FrameRow*> FramesOf(const Profile& profile, Id stack) {
+  std::vector<const FrameRow*> frames;
+  for (; stack != kNoId; stack = profile.stacks[Index(stack)].caller) {
+    frames.push_back(&profile.frames[Index(profile.stacks[Index(stack)].frame)]);
+  }
+  return frames;
+}
+
+}  // namespace stackpoll

@@ -1,0 +1,103 @@
+#include "profile/reader.h"
+
+#include <fmt/format.h>
+
+#include <array>
+#include <filesystem>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "base/temporary_directory.h"
+#include "profile/database.h"
+#include "profile/schema.h"
+#include "profile/validate.h"
+
+namespace stackpoll {
+namespace {
+
+namespace fs = std::filesystem;
+
+template <typename Row>
+void ReadTable(Database& database, std::vector<Row>& rows) {
+  Statement query = database.Prepare(
+      fmt::format("SELECT {} FROM {} ORDER BY {}", ColumnNames<Row>(), Table<Row>::kName,
+                  Table<Row>::kKey.empty() ? "rowid" : Table<Row>::kKey));
+  while (query.Step()) {
+    Row& row = rows.emplace_back();
+    ForEachColumn<Row>([&](const auto& column, int at) { query.Read(at, row.*column.member); });
+  }
+}
+
+Profile ReadDatabase(const std::string& path, Database::Access access, const std::string& shown) {
+  Database database(path, access);
+  const std::int64_t version = database.QueryNumber("PRAGMA user_version");
+  if (version > kFormatVersion) {
+    throw Error(fmt::format("{} has format version {}, and this stackpoll reads up to {}", shown,
+                            version, kFormatVersion),
+                "upgrade stackpoll");
+  }
+  // SQLite notices missing pages, but reads the missing part of a last page as zeros.
+  const std::int64_t size =
+      database.QueryNumber("PRAGMA page_count") * database.QueryNumber("PRAGMA page_size");
+  if (static_cast<std::int64_t>(fs::file_size(path)) < size) throw DatabaseError("it ends early");
+
+  Profile profile;
+  std::vector<RunRow> runs;
+  ReadTable(database, runs);
+  if (runs.size() != 1) throw DatabaseError("the run table does not have one row");
+  profile.run = runs.front();
+  ForEachTable(profile, [&](auto& rows) { ReadTable(database, rows); });
+  if (const auto fault = FindInconsistency(profile)) throw DatabaseError(*fault);
+  return profile;
+}
+
+// A journal means that a commit was cut off, or is under way. Rolling it back writes to the file,
+// which may be read-only or still belong to a running profiler, so that is done to a copy.
+Profile ReadWithJournal(const std::string& path, const std::string& journal) {
+  const TemporaryDirectory directory;
+  const std::string copy = directory.path() / "profile";
+  fs::copy_file(path, copy);
+  fs::permissions(copy, fs::perms::owner_write, fs::perm_options::add);
+  if (const auto bytes = ReadFile(journal)) {
+    const UniqueFd file{creat((copy + "-journal").c_str(), 0600)};
+    if (!WriteAll(file.get(), *bytes)) throw std::system_error(errno, std::generic_category());
+    return ReadDatabase(copy, Database::Access::kWrite, path);
+  }
+  return ReadDatabase(path, Database::Access::kRead, path);
+}
+
+}  // namespace
+
+bool LooksLikeProfile(const std::string& path) {
+  constexpr std::size_t kApplicationIdOffset = 68;
+  std::array<char, kApplicationIdOffset + 4> bytes{};
+  const ssize_t count = read(OpenRegularFile(path).get(), bytes.data(), bytes.size());
+  const std::string_view header(bytes.data(), count < 0 ? 0 : static_cast<std::size_t>(count));
+  return header.starts_with("SQLite format 3") &&
+         (header.size() < bytes.size() || header.ends_with("SPOL"));
+}
+
+Profile ReadProfile(const std::string& path) {
+  if (!OpenRegularFile(path)) {
+    throw Error(fmt::format("cannot open {}: {}", path,
+                            errno == EINVAL ? "not a regular file" : ErrnoText()),
+                "name a profile that you can read, or record one with `stackpoll PID`");
+  }
+  if (!LooksLikeProfile(path)) {
+    throw Error(fmt::format("{} is not a stackpoll profile", path),
+                "name a file that `stackpoll record` wrote");
+  }
+  try {
+    const std::string journal = fs::canonical(path).string() + "-journal";
+    if (fs::exists(journal)) return ReadWithJournal(path, journal);
+    return ReadDatabase(path, Database::Access::kRead, path);
+  } catch (const DatabaseError& error) {
+    throw Error(fmt::format("{} is damaged or cut short: {}", path, error.what()),
+                "copy it again from where it was recorded, or record a new one");
+  } catch (const std::system_error& error) {
+    throw Error(fmt::format("cannot recover {} from its journal: {}", path, error.code().message()),
+                "set TMPDIR to a folder with room for a copy of it");
+  }
+}
+
+}  // namespace stackpoll

@@ -1,0 +1,104 @@
+// Maps each row struct to its table. The writer and the reader both work from this one list.
+#pragma once
+
+#include <string_view>
+#include <tuple>
+
+#include "profile/profile.h"
+
+namespace stackpoll {
+
+inline constexpr std::int64_t kApplicationId = 0x53504f4c;  // "SPOL"
+inline constexpr std::int64_t kFormatVersion = 1;
+
+template <typename Row, typename Value>
+struct Column {
+  std::string_view name;
+  Value Row::*member;
+};
+template <typename Row, typename Value>
+Column(const char*, Value Row::*) -> Column<Row, Value>;
+
+// Specialisations give the table's kName, its kColumns, and a kKey unless rows are only appended.
+// Writing a row again under the same key replaces it.
+template <typename Row>
+struct Table;
+
+// clang-format off
+#define STACKPOLL_COLUMN(name) Column{#name, &Row::name}
+#define STACKPOLL_TABLE(RowType, name, key, ...)                \
+  template <>                                                   \
+  struct Table<RowType> {                                       \
+    using Row = RowType;                                        \
+    static constexpr std::string_view kName = name;             \
+    static constexpr std::string_view kKey = key;               \
+    static constexpr auto kColumns = std::tuple{__VA_ARGS__};   \
+  }
+#define C STACKPOLL_COLUMN
+
+STACKPOLL_TABLE(RunRow, "run", "version",
+                C(version), C(started_unix_s), C(duration_ns), C(paused_ns), C(missed), C(finished));
+STACKPOLL_TABLE(ProcessRow, "processes", "id",
+                C(id), C(pid), C(host), C(rank), C(command), C(engine));
+STACKPOLL_TABLE(ThreadRow, "threads", "id",
+                C(id), C(process), C(tid), C(name), C(main), C(profiler));
+STACKPOLL_TABLE(FrameRow, "frames", "id",
+                C(id), C(module), C(function), C(file), C(line), C(address), C(inlined),
+                C(cuda_call));
+STACKPOLL_TABLE(StackRow, "stacks", "id",
+                C(id), C(caller), C(frame));
+STACKPOLL_TABLE(InstantRow, "instants", "id",
+                C(id), C(time_ns), C(lateness_ns));
+STACKPOLL_TABLE(SampleRow, "samples", "first_instant, thread",
+                C(first_instant), C(thread), C(count), C(stack), C(state), C(complete));
+STACKPOLL_TABLE(GpuRow, "gpus", "id",
+                C(id), C(process), C(name), C(uuid), C(level), C(known_from_ns), C(known_until_ns));
+STACKPOLL_TABLE(OperationRow, "operations", "id",
+                C(id), C(kind), C(name));
+STACKPOLL_TABLE(ActivityRow, "activity", "instant, gpu, operation",
+                C(instant), C(gpu), C(operation));
+STACKPOLL_TABLE(SlowCallRow, "slow_calls", "instant, tid",
+                C(instant), C(tid));
+STACKPOLL_TABLE(BatchRow, "batches", "id",
+                C(id), C(gpu), C(begin_ns), C(end_ns), C(total), C(dropped), C(non_user));
+STACKPOLL_TABLE(BatchTimeRow, "batch_times", "",
+                C(batch), C(operation), C(traced_ns));
+STACKPOLL_TABLE(PcSampleRow, "pc_samples", "",
+                C(batch), C(operation), C(stack), C(stall), C(count));
+STACKPOLL_TABLE(SourceRow, "sources", "file, line",
+                C(file), C(line), C(text));
+STACKPOLL_TABLE(Warning, "warnings", "",
+                C(code), C(message));
+
+#undef C
+#undef STACKPOLL_TABLE
+#undef STACKPOLL_COLUMN
+// clang-format on
+
+// Calls `visit` with each of a profile's vectors. The one row of `run` is not among them.
+template <typename AnyProfile, typename Visit>
+void ForEachTable(AnyProfile& p, Visit visit) {
+  std::apply([&](auto&... rows) { (visit(rows), ...); },
+             std::tie(p.processes, p.threads, p.frames, p.stacks, p.instants, p.samples, p.gpus,
+                      p.operations, p.activity, p.slow_calls, p.batches, p.batch_times,
+                      p.pc_samples, p.sources, p.warnings));
+}
+
+// Calls `visit` with each column of a table, and its position.
+template <typename Row, typename Visit>
+void ForEachColumn(Visit visit) {
+  int position = 0;
+  std::apply([&](const auto&... column) { (visit(column, position++), ...); },
+             Table<Row>::kColumns);
+}
+
+template <typename Row>
+std::string ColumnNames() {
+  std::string names;
+  ForEachColumn<Row>([&](const auto& column, int position) {
+    names.append(position == 0 ? "" : ", ").append(column.name);
+  });
+  return names;
+}
+
+}  // namespace stackpoll

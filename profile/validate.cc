@@ -1,0 +1,82 @@
+#include "profile/validate.h"
+
+#include <utility>
+
+#include "profile/schema.h"
+
+namespace stackpoll {
+namespace {
+
+template <typename Row>
+bool Names(Id id, const std::vector<Row>& rows) {
+  return id >= 0 && Index(id) < rows.size();
+}
+
+// Far above any real count or time, and low enough for sums and differences not to overflow.
+bool IsAmount(std::int64_t value) { return value >= 0 && value < (std::int64_t{1} << 56); }
+
+class Checker {
+ public:
+  explicit Checker(const Profile& profile) : p_(profile), next_instant_(profile.threads.size()) {}
+
+  bool operator()(const ThreadRow& row) const { return Names(row.process, p_.processes); }
+  bool operator()(const StackRow& row) const {
+    return row.caller >= kNoId && row.caller < row.id && Names(row.frame, p_.frames);
+  }
+  bool operator()(const InstantRow& row) const {
+    return IsAmount(row.time_ns) && IsAmount(row.lateness_ns);
+  }
+  bool operator()(const SampleRow& row) {
+    if (!Names(row.thread, p_.threads) || !Names(row.first_instant, p_.instants) ||
+        row.count < 1 || Index(row.count) > p_.instants.size() - Index(row.first_instant)) {
+      return false;
+    }
+    // Rows come in time order, and a thread is in one place at a time.
+    const Id free_from = std::exchange(next_instant_[Index(row.thread)],
+                                       row.first_instant + row.count);
+    return row.first_instant >= free_from && (row.stack == kNoId || Names(row.stack, p_.stacks));
+  }
+  bool operator()(const GpuRow& row) const { return Names(row.process, p_.processes); }
+  bool operator()(const ActivityRow& row) const {
+    return Names(row.instant, p_.instants) && Names(row.gpu, p_.gpus) &&
+           Names(row.operation, p_.operations);
+  }
+  bool operator()(const SlowCallRow& row) const { return Names(row.instant, p_.instants); }
+  bool operator()(const BatchRow& row) const {
+    return Names(row.gpu, p_.gpus) && IsAmount(row.total) && IsAmount(row.dropped) &&
+           IsAmount(row.non_user);
+  }
+  bool operator()(const BatchTimeRow& row) const {
+    return Names(row.batch, p_.batches) && Names(row.operation, p_.operations) &&
+           IsAmount(row.traced_ns);
+  }
+  bool operator()(const PcSampleRow& row) const {
+    return Names(row.batch, p_.batches) && Names(row.operation, p_.operations) &&
+           Names(row.stack, p_.stacks) && IsAmount(row.count) && row.count > 0;
+  }
+
+ private:
+  const Profile& p_;
+  std::vector<Id> next_instant_;
+};
+
+}  // namespace
+
+std::optional<std::string> FindInconsistency(const Profile& profile) {
+  if (!IsAmount(profile.run.missed) || !IsAmount(profile.run.duration_ns)) {
+    return "the run table holds an impossible number";
+  }
+  std::optional<std::string> fault;
+  Checker check(profile);
+  ForEachTable(profile, [&]<typename Row>(const std::vector<Row>& rows) {
+    for (std::size_t i = 0; i < rows.size() && !fault; ++i) {
+      bool good = true;
+      if constexpr (requires { rows[i].id; }) good = Index(rows[i].id) == i;
+      if constexpr (std::is_invocable_v<Checker, const Row&>) good = good && check(rows[i]);
+      if (!good) fault = "the " + std::string(Table<Row>::kName) + " table is inconsistent";
+    }
+  });
+  return fault;
+}
+
+}  // namespace stackpoll

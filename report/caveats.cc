@@ -1,0 +1,76 @@
+#include "report/caveats.h"
+
+#include <fmt/format.h>
+
+#include "report/names.h"
+
+namespace stackpoll {
+namespace {
+
+// Less than this share is not worth a warning.
+constexpr double kNoticeable = 0.01;
+
+void WarnOfIncompleteStacks(Report& report) {
+  std::int64_t incomplete = 0;
+  std::int64_t all = 0;
+  for (const GroupReport& group : report.groups) {
+    incomplete += group.idle ? 0 : group.incomplete_stacks;
+    all += group.idle ? 0 : group.thread_samples;
+  }
+  if (static_cast<double>(incomplete) <= kNoticeable * static_cast<double>(all)) return;
+  report.warnings.push_back(
+      {"incomplete-stacks",
+       fmt::format("{} of {} stacks could not be followed to their start, so outer lines have too "
+                   "low a share; assembly and generated code need unwind tables",
+                   incomplete, all)});
+}
+
+void WarnOfMissingHostLines(Report& report) {
+  for (const GroupReport& group : report.groups) {
+    double unplaced = 0;
+    for (const LineShare& line : group.lines) unplaced += line.place.file.empty() ? line.self.fraction : 0;
+    if (group.idle || unplaced <= 5 * kNoticeable) continue;
+    report.warnings.push_back({"no-line-info",
+                               "some hot code has no line information; rebuild it with -g and do "
+                               "not strip it, or install its debug symbols"});
+    return;
+  }
+}
+
+void WarnOfMissingKernelLines(Report& report) {
+  const auto has_code = [&](std::string_view code) {
+    return std::ranges::find(report.warnings, code, &Warning::code) != report.warnings.end();
+  };
+  for (const GpuReport& gpu : report.gpus) {
+    for (const KernelReport& kernel : gpu.kernels) {
+      const bool placed = std::ranges::any_of(kernel.lines, [](auto& l) { return l.place.line > 0; });
+      if (placed || kernel.lines.empty() || kernel.total.fraction <= kNoticeable) continue;
+      if (has_code("gpu-no-cubin")) return;
+      report.warnings.push_back(
+          {"no-line-info", fmt::format("kernels such as {} have no line information; rebuild them "
+                                       "with nvcc -lineinfo",
+                                       ShortName(kernel.name))});
+      return;
+    }
+  }
+}
+
+}  // namespace
+
+void AddCaveats(Report& report) {
+  if (!report.run.finished) {
+    report.warnings.push_back({"unfinished",
+                               "this recording was cut off or is still going on; it holds all but "
+                               "its last seconds"});
+  }
+  if (report.samples == 0) {
+    report.warnings.push_back({"no-samples",
+                               "sampling ended before the first instant; sample for longer, at a "
+                               "higher --rate, or with less --delay"});
+  }
+  WarnOfIncompleteStacks(report);
+  WarnOfMissingHostLines(report);
+  WarnOfMissingKernelLines(report);
+}
+
+}  // namespace stackpoll

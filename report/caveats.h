@@ -1,0 +1,10 @@
+#pragma once
+
+#include "report/report.h"
+
+namespace stackpoll {
+
+// Adds the warnings that follow from a report's own numbers.
+void AddCaveats(Report& report);
+
+}  // namespace stackpoll

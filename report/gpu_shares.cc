@@ -1,0 +1,138 @@
+#include "report/gpu_shares.h"
+
+#include <set>
+#include <utility>
+
+#include "report/kernel_lines.h"
+#include "report/tally.h"
+
+namespace stackpoll {
+namespace {
+
+using BatchesByKernel = std::map<Id, std::map<Id, KernelBatch>>;
+
+struct TimelineCounts {
+  std::int64_t busy = 0;
+  std::int64_t unknown = 0;
+  std::map<Id, std::int64_t> by_operation;
+};
+
+TimelineCounts CountInstants(const Profile& profile, const GpuRow& gpu) {
+  TimelineCounts counts;
+  std::vector<bool> busy(profile.instants.size());
+  for (const ActivityRow& work : profile.activity) {
+    if (work.gpu != gpu.id) continue;
+    busy[Index(work.instant)] = true;
+    ++counts.by_operation[work.operation];
+  }
+  for (const InstantRow& instant : profile.instants) {
+    if (busy[Index(instant.id)]) {
+      ++counts.busy;
+    } else if (instant.time_ns < gpu.known_from_ns || instant.time_ns >= gpu.known_until_ns) {
+      ++counts.unknown;
+    }
+  }
+  return counts;
+}
+
+// Sorts one GPU's PC samples by kernel and batch.
+class SampleSorter {
+ public:
+  SampleSorter(const Profile& profile, const GpuRow& gpu) {
+    Id previous = kNoId;
+    for (const BatchRow& batch : profile.batches) {
+      if (batch.gpu == gpu.id) previous_batch_[batch.id] = std::exchange(previous, batch.id);
+    }
+    for (const BatchTimeRow& time : profile.batch_times) {
+      if (!previous_batch_.contains(time.batch)) continue;
+      kernels_[time.operation][time.batch].traced_ns += time.traced_ns;
+      running_[time.batch].insert(time.operation);
+    }
+    for (const PcSampleRow& sample : profile.pc_samples) {
+      if (!previous_batch_.contains(sample.batch)) continue;
+      const bool separate =
+          profile.operations[Index(sample.operation)].kind == operation_kind::kFunction;
+      const Id kernel = separate ? OnlyKernelOf(sample.batch) : sample.operation;
+      if (kernel != kNoId) kernels_[kernel][sample.batch].samples.push_back(&sample);
+      by_batch_[sample.batch].emplace_back(&sample, kernel == kNoId);
+    }
+  }
+
+  BatchesByKernel& kernels() { return kernels_; }
+
+  std::vector<NamedShare> LooseFunctions(const Profile& profile, const Estimator& estimator) const {
+    Tally tally;
+    Counters<Id> functions;
+    for (const auto& [batch, samples] : by_batch_) {
+      double size = 0;
+      for (const auto& [sample, loose] : samples) {
+        const auto count = static_cast<double>(sample->count);
+        size += count;
+        if (loose) tally.Add(functions.Of(sample->operation, tally), count);
+      }
+      tally.EndTrial(size);
+    }
+    std::vector<NamedShare> shares;
+    for (const auto& [operation, counter] : functions) {
+      shares.push_back({profile.operations[Index(operation)].name,
+                        estimator.OfBatches(tally.hits(counter), tally.trials(), tally.trials().m)});
+    }
+    SortByShare(shares, &NamedShare::share);
+    return shares;
+  }
+
+ private:
+  // Samples arrive a little late, so the batch before counts too.
+  Id OnlyKernelOf(Id batch) {
+    std::set<Id> candidates = running_[batch];
+    const std::set<Id>& before = running_[previous_batch_[batch]];
+    candidates.insert(before.begin(), before.end());
+    return candidates.size() == 1 ? *candidates.begin() : kNoId;
+  }
+
+  std::map<Id, Id> previous_batch_;
+  std::map<Id, std::set<Id>> running_;
+  BatchesByKernel kernels_;
+  std::map<Id, std::vector<std::pair<const PcSampleRow*, bool>>> by_batch_;
+};
+
+}  // namespace
+
+GpuReport AnalyzeGpu(const Profile& profile, const OwnCode& own_code, const Estimator& estimator,
+                     const GpuRow& gpu) {
+  TimelineCounts counts = CountInstants(profile, gpu);
+  const std::int64_t instants = std::ssize(profile.instants);
+  GpuReport report{.gpu = gpu, .unknown = estimator.OfInstants(counts.unknown, instants)};
+  // Anything may have been running at the unknown instants.
+  const auto share_of = [&](std::int64_t hits) {
+    Share share = estimator.OfInstants(hits, instants);
+    share.high = estimator.OfInstants(hits + counts.unknown, instants).high;
+    return share;
+  };
+  report.busy = share_of(counts.busy);
+
+  SampleSorter sorter(profile, gpu);
+  for (const auto& [kernel, batches] : sorter.kernels()) counts.by_operation.try_emplace(kernel);
+  for (const auto& [id, hits] : counts.by_operation) {
+    const OperationRow& operation = profile.operations[Index(id)];
+    if (operation.kind == operation_kind::kKernel) {
+      KernelReport& kernel = report.kernels.emplace_back(KernelReport{operation.name, share_of(hits)});
+      DivideKernel(profile, own_code, estimator, sorter.kernels()[id], kernel);
+    } else {
+      report.copies.push_back({operation.name, share_of(hits)});
+    }
+  }
+  SortByShare(report.kernels, &KernelReport::total);
+  SortByShare(report.copies, &NamedShare::share);
+  report.device_functions = sorter.LooseFunctions(profile, estimator);
+
+  for (const BatchRow& batch : profile.batches) {
+    if (batch.gpu != gpu.id) continue;
+    report.pc_samples += batch.total;
+    report.dropped_samples += batch.dropped;
+    report.non_user_samples += batch.non_user;
+  }
+  return report;
+}
+
+}  // namespace stackpoll

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <unordered_map>
+
+#include "report/instants.h"
+#include "report/tally.h"
+#include "report/thread_groups.h"
+
+namespace stackpoll {
+
+// Counts one group's states, lines and functions as shares of its thread-time.
+class GroupShares {
+ public:
+  GroupShares(const Profile& profile, const OwnCode& own_code, const ThreadGroup& group);
+
+  // Call Add() for each of the group's threads at an instant, then EndInstant().
+  void Add(const Observation& thread, std::span<const ActivityRow> gpu_work);
+  void EndInstant();
+
+  // Remembers the counts so far, for FindDrift().
+  void MarkHalfway() { first_half_ = tally_; }
+
+  GroupReport Finish(const Estimator& estimator) const;
+
+  // Says what changed most between the halves of the run, if anything changed beyond doubt.
+  std::optional<std::string> FindDrift() const;
+
+  std::int64_t active_instants() const { return active_instants_; }
+  bool shows_all() const { return shows_all_; }
+
+ private:
+  using Function = std::pair<std::string, std::string>;  // With its module.
+  struct StackCounters {
+    std::vector<Tally::Counter> all;    // To add to for each sample, once each.
+    std::vector<Tally::Counter> lines;  // The lines' totals among them.
+  };
+
+  const StackCounters& CountersOf(Id stack);
+  std::vector<LineShare> Lines(const Estimator& estimator) const;
+  void MarkTrunk(std::vector<LineShare>& lines) const;
+
+  const Profile& profile_;
+  const OwnCode& own_code_;
+  const ThreadGroup& group_;
+  const bool shows_all_;
+
+  Tally tally_;
+  Tally first_half_;
+  Counters<std::string_view> states_;
+  Counters<Place> line_totals_;
+  Counters<Place> line_selves_;
+  Counters<Function> function_totals_;
+  Counters<Function> function_selves_;
+  std::map<Tally::Counter, Counters<Id>> waits_;  // By line total, then by operation.
+  std::unordered_map<Id, StackCounters> stacks_;
+
+  double threads_now_ = 0;
+  bool active_now_ = false;
+  std::int64_t active_instants_ = 0;
+  std::int64_t incomplete_ = 0;
+};
+
+}  // namespace stackpoll

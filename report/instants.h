@@ -1,0 +1,29 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "profile/profile.h"
+
+namespace stackpoll {
+
+// One thread at one instant.
+struct Observation {
+  Id thread = 0;
+  Id stack = kNoId;
+  bool complete = false;
+  std::string_view state;  // As recorded, but for calls that the timeline shows to be waits.
+};
+
+struct Instant {
+  Id id = 0;
+  std::span<const Observation> threads;  // Without the profiler's own.
+  std::span<const ActivityRow> gpu_work;
+};
+
+// Unpacks the run-length rows of a profile, and visits its instants in order.
+void ForEachInstant(const Profile& profile, const std::function<void(const Instant&)>& visit);
+
+}  // namespace stackpoll

@@ -1,0 +1,63 @@
+// Confidence intervals for shares. docs/statistics.md gives the reasoning.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+namespace stackpoll {
+
+enum class IntervalMethod { kWilson, kExact };
+
+struct Share {
+  double fraction = 0;
+  double low = 0;
+  double high = 1;
+  std::optional<std::int64_t> hits;  // If the share is a plain count.
+  double n = 0;                      // The effective number of trials.
+};
+
+// Sums over trials that each have k hits out of m: the threads at one instant, or the PC samples
+// in one batch.
+struct Trials {
+  double count = 0;
+  double m = 0;
+  double mm = 0;
+};
+struct Hits {
+  double k = 0;
+  double kk = 0;
+  double km = 0;
+};
+
+class Estimator {
+ public:
+  Estimator(double confidence, IntervalMethod method);
+
+  // For `fraction` of `n` independent trials; n need not be whole.
+  Share Binomial(double fraction, double n) const;
+
+  // For a share of thread-time. Threads may move in step, so the trial is the instant.
+  Share OfInstants(const Hits& hits, const Trials& instants) const;
+  Share OfInstants(std::int64_t hits, std::int64_t instants) const;
+
+  // For a share of `samples` PC samples. SMs move in step, so the variance comes from the spread
+  // between batches.
+  Share OfBatches(const Hits& hits, const Trials& batches, double samples) const;
+
+  // Half the width of the widest interval that n trials can give.
+  double WorstMargin(double n) const;
+
+  // From now on, this fraction of the instants might have fallen anywhere.
+  void set_doubt(double doubt) { doubt_ = doubt; }
+
+ private:
+  double confidence_;
+  IntervalMethod method_;
+  double z_;
+  double doubt_ = 0;
+};
+
+// The product of two independent shares, with both their errors (MOVER on the log scale).
+Share Product(const Share& a, const Share& b);
+
+}  // namespace stackpoll

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <vector>
+
+#include "report/report.h"
+
+namespace stackpoll {
+
+using Frames = std::vector<const FrameRow*>;  // Innermost first.
+
+// Tells the user's code from libraries, system headers and generated glue, whose time is charged
+// to the line that called them.
+class OwnCode {
+ public:
+  OwnCode(const Profile& profile, const AnalysisOptions& options);
+
+  // The user's frames in a stack, whatever --all-frames says.
+  Frames Own(Id stack) const;
+
+  // Whether a set of stacks is to be shown whole: on request, or because nothing else would be left.
+  template <typename Stacks>
+  bool ShowsAll(const Stacks& stacks) const {
+    return all_frames_ || std::ranges::all_of(stacks, [this](Id id) { return Own(id).empty(); });
+  }
+
+  Frames Shown(Id stack, bool all) const { return all ? FramesOf(profile_, stack) : Own(stack); }
+
+ private:
+  enum class Owner : char { kLibrary, kUser, kUserByRequest };
+
+  const Profile& profile_;
+  bool all_frames_;
+  std::vector<Owner> owners_;  // By frame.
+};
+
+}  // namespace stackpoll

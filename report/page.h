@@ -1,0 +1,59 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "report/report.h"
+
+namespace stackpoll {
+
+struct TextOptions {
+  std::size_t width = 80;
+  bool colour = false;
+  bool verbose = false;  // More rows, whole names, and each count's standard deviation.
+  bool idle = false;     // Show idle thread groups too.
+};
+
+// What the text views have in common: shares, names and rows that fit the width.
+class Page {
+ public:
+  enum class Style { kPlain, kBold, kDim, kAccent };
+  static constexpr std::size_t kShareWidth = 19;
+
+  explicit Page(const TextOptions& options) : options_(options) {}
+
+  const TextOptions& options() const { return options_; }
+  std::string Take() { return std::move(text_); }
+
+  // "41.0% [38.0, 44.1]". The bounds are rounded outwards.
+  static std::string FormatShare(const Share& share);
+  // The same, padded so that a column of them lines up.
+  static std::string ShareCell(const Share& share);
+  static std::string PercentCell(const Share& share);
+
+  std::string Name(std::string_view function) const;
+
+  // Which of a list's rows to print: the first few that are not negligible.
+  bool HasRoomFor(std::size_t rows_so_far, const Share& share, std::size_t usual_rows) const;
+
+  struct Cell {
+    std::string text;
+    Style style = Style::kPlain;
+  };
+  // Joins the cells, and cuts the row at the page's width unless it is verbose.
+  void Row(const std::vector<Cell>& cells);
+  void Paragraph(std::string_view text, std::string_view indent = "");
+  // Puts as many items on a row as fit.
+  void Flow(const std::vector<std::string>& items);
+  void Blank() { text_ += '\n'; }
+
+  // Which process, how many samples, and what the ranges mean.
+  void Headline(const Report& report);
+
+ private:
+  TextOptions options_;
+  std::string text_;
+};
+
+}  // namespace stackpoll

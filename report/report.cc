@@ -1,0 +1,109 @@
+#include "report/report.h"
+
+#include <fmt/format.h>
+
+#include <deque>
+
+#include "report/caveats.h"
+#include "report/gpu_shares.h"
+#include "report/group_shares.h"
+#include "report/whole_run.h"
+
+namespace stackpoll {
+namespace {
+
+// An instant that is served later than this may have waited for the target to give up the core.
+// On a free core the median is 15 to 30 µs; in runs that were badly biased it was 140 to 200 µs.
+constexpr std::int64_t kLateNs = 120'000;
+
+// A group that does anything but block at less than this share of the instants is idle.
+constexpr double kIdleShare = 0.01;
+
+void AllowForLateness(const Profile& profile, Estimator& estimator, Report& report) {
+  report.late = std::ranges::count_if(profile.instants,
+                                      [](const InstantRow& i) { return i.lateness_ns > kLateNs; });
+  const std::int64_t due = report.samples + report.run.missed;
+  const double doubt =
+      static_cast<double>(report.late + report.run.missed) / static_cast<double>(std::max<std::int64_t>(due, 1));
+  if (doubt <= estimator.WorstMargin(static_cast<double>(report.samples))) return;
+  estimator.set_doubt(doubt);
+  report.warnings.push_back(
+      {"late-samples",
+       fmt::format("of {} instants, {} were served late and {} missed, which could move any share "
+                   "by {:.1f} points; the intervals are widened by that. Leave stackpoll a free "
+                   "core, run it as root, or lower --rate",
+                   due, report.late, report.run.missed, 100 * doubt)});
+}
+
+std::deque<GroupShares> CountGroups(const Profile& profile, const OwnCode& own_code,
+                                    const std::vector<ThreadGroup>& groups) {
+  std::deque<GroupShares> shares;
+  std::vector<GroupShares*> by_thread(profile.threads.size());
+  for (const ThreadGroup& group : groups) {
+    GroupShares& added = shares.emplace_back(profile, own_code, group);
+    for (const Id thread : group.threads) by_thread[Index(thread)] = &added;
+  }
+  ForEachInstant(profile, [&](const Instant& instant) {
+    for (const Observation& thread : instant.threads) {
+      by_thread[Index(thread.thread)]->Add(thread, instant.gpu_work);
+    }
+    for (GroupShares& group : shares) {
+      group.EndInstant();
+      if (instant.id == std::ssize(profile.instants) / 2) group.MarkHalfway();
+    }
+  });
+  return shares;
+}
+
+ThreadSelection ReportGroups(const Profile& profile, const OwnCode& own_code,
+                             const Estimator& estimator, Report& report) {
+  const std::vector<ThreadGroup> groups = GroupThreads(profile, own_code);
+  const std::deque<GroupShares> shares = CountGroups(profile, own_code, groups);
+  const auto is_active = [&](const GroupShares& group) {
+    return static_cast<double>(group.active_instants()) >=
+           kIdleShare * static_cast<double>(report.samples);
+  };
+  const bool anything_ran = std::ranges::any_of(shares, is_active);
+
+  ThreadSelection selection(profile.threads.size());
+  std::optional<std::string> drift;
+  for (std::size_t i = 0; i < groups.size(); ++i) {
+    GroupReport& group = report.groups.emplace_back(shares[i].Finish(estimator));
+    group.idle = !group.main && anything_ran && !is_active(shares[i]);
+    if (group.idle) continue;
+    for (const Id thread : groups[i].threads) selection[Index(thread)] = shares[i].shows_all();
+    if (!drift) drift = shares[i].FindDrift();
+  }
+  if (drift) {
+    report.warnings.push_back(
+        {"drift", fmt::format("the program changed while it was sampled: {}. Shares are averages "
+                              "over this window, and say little about others",
+                              *drift)});
+  }
+  std::ranges::stable_sort(report.groups, {}, &GroupReport::idle);
+  return selection;
+}
+
+}  // namespace
+
+Report Analyze(const Profile& profile, const AnalysisOptions& options) {
+  Report report{.run = profile.run,
+                .samples = std::ssize(profile.instants),
+                .confidence = options.confidence,
+                .warnings = profile.warnings,
+                .processes = profile.processes};
+  for (const SourceRow& row : profile.sources) report.sources[{row.file, row.line}] = row.text;
+  Estimator estimator(options.confidence, options.method);
+  AllowForLateness(profile, estimator, report);
+
+  const OwnCode own_code(profile, options);
+  const ThreadSelection selection = ReportGroups(profile, own_code, estimator, report);
+  for (const GpuRow& gpu : profile.gpus) {
+    report.gpus.push_back(AnalyzeGpu(profile, own_code, estimator, gpu));
+  }
+  report.whole_run = WholeRunShares(profile, own_code, estimator, selection, report.gpus);
+  AddCaveats(report);
+  return report;
+}
+
+}  // namespace stackpoll

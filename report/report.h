@@ -1,0 +1,130 @@
+// What a profile says, as numbers with intervals. Every view and format is drawn from this.
+#pragma once
+
+#include <algorithm>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "profile/profile.h"
+#include "report/intervals.h"
+
+namespace stackpoll {
+
+struct AnalysisOptions {
+  double confidence = 0.95;
+  IntervalMethod method = IntervalMethod::kWilson;
+  bool all_frames = false;
+  std::vector<std::string> own_globs;
+  std::vector<std::string> library_globs;
+};
+
+// What is unknown is empty, or 0.
+struct Place {
+  std::string file;
+  std::int64_t line = 0;
+  std::string function;
+  // Set only for code with neither a line nor a name.
+  std::string module;
+  std::int64_t offset = 0;
+
+  static Place Of(const FrameRow& frame) {
+    if (!frame.function.empty() || !frame.file.empty()) return {frame.file, frame.line, frame.function};
+    return {.module = frame.module, .offset = frame.address};
+  }
+  auto operator<=>(const Place&) const = default;
+};
+
+struct NamedShare {
+  std::string name;
+  Share share;
+};
+
+struct LineShare {
+  Place place;
+  Share total;
+  Share self;
+  std::vector<NamedShare> waits_for;
+  bool trunk = false;  // Every whole stack passes through it on the way to a later trunk line.
+};
+
+struct FunctionShare {
+  std::string function;
+  std::string module;
+  Share total;
+  Share self;
+};
+
+struct GroupReport {
+  std::string name;
+  std::string entry;  // The function that its threads start in.
+  Id process = 0;
+  bool main = false;
+  bool idle = false;
+  std::int64_t threads = 0;
+  std::int64_t samples = 0;
+  std::int64_t thread_samples = 0;
+  std::int64_t incomplete_stacks = 0;
+  std::vector<NamedShare> states;
+  std::vector<LineShare> lines;
+  std::vector<FunctionShare> functions;
+};
+
+struct KernelLine {
+  Place place;  // For a row of `functions`, only the function.
+  Share total;
+  Share in_kernel;
+  std::vector<NamedShare> stalls;
+};
+
+struct KernelReport {
+  std::string name;
+  Share total;
+  std::vector<KernelLine> functions;
+  std::vector<KernelLine> lines;
+};
+
+struct GpuReport {
+  GpuRow gpu;
+  Share busy;
+  Share unknown;
+  std::vector<NamedShare> copies;
+  std::vector<KernelReport> kernels;
+  // Device functions whose kernel cannot be told, as shares of all PC samples with a place.
+  std::vector<NamedShare> device_functions;
+  std::int64_t pc_samples = 0;
+  std::int64_t dropped_samples = 0;
+  std::int64_t non_user_samples = 0;
+};
+
+// A host function or a GPU operation, as a share of the instants at which it was under way.
+struct RunShare {
+  std::string name;
+  std::string module;
+  Id gpu = kNoId;
+  Share total;
+  Share self;
+};
+
+struct Report {
+  RunRow run;
+  std::int64_t samples = 0;
+  std::int64_t late = 0;
+  double confidence = 0;
+  std::vector<Warning> warnings;
+  std::vector<ProcessRow> processes;
+  std::vector<GroupReport> groups;
+  std::vector<GpuReport> gpus;
+  std::vector<RunShare> whole_run;
+  std::map<std::pair<std::string, std::int64_t>, std::string> sources;
+};
+
+// Lists in a report are in this order: by the given share, largest first.
+template <typename Row>
+void SortByShare(std::vector<Row>& rows, Share Row::*share) {
+  std::ranges::stable_sort(rows, std::greater{}, [&](const Row& r) { return (r.*share).fraction; });
+}
+
+Report Analyze(const Profile& profile, const AnalysisOptions& options);
+
+}  // namespace stackpoll

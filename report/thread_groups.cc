@@ -1,0 +1,92 @@
+#include "report/thread_groups.h"
+
+#include <fmt/format.h>
+
+#include <tuple>
+
+#include "base/text.h"
+#include "report/names.h"
+
+namespace stackpoll {
+namespace {
+
+std::string WithoutNumber(std::string_view name) {
+  const std::string_view stem = name.substr(0, name.find_last_not_of("0123456789") + 1);
+  if (stem.size() == name.size()) return std::string{name};
+  const std::string_view bare = stem.substr(0, stem.find_last_not_of("-_/:#. ") + 1);
+  return std::string{bare.empty() ? name : bare};
+}
+
+// The user's outermost function, since all of std::thread's threads start in the same library one.
+std::string EntryOf(const Profile& profile, const OwnCode& own_code, Id stack) {
+  Frames frames = own_code.Own(stack);
+  if (frames.empty()) {
+    frames = FramesOf(profile, stack);
+    while (frames.size() > 1 && BaseName(frames.back()->module).starts_with("libc.so")) {
+      frames.pop_back();
+    }
+  }
+  return frames.empty() ? "" : FunctionOrOffset(Place::Of(*frames.back()));
+}
+
+struct ThreadHistory {
+  std::set<Id> stacks;
+  std::map<Id, std::int64_t> whole_stacks;  // With the instants spent in each.
+};
+
+std::string CommonestEntry(const Profile& profile, const OwnCode& own_code,
+                           const ThreadHistory& history) {
+  std::map<std::string, std::int64_t> votes;
+  for (const auto& [stack, count] : history.whole_stacks) {
+    votes[EntryOf(profile, own_code, stack)] += count;
+  }
+  const auto best = std::ranges::max_element(votes, {}, [](const auto& v) { return v.second; });
+  return best != votes.end() ? best->first : "";
+}
+
+void MakeNamesUnique(std::vector<ThreadGroup>& groups) {
+  std::map<std::pair<Id, std::string>, int> uses;
+  for (const ThreadGroup& group : groups) ++uses[{group.process, group.name}];
+  std::map<std::pair<Id, std::string>, int> given;
+  for (ThreadGroup& group : groups) {
+    if (!group.main && uses[{group.process, group.name}] > 1) {
+      group.name += fmt::format(" ({})", group.entry.empty() ? "?" : ShortName(group.entry));
+    }
+    if (const int nth = ++given[{group.process, group.name}]; nth > 1) {
+      group.name += fmt::format(" #{}", nth);
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<ThreadGroup> GroupThreads(const Profile& profile, const OwnCode& own_code) {
+  std::map<Id, ThreadHistory> histories;
+  for (const SampleRow& run : profile.samples) {
+    if (profile.threads[Index(run.thread)].profiler) continue;
+    ThreadHistory& history = histories[run.thread];
+    history.stacks.insert(run.stack);
+    if (run.complete) history.whole_stacks[run.stack] += run.count;
+  }
+
+  std::map<std::tuple<Id, bool, std::string, std::string>, ThreadGroup> by_key;
+  for (const auto& [id, history] : histories) {
+    const ThreadRow& thread = profile.threads[Index(id)];
+    const std::string name = thread.main ? thread.name : WithoutNumber(thread.name);
+    const std::string entry = CommonestEntry(profile, own_code, history);
+    ThreadGroup& group = thread.main ? by_key[{thread.process, false, "", ""}]
+                                     : by_key[{thread.process, true, name, entry}];
+    std::tie(group.name, group.entry, group.process, group.main) =
+        std::tie(name, entry, thread.process, thread.main);
+    group.threads.push_back(id);
+    group.stacks.insert(history.stacks.begin(), history.stacks.end());
+  }
+
+  std::vector<ThreadGroup> groups;
+  groups.reserve(by_key.size());
+  for (auto& [key, group] : by_key) groups.push_back(std::move(group));
+  MakeNamesUnique(groups);
+  return groups;
+}
+
+}  // namespace stackpoll

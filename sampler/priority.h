@@ -1,0 +1,24 @@
+#pragma once
+
+#include "base/clock.h"
+
+namespace stackpoll {
+
+// Makes the calling thread wake on time. A sampler that gets a core only when the target sleeps
+// finds it asleep far too often, so this asks for real-time priority where that is allowed, and
+// otherwise for a short time slice, which Linux 6.12 and later let preempt longer ones.
+class PunctualThread {
+ public:
+  PunctualThread();
+
+  // Gives up real-time priority if sampling takes so much of a core that it could starve the
+  // target. Call it often.
+  void Restrain(Time now);
+
+ private:
+  bool real_time_ = false;
+  Time window_start_ = Clock::now();
+  Duration cpu_at_window_start_{};
+};
+
+}  // namespace stackpoll

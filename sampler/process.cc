@@ -1,0 +1,84 @@
+#include "sampler/process.h"
+
+#include <dirent.h>
+#include <fmt/format.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+
+#include <algorithm>
+#include <memory>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "base/text.h"
+#include "sampler/procfs.h"
+
+namespace stackpoll {
+
+Process::Process(pid_t pid) : pid_(pid), directory_(OpenToRead(fmt::format("/proc/{}", pid))) {
+  const auto status = directory_ ? ReadFile("status", directory()) : std::nullopt;
+  if (!status) {
+    if (errno == ENOENT || errno == ESRCH) {
+      throw Error(fmt::format("no such process: {}", pid), "find its pid with `pgrep -a NAME`");
+    }
+    throw Error(fmt::format("cannot read /proc/{}: {}", pid, ErrnoText()),
+                "run stackpoll as the user who owns the process");
+  }
+  const std::int64_t leader = StatusNumber(*status, "Tgid");
+  if (leader != pid) {
+    throw Error(fmt::format("{} is a thread of process {}, not a process", pid, leader),
+                fmt::format("run `stackpoll {}`, which samples all of its threads", leader));
+  }
+}
+
+std::vector<pid_t> Process::ListThreads() const {
+  std::vector<pid_t> tids;
+  UniqueFd tasks = OpenToRead("task", directory());
+  const std::unique_ptr<DIR, int (*)(DIR*)> listing(tasks ? fdopendir(tasks.get()) : nullptr,
+                                                    closedir);
+  if (!listing) return tids;
+  tasks.Release();
+  while (const dirent* entry = readdir(listing.get())) {
+    if (const auto tid = ParseInteger<pid_t>(entry->d_name)) tids.push_back(*tid);
+  }
+  return tids;
+}
+
+std::size_t Process::ThreadCount() const {
+  // As for any directory, the link count is two more than the number of subdirectories.
+  struct stat status {};
+  return fstatat(directory(), "task", &status, 0) == 0 ? status.st_nlink - 2 : 0;
+}
+
+std::optional<pid_t> Process::LiveThread() const {
+  const auto is_live = [this](pid_t tid) {
+    // The state follows the name, which is in parentheses and may hold any character.
+    const std::string stat = ReadThreadFile(tid, "stat");
+    const std::size_t name_end = stat.rfind(") ");
+    return name_end != std::string::npos && stat[name_end + 2] != 'Z' && stat[name_end + 2] != 'X';
+  };
+  if (is_live(pid_)) return pid_;
+  for (const pid_t tid : ListThreads()) {
+    if (is_live(tid)) return tid;
+  }
+  return std::nullopt;
+}
+
+std::string Process::ReadThreadFile(pid_t tid, const char* name) const {
+  return ReadFile(fmt::format("task/{}/{}", tid, name), directory()).value_or("");
+}
+
+std::string Process::Command() const {
+  std::string command = ReadThreadFile(LiveThread().value_or(pid_), "cmdline");
+  std::ranges::replace(command, '\0', ' ');
+  return std::string{Trim(command)};
+}
+
+std::size_t ReadMemory(pid_t tid, RuntimeAddress address, std::span<std::byte> into) {
+  const iovec local{into.data(), into.size()};
+  const iovec remote{reinterpret_cast<void*>(Raw(address)), into.size()};
+  const ssize_t count = process_vm_readv(tid, &local, 1, &remote, 1, 0);
+  return count < 0 ? 0 : static_cast<std::size_t>(count);
+}
+
+}  // namespace stackpoll

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/address.h"
+#include "base/unique_fd.h"
+
+namespace stackpoll {
+
+// The target, seen through /proc. The open directory stays bound to this process, so a stranger
+// that later gets the same pid is never mistaken for it. Safe to use from several threads.
+class Process {
+ public:
+  // Throws Error if there is no such process, or if `pid` names a thread.
+  explicit Process(pid_t pid);
+
+  pid_t pid() const { return pid_; }
+  int directory() const { return directory_.get(); }
+
+  // Zombies included. Empty once the process has been reaped.
+  std::vector<pid_t> ListThreads() const;
+
+  // The length of that list, at a fraction of the cost.
+  std::size_t ThreadCount() const;
+
+  // A thread that has not exited, the leader if possible. Memory and `maps` are reachable only
+  // through such a thread: the leader may be a zombie while the others work on.
+  std::optional<pid_t> LiveThread() const;
+
+  // The contents of /proc/PID/task/TID/NAME; empty if it cannot be read.
+  std::string ReadThreadFile(pid_t tid, const char* name) const;
+
+  // The command line, its words separated by spaces.
+  std::string Command() const;
+
+ private:
+  pid_t pid_;
+  UniqueFd directory_;
+};
+
+// Copies the memory of `tid`'s process up to the first unreadable page; returns the bytes copied.
+std::size_t ReadMemory(pid_t tid, RuntimeAddress address, std::span<std::byte> into);
+
+template <typename T>
+std::optional<T> ReadValue(pid_t tid, RuntimeAddress address) {
+  T value{};
+  const auto bytes = std::as_writable_bytes(std::span{&value, 1});
+  if (ReadMemory(tid, address, bytes) != bytes.size()) return std::nullopt;
+  return value;
+}
+
+}  // namespace stackpoll

@@ -1,0 +1,50 @@
+// Parsers for the /proc files that describe a thread; see proc(5).
+#pragma once
+
+#include <sys/types.h>
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace stackpoll {
+
+// What /proc/PID/task/TID/syscall says.
+struct SyscallState {
+  bool running = false;      // If so, nothing else is known.
+  std::int64_t number = -1;  // -1 when blocked outside a call, as in a page fault.
+  std::array<std::uint64_t, 6> arguments{};
+  std::uint64_t sp = 0;
+  std::uint64_t pc = 0;
+};
+
+// Nothing for a thread that has exited.
+std::optional<SyscallState> ParseSyscall(std::string_view text);
+
+// The number of times a thread has been put on a core: the third field of `schedstat`. Nothing if
+// the kernel does not keep count.
+std::optional<std::uint64_t> ParseRunCount(std::string_view schedstat);
+
+// The value of one "Name:\tvalue" line of a `status` file; empty if there is none.
+std::string_view StatusField(std::string_view status, std::string_view name);
+
+// The first number in that value, or 0.
+std::int64_t StatusNumber(std::string_view status, std::string_view name);
+
+// One line of `maps`.
+struct MapsEntry {
+  std::uint64_t start = 0;
+  std::uint64_t end = 0;
+  std::uint64_t file_offset = 0;
+  bool executable = false;
+  bool deleted = false;
+  std::string file_id;  // Device and inode.
+  std::string path;     // Empty, a path, or a name such as [vdso].
+};
+
+std::vector<MapsEntry> ParseMaps(std::string_view text);
+
+}  // namespace stackpoll

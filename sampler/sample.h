@@ -1,0 +1,34 @@
+// What the sampler hands to the rest of the pipeline.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "base/clock.h"
+#include "sampler/engine.h"
+#include "sampler/unwinder.h"
+
+namespace stackpoll {
+
+struct ThreadSample {
+  ThreadIdentity thread;
+  bool blocked = false;
+  // Never null, and the same object for as long as the thread has not run.
+  std::shared_ptr<const CallStack> stack;
+};
+
+struct SamplingProgress {
+  std::uint64_t taken = 0;
+  std::uint64_t missed = 0;
+  Duration elapsed{};  // Since the schedule started, pauses included.
+  Duration paused{};
+};
+
+struct InstantSample {
+  Time time;
+  Duration lateness{};
+  SamplingProgress progress;  // As of this instant.
+  std::vector<ThreadSample> threads;
+};
+
+}  // namespace stackpoll

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <exception>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "base/wakeup.h"
+#include "sampler/schedule.h"
+#include "sampler/unwind_stage.h"
+
+namespace stackpoll {
+
+// An instant that cannot be served within this time of its due time is missed.
+inline constexpr Duration kMaxLateness = std::chrono::milliseconds(2);
+
+enum class SamplingEnd { kPlanFulfilled, kTargetExited, kStopped };
+
+// Drives an engine through a schedule on a thread of its own, and passes unwound instants to a
+// sink on a second one. Every method may be called from any thread.
+class Sampler {
+ public:
+  Sampler(const Process& process, AddressSpace& space, std::unique_ptr<Engine> engine);
+  ~Sampler();
+
+  void Start(const Plan& plan, Time start, UnwindStage::Sink sink);
+
+  // Instants that fall while paused are neither taken nor missed. Pauses nest.
+  void Pause();
+  void Resume();
+
+  // Looks at every thread now, outside the schedule. Nothing if that could not be done in time.
+  std::optional<std::vector<ThreadSample>> Peek(Duration timeout);
+
+  // Suspends this whole process, as Ctrl-Z does, as soon as no thread of the target is held.
+  void SuspendProfiler();
+
+  void Stop();
+
+  // The descriptor becomes readable when sampling has ended.
+  bool done() const { return is_done_; }
+  int done_fd() const { return done_.fd(); }
+
+  // Waits for the end, and for the sink to have seen every instant. Rethrows a failure.
+  SamplingEnd Join();
+
+  SamplingProgress progress() const;
+  std::string_view engine_name() const { return engine_->name(); }
+
+ private:
+  void Run();
+  SamplingEnd Loop();
+  void ServeRequests();
+  void ServeSchedule();
+  void Wait(Time deadline);
+  void Drain();
+  void Begin(Time now, InstantSample sample, UnwindStage::Sink sink);
+  void PauseLocked();
+  void ResumeLocked();
+  SamplingProgress ProgressLocked(Time now) const;
+
+  const Process& process_;
+  Wakeup wakeup_;
+  Wakeup done_;
+  std::atomic<bool> is_done_ = false;
+
+  // Used by the capture thread alone.
+  std::unique_ptr<Engine> engine_;
+  std::unique_ptr<UnwindStage> unwinding_;
+  std::deque<UnwindStage::Job> begun_;
+  SamplingEnd end_ = SamplingEnd::kStopped;
+  std::exception_ptr failure_;
+
+  mutable std::mutex mutex_;
+  std::optional<Schedule> schedule_;
+  UnwindStage::Sink sink_;
+  Time start_;
+  Time earliest_end_;
+  std::optional<Time> due_;
+  std::optional<Time> ended_at_;
+  SamplingProgress progress_;
+  int pauses_ = 0;
+  Time paused_at_;
+  Time resumed_at_;
+  std::vector<UnwindStage::Sink> peeks_;
+  bool suspend_ = false;
+  bool stop_ = false;
+
+  std::thread thread_;
+};
+
+}  // namespace stackpoll

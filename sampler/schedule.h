@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <random>
+
+#include "base/clock.h"
+
+namespace stackpoll {
+
+// How much to sample. With neither `samples` nor `duration`, sampling lasts until the target ends.
+struct Plan {
+  double rate_hz = 200;  // Ignored when both `samples` and `duration` are set.
+  std::optional<std::uint64_t> samples;
+  std::optional<Duration> duration;
+};
+
+// The instants at which to look: a Poisson process on absolute times, so that neither the target's
+// rhythm nor the time taken to serve one instant has any say in when the next one falls.
+class Schedule {
+ public:
+  Schedule(const Plan& plan, Time start, std::uint64_t seed);
+
+  // The next instant, or nothing when the plan is fulfilled. `taken` counts the instants that
+  // gave a sample so far; those that did not are replaced at the end, at the same mean rate.
+  std::optional<Time> Next(std::uint64_t taken);
+
+ private:
+  double DrawGapSeconds();
+
+  Plan plan_;
+  Time start_;
+  std::mt19937_64 random_;
+  double elapsed_s_ = 0;
+  std::uint64_t drawn_ = 0;
+};
+
+}  // namespace stackpoll

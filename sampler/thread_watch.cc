@@ -1,0 +1,83 @@
+#include "sampler/thread_watch.h"
+
+#include <fmt/format.h>
+
+#include <array>
+
+#include "base/error.h"
+#include "base/files.h"
+
+namespace stackpoll {
+namespace {
+
+using Buffer = std::array<char, 256>;
+
+// Reading a /proc file that is kept open from its start gives fresh contents, in about 3 µs.
+std::string_view Reread(const UniqueFd& file, Buffer& buffer) {
+  const ssize_t count = pread(file.get(), buffer.data(), buffer.size(), 0);
+  return {buffer.data(), count < 0 ? 0 : static_cast<std::size_t>(count)};
+}
+
+UniqueFd OpenThreadFile(const Process& process, pid_t tid, const char* name) {
+  UniqueFd file = OpenToRead(fmt::format("task/{}/{}", tid, name), process.directory());
+  if (!file && (errno == EMFILE || errno == ENFILE)) {
+    throw Error("too many open files to follow the target's threads",
+                "raise `ulimit -Hn`; each thread takes two");
+  }
+  return file;
+}
+
+}  // namespace
+
+ThreadWatch::ThreadWatch(const Process& process, pid_t tid, std::uint64_t serial)
+    : identity_{.serial = serial, .tid = tid},
+      syscall_(OpenThreadFile(process, tid, "syscall")),
+      schedstat_(OpenThreadFile(process, tid, "schedstat")) {}
+
+ThreadWatch::Activity ThreadWatch::Look(const MemoryMap& map) {
+  std::optional<std::uint64_t> run_count = ReadRunCount();
+  if (run_count && run_count == blocked_run_count_) return Activity::kBlocked;
+  blocked_run_count_.reset();
+  ran_since_naming_ = true;
+
+  // A thread that wakes while its stack is being copied spoils the copy, and is looked at again.
+  constexpr int kAttempts = 3;
+  for (int attempt = 0; attempt < kAttempts; ++attempt) {
+    Buffer buffer;
+    errno = 0;
+    const std::string_view text = Reread(syscall_, buffer);
+    if (errno == EPERM || errno == EACCES) return Activity::kUnreadable;
+    const std::optional<SyscallState> state = ParseSyscall(text);
+    if (!state) return Activity::kGone;
+    if (state->running) return Activity::kRunning;
+
+    StackCopy copy = CopyBlockedStack(identity_.tid, *state, map);
+    const std::optional<std::uint64_t> before = std::exchange(run_count, ReadRunCount());
+    Buffer again;
+    if (before ? before == run_count : text == Reread(syscall_, again)) {
+      blocked_stack_ = std::make_shared<StackCopy>(std::move(copy));
+      blocked_run_count_ = run_count;
+      return Activity::kBlocked;
+    }
+  }
+  // Stopping a thread that blocks this often could harm it, so it goes without a stack.
+  blocked_stack_.reset();
+  return Activity::kBlocked;
+}
+
+void ThreadWatch::RefreshName(const Process& process, Time now) {
+  if (!ran_since_naming_ || now < next_naming_) return;
+  ran_since_naming_ = false;
+  next_naming_ = now + std::min<Duration>(now - first_seen_, std::chrono::milliseconds(250));
+  std::string name = process.ReadThreadFile(identity_.tid, "comm");
+  if (name.empty()) return;
+  name.pop_back();
+  identity_.name = std::move(name);
+}
+
+std::optional<std::uint64_t> ThreadWatch::ReadRunCount() const {
+  Buffer buffer;
+  return ParseRunCount(Reread(schedstat_, buffer));
+}
+
+}  // namespace stackpoll

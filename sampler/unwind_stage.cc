@@ -1,0 +1,51 @@
+#include "sampler/unwind_stage.h"
+
+namespace stackpoll {
+namespace {
+
+constexpr std::size_t kMaxBacklogBytes = 48 << 20;
+
+}  // namespace
+
+UnwindStage::UnwindStage(AddressSpace& space)
+    : unwinder_(space), queue_(kMaxBacklogBytes), thread_([this] { Run(); }) {}
+
+UnwindStage::~UnwindStage() {
+  queue_.Close();
+  thread_.join();
+}
+
+void UnwindStage::Submit(Job job) {
+  std::size_t bytes = sizeof job;
+  for (const ThreadSnapshot& thread : job.snapshot.threads) {
+    // A copy that is shared further than with its thread's watch has been paid for already.
+    const bool is_new = thread.stack && thread.stack.use_count() <= 2;
+    bytes += sizeof thread + (is_new ? thread.stack->bytes.size() : 0);
+  }
+  queue_.PushWithoutWaiting(std::move(job), bytes);
+}
+
+void UnwindStage::Run() {
+  while (!queue_.finished()) {
+    if (std::optional<Job> job = queue_.Pop(std::chrono::seconds(1))) Complete(*job);
+  }
+}
+
+void UnwindStage::Complete(Job& job) {
+  std::unordered_map<std::uint64_t, Unwound> present;
+  for (ThreadSnapshot& thread : job.snapshot.threads) {
+    auto known = latest_.extract(thread.thread.serial);
+    Unwound& unwound =
+        known ? present.insert(std::move(known)).position->second : present[thread.thread.serial];
+    if (!unwound.stack || unwound.copy != thread.stack) {
+      unwound.copy = thread.stack;
+      unwound.stack = std::make_shared<CallStack>(
+          thread.stack ? unwinder_.Unwind(*thread.stack) : CallStack{});
+    }
+    job.sample.threads.push_back({std::move(thread.thread), thread.blocked, unwound.stack});
+  }
+  latest_ = std::move(present);
+  job.sink(std::move(job.sample));
+}
+
+}  // namespace stackpoll

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/address.h"
+#include "symbolize/range_index.h"
+#include "symbolize/source_frame.h"
+
+struct Elf;
+
+namespace stackpoll {
+
+// Names the instructions of one cubin, the ELF file that holds a module's GPU code. Lines are there
+// if it was built with -lineinfo or -G. Bytes that are no cubin give an object that knows nothing.
+class Cubin {
+ public:
+  explicit Cubin(std::string image);
+
+  // `function` is a symbol of the cubin, as CUPTI reports it.
+  SourceFrames Name(std::string_view function, CubinOffset offset);
+
+  // Whether `symbol` is a device function that was compiled apart from the kernels that call it.
+  bool IsSeparateFunction(std::string_view symbol) const {
+    return separate_functions_.contains(symbol);
+  }
+
+ private:
+  struct Row {
+    SourceFrame frame;   // Has a function only if that was inlined.
+    std::size_t caller;  // The row of the inlined call, or kNoCaller.
+  };
+  static constexpr std::size_t kNoCaller = SIZE_MAX;
+
+  void ReadSymbols(Elf* elf);
+  void ReadLines(Elf* elf);
+
+  std::map<std::string, std::uint64_t, std::less<>> function_addresses_;
+  std::set<std::string, std::less<>> separate_functions_;
+  RangeIndex<std::string> functions_;
+  std::vector<Row> rows_;
+  RangeIndex<std::size_t> row_by_address_;
+};
+
+// The kernel that a symbol belongs to. A device function that is compiled with its kernel but not
+// inlined gets a copy named $KERNEL$FUNCTION; any other symbol is returned as it is.
+std::string_view OwningKernel(std::string_view symbol);
+
+}  // namespace stackpoll

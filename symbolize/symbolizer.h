@@ -1,0 +1,30 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "base/address.h"
+#include "symbolize/source_frame.h"
+#include "symbolize/symbol_table.h"
+
+namespace stackpoll {
+
+// Names the addresses of one host ELF file. Use from one thread.
+class Symbolizer {
+ public:
+  // `fd` is borrowed and may be invalid, in which case nothing has a name.
+  Symbolizer(const std::string& path, int fd);
+  Symbolizer(const Symbolizer&) = delete;
+  Symbolizer& operator=(const Symbolizer&) = delete;
+  ~Symbolizer();
+
+  SourceFrames Name(ElfAddress address);
+
+ private:
+  class DebugInfo;
+
+  SymbolTable symbols_;
+  std::unique_ptr<DebugInfo> debug_info_;
+};
+
+}  // namespace stackpoll
