@@ -38,6 +38,12 @@ std::optional<std::string> ReadFile(const std::string& path, int directory) {
   return ReadToEnd(OpenToRead(path, directory));
 }
 
+std::string Reread(const UniqueFd& file) {
+  std::array<char, 256> buffer{};
+  const ssize_t count = pread(file.get(), buffer.data(), buffer.size(), 0);
+  return {buffer.data(), count < 0 ? 0 : static_cast<std::size_t>(count)};
+}
+
 bool WriteAll(int fd, std::string_view bytes) {
   while (!bytes.empty()) {
     const ssize_t count = TEMP_FAILURE_RETRY(write(fd, bytes.data(), bytes.size()));

@@ -20,6 +20,10 @@ UniqueFd OpenRegularFile(const std::string& path, int directory = AT_FDCWD);
 std::optional<std::string> ReadToEnd(const UniqueFd& file);
 std::optional<std::string> ReadFile(const std::string& path, int directory = AT_FDCWD);
 
+// The first 256 bytes, afresh. For a /proc file that is kept open, that takes a few microseconds.
+// Empty, with errno set, on failure.
+std::string Reread(const UniqueFd& file);
+
 // Returns false, with errno set, unless every byte was written.
 bool WriteAll(int fd, std::string_view bytes);
 

@@ -84,7 +84,7 @@ void GpuSetup::Finish(const AddressSpace& space, Recorder& recorder) {
   link_.reset();
   if (mode_ == GpuMode::kOff || traced_ || explained_ || !(demanded() || UsesCuda(space))) return;
   const Error cause = obstacle_.value_or(
-      Error("the process made no CUDA call while it was sampled",
+      Error("the process launched no kernel or copy while it was sampled",
             "sample while it uses the GPU; if a child process does that, attach to the child"));
   Warn({kGpuUnavailable, "no kernel times: " + cause.Sentence()}, recorder);
 }

@@ -44,7 +44,7 @@ class Recorder::Stream {
   }
 
   void operator()(const InstantSample& instant) {
-    builder_.AddInstant((instant.time - start_).count(), instant.lateness.count());
+    builder_.AddInstant({.time_ns = (instant.time - start_).count(), .lateness_ns = instant.lateness.count(), .queued_ns = instant.queued.count()});
     correlator_.AddInstant(instant.time);
     for (const ThreadSample& sample : instant.threads) AddSample(sample, instant.time);
     SetProgress(instant.progress);

@@ -18,7 +18,8 @@ if(STACKPOLL_HAS_CUDA)
   # The agent lives in programs that know nothing of it. So it exports two symbols, carries its own
   # C++ runtime, and is compiled from source here to stay free of any sanitizer's runtime.
   add_library(stackpoll_agent MODULE
-    ../base/files.cc channel.cc protocol.cc agent/cupti_library.cc agent/entry.cc agent/gate.cc
+    ../base/files.cc channel.cc protocol.cc agent/cupti_library.cc agent/driver.cc
+    agent/driver_calls.cc agent/entry.cc agent/gate.cc
     agent/hooks.cc agent/pc_sampler.cc agent/session.cc agent/tracer.cc)
   target_link_libraries(stackpoll_agent PRIVATE
     stackpoll_warnings stackpoll_cupti_headers Threads::Threads ${CMAKE_DL_LIBS})

@@ -12,7 +12,7 @@ namespace {
 using namespace std::chrono_literals;
 
 // Longer than the agent takes to stop when its first attempt fails.
-constexpr Duration kStopLimit = 5s;
+constexpr Duration kStopLimit = 8s;
 
 // cuptiSubscribe has been seen to take 15 s on a busy GPU.
 constexpr Duration kBusyLimit = 30s;
@@ -61,9 +61,7 @@ void AgentLink::Run() {
   Converse(channel);
   SetBusy(false);
   phase_ = Phase::kEnded;
-  if (!tracing_ && attempts_ > 1) {
-    sinks_.warning(Explain({protocol::Trouble::kGateTimedOut, ""}));
-  } else if (!stopped_) {
+  if (!stopped_) {
     sinks_.warning({"gpu-ended-early",
                     "the GPU agent did not finish, because the target ended abruptly or the agent "
                     "was held up; GPU time after its last record counts as unknown"});
@@ -100,7 +98,6 @@ void AgentLink::Handle(protocol::Message message, Channel& channel) {
                     "use that release, or restart the target"});
     stopped_ = true;
   } else if (const auto* armed = std::get_if<protocol::Armed>(&message)) {
-    ++attempts_;
     attempt_to_clear_ = armed->attempt;
     clear_threads_.clear();
   } else if (const auto* busy = std::get_if<protocol::Busy>(&message)) {

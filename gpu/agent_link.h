@@ -61,7 +61,6 @@ class AgentLink {
   bool busy_ = false;
   bool tracing_ = false;
   bool stopped_ = false;
-  std::uint32_t attempts_ = 0;
   std::optional<std::uint32_t> attempt_to_clear_;
   std::set<std::uint64_t> clear_threads_;
 

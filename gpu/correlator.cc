@@ -87,7 +87,7 @@ void Correlator::Take(protocol::PcBatch& batch) {
 void Correlator::Take(protocol::Stopped& stopped) {
   if (stopped.lingering) {
     builder_.Warn({"gpu-agent-lingers",
-                   "a thread of the target stayed in a CUDA call, so PC sampling could not be "
+                   "the target stayed in a CUDA call, a kernel or a capture, so PC sampling could not be "
                    "turned off yet; the agent does that by itself once it is safe"});
   }
   // Unfinished work may have been running ever since the last record.

@@ -25,7 +25,7 @@ Warning Explain(const protocol::Problem& problem) {
     case Trouble::kGateTimedOut:
       return {kGpuUnavailable,
               "no kernel times: CUPTI can start only while no thread is in a CUDA call, and one "
-              "always was; launch the program with `stackpoll record -- COMMAND` instead"};
+              "always was; sample for longer, or launch it with `stackpoll record -- COMMAND`"};
     case Trouble::kCountersDenied:
       return {kGpuLinesUnavailable,
               "no lines inside kernels: the target may not read GPU counters; run it with "

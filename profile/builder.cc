@@ -25,9 +25,9 @@ Id ProfileBuilder::InternOperation(std::string_view kind, const std::string& nam
   return entry->second;
 }
 
-Id ProfileBuilder::AddInstant(std::int64_t time_ns, std::int64_t lateness_ns) {
-  out_.instants.push_back({instants_, time_ns, lateness_ns});
-  return instants_++;
+void ProfileBuilder::AddInstant(InstantRow instant) {
+  instant.id = instants_++;
+  out_.instants.push_back(instant);
 }
 
 void ProfileBuilder::AddSample(Id thread, Id stack, std::string_view state, bool complete) {

@@ -20,7 +20,8 @@ class ProfileBuilder {
   Id InternStack(Id caller, Id frame);
   Id InternOperation(std::string_view kind, const std::string& name);
 
-  Id AddInstant(std::int64_t time_ns, std::int64_t lateness_ns);
+  // The id in `instant` is ignored.
+  void AddInstant(InstantRow instant);
   // Of the latest instant.
   void AddSample(Id thread, Id stack, std::string_view state, bool complete);
 

@@ -80,6 +80,7 @@ struct InstantRow {
   Id id = 0;
   std::int64_t time_ns = 0;  // Since sampling started.
   std::int64_t lateness_ns = 0;
+  std::int64_t queued_ns = 0;  // The part of the lateness that was spent waiting for a core.
 };
 
 // One thread with the same stack and state at `count` consecutive instants.

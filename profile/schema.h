@@ -48,7 +48,7 @@ STACKPOLL_TABLE(FrameRow, "frames", "id",
 STACKPOLL_TABLE(StackRow, "stacks", "id",
                 C(id), C(caller), C(frame));
 STACKPOLL_TABLE(InstantRow, "instants", "id",
-                C(id), C(time_ns), C(lateness_ns));
+                C(id), C(time_ns), C(lateness_ns), C(queued_ns));
 STACKPOLL_TABLE(SampleRow, "samples", "first_instant, thread",
                 C(first_instant), C(thread), C(count), C(stack), C(state), C(complete));
 STACKPOLL_TABLE(GpuRow, "gpus", "id",

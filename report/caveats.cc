@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "report/names.h"
+#include "report/terminal_text.h"
 
 namespace stackpoll {
 namespace {
@@ -29,7 +30,7 @@ void WarnOfMissingHostLines(Report& report) {
   for (const GroupReport& group : report.groups) {
     double unplaced = 0;
     for (const LineShare& line : group.lines) unplaced += line.place.file.empty() ? line.self.fraction : 0;
-    if (group.idle || unplaced <= 5 * kNoticeable) continue;
+    if (group.idle || group.helper || unplaced <= 5 * kNoticeable) continue;
     report.warnings.push_back({"no-line-info",
                                "some hot code has no line information; rebuild it with -g and do "
                                "not strip it, or install its debug symbols"});
@@ -49,7 +50,7 @@ void WarnOfMissingKernelLines(Report& report) {
       report.warnings.push_back(
           {"no-line-info", fmt::format("kernels such as {} have no line information; rebuild them "
                                        "with nvcc -lineinfo",
-                                       ShortName(kernel.name))});
+                                       KeepStart(ShortName(kernel.name), 40))});
       return;
     }
   }

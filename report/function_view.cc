@@ -20,7 +20,7 @@ std::string FormatByFunction(const Report& report, const TextOptions& options) {
     const std::string where = row.gpu == kNoId ? "host" : fmt::format("GPU {}", row.gpu);
     page.Row({{fmt::format("{} {}  {:<5}  ", Page::ShareCell(row.total), Page::PercentCell(row.self),
                            where)},
-              {page.Name(row.name), Style::kAccent}});
+              {row.gpu == kNoId ? page.Name(row.name) : page.KernelName(row.name), Style::kAccent}});
   }
   page.Blank();
   if (rows < report.whole_run.size()) {

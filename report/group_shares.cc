@@ -22,6 +22,7 @@ GroupShares::GroupShares(const Profile& profile, const OwnCode& own_code, const 
     : profile_(profile),
       own_code_(own_code),
       group_(group),
+      has_own_code_(own_code.IsInAny(group.stacks)),
       shows_all_(own_code.ShowsAll(group.stacks)) {
   for (const auto name : {state::kCpu, state::kBlocked, state::kGpuWait, state::kCudaApi}) {
     states_.Of(name, tally_);

@@ -28,6 +28,7 @@ class GroupShares {
   std::optional<std::string> FindDrift() const;
 
   std::int64_t active_instants() const { return active_instants_; }
+  bool has_own_code() const { return has_own_code_; }
   bool shows_all() const { return shows_all_; }
 
  private:
@@ -44,6 +45,7 @@ class GroupShares {
   const Profile& profile_;
   const OwnCode& own_code_;
   const ThreadGroup& group_;
+  const bool has_own_code_;
   const bool shows_all_;
 
   Tally tally_;

@@ -68,7 +68,10 @@ class LineView {
     std::vector<const LineShare*> shown;
     std::int64_t left_out = 0;
     for (const LineShare& line : group.lines) {
-      if (line.trunk) continue;
+      // Without lines, a chain of functions that only call each other says one thing many times.
+      const bool repeats = !shown.empty() && !page_.options().verbose && line.place.file.empty() &&
+                           line.self.fraction == 0 && line.total.hits == shown.back()->total.hits;
+      if (line.trunk || repeats) continue;
       if (page_.HasRoomFor(shown.size(), line.total, kHostRows)) {
         shown.push_back(&line);
       } else {
@@ -135,7 +138,7 @@ class LineView {
     for (const auto& [name, share] : line.waits_for) {
       if (!page_.HasRoomFor(rows++, share, kWaitRows)) break;
       page_.Row({{Page::ShareCell(share), Style::kDim},
-                 {std::string(kIndent - Page::kShareWidth, ' ') + "└ waits for " + page_.Name(name)}});
+                 {std::string(kIndent - Page::kShareWidth, ' ') + "└ waits for " + page_.KernelName(name)}});
     }
   }
 
@@ -195,7 +198,7 @@ class LineView {
   }
 
   void Operation(const std::string& name, const Share& share) {
-    page_.Row({{Page::ShareCell(share) + "  ", Style::kBold}, {page_.Name(name), Style::kBold}});
+    page_.Row({{Page::ShareCell(share) + "  ", Style::kBold}, {page_.KernelName(name), Style::kBold}});
   }
 
   void Kernel(const KernelReport& kernel) {

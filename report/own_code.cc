@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #include <array>
+#include <utility>
 
 #include "base/text.h"
 
@@ -64,7 +65,12 @@ OwnCode::OwnCode(const Profile& profile, const AnalysisOptions& options)
 
 Frames OwnCode::Own(Id stack) const {
   Frames own;
+  bool called_stub = false;
   for (const FrameRow* frame : FramesOf(profile_, stack)) {
+    // nvcc gives each kernel a host function of the same name and line, which only launches it.
+    const bool launches_kernel =
+        std::exchange(called_stub, Contains(frame->function, "__device_stub_"));
+    if (launches_kernel) continue;
     // What a CUDA entry point calls is the runtime's, though it is in the user's file.
     if (frame->cuda_call) {
       std::erase_if(own, [this](auto* f) { return owners_[Index(f->id)] == Owner::kUser; });

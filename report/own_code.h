@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <vector>
 
 #include "report/report.h"
@@ -17,11 +18,12 @@ class OwnCode {
   // The user's frames in a stack, whatever --all-frames says.
   Frames Own(Id stack) const;
 
-  // Whether a set of stacks is to be shown whole: on request, or because nothing else would be left.
-  template <typename Stacks>
-  bool ShowsAll(const Stacks& stacks) const {
-    return all_frames_ || std::ranges::all_of(stacks, [this](Id id) { return Own(id).empty(); });
+  bool IsInAny(const std::set<Id>& stacks) const {
+    return std::ranges::any_of(stacks, [this](Id stack) { return !Own(stack).empty(); });
   }
+
+  // Whether a set of stacks is to be shown whole: on request, or because nothing else would be left.
+  bool ShowsAll(const std::set<Id>& stacks) const { return all_frames_ || !IsInAny(stacks); }
 
   Frames Shown(Id stack, bool all) const { return all ? FramesOf(profile_, stack) : Own(stack); }
 

@@ -69,6 +69,13 @@ std::string Page::Name(std::string_view function) const {
   return options_.verbose ? std::string{function} : ShortName(function);
 }
 
+std::string Page::KernelName(std::string_view kernel) const {
+  const std::size_t open = kernel.find('<');
+  const std::size_t close = kernel.rfind(">(");
+  if (options_.verbose || close == std::string_view::npos) return Name(kernel);
+  return Name(kernel).append(kernel.substr(open, close + 1 - open));
+}
+
 bool Page::HasRoomFor(std::size_t rows_so_far, const Share& share, std::size_t usual_rows) const {
   return options_.verbose ||
          (rows_so_far < usual_rows && (rows_so_far == 0 || share.fraction >= kNegligible));

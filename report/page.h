@@ -33,6 +33,8 @@ class Page {
   static std::string PercentCell(const Share& share);
 
   std::string Name(std::string_view function) const;
+  // Keeps the template arguments, which are often all that tells kernels apart.
+  std::string KernelName(std::string_view kernel) const;
 
   // Which of a list's rows to print: the first few that are not negligible.
   bool HasRoomFor(std::size_t rows_so_far, const Share& share, std::size_t usual_rows) const;

@@ -12,16 +12,20 @@
 namespace stackpoll {
 namespace {
 
-// An instant that is served later than this may have waited for the target to give up the core.
-// On a free core the median is 15 to 30 µs; in runs that were badly biased it was 140 to 200 µs.
-constexpr std::int64_t kLateNs = 120'000;
+// Lateness biases shares only if it depends on what the target does. A timer that fires late on an
+// idle core does not, and in virtual machines 100 µs of that is common. Waiting for a core does:
+// the wait tends to end when the target goes to sleep.
+bool IsLate(const InstantRow& instant) {
+  return instant.queued_ns > 50'000 || instant.lateness_ns > 1'000'000;
+}
 
 // A group that does anything but block at less than this share of the instants is idle.
 constexpr double kIdleShare = 0.01;
+// A library's helper threads, such as the CUDA driver's, are allowed more.
+constexpr double kIdleHelperShare = 0.10;
 
 void AllowForLateness(const Profile& profile, Estimator& estimator, Report& report) {
-  report.late = std::ranges::count_if(profile.instants,
-                                      [](const InstantRow& i) { return i.lateness_ns > kLateNs; });
+  report.late = std::ranges::count_if(profile.instants, IsLate);
   const std::int64_t due = report.samples + report.run.missed;
   const double doubt =
       static_cast<double>(report.late + report.run.missed) / static_cast<double>(std::max<std::int64_t>(due, 1));
@@ -59,9 +63,11 @@ ThreadSelection ReportGroups(const Profile& profile, const OwnCode& own_code,
                              const Estimator& estimator, Report& report) {
   const std::vector<ThreadGroup> groups = GroupThreads(profile, own_code);
   const std::deque<GroupShares> shares = CountGroups(profile, own_code, groups);
+  const bool any_own_code = std::ranges::any_of(shares, &GroupShares::has_own_code);
+  const auto is_helper = [&](const GroupShares& group) { return any_own_code && !group.has_own_code(); };
   const auto is_active = [&](const GroupShares& group) {
     return static_cast<double>(group.active_instants()) >=
-           kIdleShare * static_cast<double>(report.samples);
+           (is_helper(group) ? kIdleHelperShare : kIdleShare) * static_cast<double>(report.samples);
   };
   const bool anything_ran = std::ranges::any_of(shares, is_active);
 
@@ -70,6 +76,7 @@ ThreadSelection ReportGroups(const Profile& profile, const OwnCode& own_code,
   for (std::size_t i = 0; i < groups.size(); ++i) {
     GroupReport& group = report.groups.emplace_back(shares[i].Finish(estimator));
     group.idle = !group.main && anything_ran && !is_active(shares[i]);
+    group.helper = is_helper(shares[i]);
     if (group.idle) continue;
     for (const Id thread : groups[i].threads) selection[Index(thread)] = shares[i].shows_all();
     if (!drift) drift = shares[i].FindDrift();

@@ -61,6 +61,7 @@ struct GroupReport {
   Id process = 0;
   bool main = false;
   bool idle = false;
+  bool helper = false;  // It runs library code only, in a program that has code of its own.
   std::int64_t threads = 0;
   std::int64_t samples = 0;
   std::int64_t thread_samples = 0;

@@ -6,6 +6,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/files.h"
+#include "sampler/procfs.h"
+
 namespace stackpoll {
 namespace {
 
@@ -39,8 +42,14 @@ Duration ThreadCpuTime() {
 
 }  // namespace
 
-PunctualThread::PunctualThread() : real_time_(Apply({.policy = SCHED_FIFO, .priority = 1})) {
+PunctualThread::PunctualThread() : schedstat_(OpenToRead("/proc/thread-self/schedstat")), real_time_(Apply({.policy = SCHED_FIFO, .priority = 1})) {
   if (!real_time_) TakeShortSlice();
+}
+
+std::optional<Duration> PunctualThread::TakeTimeQueued() {
+  const std::optional<SchedulerCounts> counts = ParseSchedstat(Reread(schedstat_));
+  if (!counts) return std::nullopt;
+  return counts->queued - std::exchange(queued_so_far_, counts->queued);
 }
 
 void PunctualThread::Restrain(Time now) {

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <optional>
+
 #include "base/clock.h"
+#include "base/unique_fd.h"
 
 namespace stackpoll {
 
@@ -15,7 +18,12 @@ class PunctualThread {
   // target. Call it often.
   void Restrain(Time now);
 
+  // How long this thread has waited for a core since the last call, if the kernel keeps count.
+  std::optional<Duration> TakeTimeQueued();
+
  private:
+  UniqueFd schedstat_;
+  Duration queued_so_far_{};
   bool real_time_ = false;
   Time window_start_ = Clock::now();
   Duration cpu_at_window_start_{};

@@ -43,11 +43,12 @@ std::optional<SyscallState> ParseSyscall(std::string_view text) {
   return state;
 }
 
-std::optional<std::uint64_t> ParseRunCount(std::string_view schedstat) {
-  TakeUntil(schedstat, ' ');
-  TakeUntil(schedstat, ' ');
-  const auto count = ParseInteger<std::uint64_t>(Trim(schedstat));
-  return count == 0U ? std::nullopt : count;
+std::optional<SchedulerCounts> ParseSchedstat(std::string_view text) {
+  const auto running = ParseInteger<std::int64_t>(TakeUntil(text, ' '));
+  const auto queued = ParseInteger<std::int64_t>(TakeUntil(text, ' '));
+  const auto runs = ParseInteger<std::uint64_t>(Trim(text));
+  if (!running || !queued || runs.value_or(0) == 0) return std::nullopt;
+  return SchedulerCounts{Duration{*running}, Duration{*queued}, *runs};
 }
 
 std::string_view StatusField(std::string_view status, std::string_view name) {

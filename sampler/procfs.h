@@ -10,6 +10,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/clock.h"
+
 namespace stackpoll {
 
 // What /proc/PID/task/TID/syscall says.
@@ -24,9 +26,15 @@ struct SyscallState {
 // Nothing for a thread that has exited.
 std::optional<SyscallState> ParseSyscall(std::string_view text);
 
-// The number of times a thread has been put on a core: the third field of `schedstat`. Nothing if
-// the kernel does not keep count.
-std::optional<std::uint64_t> ParseRunCount(std::string_view schedstat);
+// What `schedstat` says.
+struct SchedulerCounts {
+  Duration running{};
+  Duration queued{};       // Ready to run, but waiting for a core.
+  std::uint64_t runs = 0;  // The times that the thread has been put on a core.
+};
+
+// Nothing if the kernel does not keep count, or the thread has never run.
+std::optional<SchedulerCounts> ParseSchedstat(std::string_view text);
 
 // The value of one "Name:\tvalue" line of a `status` file; empty if there is none.
 std::string_view StatusField(std::string_view status, std::string_view name);

@@ -6,7 +6,6 @@
 #include <csignal>
 #include <future>
 
-#include "sampler/priority.h"
 
 namespace stackpoll {
 namespace {
@@ -63,8 +62,9 @@ void Sampler::PauseLocked() {
 void Sampler::ResumeLocked() {
   const Time now = Clock::now();
   progress_ = ProgressLocked(now);
-  paused_at_ = resumed_at_ = now;
+  paused_at_ = now;
   --pauses_;
+  wakeup_.Signal();
 }
 
 SamplingProgress Sampler::progress() const {
@@ -133,7 +133,7 @@ SamplingEnd Sampler::Loop() {
   PunctualThread punctual;
   Time next_check = Clock::now();
   for (;;) {
-    ServeSchedule();
+    ServeSchedule(punctual);
     ServeRequests();
     const Time now = Clock::now();
     if (now >= next_check && (!engine_->holds_threads() || now >= next_check + kCheckInterval)) {
@@ -145,30 +145,35 @@ SamplingEnd Sampler::Loop() {
     {
       const std::lock_guard lock(mutex_);
       if (stop_) return SamplingEnd::kStopped;
-      if (schedule_ && !due_ && now >= earliest_end_) return SamplingEnd::kPlanFulfilled;
-      if (schedule_) deadline = std::min(deadline, due_.value_or(earliest_end_));
+      if (schedule_ && pauses_ == 0) {
+        const Time next = due_.value_or(earliest_end_) + progress_.paused;
+        if (!due_ && now >= next) return SamplingEnd::kPlanFulfilled;
+        deadline = std::min(deadline, next);
+      }
     }
     Wait(deadline);
   }
 }
 
-void Sampler::ServeSchedule() {
+void Sampler::ServeSchedule(PunctualThread& punctual) {
   std::unique_lock lock(mutex_);
   const Time now = Clock::now();
-  for (; due_ && *due_ <= now; due_ = schedule_->Next(progress_.taken)) {
-    if (pauses_ > 0 || *due_ < resumed_at_) continue;
-    if (now - *due_ > kMaxLateness || unwinding_->full()) {
+  for (; pauses_ == 0 && due_; due_ = schedule_->Next(progress_.taken)) {
+    const Duration lateness = now - (*due_ + progress_.paused);
+    if (lateness < 0s) return;
+    if (lateness > kMaxLateness || unwinding_->full()) {
       ++progress_.missed;
       continue;
     }
     ++progress_.taken;
-    InstantSample sample{.time = now, .lateness = now - *due_, .progress = ProgressLocked(now)};
+    InstantSample sample{.time = now, .lateness = lateness, .progress = ProgressLocked(now)};
     due_ = schedule_->Next(progress_.taken);
     lock.unlock();
     // An instant at which no thread was left is no sample.
     Begin(now, std::move(sample), [this](InstantSample unwound) {
       if (!unwound.threads.empty()) sink_(std::move(unwound));
     });
+    begun_.back().sample.queued = std::min(lateness, punctual.TakeTimeQueued().value_or(lateness));
     return;
   }
 }

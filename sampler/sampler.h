@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/wakeup.h"
+#include "sampler/priority.h"
 #include "sampler/schedule.h"
 #include "sampler/unwind_stage.h"
 
@@ -29,7 +30,7 @@ class Sampler {
 
   void Start(const Plan& plan, Time start, UnwindStage::Sink sink);
 
-  // Instants that fall while paused are neither taken nor missed. Pauses nest.
+  // The schedule stands still while paused. Pauses nest.
   void Pause();
   void Resume();
 
@@ -55,7 +56,7 @@ class Sampler {
   void Run();
   SamplingEnd Loop();
   void ServeRequests();
-  void ServeSchedule();
+  void ServeSchedule(PunctualThread& punctual);
   void Wait(Time deadline);
   void Drain();
   void Begin(Time now, InstantSample sample, UnwindStage::Sink sink);
@@ -79,13 +80,13 @@ class Sampler {
   std::optional<Schedule> schedule_;
   UnwindStage::Sink sink_;
   Time start_;
+  // These two are on the schedule's clock, which is behind by the time spent paused.
   Time earliest_end_;
   std::optional<Time> due_;
   std::optional<Time> ended_at_;
   SamplingProgress progress_;
   int pauses_ = 0;
   Time paused_at_;
-  Time resumed_at_;
   std::vector<UnwindStage::Sink> peeks_;
   bool suspend_ = false;
   bool stop_ = false;

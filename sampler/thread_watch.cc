@@ -2,21 +2,11 @@
 
 #include <fmt/format.h>
 
-#include <array>
-
 #include "base/error.h"
 #include "base/files.h"
 
 namespace stackpoll {
 namespace {
-
-using Buffer = std::array<char, 256>;
-
-// Reading a /proc file that is kept open from its start gives fresh contents, in about 3 µs.
-std::string_view Reread(const UniqueFd& file, Buffer& buffer) {
-  const ssize_t count = pread(file.get(), buffer.data(), buffer.size(), 0);
-  return {buffer.data(), count < 0 ? 0 : static_cast<std::size_t>(count)};
-}
 
 UniqueFd OpenThreadFile(const Process& process, pid_t tid, const char* name) {
   UniqueFd file = OpenToRead(fmt::format("task/{}/{}", tid, name), process.directory());
@@ -43,9 +33,8 @@ ThreadWatch::Activity ThreadWatch::Look(const MemoryMap& map) {
   // A thread that wakes while its stack is being copied spoils the copy, and is looked at again.
   constexpr int kAttempts = 3;
   for (int attempt = 0; attempt < kAttempts; ++attempt) {
-    Buffer buffer;
     errno = 0;
-    const std::string_view text = Reread(syscall_, buffer);
+    const std::string text = Reread(syscall_);
     if (errno == EPERM || errno == EACCES) return Activity::kUnreadable;
     const std::optional<SyscallState> state = ParseSyscall(text);
     if (!state) return Activity::kGone;
@@ -53,8 +42,7 @@ ThreadWatch::Activity ThreadWatch::Look(const MemoryMap& map) {
 
     StackCopy copy = CopyBlockedStack(identity_.tid, *state, map);
     const std::optional<std::uint64_t> before = std::exchange(run_count, ReadRunCount());
-    Buffer again;
-    if (before ? before == run_count : text == Reread(syscall_, again)) {
+    if (before ? before == run_count : text == Reread(syscall_)) {
       blocked_stack_ = std::make_shared<StackCopy>(std::move(copy));
       blocked_run_count_ = run_count;
       return Activity::kBlocked;
@@ -76,8 +64,8 @@ void ThreadWatch::RefreshName(const Process& process, Time now) {
 }
 
 std::optional<std::uint64_t> ThreadWatch::ReadRunCount() const {
-  Buffer buffer;
-  return ParseRunCount(Reread(schedstat_, buffer));
+  const std::optional<SchedulerCounts> counts = ParseSchedstat(Reread(schedstat_));
+  return counts ? std::optional{counts->runs} : std::nullopt;
 }
 
 }  // namespace stackpoll

@@ -2,8 +2,6 @@
 
 #include <dlfcn.h>
 
-#include <array>
-
 namespace stackpoll::agent {
 namespace {
 
@@ -11,19 +9,8 @@ using protocol::Trouble;
 
 template <typename Function>
 bool Resolve(void* library, const char* name, Function& function) {
-  function = library != nullptr ? reinterpret_cast<Function>(dlsym(library, name)) : nullptr;
+  function = reinterpret_cast<Function>(dlsym(library, name));
   return function != nullptr;
-}
-
-std::string FormatUuid(const CUuuid& uuid) {
-  constexpr std::string_view kDigits = "0123456789abcdef";
-  std::string text = "GPU";
-  for (std::size_t i = 0; i < sizeof uuid.bytes; ++i) {
-    if (i == 0 || i == 4 || i == 6 || i == 8 || i == 10) text += '-';
-    const auto byte = static_cast<unsigned char>(uuid.bytes[i]);
-    text.append(1, kDigits[byte >> 4U]).append(1, kDigits[byte & 0xfU]);
-  }
-  return text;
 }
 
 }  // namespace
@@ -61,25 +48,6 @@ std::string Cupti::Describe(CUptiResult result) const {
   const char* name = nullptr;
   cuptiGetResultString(result, &name);
   return name != nullptr ? name : "error " + std::to_string(result);
-}
-
-protocol::Device DescribeDevice(std::uint32_t device) {
-  void* driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
-  protocol::Device description{.device = device};
-  CUresult (*get_name)(char*, int, CUdevice) = nullptr;
-  CUresult (*get_uuid)(CUuuid*, CUdevice) = nullptr;
-  std::array<char, 256> name{};
-  CUuuid uuid{};
-  const auto handle = static_cast<CUdevice>(device);
-  if (Resolve(driver, "cuDeviceGetName", get_name) &&
-      get_name(name.data(), name.size() - 1, handle) == CUDA_SUCCESS) {
-    description.name = name.data();
-  }
-  if (Resolve(driver, "cuDeviceGetUuid_v2", get_uuid) && get_uuid(&uuid, handle) == CUDA_SUCCESS) {
-    description.uuid = FormatUuid(uuid);
-  }
-  if (driver != nullptr) dlclose(driver);
-  return description;
 }
 
 }  // namespace stackpoll::agent

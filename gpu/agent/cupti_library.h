@@ -62,7 +62,4 @@ struct Cupti {
 #undef STACKPOLL_DECLARE
 };
 
-// The device's name and UUID, from the driver that the target has loaded.
-protocol::Device DescribeDevice(std::uint32_t device);
-
 }  // namespace stackpoll::agent

@@ -58,7 +58,7 @@ class Slot {
     if (slot.forked_ || slot.exiting_.exchange(true)) return;
     std::unique_lock lock(slot.mutex_);
     if (slot.session_) slot.session_->OnProcessExit();
-    slot.freed_.wait_for(lock, 4s, [&] { return !slot.session_; });
+    slot.freed_.wait_for(lock, 6s, [&] { return !slot.session_; });
   }
 
   std::mutex mutex_;

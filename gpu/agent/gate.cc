@@ -5,31 +5,64 @@
 
 namespace stackpoll::agent {
 
-std::uint64_t Gate::Enter(void* context) {
+Gate::Ticket Gate::Enter(void* context, bool is_launch) {
   std::unique_lock lock(mutex_);
-  if (watching_contexts_ && context != nullptr &&
+  const bool capturing = status_.captures > 0;
+  if (watching_contexts_ && !capturing && context != nullptr &&
       std::ranges::find(known_contexts_, context) == known_contexts_.end()) {
     known_contexts_.push_back(context);
     new_contexts_.push_back(context);
     status_.closed = true;
     notify_();
   }
-  if (status_.closed) {
-    if (!status_.parked_since) status_.parked_since = Clock::now();
-    ++status_.parked;
-    if (!opened_.wait_for(lock, park_limit_, [this] { return !status_.closed; })) {
-      new_contexts_.clear();
-      OpenLocked();
-    }
-    --status_.parked;
-  }
+  const bool parks = status_.closed && !capturing;
+  if (parks) Park(lock);
+  const Ticket ticket{epoch_, is_launch && expecting_warm_up_ && !capturing};
   ++status_.in_flight;
-  return epoch_;
+  if (ticket.warms_up) ++status_.warming_up;
+  if ((parks || ticket.warms_up) && notify_) notify_();
+  return ticket;
 }
 
-void Gate::Leave(std::uint64_t epoch) {
+void Gate::Park(std::unique_lock<std::mutex>& lock) {
+  if (!status_.parked_since) status_.parked_since = Clock::now();
+  ++status_.parked;
+  if (!opened_.wait_for(lock, park_limit_, [this] { return !status_.closed; })) {
+    new_contexts_.clear();
+    OpenLocked();
+  }
+  --status_.parked;
+}
+
+void Gate::Leave(const Ticket& ticket) {
   const std::lock_guard lock(mutex_);
-  if (epoch == epoch_ && --status_.in_flight == 0 && status_.closed && notify_) notify_();
+  if (ticket.epoch != epoch_) return;
+  --status_.in_flight;
+  if (ticket.warms_up) {
+    --status_.warming_up;
+    expecting_warm_up_ = false;
+  }
+  if ((ticket.warms_up || (status_.closed && status_.drained())) && notify_) notify_();
+}
+
+void Gate::BeginCapture() {
+  const std::lock_guard lock(mutex_);
+  ++status_.captures;
+}
+
+void Gate::EndCapture() {
+  const std::lock_guard lock(mutex_);
+  status_.captures = std::max(status_.captures - 1, 0);
+}
+
+void Gate::NoteCapture() {
+  const std::lock_guard lock(mutex_);
+  status_.captures = std::max(status_.captures, 1);
+}
+
+void Gate::ExpectWarmUp() {
+  const std::lock_guard lock(mutex_);
+  expecting_warm_up_ = true;
 }
 
 void Gate::Forget(void* context) {
@@ -41,7 +74,8 @@ void Gate::Forget(void* context) {
 void Gate::Arm(std::function<void()> notify) {
   const std::lock_guard lock(mutex_);
   ++epoch_;
-  status_.in_flight = 0;
+  status_.in_flight = status_.captures = status_.warming_up = 0;
+  expecting_warm_up_ = false;
   notify_ = std::move(notify);
   watching_contexts_ = true;
   known_contexts_.clear();

@@ -19,20 +19,34 @@ class Gate {
   // A parked thread opens the gate itself after `park_limit`, should the agent be stuck.
   explicit Gate(Duration park_limit) : park_limit_(park_limit) {}
 
-  // For the target's threads. The first call in a context that is not known closes the gate.
-  // Enter() returns the epoch that the call is counted in.
-  std::uint64_t Enter(void* context);
-  void Leave(std::uint64_t epoch);
+  struct Ticket {
+    std::uint64_t epoch = 0;
+    bool warms_up = false;
+  };
+
+  // For the target's threads. `context` is null unless the call submits work; the first that does
+  // so in a context closes the gate.
+  Ticket Enter(void* context, bool is_launch);
+  void Leave(const Ticket& ticket);
   void Forget(void* context);
 
+  // Turning PC sampling off synchronizes the context, which ruins a stream capture. So while one
+  // is open, nobody parks and the gate never counts as drained.
+  void BeginCapture();
+  void EndCapture();
+  void NoteCapture();  // One that began before this epoch, or else has been counted.
+
   // For the agent. Arm() starts a new epoch, with no calls counted and no context known. `notify`
-  // is called when the gate closes, and when the last call leaves behind it.
+  // is called when the status changes in a way that the agent waits for.
   void Arm(std::function<void()> notify);
   void IgnoreNewContexts();
   void Disarm();
 
   void Close();
   void Open();
+
+  // CUPTI finishes its start-up inside the next launch, which takes 0.1 to 0.4 s for it.
+  void ExpectWarmUp();
 
   // The contexts that have been met since the last call.
   std::vector<void*> TakeNewContexts();
@@ -41,12 +55,17 @@ class Gate {
     bool closed = false;
     int in_flight = 0;
     int parked = 0;
+    int captures = 0;
+    int warming_up = 0;  // Calls.
     std::optional<Time> parked_since;
+
+    bool drained() const { return in_flight == 0 && captures == 0; }
   };
   Status status() const;
   std::uint64_t epoch() const { return epoch_; }
 
  private:
+  void Park(std::unique_lock<std::mutex>& lock);
   void OpenLocked();
 
   const Duration park_limit_;
@@ -56,6 +75,7 @@ class Gate {
   std::atomic<std::uint64_t> epoch_ = 0;
   Status status_;
   bool watching_contexts_ = false;
+  bool expecting_warm_up_ = false;
   std::vector<void*> known_contexts_;
   std::vector<void*> new_contexts_;
 };

@@ -3,10 +3,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <array>
 #include <cerrno>
 
-#include "base/text.h"
+#include "gpu/agent/driver.h"
+#include "gpu/agent/driver_calls.h"
 
 namespace stackpoll::agent {
 namespace {
@@ -26,30 +26,17 @@ std::atomic<bool> turned_off = false;
 struct CurrentCall {
   bool exempt = false;
   int depth = 0;
-  std::uint64_t epoch = 0;
+  bool has_launched = false;  // In the ticket's epoch.
+  Gate::Ticket ticket;
   Time start;
 };
 thread_local constinit CurrentCall current_call;
 
-bool MayDestroyContext(CUpti_CallbackId id) {
-  constexpr std::array<CUpti_CallbackId, 6> kCalls = {
-      CUPTI_DRIVER_TRACE_CBID_cuCtxDestroy,
-      CUPTI_DRIVER_TRACE_CBID_cuCtxDestroy_v2,
-      CUPTI_DRIVER_TRACE_CBID_cuDevicePrimaryCtxRelease,
-      CUPTI_DRIVER_TRACE_CBID_cuDevicePrimaryCtxRelease_v2,
-      CUPTI_DRIVER_TRACE_CBID_cuDevicePrimaryCtxReset,
-      CUPTI_DRIVER_TRACE_CBID_cuDevicePrimaryCtxReset_v2};
-  return std::ranges::find(kCalls, id) != kCalls.end();
-}
-
-bool SubmitsWork(std::string_view function) {
-  constexpr std::array<std::string_view, 3> kParts = {"Launch", "Memcpy", "Memset"};
-  return ContainsAny(function, kParts);
-}
+bool SubmitsWork(DriverCall kind) { return kind == DriverCall::kLaunch || kind == DriverCall::kCopy; }
 
 }  // namespace
 
-Hooks::Hooks(const Cupti& cupti) : cupti_(cupti), gate_(kParkLimit) {}
+Hooks::Hooks(const Cupti& cupti) : cupti_(cupti), gate_(kParkLimit) { LoadDriver(); }
 
 Hooks& Hooks::Get(const std::vector<std::string>& cupti_paths) {
   static auto* const hooks = new Hooks(Cupti::Load(cupti_paths));
@@ -116,11 +103,21 @@ void Hooks::Callback(void* hooks, CUpti_CallbackDomain domain, CUpti_CallbackId 
 
 void Hooks::OnEnter(CUpti_CallbackId id, const CUpti_CallbackData& call) {
   // A call of an earlier epoch may have ended while callbacks were off.
-  if (current_call.epoch != gate_.epoch()) current_call.depth = 0;
+  if (const std::uint64_t epoch = gate_.epoch(); current_call.ticket.epoch != epoch) {
+    current_call = {.ticket = {.epoch = epoch}};
+  }
   if (current_call.depth++ > 0) return;
-  const bool destructive = MayDestroyContext(id);
-  current_call.epoch = gate_.Enter(destructive ? nullptr : call.context);
-  if (destructive) pc_sampler_.BeginDestructiveCall();
+  const DriverCall kind = Classify(id, call);
+  // A capture that began before callbacks were on shows in its thread's first launch.
+  if (kind == DriverCall::kLaunch && !std::exchange(current_call.has_launched, true)) {
+    const Gate::Ticket asking = gate_.Enter(nullptr, false);
+    if (IsCaptured(id, call)) gate_.NoteCapture();
+    gate_.Leave(asking);
+  }
+  // Other calls can come while their context is still being created, when CUPTI would refuse it.
+  current_call.ticket =
+      gate_.Enter(SubmitsWork(kind) ? call.context : nullptr, kind == DriverCall::kLaunch);
+  if (kind == DriverCall::kMayDestroyContext) pc_sampler_.BeginDestructiveCall();
   current_call.start = Clock::now();
 }
 
@@ -128,9 +125,13 @@ void Hooks::OnExit(CUpti_CallbackId id, const CUpti_CallbackData& call) {
   // At depth 0, the call began before callbacks were on.
   if (current_call.depth == 0 || --current_call.depth > 0) return;
   const Time end = Clock::now();
-  if (MayDestroyContext(id)) pc_sampler_.EndDestructiveCall();
-  gate_.Leave(current_call.epoch);
-  if (end - current_call.start >= kSlowCall && SubmitsWork(call.functionName)) {
+  const DriverCall kind = Classify(id, call);
+  const auto* result = static_cast<const CUresult*>(call.functionReturnValue);
+  if (kind == DriverCall::kMayDestroyContext) pc_sampler_.EndDestructiveCall();
+  if (kind == DriverCall::kBeginCapture && *result == CUDA_SUCCESS) gate_.BeginCapture();
+  if (kind == DriverCall::kEndCapture) gate_.EndCapture();
+  gate_.Leave(current_call.ticket);
+  if (end - current_call.start >= kSlowCall && SubmitsWork(kind)) {
     const auto tid = static_cast<std::int32_t>(syscall(SYS_gettid));
     const std::lock_guard lock(slow_calls_mutex_);
     slow_calls_.push_back({MonotonicNs(current_call.start), MonotonicNs(end), tid});

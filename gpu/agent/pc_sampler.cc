@@ -12,6 +12,9 @@ using protocol::Trouble;
 constexpr std::size_t kPcsPerRead = 4096;
 // The default is 512 MB of the target's GPU memory.
 constexpr std::size_t kHardwareBufferBytes = 32 << 20;
+// One sample from each SM every 2^N cycles. On an H200, CUPTI's default gave 32 times as many
+// samples as this, and overflowed that buffer.
+constexpr std::uint32_t kSamplingPeriodLog2 = 16;
 // How often CUPTI empties that buffer. It bounds how far a batch lags behind its time stamps.
 constexpr std::uint32_t kDecodeIntervalMs = 20;
 // CUDA 12.8: before it, tracing and PC sampling exclude each other.
@@ -135,6 +138,7 @@ class PcSampler::Context {
     };
     set(CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_COLLECTION_MODE).collectionModeData = {
         CUPTI_PC_SAMPLING_COLLECTION_MODE_CONTINUOUS};
+    set(CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_SAMPLING_PERIOD).samplingPeriodData = {kSamplingPeriodLog2};
     set(CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_STALL_REASON).stallReasonData = {reasons.size(),
                                                                                    reasons.data()};
     set(CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_SAMPLING_DATA_BUFFER).samplingDataBufferData = {
@@ -223,9 +227,11 @@ void PcSampler::Collect() {
   for (const auto& [handle, context] : contexts_) Post(context->Read());
 }
 
-bool PcSampler::active() const {
+std::vector<CUcontext> PcSampler::contexts() const {
   const std::lock_guard lock(mutex_);
-  return !contexts_.empty();
+  std::vector<CUcontext> handles;
+  for (const auto& [handle, context] : contexts_) handles.push_back(handle);
+  return handles;
 }
 
 void PcSampler::BeginDestructiveCall() {

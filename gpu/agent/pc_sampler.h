@@ -24,7 +24,7 @@ class PcSampler {
 
   // Posts one batch for each context.
   void Collect();
-  bool active() const;
+  std::vector<CUcontext> contexts() const;
 
   // From the target's threads. A call that may destroy a context keeps Collect() away from its
   // entry, where it holds no lock of the driver's yet, until its exit.

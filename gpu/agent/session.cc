@@ -1,7 +1,10 @@
 #include "gpu/agent/session.h"
 
 #include <array>
+#include <list>
 #include <thread>
+
+#include "gpu/agent/driver.h"
 
 namespace stackpoll::agent {
 namespace {
@@ -12,13 +15,17 @@ using protocol::Trouble;
 
 constexpr Duration kCollectInterval = 100ms;
 constexpr Duration kGreetingLimit = 5s;
-constexpr std::uint32_t kMaxStartAttempts = 5;
+constexpr std::uint32_t kMaxStartAttempts = 4;
 
-// How long threads may stay parked while others finish their calls: 250 ms, doubling up to 2 s.
-Duration DrainLimit(std::uint32_t failures) { return 250ms * (1U << std::min(failures, 3U)); }
+// How long threads may stay parked while calls and kernels finish. It doubles with each failure.
+constexpr Duration kFirstStartLimit = 500ms;
+constexpr Duration kFirstStopLimit = 2s;
+Duration Doubled(Duration first, std::uint32_t failures, Duration most) {
+  return std::min(first * (1U << std::min(failures, 16U)), most);
+}
+Duration ParkLimit(Duration first, std::uint32_t failures) { return Doubled(first, failures, 8s); }
 
-// The time between attempts: 1 s, doubling up to 64 s.
-Duration RetryDelay(std::uint32_t failures) { return 1s * (1U << std::min(failures, 6U)); }
+Duration RetryDelay(std::uint32_t failures) { return Doubled(500ms, failures, 60s); }
 
 }  // namespace
 
@@ -100,43 +107,45 @@ void Session::Arm() {
 
 void Session::Serve() {
   Time next_collection = Clock::now() + kCollectInterval;
-  while (!stopping()) {
+  while (!stopping() && attempt_ < kMaxStartAttempts) {
     if (retry_at_ && Clock::now() >= *retry_at_) Arm();
-    if (hooks_->gate().status().closed) {
-      SetBusy(true);
+    const Gate::Status gate = hooks_->gate().status();
+    SetBusy(gate.closed || gate.parked > 0 || gate.warming_up > 0);
+    if (gate.closed) {
       StartNewContexts();
       continue;
     }
-    SetBusy(false);
     if (Clock::now() >= next_collection) {
       next_collection = Clock::now() + kCollectInterval;
-      Collect();
+      if (!busy_) Collect();
     }
     Wait(next_collection);
   }
+  if (attempt_ > 0 && !hooks_->tracer().started()) throw Failure(Trouble::kGateTimedOut, "");
 }
 
 // The limit counts from when the first thread parks, since until then a closed gate costs nothing.
-bool Session::AwaitDrain(Duration limit) {
+bool Session::AwaitDrain(Duration limit, const std::function<bool()>& also) {
   const Time began = Clock::now();
   for (;;) {
     const Gate::Status gate = hooks_->gate().status();
     if (!gate.closed) return false;
-    if (cleared_ && gate.in_flight == 0) return true;
+    if (cleared_ && gate.drained() && (!also || also())) return true;
     const Time now = Clock::now();
     if (now >= gate.parked_since.value_or(began + 1s) + limit) return false;
-    Wait(now + 5ms);
+    Wait(now + 2ms);
   }
 }
 
 void Session::StartNewContexts() {
-  if (!AwaitDrain(DrainLimit(attempt_))) return RetreatFromStart();
+  if (!AwaitDrain(ParkLimit(kFirstStartLimit, attempt_))) return RetreatFromStart();
   if (stopping()) return;
   if (!hooks_->tracer().started()) hooks_->tracer().Start();
   for (void* context : hooks_->gate().TakeNewContexts()) {
     StartContext(static_cast<CUcontext>(context));
   }
-  hooks_->WatchResources(hooks_->pc_sampler().active());
+  hooks_->WatchResources(!hooks_->pc_sampler().contexts().empty());
+  hooks_->gate().ExpectWarmUp();
   on_started_();
   SendMail();
   hooks_->gate().Open();
@@ -172,11 +181,12 @@ void Session::RetreatFromStart() {
   hooks_->WatchDriverCalls(false);
   LetParkedThreadsLeave();
   retry_at_ = Clock::now() + RetryDelay(attempt_);
-  if (++attempt_ == kMaxStartAttempts) throw Failure(Trouble::kGateTimedOut, "");
+  ++attempt_;
 }
 
 void Session::Finish() {
-  bool stopped = TryToStopSampling(DrainLimit(1));
+  SetBusy(true);
+  bool stopped = TryToStopSampling(kFirstStopLimit);
   SayStopped(!stopped);
   if (hooks_ == nullptr) return;
   for (std::uint32_t failures = 0; !stopped && !exiting_; ++failures) {
@@ -186,7 +196,7 @@ void Session::Finish() {
       Wait(Clock::now() + kCollectInterval);
       Collect();
     }
-    stopped = TryToStopSampling(DrainLimit(failures));
+    stopped = TryToStopSampling(ParkLimit(kFirstStopLimit, failures));
   }
   LetParkedThreadsLeave();
   if (!stopped) return;
@@ -200,9 +210,21 @@ bool Session::TryToStopSampling(Duration limit) {
   hooks_->gate().IgnoreNewContexts();
   if (!hooks_->tracer().started()) return true;
   hooks_->gate().Close();
-  // Tracing alone can be turned off while calls are in flight, but a wait that ends first is one
-  // more kernel with a record.
-  if (!AwaitDrain(limit)) return !hooks_->pc_sampler().active();
+  // Tracing alone can be turned off while calls are in flight. A wait that ends first is one more
+  // kernel with a record, but not worth holding threads for long.
+  if (hooks_->pc_sampler().contexts().empty()) {
+    AwaitDrain(kFirstStartLimit);
+    return true;
+  }
+  if (!AwaitDrain(limit)) return false;
+  // cuptiPCSamplingDisable waits for all queued work, and no thread may be let go while it does.
+  // So it is called only once that wait is known to be over.
+  std::list<WorkMarker> markers;
+  for (CUcontext context : hooks_->pc_sampler().contexts()) markers.emplace_back(context);
+  if (!AwaitDrain(limit, [&] { return std::ranges::all_of(markers, &WorkMarker::Reached); })) {
+    return false;
+  }
+  markers.clear();
   hooks_->pc_sampler().StopAll();
   return true;
 }

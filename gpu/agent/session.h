@@ -36,7 +36,7 @@ class Session {
 
   void Arm();
   void Serve();
-  bool AwaitDrain(Duration limit);
+  bool AwaitDrain(Duration limit, const std::function<bool()>& also = {});
   void StartNewContexts();
   void StartContext(CUcontext context);
   void RetreatFromStart();

@@ -1,0 +1,96 @@
+#include "gpu/agent/driver.h"
+
+#include <dlfcn.h>
+
+#include <array>
+
+namespace stackpoll::agent {
+namespace {
+
+// A function that the driver may lack.
+template <typename... Parameters>
+class Function {
+ public:
+  Function(void* library, const char* name)
+      : function_(library != nullptr ? reinterpret_cast<Pointer>(dlsym(library, name)) : nullptr) {}
+
+  CUresult operator()(Parameters... arguments) const {
+    return function_ != nullptr ? function_(arguments...) : CUDA_ERROR_NOT_FOUND;
+  }
+
+ private:
+  using Pointer = CUresult (*)(Parameters...);
+  Pointer function_;
+};
+
+struct Driver {
+  void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
+  Function<char*, int, CUdevice> device_name{library, "cuDeviceGetName"};
+  Function<CUuuid*, CUdevice> device_uuid{library, "cuDeviceGetUuid_v2"};
+  Function<CUstream, CUstreamCaptureStatus*> is_capturing{library, "cuStreamIsCapturing"};
+  Function<CUcontext> push_context{library, "cuCtxPushCurrent_v2"};
+  Function<CUcontext*> pop_context{library, "cuCtxPopCurrent_v2"};
+  Function<CUevent*, unsigned> create_event{library, "cuEventCreate"};
+  Function<CUcontext, CUevent> record_event{library, "cuCtxRecordEvent"};
+  Function<CUevent> query_event{library, "cuEventQuery"};
+  Function<CUevent> destroy_event{library, "cuEventDestroy_v2"};
+};
+
+const Driver& TheDriver() {
+  static const Driver driver;
+  return driver;
+}
+
+std::string FormatUuid(const CUuuid& uuid) {
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  std::string text = "GPU";
+  for (std::size_t i = 0; i < sizeof uuid.bytes; ++i) {
+    if (i == 0 || i == 4 || i == 6 || i == 8 || i == 10) text += '-';
+    const auto byte = static_cast<unsigned char>(uuid.bytes[i]);
+    text.append(1, kDigits[byte >> 4U]).append(1, kDigits[byte & 0xfU]);
+  }
+  return text;
+}
+
+}  // namespace
+
+void LoadDriver() { TheDriver(); }
+
+protocol::Device DescribeDevice(std::uint32_t device) {
+  protocol::Device description{.device = device};
+  std::array<char, 256> name{};
+  CUuuid uuid{};
+  const auto handle = static_cast<CUdevice>(device);
+  if (TheDriver().device_name(name.data(), name.size() - 1, handle) == CUDA_SUCCESS) {
+    description.name = name.data();
+  }
+  if (TheDriver().device_uuid(&uuid, handle) == CUDA_SUCCESS) description.uuid = FormatUuid(uuid);
+  return description;
+}
+
+bool IsCapturing(CUstream stream) {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  return TheDriver().is_capturing(stream, &status) == CUDA_SUCCESS &&
+         status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+WorkMarker::WorkMarker(CUcontext context) {
+  const Driver& driver = TheDriver();
+  if (driver.push_context(context) != CUDA_SUCCESS) return;
+  if (driver.create_event(&event_, CU_EVENT_DISABLE_TIMING) == CUDA_SUCCESS) {
+    driver.record_event(context, event_);
+  } else {
+    event_ = nullptr;
+  }
+  driver.pop_context(&context);
+}
+
+WorkMarker::~WorkMarker() {
+  if (event_ != nullptr) TheDriver().destroy_event(event_);
+}
+
+bool WorkMarker::Reached() const {
+  return event_ == nullptr || TheDriver().query_event(event_) != CUDA_ERROR_NOT_READY;
+}
+
+}  // namespace stackpoll::agent

@@ -1,0 +1,66 @@
+#include "gpu/agent/driver_calls.h"
+
+#include <array>
+#include <atomic>
+
+#include "base/text.h"
+#include "gpu/agent/driver.h"
+
+namespace stackpoll::agent {
+namespace {
+
+// By name, so that the variants in a driver newer than our headers are covered too.
+DriverCall ClassifyName(std::string_view name) {
+  constexpr std::array<std::string_view, 3> kDestroying = {
+      "cuCtxDestroy", "cuDevicePrimaryCtxRelease", "cuDevicePrimaryCtxReset"};
+  if (name.starts_with("cuLaunchHostFunc")) return DriverCall::kOther;
+  if (name.starts_with("cuLaunch") || name.starts_with("cuGraphLaunch")) return DriverCall::kLaunch;
+  if (name.starts_with("cuMemcpy") || name.starts_with("cuMemset")) return DriverCall::kCopy;
+  if (name.starts_with("cuStreamBeginCapture")) return DriverCall::kBeginCapture;
+  if (name.starts_with("cuStreamEndCapture")) return DriverCall::kEndCapture;
+  return StartsWithAny(name, kDestroying) ? DriverCall::kMayDestroyContext : DriverCall::kOther;
+}
+
+CUstream StreamOf(CUpti_CallbackId id, const void* parameters) {
+  const auto per_thread = [](CUstream stream) {
+    return stream != nullptr ? stream : CU_STREAM_PER_THREAD;
+  };
+  const auto* plain = static_cast<const cuLaunchKernel_params*>(parameters);
+  const auto* extended = static_cast<const cuLaunchKernelEx_params*>(parameters);
+  const auto* cooperative = static_cast<const cuLaunchCooperativeKernel_params*>(parameters);
+  switch (id) {
+    case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel:
+      return plain->hStream;
+    case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel_ptsz:
+      return per_thread(plain->hStream);
+    case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx:
+      return extended->config != nullptr ? extended->config->hStream : nullptr;
+    case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx_ptsz:
+      return extended->config != nullptr ? per_thread(extended->config->hStream) : nullptr;
+    case CUPTI_DRIVER_TRACE_CBID_cuLaunchCooperativeKernel:
+      return cooperative->hStream;
+    case CUPTI_DRIVER_TRACE_CBID_cuLaunchCooperativeKernel_ptsz:
+      return per_thread(cooperative->hStream);
+    default:
+      return nullptr;
+  }
+}
+
+}  // namespace
+
+DriverCall Classify(CUpti_CallbackId id, const CUpti_CallbackData& call) {
+  static constinit std::array<std::atomic<DriverCall>, 2048> known{};
+  DriverCall kind = id < known.size() ? known[id].load(std::memory_order_relaxed) : DriverCall::kUnknown;
+  if (kind != DriverCall::kUnknown) return kind;
+  kind = ClassifyName(call.functionName != nullptr ? call.functionName : "");
+  if (id < known.size()) known[id].store(kind, std::memory_order_relaxed);
+  return kind;
+}
+
+bool IsCaptured(CUpti_CallbackId id, const CUpti_CallbackData& launch) {
+  // The legacy default stream cannot be captured.
+  CUstream stream = StreamOf(id, launch.functionParams);
+  return stream != nullptr && IsCapturing(stream);
+}
+
+}  // namespace stackpoll::agent

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "gpu/agent/cupti_library.h"
+
+namespace stackpoll::agent {
+
+enum class DriverCall : std::uint8_t {
+  kUnknown,  // Not looked at yet.
+  kOther,
+  kLaunch,
+  kCopy,
+  kMayDestroyContext,
+  kBeginCapture,
+  kEndCapture,
+};
+
+DriverCall Classify(CUpti_CallbackId id, const CUpti_CallbackData& call);
+
+// Whether a launch goes into a stream that is being captured, and so only adds to a graph.
+bool IsCaptured(CUpti_CallbackId id, const CUpti_CallbackData& launch);
+
+}  // namespace stackpoll::agent
