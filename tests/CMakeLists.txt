@@ -1,2 +1,31 @@
-  add_executable(cuda_cases gpu/cuda_cases.cu)
-  target_compile_options(cuda_cases PRIVATE -O3 -g -lineinfo)
+include(GoogleTest)
+include(programs.cmake)
+
+add_library(test_support STATIC
+  gpu/self_timing.cc support/child.cc support/end_to_end.cc support/files.cc)
+target_link_libraries(test_support PUBLIC
+  stackpoll_cli fmt::fmt GTest::gmock nlohmann_json::nlohmann_json)
+file(RELATIVE_PATH source_from_build "${PROJECT_BINARY_DIR}" "${PROJECT_SOURCE_DIR}")
+target_compile_definitions(test_support PUBLIC
+  STACKPOLL_CMAKE="${CMAKE_COMMAND}"
+  STACKPOLL_HAS_CUDA=$<IF:$<BOOL:${STACKPOLL_HAS_CUDA}>,true,false>
+  STACKPOLL_SOURCE_FROM_BUILD="${source_from_build}")
+# Tests wait far more than they compute, and take half the time to build like this.
+target_compile_options(test_support PUBLIC -O0)
+
+function(add_test_program name)
+  add_executable(${name}_tests ${ARGN})
+  target_link_libraries(${name}_tests PRIVATE test_support GTest::gtest_main)
+  add_dependencies(${name}_tests stackpoll test_programs)
+  # Tests that sample need the cores to themselves.
+  gtest_discover_tests(${name}_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
+    PROPERTIES LABELS ${name} RUN_SERIAL $<NOT:$<STREQUAL:${name},unit>>)
+endfunction()
+
+add_test_program(e2e
+  e2e/agent_test.cc e2e/bad_input_test.cc e2e/command_test.cc e2e/harmless_test.cc
+  e2e/loader_test.cc e2e/sampling_test.cc)
+add_test_program(gpu gpu/real_gpu_test.cc)
+
+add_executable(record_channel gpu/record_channel.cc)
+target_link_libraries(record_channel PRIVATE test_support)

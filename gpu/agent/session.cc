@@ -1,5 +1,6 @@
 #include "gpu/agent/session.h"
 
+#include <algorithm>
 #include <array>
 #include <list>
 #include <thread>

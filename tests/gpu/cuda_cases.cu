@@ -94,7 +94,7 @@ static void FiveThreads() {
 
 // One thread is in a long wait nearly all the time, while another keeps launching.
 static void LongWait() {
-  std::thread other(LaunchAndWait, 700 * kMillisecond);
+  std::thread other(LaunchAndWait, 1000 * kMillisecond);
   LaunchAndWait(kMillisecond);
   other.join();
 }
@@ -161,7 +161,7 @@ static void Resets() {
 static void PolledKernel() {
   Work work;
   while (running) {
-    work.Launch(4000 * kMillisecond);
+    work.Launch(3500 * kMillisecond);
     Ready();
     while (cudaStreamQuery(work.stream) == cudaErrorNotReady) usleep(1000);
   }

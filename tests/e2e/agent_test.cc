@@ -1,0 +1,188 @@
+// The real agent and loader, in programs that run on the doubles of the driver and of CUPTI.
+#include <csignal>
+
+#include "base/files.h"
+#include "tests/support/end_to_end.h"
+
+namespace stackpoll::test {
+namespace {
+
+using testing::Contains;
+constexpr const char* kSource = "tests/fake_cuda/program.cc";
+constexpr int kSamples = 2000;
+
+ChildOptions WithCupti(const std::string& path = Built("tests/fake_cuda/libcupti.so.13")) {
+  return {.environment = {"STACKPOLL_CUPTI=" + path}};
+}
+
+void ExpectHostShares(const Json& report) {
+  const Json& main = MainGroup(report);
+  EXPECT_NEAR(StateShare(main, "gpu_wait"), 0.6, FourSigma(0.6, kSamples));
+  EXPECT_NEAR(StateShare(main, "cuda_api"), 0.1, FourSigma(0.1, kSamples));
+  EXPECT_NEAR(StateShare(main, "cpu"), 0.3, FourSigma(0.3, kSamples));
+  EXPECT_NEAR(LineShare(main["lines"], kSource, "The wait", "self"), 0.6, FourSigma(0.6, kSamples));
+}
+
+void ExpectGpuShares(const Json& report) {
+  ASSERT_EQ(report["gpus"].size(), 1) << report["warnings"];
+  const Json& gpu = report["gpus"][0];
+  EXPECT_EQ(gpu["name"], "Test Double");
+  const Json& relax = Named(gpu["kernels"], "name", "relax(float*, int)");
+  EXPECT_NEAR(Fraction(relax["total"]), 0.4, FourSigma(0.4, kSamples));
+  EXPECT_NEAR(Fraction(Named(gpu["kernels"], "name", "reduce")["total"]), 0.2, FourSigma(0.2, kSamples));
+  for (const Json& line : MainGroup(report)["lines"]) {
+    if (line["line"] != LineWith(kSource, "The wait")) continue;
+    EXPECT_NEAR(Fraction(Named(line["waits_for"], "name", "relax")["share"]), 0.4, FourSigma(0.4, kSamples));
+  }
+  EXPECT_EQ(report["groups"].size(), 1) << "the agent's own thread is left out";
+}
+
+class States : public EndToEnd, public testing::WithParamInterface<const char*> {};
+INSTANTIATE_TEST_SUITE_P(Waits, States, testing::Values("spinning", "blocking"),
+                         [](const auto& test) { return std::string{test.param}; });
+
+TEST_P(States, ComeFromTheStackOfAStrippedDriverWithNothingLoaded) {
+  const auto target = StartTarget({"fake_cuda_program", GetParam()});
+  const Json report = Attach(*target, {"-n", "2000", "-r", "1000", "--gpu", "off"});
+  ExpectHostShares(report);
+  EXPECT_TRUE(report["gpus"].empty());
+  EXPECT_THAT(*ReadFile("/proc/" + target->pid_text() + "/maps"), Not(HasSubstr("stackpoll-agent")));
+  // The driver's insides have no names, and must not borrow that of the nearest export.
+  EXPECT_LT(FunctionShare(MainGroup(report), "cuCtxSynchronize_v2", "self"), 0.01);
+}
+
+class Agent : public EndToEnd {
+ protected:
+  void SetUp() override {
+    if (!STACKPOLL_HAS_CUDA) GTEST_SKIP() << "built without the CUDA toolkit, so with no agent";
+  }
+
+  static void ExpectCleanExit(Child& target) {
+    const Outcome outcome = target.Terminate();
+    EXPECT_EQ(outcome.status, 0) << outcome.err;
+  }
+
+  static std::string WarningText(const Json& report, const std::string& code) {
+    return Named(report["warnings"], "code", code)["message"];
+  }
+};
+
+TEST_F(Agent, AttachesTwiceAndKeepsCuptisStartUpOutOfTheShares) {
+  const auto target = StartTarget({"fake_cuda_program", "spinning"});
+  for (int visit = 0; visit < 2; ++visit) {
+    const Json report = Attach(*target, {"-n", "2000", "-r", "500"}, WithCupti());
+    ExpectHostShares(report);
+    ExpectGpuShares(report);
+    EXPECT_EQ(report["gpus"][0]["level"], "lines");
+    const Json& stalls = report["gpus"][0]["kernels"][0]["lines"][0]["stalls"];
+    EXPECT_EQ(stalls.size(), 1) << "a not_issued twin would count samples twice";
+    EXPECT_EQ(Fraction(stalls["wait"]), 1);
+  }
+  ExpectCleanExit(*target);
+}
+
+TEST_F(Agent, IsLoadedAtLaunchAndKeepsCuptisStartUpOutOfTheShares) {
+  const auto profiler = StartStackpoll(
+      {"record", "-q", "-n", "2000", "-r", "500", "--", Built("tests/fake_cuda_program"), "blocking"},
+      WithCupti());
+  profiler->AwaitOutput("unsubscribed");
+  ExpectCleanExit(*profiler);
+  const Json report = ReportJson();
+  ExpectHostShares(report);
+  ExpectGpuShares(report);
+}
+
+TEST_F(Agent, HandsOverItsDataWhenTheTargetExits) {
+  const auto profiler = StartStackpoll(
+      {"record", "-q", "--", Built("tests/fake_cuda_program"), "blocking"}, WithCupti());
+  AwaitSamples(200);
+  ExpectCleanExit(*profiler);
+  const Json report = ReportJson();
+  EXPECT_GT(Fraction(report["gpus"][0]["busy"]), 0.3);
+  EXPECT_THAT(WarningCodes(report), Not(Contains("gpu-ended-early")));
+}
+
+TEST_F(Agent, KeepsFiveLaunchingThreadsOutWhileCuptiSwitches) {
+  const auto target = StartTarget({"fake_cuda_program", "five-threads"});
+  for (int visit = 0; visit < 4; ++visit) {
+    EXPECT_EQ(Attach(*target, {"-n", "20"}, WithCupti())["gpus"].size(), 1);
+  }
+  ExpectCleanExit(*target);
+}
+
+TEST_F(Agent, NeverStopsSamplingInTheMiddleOfACapture) {
+  const auto target = StartTarget({"fake_cuda_program", "captures"});
+  for (int visit = 0; visit < 3; ++visit) {
+    EXPECT_EQ(Attach(*target, {"-n", "20"}, WithCupti())["gpus"].size(), 1);
+  }
+  ExpectCleanExit(*target);
+}
+
+TEST_F(Agent, ReopensTheGateAtItsDeadlineAndTriesAgain) {
+  const auto target = StartTarget({"fake_cuda_program", "long-call"});
+  const Json report = Attach(*target, {"-d", "4s"}, WithCupti());
+  ASSERT_EQ(report["gpus"].size(), 1) << report["warnings"];
+  EXPECT_GT(Fraction(report["gpus"][0]["busy"]), 0);
+  const Outcome outcome = target->Terminate();
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  // Held for the 500 ms deadline. Waiting for the other thread's call would have taken 2000.
+  EXPECT_THAT(outcome.out, testing::ContainsRegex("held [4-9][0-9][0-9] ms"));
+}
+
+TEST_F(Agent, TurnsItselfOffWhenTheProfilerIsKilled) {
+  const auto target = StartTarget({"fake_cuda_program", "five-threads"});
+  const auto profiler = StartStackpoll({target->pid_text(), "-d", "10m"}, WithCupti());
+  AwaitSamples(1);
+  profiler->Signal(SIGKILL);
+  target->AwaitOutput("unsubscribed");
+  EXPECT_EQ(Attach(*target, {"-n", "20"}, WithCupti())["gpus"].size(), 1);
+  ExpectCleanExit(*target);
+}
+
+TEST_F(Agent, StepsDownToKernelsWhenCountersAreDenied) {
+  const auto target = StartTarget({"fake_cuda_program", "blocking"}, {.environment = {"FAKE_CUPTI_FAULT=denied"}});
+  const Json report = Attach(*target, {"-n", "2000", "-r", "500"}, WithCupti());
+  ExpectGpuShares(report);
+  EXPECT_EQ(report["gpus"][0]["level"], "kernels");
+  EXPECT_THAT(WarningText(report, "gpu-lines-unavailable"), HasSubstr("NVreg_RestrictProfiling"));
+
+  EXPECT_THAT(WarningCodes(Attach(*target, {"-n", "20", "--gpu", "kernels"}, WithCupti())),
+              Not(Contains("gpu-lines-unavailable")));
+  const Outcome demanded = Stackpoll({target->pid_text(), "--gpu", "lines"}, WithCupti());
+  EXPECT_EQ(demanded.status, 1);
+  EXPECT_THAT(demanded.err, HasSubstr("may not read GPU counters"));
+  ExpectCleanExit(*target);
+}
+
+TEST_F(Agent, StepsDownToTheHostWithoutCupti) {
+  const auto target = StartTarget({"fake_cuda_program", "blocking"});
+  const Json report = Attach(*target, {"-n", "2000", "-r", "1000"}, WithCupti(Path("missing.so")));
+  ExpectHostShares(report);
+  EXPECT_TRUE(report["gpus"].empty());
+  EXPECT_THAT(WarningText(report, "gpu-unavailable"), HasSubstr("STACKPOLL_CUPTI"));
+  EXPECT_EQ(Attach(*target, {"-n", "20"}, WithCupti())["gpus"].size(), 1) << "the remedy works";
+  ExpectCleanExit(*target);
+}
+
+TEST_F(Agent, StepsDownWhenAnotherToolHasCupti) {
+  const auto target = StartTarget({"fake_cuda_program", "blocking"}, {.environment = {"FAKE_CUPTI_FAULT=taken"}});
+  EXPECT_THAT(WarningText(Attach(*target, {"-n", "20"}, WithCupti()), "gpu-unavailable"),
+              HasSubstr("another tool"));
+  ExpectCleanExit(*target);
+}
+
+using NoAgent = EndToEnd;
+
+TEST_F(NoAgent, TheProfileIsStillTakenWithAWarning) {
+  std::filesystem::copy_file(Built("bin/stackpoll"), Path("stackpoll"));
+  const auto target = StartTarget({"fake_cuda_program", "blocking"});
+  const Outcome outcome =
+      Child({Path("stackpoll"), target->pid_text(), "-n", "100"}, {.directory = Path("")}).Wait();
+  EXPECT_EQ(outcome.status, 0);
+  EXPECT_THAT(outcome.out, HasSubstr("waiting for GPU"));
+  EXPECT_THAT(outcome.err, HasSubstr(STACKPOLL_HAS_CUDA ? "cannot read the GPU agent"
+                                                        : "built without the CUDA toolkit"));
+}
+
+}  // namespace
+}  // namespace stackpoll::test

@@ -1,0 +1,73 @@
+// The loader really puts a library into a live process, and the borrowed thread loses nothing.
+#include "gpu/loader.h"
+
+#include <sys/wait.h>
+
+#include <csignal>
+
+#include "base/error.h"
+#include "tests/support/end_to_end.h"
+
+namespace stackpoll::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+class Loader : public EndToEnd {
+ protected:
+  static void Load(const Child& target, Duration limit = 20s) {
+    const Process process(target.pid());
+    AddressSpace space(process);
+    LoadIntoProcess(process, space, Built("tests/libguest.so"), "VisitAgain", Clock::now() + limit);
+  }
+
+  // Loads the library, and then calls into it again and again.
+  static void ExpectVisits(const std::string& name, int visits) {
+    const auto target = StartTarget({"fragile", name});
+    std::string expected = "ready\n";
+    for (int visit = 0; visit < visits; ++visit) {
+      Load(*target);
+      target->AwaitOutput(expected += visit == 0 ? "loaded\n" : "called\n");
+    }
+    const Outcome outcome = target->Terminate();
+    EXPECT_EQ(outcome.status, 0) << outcome.err;
+  }
+
+  static void ExpectRefusal(const std::string& name) {
+    const auto target = StartTarget({"fragile", name});
+    EXPECT_THAT([&] { Load(*target, 300ms); }, testing::ThrowsMessage<Error>(HasSubstr("safe")));
+    const Outcome outcome = target->Terminate();
+    EXPECT_EQ(outcome.status, 0) << outcome.err;
+    EXPECT_EQ(outcome.out, "ready\n");
+  }
+};
+
+TEST_F(Loader, ARunningThreadGetsAllItsStateBack) {
+  if (!__builtin_cpu_supports("avx")) GTEST_SKIP() << "this processor has no AVX";
+  ExpectVisits("keeps-its-state", 20);
+}
+
+TEST_F(Loader, AnInterruptedSleepIsNotCutShort) { ExpectVisits("sleeps", 5); }
+
+TEST_F(Loader, WaitsForAThreadToLeaveTheAllocator) { ExpectVisits("allocates", 5); }
+
+TEST_F(Loader, LeavesAThreadThatHoldsTheLoadersLock) { ExpectRefusal("under-loader-lock"); }
+
+TEST_F(Loader, LeavesAThreadWhoseCallWouldFail) { ExpectRefusal("never-woken"); }
+
+TEST_F(Loader, TheThreadRestoresItselfWhenTheProfilerIsKilled) {
+  if (!__builtin_cpu_supports("avx")) GTEST_SKIP() << "this processor has no AVX";
+  const auto target = StartTarget({"fragile", "keeps-its-state"}, {.environment = {"GUEST_LINGERS=1"}});
+  const pid_t profiler = fork();
+  if (profiler == 0) {
+    Load(*target);
+    static_cast<void>(raise(SIGKILL));
+  }
+  waitpid(profiler, nullptr, 0);
+  target->AwaitOutput("loaded");
+  const Outcome outcome = target->Terminate();
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+}
+
+}  // namespace
+}  // namespace stackpoll::test

@@ -1,0 +1,15 @@
+// What programs call in the double of the driver. The names are real, and the parameters are not.
+#pragma once
+
+#include "tests/fake_cuda/driver.h"
+
+// NOLINTBEGIN(readability-identifier-naming)
+extern "C" {
+int cuInit(bool blocking_waits);
+int cuLaunchKernel(const char* name, fake_cuda::Clock::time_point end);
+int cuCtxSynchronize_v2();
+int cuMemAlloc_v2(fake_cuda::Clock::time_point end);
+int cuStreamBeginCapture_v2();
+int cuStreamEndCapture();
+}
+// NOLINTEND(readability-identifier-naming)

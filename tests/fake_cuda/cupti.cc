@@ -1,0 +1,250 @@
+// A test double of CUPTI over the double of the driver. It aborts the process on the orders of
+// calls that hang, crash or mislead with the real one, and it is as slow to start.
+//
+// FAKE_CUPTI_FAULT=denied or =taken makes it refuse PC sampling, or the subscription.
+#include <cupti.h>
+#include <cupti_pcsampling.h>
+
+#include <atomic>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <map>
+#include <mutex>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "tests/fake_cuda/driver.h"
+
+namespace {
+
+using namespace std::chrono_literals;
+using fake_cuda::Clock;
+
+struct Kernel {
+  const char* name;
+  Clock::time_point start;
+  Clock::time_point end;
+};
+
+struct State {
+  std::atomic<CUpti_CallbackFunc> callback;
+  std::atomic<void*> user;
+  std::atomic<bool> driver_callbacks;
+  std::atomic<bool> tracing;
+  std::atomic<bool> sampling;
+  std::atomic<bool> cold;
+  CUpti_BuffersCallbackRequestFunc request;
+  CUpti_BuffersCallbackCompleteFunc complete;
+  std::mutex mutex;
+  std::vector<Kernel> unflushed;
+  std::map<const char*, std::uint32_t> unsampled_us;
+};
+State& state = *new State{};
+
+CUcontext const kContext = reinterpret_cast<CUcontext>(0x1000);  // NOLINT(misc-misplaced-const)
+
+void Forbid(bool condition, const char* what) {
+  if (!condition) return;
+  static_cast<void>(std::fprintf(stderr, "CUPTI double: %s\n", what));
+  std::abort();
+}
+
+bool FaultIs(std::string_view name) {
+  const char* fault = std::getenv("FAKE_CUPTI_FAULT");
+  return fault != nullptr && fault == name;
+}
+
+void OnCall(const char* name, bool entering) {
+  const CUpti_CallbackFunc callback = state.callback;
+  if (callback == nullptr || !state.driver_callbacks) return;
+  // Ids that the real driver does not use, so that the agent reads no parameters.
+  static auto& ids = *new std::map<std::string_view, CUpti_CallbackId>{
+      {"cuLaunchKernel", 2001},          {"cuCtxSynchronize_v2", 2002}, {"cuMemAlloc_v2", 2003},
+      {"cuStreamBeginCapture_v2", 2004}, {"cuStreamEndCapture", 2005}};
+  CUresult result = CUDA_SUCCESS;
+  const CUpti_CallbackData data{.callbackSite = entering ? CUPTI_API_ENTER : CUPTI_API_EXIT,
+                                .functionName = name,
+                                .functionReturnValue = &result,
+                                .context = kContext};
+  callback(state.user, CUPTI_CB_DOMAIN_DRIVER_API, ids.at(name), &data);
+  if (entering && ids.at(name) == 2001 && !FakeIsCapturing() && state.cold.exchange(false)) {
+    std::this_thread::sleep_for(400ms);
+  }
+}
+
+void OnKernel(const char* name, Clock::time_point start, Clock::time_point end) {
+  const std::lock_guard lock(state.mutex);
+  if (state.tracing) state.unflushed.push_back({name, start, end});
+  if (state.sampling) state.unsampled_us[name] += static_cast<std::uint32_t>((end - start) / 1us);
+}
+
+constexpr fake_cuda::Tool kTool = {OnCall, OnKernel};
+
+std::uint64_t RealTimeNs(Clock::time_point time) {
+  return static_cast<std::uint64_t>(
+      (std::chrono::system_clock::now() + (time - Clock::now())).time_since_epoch() / 1ns);
+}
+
+void Deliver(const Kernel& kernel) {
+  std::uint8_t* buffer = nullptr;
+  std::size_t size = 0;
+  std::size_t max_records = 0;
+  state.request(&buffer, &size, &max_records);
+  const bool finished = kernel.end <= Clock::now();
+  const CUpti_ActivityKernel9 record{.kind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
+                                     .start = finished ? RealTimeNs(kernel.start) : 0,
+                                     .end = finished ? RealTimeNs(kernel.end) : 0,
+                                     .name = kernel.name};
+  std::memcpy(buffer, &record, sizeof record);
+  state.complete(nullptr, 0, buffer, size, sizeof record);
+}
+
+}  // namespace
+
+// NOLINTBEGIN(readability-*)
+CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* handle, CUpti_CallbackFunc callback, void* user) {
+  if (FaultIs("taken") || state.callback != nullptr) {
+    return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
+  }
+  std::this_thread::sleep_for(200ms);
+  state.user = user;
+  state.callback = callback;
+  *handle = reinterpret_cast<CUpti_SubscriberHandle>(&state);
+  FakeSetTool(&kTool);
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle) {
+  Forbid(state.sampling || state.tracing, "unsubscribed with collection on");
+  state.driver_callbacks = false;
+  state.callback = nullptr;
+  std::puts("unsubscribed");
+  static_cast<void>(std::fflush(stdout));
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiEnableDomain(uint32_t enable, CUpti_SubscriberHandle, CUpti_CallbackDomain) {
+  state.driver_callbacks = enable != 0;
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiEnableCallback(uint32_t, CUpti_SubscriberHandle, CUpti_CallbackDomain,
+                                CUpti_CallbackId) {
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc) {
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc request,
+                                           CUpti_BuffersCallbackCompleteFunc complete) {
+  state.request = request;
+  state.complete = complete;
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityEnable(CUpti_ActivityKind) {
+  if (state.sampling) return CUPTI_ERROR_NOT_COMPATIBLE;
+  state.tracing = true;
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityDisable(CUpti_ActivityKind) {
+  state.tracing = false;
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityFlushAll(uint32_t flags) {
+  const std::lock_guard lock(state.mutex);
+  std::erase_if(state.unflushed, [&](const Kernel& kernel) {
+    const bool goes = flags == CUPTI_ACTIVITY_FLAG_FLUSH_FORCED || kernel.end <= Clock::now();
+    if (goes) Deliver(kernel);
+    return goes;
+  });
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityGetNextRecord(uint8_t* buffer, size_t, CUpti_Activity** record) {
+  if (*record != nullptr) return CUPTI_ERROR_MAX_LIMIT_REACHED;
+  *record = reinterpret_cast<CUpti_Activity*>(buffer);
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext, uint32_t, size_t* dropped) {
+  *dropped = 0;
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiPCSamplingEnable(CUpti_PCSamplingEnableParams*) {
+  if (FaultIs("denied")) return CUPTI_ERROR_INSUFFICIENT_PRIVILEGES;
+  Forbid(FakeIsInUse(), "PC sampling enabled with a call in flight");
+  std::this_thread::sleep_for(200ms);
+  Forbid(FakeIsInUse(), "a call got in while PC sampling was being enabled");
+  state.cold = state.sampling = true;
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiPCSamplingDisable(CUpti_PCSamplingDisableParams*) {
+  Forbid(FakeIsInUse(), "PC sampling disabled with a call in flight");
+  Forbid(FakeIsCapturing(), "PC sampling disabled during a capture");
+  std::this_thread::sleep_for(20ms);
+  Forbid(FakeIsInUse(), "a call got in while PC sampling was being disabled");
+  state.sampling = false;
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiPCSamplingGetNumStallReasons(CUpti_PCSamplingGetNumStallReasonsParams* params) {
+  *params->numStallReasons = 2;
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiPCSamplingGetStallReasons(CUpti_PCSamplingGetStallReasonsParams* params) {
+  for (uint32_t i = 0; i < 2; ++i) {
+    params->stallReasonIndex[i] = 7 + i;
+    static_cast<void>(std::snprintf(params->stallReasons[i], CUPTI_STALL_REASON_STRING_SIZE,
+                                    "smsp__pcsamp_warps_issue_stalled_wait%s",
+                                    i == 0 ? "" : "_not_issued"));
+  }
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiPCSamplingSetConfigurationAttribute(CUpti_PCSamplingConfigurationInfoParams*) {
+  return CUPTI_SUCCESS;
+}
+
+// One kernel for each call, with a sample for each microsecond that it ran.
+CUptiResult cuptiPCSamplingGetData(CUpti_PCSamplingGetDataParams* params) {
+  const std::lock_guard lock(state.mutex);
+  if (state.unsampled_us.empty()) return CUPTI_SUCCESS;
+  const auto kernel = state.unsampled_us.extract(state.unsampled_us.begin());
+  auto& data = *static_cast<CUpti_PCSamplingData*>(params->pcSamplingData);
+  data.totalSamples = kernel.mapped();
+  data.totalNumPcs = 1;
+  data.remainingNumPcs = state.unsampled_us.size();
+  data.pPcData[0].functionName = const_cast<char*>(kernel.key());
+  data.pPcData[0].stallReasonCount = 2;
+  data.pPcData[0].stallReason[0] = {7, kernel.mapped()};
+  data.pPcData[0].stallReason[1] = {8, kernel.mapped()};
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetCubinCrc(CUpti_GetCubinCrcParams*) { return CUPTI_ERROR_NOT_SUPPORTED; }
+
+CUptiResult cuptiGetDeviceId(CUcontext, uint32_t* id) {
+  *id = 0;
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetResultString(CUptiResult, const char** text) {
+  *text = "CUPTI_ERROR_OF_THE_DOUBLE";
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetVersion(uint32_t* version) {
+  *version = 130001;
+  return CUPTI_SUCCESS;
+}
+// NOLINTEND(readability-*)

@@ -1,0 +1,85 @@
+// Programs for the double of the driver, with known shares.
+#include <thread>
+#include <vector>
+
+#include "tests/fake_cuda/calls.h"
+#include "tests/targets/target.h"
+
+constexpr auto kPeriod = 200ms;
+
+// As in a program that links the runtime statically.
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" [[gnu::noinline]] void cudaDeviceSynchronize() {
+  cuCtxSynchronize_v2();
+  NotATailCall();
+}
+
+// 30% on the host, 10% in a CUDA call, and 60% waiting for kernels of 40% and 20%.
+void Phases(bool blocking) {
+  cuInit(blocking);
+  Ready();
+  while (running) {
+    const auto start = PeriodStart(kPeriod);
+    SpinUntil(start + kPeriod * 3 / 10);      // The host phase.
+    cuMemAlloc_v2(start + kPeriod * 4 / 10);  // The allocation.
+    cuLaunchKernel("_Z5relaxPfi", start + kPeriod * 8 / 10);
+    cuLaunchKernel("_Z6reducePf", start + kPeriod);
+    cudaDeviceSynchronize();  // The wait.
+  }
+}
+
+void LaunchAndWait() {
+  while (running) {
+    cuLaunchKernel("_Z5relaxPfi", TargetClock::now() + 1ms);
+    cudaDeviceSynchronize();
+  }
+}
+
+void FiveThreads() {
+  cuInit(true);
+  std::vector<std::thread> threads(5);
+  for (std::thread& thread : threads) thread = std::thread(LaunchAndWait);
+  Ready();
+  for (std::thread& thread : threads) thread.join();
+}
+
+// One call outlasts the gate's first deadline. Prints how long the other thread was first held.
+void LongCall() {
+  cuInit(true);
+  std::thread other([] { cuMemAlloc_v2(TargetClock::now() + 2500ms); });
+  Ready();
+  TargetClock::duration held{};
+  while (running && held < 300ms) {
+    const auto start = TargetClock::now();
+    cuLaunchKernel("_Z5relaxPfi", start + 1ms);
+    cudaDeviceSynchronize();
+    held = TargetClock::now() - start;
+  }
+  std::printf("held %ld ms\n", held / 1ms);
+  other.detach();
+  LaunchAndWait();
+}
+
+void Captures() {
+  cuInit(true);
+  Ready();
+  while (running) {
+    cuStreamBeginCapture_v2();
+    for (int i = 0; i < 20; ++i) {
+      cuLaunchKernel("_Z5relaxPfi", {});
+      std::this_thread::sleep_for(2ms);
+    }
+    cuStreamEndCapture();
+    cuLaunchKernel("_Z5relaxPfi", TargetClock::now() + 1ms);
+    cudaDeviceSynchronize();
+  }
+}
+
+int main(int argc, char** argv) {
+  return RunCase(argc, argv,
+                 {{"spinning", [] { Phases(false); }},
+                  {"blocking", [] { Phases(true); }},
+                  {"five-threads", FiveThreads},
+                  {"long-call", LongCall},
+                  {"captures", Captures}});
+}

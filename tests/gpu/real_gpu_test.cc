@@ -1,0 +1,145 @@
+// These need an NVIDIA GPU, and skip without one. scripts/test-gpu runs them alone.
+#include <fmt/format.h>
+
+#include <csignal>
+#include <thread>
+
+#include "base/files.h"
+#include "sampler/process.h"
+#include "tests/gpu/self_timing.h"
+
+namespace stackpoll::test {
+namespace {
+
+using namespace std::chrono_literals;
+using testing::Contains;
+constexpr const char* kCases = "tests/gpu/cuda_cases.cu";
+
+// Why the tests cannot run; empty if they can.
+const std::string& Obstacle() {
+  static const std::string obstacle = [] {
+    if (!STACKPOLL_HAS_CUDA) return std::string{"built without the CUDA toolkit"};
+    const Outcome trial = Child({Built("examples/gpu_phases"), "0"}).Wait();
+    return trial.status == 0 ? "" : "no usable GPU: " + trial.err;
+  }();
+  return obstacle;
+}
+
+class RealGpu : public EndToEnd {
+ protected:
+  void SetUp() override {
+    if (Obstacle().empty()) return;
+    if (Environment("STACKPOLL_REQUIRE_GPU")) FAIL() << Obstacle();
+    GTEST_SKIP() << Obstacle();
+  }
+
+  static std::string UnprofiledResult() { return Child({Built("examples/gpu_phases"), "0.1"}).Wait().out; }
+
+  static void ExpectCleanExit(Child& target) {
+    const Outcome outcome = target.Terminate();
+    EXPECT_EQ(outcome.status, 0) << outcome.err;
+  }
+};
+
+TEST_F(RealGpu, TwoAttachesAgreeWithTheProgramsOwnTiming) {
+  Child target({Built("examples/gpu_phases"), "600", Path("steps")});
+  std::this_thread::sleep_for(3s);
+  const Json first = Attach(target, {"-n", "4000", "-r", "800"});
+  const Json second = Attach(target, {"-n", "4000", "-r", "800"});
+  const Outcome outcome = target.Terminate();
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_EQ(outcome.out, UnprofiledResult());
+  ExpectAgreement(first, ReadSelfTiming(Path("steps")));
+  ExpectAgreement(second, ReadSelfTiming(Path("steps")));
+}
+
+TEST_F(RealGpu, ALaunchedRunAgreesWithTheProgramsOwnTiming) {
+  // Long enough for the driver's own start and end, which the program does not time, to be small.
+  const Outcome outcome = Stackpoll({"record", "-q", "--", Built("examples/gpu_phases"), "15", Path("steps")});
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_EQ(outcome.out, UnprofiledResult());
+  ExpectAgreement(ReportJson(), ReadSelfTiming(Path("steps")));
+}
+
+TEST_F(RealGpu, WaitsAreRecognisedWithNothingLoaded) {
+  for (const char* name : {"spinning-wait", "blocking-wait", "full-queue"}) {
+    const auto target = StartTarget({"cuda_cases", name});
+    const Json report = Attach(*target, {"-n", "400", "-r", "800", "--gpu", "off"});
+    fmt::print("{}: gpu_wait {}\n", name, StateShare(MainGroup(report), "gpu_wait"));
+    // A full queue is recognised only at the instants when the driver yields.
+    EXPECT_GT(StateShare(MainGroup(report), "gpu_wait"), name == std::string{"full-queue"} ? 0 : 0.9) << name;
+    EXPECT_EQ(MainGroup(report)["incomplete_stacks"], 0) << name;
+    ExpectCleanExit(*target);
+  }
+}
+
+TEST_F(RealGpu, TheTimelineShowsWhichCallsAreHeldUp) {
+  for (const char* name : {"held-copy", "full-queue"}) {
+    const auto target = StartTarget({"cuda_cases", name});
+    const Json report = Attach(*target, {"-n", "400", "-r", "200", "--gpu", "lines"});
+    EXPECT_GT(StateShare(MainGroup(report), "gpu_wait"), 0.9) << name;
+    const Json& lines = Named(report["gpus"][0]["kernels"], "name", "spin")["lines"];
+    EXPECT_GT(LineShare(lines, kCases, "The device function's loop", "in_kernel"), 0.95) << name;
+    ExpectCleanExit(*target);
+  }
+}
+
+TEST_F(RealGpu, KernelsLevelHasTimesAndNoLines) {
+  const auto target = StartTarget({"cuda_cases", "spinning-wait"});
+  const Json gpu = Attach(*target, {"-n", "200", "--gpu", "kernels"})["gpus"][0];
+  EXPECT_EQ(gpu["level"], "kernels");
+  EXPECT_GT(Fraction(Named(gpu["kernels"], "name", "spin")["total"]), 0.9);
+  EXPECT_TRUE(gpu["kernels"][0]["lines"].empty());
+  ExpectCleanExit(*target);
+}
+
+TEST_F(RealGpu, SamplesHaveLinesAfterTheGateHasHadToReopen) {
+  const auto target = StartTarget({"cuda_cases", "long-wait"});
+  const Json report = Attach(*target, {"-d", "4s"});
+  ASSERT_EQ(report["gpus"].size(), 1) << report["warnings"];
+  EXPECT_GT(Fraction(report["gpus"][0]["unknown"]), 0) << "the first attempt was meant to fail";
+  const Json& lines = Named(report["gpus"][0]["kernels"], "name", "spin")["lines"];
+  EXPECT_GT(LineShare(lines, kCases, "The device function's loop", "in_kernel"), 0.95);
+  const Json& counts = report["gpus"][0]["pc_samples"];
+  EXPECT_LT(counts["non_user"].get<double>(), 0.1 * counts["total"].get<double>());
+  ExpectCleanExit(*target);
+}
+
+TEST_F(RealGpu, TheAgentWaitsOutALongKernelWithTheGateOpen) {
+  const auto target = StartTarget({"cuda_cases", "polled-kernel"});
+  const Json report = Attach(*target, {"-n", "20"});
+  EXPECT_THAT(WarningCodes(report), Contains("gpu-agent-lingers"));
+  EXPECT_EQ(report["gpus"][0]["busy"]["high"], 1.0) << "unfinished work is unknown, not idle";
+  const auto threads = [&] { return Process(target->pid()).ThreadCount(); };
+  const std::size_t lingering = threads();
+  EXPECT_TRUE(Eventually([&] { return threads() < lingering; }));
+  ExpectCleanExit(*target);
+}
+
+TEST_F(RealGpu, TheNextAttachWorksAfterTheProfilerIsKilled) {
+  const auto target = StartTarget({"cuda_cases", "five-threads"});
+  const auto profiler = StartStackpoll({target->pid_text(), "-d", "10m"});
+  AwaitSamples(50);
+  profiler->Signal(SIGKILL);
+  profiler->Wait();
+  EXPECT_GT(Fraction(Attach(*target, {"-n", "100", "--gpu", "lines"})["gpus"][0]["busy"]), 0.5);
+  ExpectCleanExit(*target);
+}
+
+class AwkwardProgram : public RealGpu, public testing::WithParamInterface<const char*> {};
+INSTANTIATE_TEST_SUITE_P(RealGpu, AwkwardProgram,
+                         testing::Values("five-threads", "graph", "capture", "resets", "idle"));
+
+TEST_P(AwkwardProgram, ComesThroughRepeatedAttachesUnharmed) {
+  const bool idle = GetParam() == std::string{"idle"};
+  const auto target = StartTarget({"cuda_cases", GetParam()});
+  for (int visit = 0; visit < (idle ? 2 : 5); ++visit) {
+    const Json report = Attach(*target, {"-n", "60"});
+    EXPECT_EQ(report["gpus"].size(), idle ? 0 : 1) << report["warnings"];
+    EXPECT_THAT(WarningCodes(report), Not(Contains("gpu-lines-unavailable")));
+  }
+  ExpectCleanExit(*target);
+}
+
+}  // namespace
+}  // namespace stackpoll::test

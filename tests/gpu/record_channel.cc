@@ -1,0 +1,34 @@
+// Attaches the agent to a CUDA process for some seconds, and saves the data that it sends, for
+// tests to replay where there is no GPU. tests/data/README.md has the command.
+#include <fmt/format.h>
+
+#include <csignal>
+
+#include "gpu/attach.h"
+#include "sampler/ptrace_engine.h"
+#include "tests/support/files.h"
+
+int main(int argc, char** argv) try {
+  using namespace stackpoll;
+  if (argc != 4) throw Error("usage: record_channel PID SECONDS FILE");
+  sigset_t child_signals;
+  sigemptyset(&child_signals);
+  sigaddset(&child_signals, SIGCHLD);
+  pthread_sigmask(SIG_BLOCK, &child_signals, nullptr);
+
+  const Process process(std::stoi(argv[1]));
+  AddressSpace space(process);
+  Sampler sampler(process, space, std::make_unique<PtraceEngine>(process, space));
+  std::string bytes;
+  AgentLink link(process, space, sampler, protocol::Level::kLines,
+                 {.message = [&](const protocol::Message& m) { protocol::Encode(m, bytes); },
+                  .warning = [](const Warning& w) { fmt::print(stderr, "{}\n", w.message); }});
+  AttachAgent(process, space, link, test::Built("lib/stackpoll/libstackpoll-agent.so"), true,
+              [] { return false; });
+  std::this_thread::sleep_for(FromSeconds(std::stod(argv[2])));
+  link.Finish();
+  test::WriteFile(argv[3], bytes);
+} catch (const std::exception& error) {
+  static_cast<void>(std::fprintf(stderr, "%s\n", error.what()));
+  return 1;
+}

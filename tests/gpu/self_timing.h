@@ -1,0 +1,27 @@
+// Compares a report with what examples/gpu_phases.cu measured of itself.
+#pragma once
+
+#include <string>
+
+#include "tests/support/end_to_end.h"
+
+namespace stackpoll::test {
+
+// Shares of wall time.
+struct SelfTiming {
+  double host = 0;
+  double wait = 0;
+  double fill_chip = 0;
+  double one_warp = 0;
+  double long_loop = 0;
+  double short_loop = 0;
+};
+
+// Over the ordinary steps in the example's log. One that took over twice the median had CUPTI's
+// start-up or shutdown in it, which the profile must leave out as well.
+SelfTiming ReadSelfTiming(const std::string& log_path);
+
+// Each share must be within 4σ + 2 points. Prints them side by side.
+void ExpectAgreement(const Json& report, const SelfTiming& truth);
+
+}  // namespace stackpoll::test

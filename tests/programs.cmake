@@ -1,0 +1,64 @@
+# The programs and libraries that tests look at. They are built as a user's would be, optimised and
+# without sanitizers, whatever the build type.
+add_custom_target(test_programs)
+add_dependencies(test_programs host_phases)
+
+function(set_up_program name)
+  target_link_libraries(${name} PRIVATE stackpoll_warnings Threads::Threads ${CMAKE_DL_LIBS})
+  target_compile_options(${name} PRIVATE -O2 -g -fomit-frame-pointer ${ARGN})
+  add_dependencies(test_programs ${name})
+endfunction()
+
+function(add_program name source)
+  add_executable(${name} ${source})
+  set_up_program(${name} ${ARGN})
+endfunction()
+
+function(add_shared_library name source)
+  add_library(${name} SHARED ${source})
+  set_up_program(${name} ${ARGN})
+endfunction()
+
+add_program(shares targets/shares.cc)
+add_program(shares_frame_pointers targets/shares.cc -fno-omit-frame-pointer)
+add_program(shares_no_lines targets/shares.cc -g0)
+add_program(shares_stripped targets/shares.cc -g0)
+target_link_options(shares_stripped PRIVATE -s)
+add_program(fragile targets/fragile.cc)
+add_shared_library(plugin targets/plugin.cc)
+add_shared_library(guest targets/guest.cc)
+
+add_shared_library(fake_driver fake_cuda/driver.cc -g0)
+target_link_options(fake_driver PRIVATE -s)
+set_target_properties(fake_driver PROPERTIES
+  OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY fake_cuda)
+add_program(fake_cuda_program fake_cuda/program.cc)
+target_link_libraries(fake_cuda_program PRIVATE fake_driver)
+# An RPATH, unlike a RUNPATH, also wins over a real driver on LD_LIBRARY_PATH.
+target_link_options(fake_cuda_program PRIVATE LINKER:--disable-new-dtags)
+
+if(NOT STACKPOLL_HAS_CUDA)
+  return()
+endif()
+
+add_shared_library(fake_cupti fake_cuda/cupti.cc)
+target_link_libraries(fake_cupti PRIVATE fake_driver stackpoll_cupti_headers)
+set_target_properties(fake_cupti PROPERTIES
+  OUTPUT_NAME cupti SOVERSION 13 LIBRARY_OUTPUT_DIRECTORY fake_cuda)
+
+add_executable(cuda_cases gpu/cuda_cases.cu)
+target_compile_options(cuda_cases PRIVATE -O3 -g -lineinfo)
+
+function(add_cubin name)
+  set(source "${CMAKE_CURRENT_SOURCE_DIR}/targets/kernels.cu")
+  add_custom_command(OUTPUT ${name}.cubin DEPENDS "${source}"
+    COMMAND "${CMAKE_CUDA_COMPILER}" -cubin ${ARGN} -o ${name}.cubin "${source}")
+  set(cubins ${cubins} ${name}.cubin PARENT_SCOPE)
+endfunction()
+
+add_cubin(hopper -arch=sm_90 -lineinfo)
+add_cubin(turing -arch=sm_75 -lineinfo)
+add_cubin(separate -arch=sm_90 -lineinfo -rdc=true)
+add_cubin(no_lines -arch=sm_90)
+add_custom_target(cubins DEPENDS ${cubins})
+add_dependencies(test_programs cubins cuda_cases gpu_phases)

@@ -1,0 +1,104 @@
+#include "tests/support/child.h"
+
+#include <grp.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include <csignal>
+#include <cstdlib>
+#include <stdexcept>
+#include <thread>
+
+#include "base/files.h"
+#include "base/text.h"
+#include "sampler/procfs.h"
+
+namespace stackpoll::test {
+namespace {
+
+std::string Contents(const UniqueFd& file) {
+  return ReadFile("/proc/self/fd/" + std::to_string(file.get())).value_or("");
+}
+
+[[noreturn]] void Execute(const Words& command, const ChildOptions& options) {
+  std::vector<char*> arguments;
+  for (const std::string& word : command) arguments.push_back(const_cast<char*>(word.c_str()));
+  arguments.push_back(nullptr);
+  for (const std::string& entry : options.environment) putenv(const_cast<char*>(entry.c_str()));
+  sigset_t none;
+  sigemptyset(&none);
+  pthread_sigmask(SIG_SETMASK, &none, nullptr);
+  const bool ready = (options.directory.empty() || chdir(options.directory.c_str()) == 0) &&
+                     (!options.user || (setgroups(0, nullptr) == 0 && setgid(*options.user) == 0 &&
+                                        setuid(*options.user) == 0));
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);  // Under Yama, the profiler is only a sibling.
+  if (options.before_exec) options.before_exec();
+  if (ready) execvp(arguments[0], arguments.data());
+  _exit(99);
+}
+
+}  // namespace
+
+Child::Child(const Words& command, const ChildOptions& options)
+    : out_(memfd_create("out", MFD_CLOEXEC)), err_(memfd_create("err", MFD_CLOEXEC)) {
+  fcntl(out_.get(), F_SETFL, O_APPEND);
+  fcntl(err_.get(), F_SETFL, O_APPEND);
+  pid_ = fork();
+  if (pid_ < 0) throw std::runtime_error("fork failed");
+  if (pid_ > 0) return;
+  dup2(out_.get(), STDOUT_FILENO);
+  dup2(err_.get(), STDERR_FILENO);
+  Execute(command, options);
+}
+
+Child::~Child() {
+  if (reaped_) return;
+  kill(pid_, SIGKILL);
+  waitpid(pid_, nullptr, 0);
+}
+
+void Child::Signal(int signal) const {
+  if (!reaped_) kill(pid_, signal);
+}
+
+void Child::AwaitOutput(const std::string& text) const {
+  Eventually([&] { return Contains(Contents(out_), text) || StateLetter(pid_) == 'Z'; });
+  if (!Eventually([&] { return Contains(Contents(out_), text); }, std::chrono::seconds(1))) {
+    throw std::runtime_error("the child never printed '" + text + "': " + Contents(err_));
+  }
+}
+
+Outcome Child::Wait(Duration limit) {
+  int status = 0;
+  reaped_ = Eventually([&] { return waitpid(pid_, &status, WNOHANG) == pid_; }, limit);
+  if (!reaped_) throw std::runtime_error("the child did not end: " + Contents(err_));
+  return {WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status), Contents(out_),
+          Contents(err_)};
+}
+
+Outcome Child::Terminate() {
+  Signal(SIGTERM);
+  return Wait(std::chrono::seconds(30));
+}
+
+bool Eventually(const std::function<bool()>& condition, Duration limit) {
+  const Time start = Clock::now();
+  while (!condition()) {
+    const Duration waited = Clock::now() - start;
+    if (waited > limit) return false;
+    // Ever more rarely, so as to leave the cores to what is being tested.
+    std::this_thread::sleep_for(std::clamp<Duration>(waited / 10, std::chrono::microseconds(200),
+                                                     std::chrono::milliseconds(50)));
+  }
+  return true;
+}
+
+char StateLetter(pid_t pid) {
+  const std::string status = ReadFile("/proc/" + std::to_string(pid) + "/status").value_or("");
+  const std::string_view state = StatusField(status, "State");
+  return state.empty() ? '?' : state.front();
+}
+
+}  // namespace stackpoll::test

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/clock.h"
+#include "base/unique_fd.h"
+
+namespace stackpoll::test {
+
+using Words = std::vector<std::string>;
+
+struct Outcome {
+  int status = 0;  // As a shell reports it.
+  std::string out;
+  std::string err;
+};
+
+struct ChildOptions {
+  Words environment;  // NAME=value
+  std::string directory;
+  std::optional<uid_t> user;
+  std::function<void()> before_exec;
+};
+
+// A process that a test has started. It is killed, by its id, if the test leaves it running.
+class Child {
+ public:
+  explicit Child(const Words& command, const ChildOptions& options = {});
+  Child(const Child&) = delete;
+  Child& operator=(const Child&) = delete;
+  ~Child();
+
+  pid_t pid() const { return pid_; }
+  std::string pid_text() const { return std::to_string(pid_); }
+  void Signal(int signal) const;
+
+  // Waits until its output holds `text`. Throws if it never does.
+  void AwaitOutput(const std::string& text) const;
+
+  // Throws if it does not end in time.
+  Outcome Wait(Duration limit = std::chrono::seconds(120));
+  Outcome Terminate();
+
+ private:
+  pid_t pid_ = 0;
+  bool reaped_ = false;
+  UniqueFd out_;
+  UniqueFd err_;
+};
+
+// Polls until `condition` holds, and returns whether it did in time.
+bool Eventually(const std::function<bool()>& condition, Duration limit = std::chrono::seconds(30));
+
+// The State letter of /proc/PID/status.
+char StateLetter(pid_t pid);
+
+}  // namespace stackpoll::test

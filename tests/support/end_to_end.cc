@@ -1,0 +1,99 @@
+#include "tests/support/end_to_end.h"
+
+namespace stackpoll::test {
+namespace {
+
+const Outcome& Succeeded(const Outcome& outcome) {
+  if (outcome.status == 0) return outcome;
+  throw std::runtime_error("stackpoll ended with " + std::to_string(outcome.status) + ": " + outcome.err);
+}
+
+bool StartsWith(const Json& text, std::string_view prefix) {
+  return text.is_string() && text.get_ref<const std::string&>().starts_with(prefix);
+}
+
+}  // namespace
+
+std::unique_ptr<Child> EndToEnd::StartTarget(Words command, const ChildOptions& options) {
+  if (!command[0].starts_with('/')) command[0] = Built("tests/" + command[0]);
+  auto target = std::make_unique<Child>(command, options);
+  target->AwaitOutput("ready");
+  return target;
+}
+
+std::unique_ptr<Child> EndToEnd::StartStackpoll(Words arguments, ChildOptions options) const {
+  arguments.insert(arguments.begin(), Built("bin/stackpoll"));
+  options.directory = directory_.path();
+  return std::make_unique<Child>(arguments, options);
+}
+
+Outcome EndToEnd::Stackpoll(Words arguments, ChildOptions options) const {
+  return StartStackpoll(std::move(arguments), std::move(options))->Wait();
+}
+
+Json EndToEnd::ReportJson(Words arguments) const {
+  arguments.insert(arguments.begin(), {"report", "-f", "json"});
+  return Json::parse(Succeeded(Stackpoll(arguments)).out);
+}
+
+Json EndToEnd::Attach(const Child& target, Words arguments, ChildOptions options) const {
+  arguments.insert(arguments.begin(), {target.pid_text(), "-q"});
+  Succeeded(Stackpoll(arguments, std::move(options)));
+  return ReportJson();
+}
+
+void EndToEnd::AwaitSamples(int count) const {
+  const bool reached = Eventually([&] {
+    const Outcome outcome = Stackpoll({"report", "-f", "json"});
+    return outcome.status == 0 && Json::parse(outcome.out)["samples"] >= count;
+  });
+  if (!reached) throw std::runtime_error("the profile never got its samples");
+}
+
+const Json& Named(const Json& rows, const std::string& key, std::string_view prefix) {
+  for (const Json& row : rows) {
+    if (StartsWith(row.at(key), prefix)) return row;
+  }
+  throw std::runtime_error("no " + key + " " + std::string{prefix} + " in " + rows.dump().substr(0, 2000));
+}
+
+const Json& MainGroup(const Json& report) {
+  for (const Json& group : report.at("groups")) {
+    if (group.at("main") == true) return group;
+  }
+  throw std::runtime_error("no main group");
+}
+
+double LineShare(const Json& rows, std::string_view source_path, std::string_view marker,
+                 const std::string& field) {
+  const int line = LineWith(source_path, marker);
+  double sum = 0;
+  for (const Json& row : rows) {
+    if (row.at("line") == line && row.at("file").get<std::string>().ends_with(source_path)) {
+      sum += Fraction(row.at(field));
+    }
+  }
+  return sum;
+}
+
+double FunctionShare(const Json& group, std::string_view prefix, const std::string& field) {
+  double sum = 0;
+  for (const Json& row : group.at("functions")) {
+    if (StartsWith(row.at("function"), prefix)) sum += Fraction(row.at(field));
+  }
+  return sum;
+}
+
+double StateShare(const Json& group, const std::string& state) {
+  return Fraction(group.at("states").at(state));
+}
+
+double Fraction(const Json& share) { return share.at("fraction").get<double>(); }
+
+std::vector<std::string> WarningCodes(const Json& report) {
+  std::vector<std::string> codes;
+  for (const Json& warning : report.at("warnings")) codes.push_back(warning.at("code"));
+  return codes;
+}
+
+}  // namespace stackpoll::test

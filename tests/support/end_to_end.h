@@ -1,0 +1,55 @@
+// Runs the real command on real processes, and reads its JSON as a user's program would.
+#pragma once
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <memory>
+#include <nlohmann/json.hpp>
+
+#include "base/temporary_directory.h"
+#include "tests/support/child.h"
+#include "tests/support/files.h"
+
+namespace stackpoll::test {
+
+using Json = nlohmann::json;
+using testing::HasSubstr;
+using testing::Not;
+
+class EndToEnd : public testing::Test {
+ protected:
+  std::string Path(std::string_view name) const { return directory_.path() / name; }
+
+  // Starts a program in tests/ of the build, and waits until it prints "ready".
+  static std::unique_ptr<Child> StartTarget(Words command, const ChildOptions& options = {});
+
+  // These run in the test's own folder, where the profile is stackpoll.db.
+  std::unique_ptr<Child> StartStackpoll(Words arguments, ChildOptions options = {}) const;
+  Outcome Stackpoll(Words arguments, ChildOptions options = {}) const;
+  Json ReportJson(Words arguments = {}) const;
+
+  // Attaches, and returns the report. Throws if either step fails.
+  Json Attach(const Child& target, Words arguments, ChildOptions options = {}) const;
+
+  // Waits until a recording that is under way has committed that many samples.
+  void AwaitSamples(int count) const;
+
+ private:
+  TemporaryDirectory directory_;
+};
+
+// The first of `rows` whose `key` starts with `prefix`. Throws if there is none.
+const Json& Named(const Json& rows, const std::string& key, std::string_view prefix);
+const Json& MainGroup(const Json& report);
+
+// The `field` shares of the rows for one line of a file, added up.
+double LineShare(const Json& rows, std::string_view source_path, std::string_view marker,
+                 const std::string& field = "total");
+double FunctionShare(const Json& group, std::string_view prefix, const std::string& field = "total");
+double StateShare(const Json& group, const std::string& state);
+double Fraction(const Json& share);
+
+std::vector<std::string> WarningCodes(const Json& report);
+
+}  // namespace stackpoll::test

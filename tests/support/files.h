@@ -1,0 +1,21 @@
+// Where tests find what was built, and what is in the source tree.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace stackpoll::test {
+
+// Both are found relative to the test program, so a build can be copied to another machine.
+std::string Built(std::string_view path);
+std::string Source(std::string_view path);
+
+// The number of the one line in a source file that holds `marker`. Throws otherwise.
+int LineWith(std::string_view source_path, std::string_view marker);
+
+void WriteFile(const std::string& path, std::string_view contents);
+
+// Four standard deviations of a share that is estimated from n independent trials.
+double FourSigma(double share, double n);
+
+}  // namespace stackpoll::test
