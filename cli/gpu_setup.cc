@@ -53,7 +53,8 @@ void GpuSetup::Connect(const Process& process, AddressSpace& space, Sampler& sam
             recorder.Add(std::move(message));
           },
       .warning = [this, &recorder](Warning warning) { Warn(std::move(warning), recorder); }};
-  const auto level = mode_ == GpuMode::kKernels ? protocol::Level::kKernels : protocol::Level::kLines;
+  const auto level =
+      mode_ == GpuMode::kKernels ? protocol::Level::kKernels : protocol::Level::kLines;
   try {
     if (!launching_ && space.Refresh()->FindModule(IsCudaDriver) == nullptr) {
       throw Error("the process had not loaded the CUDA driver at the attach",

@@ -1,8 +1,8 @@
 #include "cli/options.h"
 
+#include <CLI/CLI.hpp>
 #include <fmt/format.h>
 
-#include <CLI/CLI.hpp>
 #include <array>
 #include <filesystem>
 
@@ -90,8 +90,8 @@ void AddRecordOptions(CLI::App& app, RecordOptions& record) {
              {"lines", GpuMode::kLines},
              {"kernels", GpuMode::kKernels},
              {"off", GpuMode::kOff}});
-  app.add_flag_callback("--no-source", [&] { record.save_source = false; },
-                        "Keep source text out of the profile");
+  app.add_flag_callback(
+      "--no-source", [&] { record.save_source = false; }, "Keep source text out of the profile");
   app.add_flag("-q,--quiet", record.quiet, "No progress and no closing report");
   AddViewOptions(app, record.view);
 }
@@ -121,7 +121,8 @@ void CompleteRecord(RecordOptions& record, const std::vector<std::string>& words
   if (!launching && record.pid == 0) throw UsageError("no process or command to sample", usage);
 
   Plan& plan = record.plan;
-  if (plan.duration == Duration{0}) throw UsageError("--duration cannot be 0", "give a time such as 30s");
+  if (plan.duration == Duration{0})
+    throw UsageError("--duration cannot be 0", "give a time such as 30s");
   if (plan.samples && plan.duration &&
       static_cast<double>(*plan.samples) > kMaxRateHz * Seconds(*plan.duration)) {
     throw UsageError(fmt::format("-n and -d ask for over {} instants a second", kMaxRateHz),
@@ -145,7 +146,8 @@ void SpellOutCommand(std::vector<std::string>& arguments) {
   constexpr auto kComplete =
       std::to_array<std::string_view>({"record", "report", "-h", "--help", "--version"});
   if (arguments.empty()) {
-    throw UsageError("no process or command to sample", "run `stackpoll PID`, or `stackpoll --help`");
+    throw UsageError("no process or command to sample",
+                     "run `stackpoll PID`, or `stackpoll --help`");
   }
   const std::string& first = arguments.front();
   if (IsOneOf(first, kComplete)) return;
@@ -171,7 +173,8 @@ Command ParseCommandLine(std::vector<std::string> arguments) {
   CLI::App app(kOverview, "stackpoll");
   app.set_version_flag("--version", "stackpoll " STACKPOLL_VERSION);
   app.require_subcommand(1);
-  CLI::App& recording = *app.add_subcommand("record", "Sample a process (-p PID) or a command (-- COMMAND)");
+  CLI::App& recording =
+      *app.add_subcommand("record", "Sample a process (-p PID) or a command (-- COMMAND)");
   CLI::App& reporting = *app.add_subcommand("report", "Print a saved profile");
   AddRecordOptions(*recording.allow_extras(), record);
   AddReportOptions(reporting, report);

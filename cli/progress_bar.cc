@@ -23,14 +23,15 @@ void ProgressBar::Show(const Plan& plan, const SamplingProgress& progress) {
   constexpr std::size_t kCells = 24;
   std::string bar;
   if (plan.samples || plan.duration) {
-    const double done = plan.samples
-                            ? static_cast<double>(progress.taken) / static_cast<double>(*plan.samples)
-                            : Seconds(progress.elapsed) / Seconds(*plan.duration);
+    const double done =
+        plan.samples ? static_cast<double>(progress.taken) / static_cast<double>(*plan.samples)
+                     : Seconds(progress.elapsed) / Seconds(*plan.duration);
     const auto filled = static_cast<std::size_t>(std::min(done, 1.0) * kCells);
     bar = fmt::format("[{:-<{}}] ", std::string(filled, '#'), kCells);
   }
   Show(fmt::format("{}{}{} samples, {:.1f} s; Ctrl-C keeps them", bar, progress.taken,
-                   plan.samples ? fmt::format("/{}", *plan.samples) : "", Seconds(progress.elapsed)));
+                   plan.samples ? fmt::format("/{}", *plan.samples) : "",
+                   Seconds(progress.elapsed)));
 }
 
 }  // namespace stackpoll

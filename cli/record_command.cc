@@ -26,8 +26,9 @@ void PrintClosingReport(const Report& report, const std::string& path, const Rec
                         int fd) {
   if (!options.quiet) {
     const std::string file = path == kDefaultProfile ? "" : " " + path;
-    const std::string next = Wrap(
-        fmt::format("Saved {}; next: stackpoll report{} --by function", path, file), TerminalWidth(fd));
+    const std::string next =
+        Wrap(fmt::format("Saved {}; next: stackpoll report{} --by function", path, file),
+             TerminalWidth(fd));
     Print(fd, RenderText(report, options.view, fd) + "\n" + next,
           fd == STDOUT_FILENO ? "stdout" : "stderr");
   }

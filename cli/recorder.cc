@@ -19,7 +19,8 @@ std::size_t WeightOf(const Recorder::Event& event) {
   std::size_t bytes = sizeof event;
   if (const auto* instant = std::get_if<InstantSample>(&event)) {
     for (const ThreadSample& thread : instant->threads) {
-      bytes += sizeof thread + (thread.blocked ? 0 : thread.stack->frames.size() * sizeof(CodeLocation));
+      bytes +=
+          sizeof thread + (thread.blocked ? 0 : thread.stack->frames.size() * sizeof(CodeLocation));
     }
   } else if (const auto* message = std::get_if<protocol::Message>(&event)) {
     if (const auto* timeline = std::get_if<protocol::Timeline>(message)) {
@@ -35,7 +36,8 @@ std::size_t WeightOf(const Recorder::Event& event) {
 
 class Recorder::Stream {
  public:
-  Stream(const std::string& path, ProcessRow process, Time start, std::optional<SourceSaver> sources)
+  Stream(const std::string& path, ProcessRow process, Time start,
+         std::optional<SourceSaver> sources)
       : writer_(path), pid_(process.pid), start_(start), sources_(std::move(sources)) {
     const auto unix_time = std::chrono::system_clock::now() + (start - Clock::now());
     writer_.pending().run.started_unix_s = std::chrono::system_clock::to_time_t(unix_time);
@@ -44,7 +46,9 @@ class Recorder::Stream {
   }
 
   void operator()(const InstantSample& instant) {
-    builder_.AddInstant({.time_ns = (instant.time - start_).count(), .lateness_ns = instant.lateness.count(), .queued_ns = instant.queued.count()});
+    builder_.AddInstant({.time_ns = (instant.time - start_).count(),
+                         .lateness_ns = instant.lateness.count(),
+                         .queued_ns = instant.queued.count()});
     correlator_.AddInstant(instant.time);
     for (const ThreadSample& sample : instant.threads) AddSample(sample, instant.time);
     SetProgress(instant.progress);
@@ -82,7 +86,8 @@ class Recorder::Stream {
     Thread& thread = entry->second;
     thread.last_seen = time;
     if (is_new) {
-      thread.row = {.id = thread_count_++, .tid = sample.thread.tid, .main = sample.thread.tid == pid_};
+      thread.row = {
+          .id = thread_count_++, .tid = sample.thread.tid, .main = sample.thread.tid == pid_};
     }
     bool profiler = thread.row.profiler;
     if (thread.stack != sample.stack || thread.blocked != sample.blocked) {
@@ -96,7 +101,8 @@ class Recorder::Stream {
       thread.row.profiler = profiler;
       writer_.pending().threads.push_back(thread.row);
     }
-    builder_.AddSample(thread.row.id, thread.named.stack, thread.named.state, sample.stack->complete);
+    builder_.AddSample(thread.row.id, thread.named.stack, thread.named.state,
+                       sample.stack->complete);
   }
 
   void SetProgress(const SamplingProgress& progress) {

@@ -23,7 +23,8 @@ class Recorder {
   ~Recorder();
 
   // Writes to the empty profile at `path`, whose times count from `start`.
-  void Start(const std::string& path, ProcessRow process, Time start, std::optional<SourceSaver> sources);
+  void Start(const std::string& path, ProcessRow process, Time start,
+             std::optional<SourceSaver> sources);
 
   void Add(Event event);
 

@@ -16,7 +16,8 @@ UniqueFd CreateOutput(const std::string& path) {
   }
   UniqueFd file{open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)};
   if (!file) {
-    throw Error(fmt::format("cannot write {}: {}", path, ErrnoText()), "choose another file with -o");
+    throw Error(fmt::format("cannot write {}: {}", path, ErrnoText()),
+                "choose another file with -o");
   }
   return file;
 }

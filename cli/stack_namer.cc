@@ -19,13 +19,14 @@ StackNamer::Named StackNamer::Name(const CallStack& stack, bool blocked) {
 
 const StackNamer::Location& StackNamer::Lookup(const CodeLocation& code) {
   const Module* module = code.module;
-  const auto [entry, is_new] = locations_.try_emplace({module, module != nullptr ? code.address : ElfAddress{}});
+  const auto [entry, is_new] =
+      locations_.try_emplace({module, module != nullptr ? code.address : ElfAddress{}});
   Location& location = entry->second;
   if (!is_new) return location;
   if (module == nullptr) return location = {{builder_.InternFrame({})}, {StateClue{}}};
 
-  const SourceFrames frames =
-      symbolizers_.try_emplace(module, module->path(), module->fd()).first->second.Name(code.address);
+  const SourceFrames frames = symbolizers_.try_emplace(module, module->path(), module->fd())
+                                  .first->second.Name(code.address);
   for (const SourceFrame& frame : frames) {
     const StateClue clue = ClueOf(frame.function, module->path());
     FrameRow row{.module = module->path(),

@@ -5,11 +5,14 @@
 //
 // It runs for SECONDS (a minute by default) or until SIGTERM, and fails if a step's result ever
 // differs from the first one's. LOG gets a row for each step, in nanoseconds: when it began on the
-// monotonic clock, its length, the host phase, the wait, and each kernel and loop by its own timing.
+// monotonic clock, its length, the host phase, the wait, and each kernel and loop by its own
+// timing.
 #include <chrono>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+
+#include "traceable.h"
 
 struct Results {
   unsigned long long checksum;
@@ -67,6 +70,7 @@ __attribute__((noinline)) void prepare_on_host() {
 static volatile std::sig_atomic_t told_to_stop;
 
 int main(int argc, char** argv) {
+  AllowAttach();
   const double seconds = argc > 1 ? std::atof(argv[1]) : 60;
   std::FILE* log = argc > 2 ? std::fopen(argv[2], "w") : nullptr;
   std::signal(SIGTERM, [](int) { told_to_stop = 1; });

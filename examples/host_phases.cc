@@ -7,6 +7,8 @@
 #include <thread>
 #include <vector>
 
+#include "traceable.h"
+
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
@@ -27,6 +29,7 @@ using Clock = std::chrono::steady_clock;
 }
 
 int main(int argc, char** argv) {
+  AllowAttach();
   const std::chrono::duration<double> lifetime(argc > 1 ? std::strtod(argv[1], nullptr) : 60);
   std::vector<double> field(2000, 1.0);
   double energy = 0;

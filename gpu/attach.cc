@@ -23,7 +23,8 @@ bool SameFile(const Process& process, const std::string& in_target, const std::s
   struct stat theirs {};
   struct stat own {};
   return fstatat(process.directory(), in_target.c_str(), &theirs, 0) == 0 &&
-         stat(ours.c_str(), &own) == 0 && theirs.st_dev == own.st_dev && theirs.st_ino == own.st_ino;
+         stat(ours.c_str(), &own) == 0 && theirs.st_dev == own.st_dev &&
+         theirs.st_ino == own.st_ino;
 }
 
 void CheckReachable(const Process& process, const std::string& agent, bool insist) {

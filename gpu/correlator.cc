@@ -86,9 +86,10 @@ void Correlator::Take(protocol::PcBatch& batch) {
 
 void Correlator::Take(protocol::Stopped& stopped) {
   if (stopped.lingering) {
-    builder_.Warn({"gpu-agent-lingers",
-                   "the target stayed in a CUDA call, a kernel or a capture, so PC sampling could not be "
-                   "turned off yet; the agent does that by itself once it is safe"});
+    builder_.Warn(
+        {"gpu-agent-lingers",
+         "the target stayed in a CUDA call, a kernel or a capture, so PC sampling could not be "
+         "turned off yet; the agent does that by itself once it is safe"});
   }
   // Unfinished work may have been running ever since the last record.
   if (stopped.work_unfinished || !IsInterval(1, stopped.time_ns)) return;
@@ -119,7 +120,8 @@ void Correlator::FlushUntil(std::int64_t horizon_ns) {
       return false;
     }
     const Gpu& gpu = gpus_[span.device];
-    const Id operation = OperationOf(span.name, span.is_kernel ? operation_kind::kKernel : operation_kind::kCopy);
+    const Id operation =
+        OperationOf(span.name, span.is_kernel ? operation_kind::kKernel : operation_kind::kCopy);
     for (auto [i, end] = InstantsIn(span.begin_ns, span.end_ns); i < end; ++i) {
       out.activity.push_back({i, gpu.row.id, operation});
     }

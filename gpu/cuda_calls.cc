@@ -21,17 +21,23 @@ constexpr auto kSubmitFamilies = std::to_array<std::string_view>(
 
 // The runtime is usually linked into the program, where a user's own cudaCheck() or cuSolve() must
 // not pass for it. In the driver and the shared runtime, every name of the right form counts.
-constexpr auto kOtherFamilies = std::to_array<std::string_view>(
-    {"Array",        "ChooseDevice",   "CreateChannel",  "CreateSurface", "CreateTexture",
-     "Ctx",          "Destroy",        "Device",         "Driver",        "Event",
-     "External",     "FreeAsync",      "Func",           "GetChannel",    "GetDevice",
-     "GetDriver",    "GetError",       "GetFunc",        "GetKernel",     "GetLastError",
-     "GetSymbol",    "GetTexture",     "Graph",          "HostAlloc",     "HostGet",
-     "HostRegister", "HostUnregister", "ImportExternal", "InitDevice",    "Ipc",
-     "Library",      "Malloc",         "Mem",            "Module",        "Occupancy",
-     "PeekAt",       "Pointer",        "Profiler",       "Runtime",       "SetDevice",
-     "SetValid",     "SignalExternal", "Stream",         "Thread",        "UserObject",
-     "WaitExternal"});
+constexpr auto kOtherFamilies =
+    std::to_array<std::string_view>({"Array",          "ChooseDevice",  "CreateChannel",
+                                     "CreateSurface",  "CreateTexture", "Ctx",
+                                     "Destroy",        "Device",        "Driver",
+                                     "Event",          "External",      "FreeAsync",
+                                     "Func",           "GetChannel",    "GetDevice",
+                                     "GetDriver",      "GetError",      "GetFunc",
+                                     "GetKernel",      "GetLastError",  "GetSymbol",
+                                     "GetTexture",     "Graph",         "HostAlloc",
+                                     "HostGet",        "HostRegister",  "HostUnregister",
+                                     "ImportExternal", "InitDevice",    "Ipc",
+                                     "Library",        "Malloc",        "Mem",
+                                     "Module",         "Occupancy",     "PeekAt",
+                                     "Pointer",        "Profiler",      "Runtime",
+                                     "SetDevice",      "SetValid",      "SignalExternal",
+                                     "Stream",         "Thread",        "UserObject",
+                                     "WaitExternal"});
 
 // cuMemcpyDtoH_v2_ptds gives MemcpyDtoH. Anything that is not of that form gives nothing.
 std::string_view Stem(std::string_view function) {

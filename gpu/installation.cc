@@ -48,8 +48,8 @@ std::vector<std::string> CuptiCandidates(const MemoryMap& target) {
   if (const Mapping* runtime = mapped("libcudart.so")) {
     AddCuptiIn(fs::path(runtime->module->path()).parent_path(), paths);
   }
-  for (const std::string& toolkit : {Environment("CUDA_HOME").value_or("/usr/local/cuda"),
-                                     std::string{"/usr/local/cuda"}}) {
+  for (const std::string& toolkit :
+       {Environment("CUDA_HOME").value_or("/usr/local/cuda"), std::string{"/usr/local/cuda"}}) {
     AddCuptiIn(fs::path(toolkit) / "lib64", paths);
     AddCuptiIn(fs::path(toolkit) / "extras/CUPTI/lib64", paths);
   }

@@ -30,7 +30,8 @@ Error CannotLoad(std::string_view cause) {
 
 class Loader {
  public:
-  Loader(const Process& process, AddressSpace& space, std::string library, const std::string& symbol)
+  Loader(const Process& process, AddressSpace& space, std::string library,
+         const std::string& symbol)
       : process_(process), space_(space), unwinder_(space), library_(std::move(library)) {
     const std::shared_ptr<const MemoryMap> map = space_.Refresh();
     const auto is_library = [&](std::string_view name) { return name == BaseName(library_); };

@@ -24,8 +24,8 @@ inline constexpr const char* kAttachSymbol = "stackpoll_attach";
 inline constexpr const char* kAgentThreadName = "stackpoll-agent";
 
 // Lists a struct's members in their order on the wire.
-#define STACKPOLL_FIELDS(...)                          \
-  auto fields() { return std::tie(__VA_ARGS__); }      \
+#define STACKPOLL_FIELDS(...)                     \
+  auto fields() { return std::tie(__VA_ARGS__); } \
   auto fields() const { return std::tie(__VA_ARGS__); }
 
 enum class Level : std::uint32_t { kKernels, kLines };

@@ -68,7 +68,8 @@ void Statement::Read(int position, std::string& value) {
   value = bytes != nullptr ? std::string(bytes, size) : "";
 }
 
-Database::Database(const std::string& path, Access access) : connection_(nullptr, sqlite3_close_v2) {
+Database::Database(const std::string& path, Access access)
+    : connection_(nullptr, sqlite3_close_v2) {
   sqlite3* connection = nullptr;
   // An absolute path is never taken for ":memory:" or a URI.
   const int result = sqlite3_open_v2(

@@ -26,7 +26,8 @@ std::string FollowLinks(const std::string& path) {
 
 }  // namespace
 
-OutputFile::OutputFile(std::string path) : path_(std::move(path)), destination_(FollowLinks(path_)) {
+OutputFile::OutputFile(std::string path)
+    : path_(std::move(path)), destination_(FollowLinks(path_)) {
   CheckReplaceable();
   const std::string draft = fmt::format("{}.{:08x}.tmp", destination_, std::random_device{}());
   file_.Reset(open(draft.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
@@ -59,7 +60,8 @@ void OutputFile::CheckReplaceable() const {
     throw CannotWrite(path_, "another stackpoll is recording into it");
   }
   if (stat((destination_ + ".old").c_str(), &status) == 0 && !S_ISREG(status.st_mode)) {
-    throw CannotWrite(path_, fmt::format("{}.old is in the way of keeping the previous one", path_));
+    throw CannotWrite(path_,
+                      fmt::format("{}.old is in the way of keeping the previous one", path_));
   }
 }
 

@@ -27,13 +27,13 @@ class Checker {
     return IsAmount(row.time_ns) && IsAmount(row.lateness_ns);
   }
   bool operator()(const SampleRow& row) {
-    if (!Names(row.thread, p_.threads) || !Names(row.first_instant, p_.instants) ||
-        row.count < 1 || Index(row.count) > p_.instants.size() - Index(row.first_instant)) {
+    if (!Names(row.thread, p_.threads) || !Names(row.first_instant, p_.instants) || row.count < 1 ||
+        Index(row.count) > p_.instants.size() - Index(row.first_instant)) {
       return false;
     }
     // Rows come in time order, and a thread is in one place at a time.
-    const Id free_from = std::exchange(next_instant_[Index(row.thread)],
-                                       row.first_instant + row.count);
+    const Id free_from =
+        std::exchange(next_instant_[Index(row.thread)], row.first_instant + row.count);
     return row.first_instant >= free_from && (row.stack == kNoId || Names(row.stack, p_.stacks));
   }
   bool operator()(const GpuRow& row) const { return Names(row.process, p_.processes); }

@@ -29,7 +29,8 @@ void WarnOfIncompleteStacks(Report& report) {
 void WarnOfMissingHostLines(Report& report) {
   for (const GroupReport& group : report.groups) {
     double unplaced = 0;
-    for (const LineShare& line : group.lines) unplaced += line.place.file.empty() ? line.self.fraction : 0;
+    for (const LineShare& line : group.lines)
+      unplaced += line.place.file.empty() ? line.self.fraction : 0;
     if (group.idle || group.helper || unplaced <= 5 * kNoticeable) continue;
     report.warnings.push_back({"no-line-info",
                                "some hot code has no line information; rebuild it with -g and do "
@@ -44,7 +45,8 @@ void WarnOfMissingKernelLines(Report& report) {
   };
   for (const GpuReport& gpu : report.gpus) {
     for (const KernelReport& kernel : gpu.kernels) {
-      const bool placed = std::ranges::any_of(kernel.lines, [](auto& l) { return l.place.line > 0; });
+      const bool placed =
+          std::ranges::any_of(kernel.lines, [](auto& l) { return l.place.line > 0; });
       if (placed || kernel.lines.empty() || kernel.total.fraction <= kNoticeable) continue;
       if (has_code("gpu-no-cubin")) return;
       report.warnings.push_back(

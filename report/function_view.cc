@@ -18,15 +18,18 @@ std::string FormatByFunction(const Report& report, const TextOptions& options) {
     if (!page.HasRoomFor(rows, row.total, kRows)) break;
     ++rows;
     const std::string where = row.gpu == kNoId ? "host" : fmt::format("GPU {}", row.gpu);
-    page.Row({{fmt::format("{} {}  {:<5}  ", Page::ShareCell(row.total), Page::PercentCell(row.self),
-                           where)},
-              {row.gpu == kNoId ? page.Name(row.name) : page.KernelName(row.name), Style::kAccent}});
+    page.Row(
+        {{fmt::format("{} {}  {:<5}  ", Page::ShareCell(row.total), Page::PercentCell(row.self),
+                      where)},
+         {row.gpu == kNoId ? page.Name(row.name) : page.KernelName(row.name), Style::kAccent}});
   }
   page.Blank();
   if (rows < report.whole_run.size()) {
-    page.Row({{fmt::format("{} more not shown (-v).", report.whole_run.size() - rows), Style::kDim}});
+    page.Row(
+        {{fmt::format("{} more not shown (-v).", report.whole_run.size() - rows), Style::kDim}});
   }
-  page.Row({{"Callers, threads and the GPU overlap in time, so shares do not add up.", Style::kDim}});
+  page.Row(
+      {{"Callers, threads and the GPU overlap in time, so shares do not add up.", Style::kDim}});
   return page.Take();
 }
 

@@ -74,8 +74,9 @@ class SampleSorter {
     }
     std::vector<NamedShare> shares;
     for (const auto& [operation, counter] : functions) {
-      shares.push_back({profile.operations[Index(operation)].name,
-                        estimator.OfBatches(tally.hits(counter), tally.trials(), tally.trials().m)});
+      shares.push_back(
+          {profile.operations[Index(operation)].name,
+           estimator.OfBatches(tally.hits(counter), tally.trials(), tally.trials().m)});
     }
     SortByShare(shares, &NamedShare::share);
     return shares;
@@ -116,7 +117,8 @@ GpuReport AnalyzeGpu(const Profile& profile, const OwnCode& own_code, const Esti
   for (const auto& [id, hits] : counts.by_operation) {
     const OperationRow& operation = profile.operations[Index(id)];
     if (operation.kind == operation_kind::kKernel) {
-      KernelReport& kernel = report.kernels.emplace_back(KernelReport{operation.name, share_of(hits)});
+      KernelReport& kernel =
+          report.kernels.emplace_back(KernelReport{operation.name, share_of(hits)});
       DivideKernel(profile, own_code, estimator, sorter.kernels()[id], kernel);
     } else {
       report.copies.push_back({operation.name, share_of(hits)});

@@ -44,7 +44,8 @@ const GroupShares::StackCounters& GroupShares::CountersOf(Id stack) {
     counters.insert(function_totals_.Of({frame->function, frame->module}, tally_));
   }
   if (!frames.empty()) {
-    counters.insert(function_selves_.Of({frames.front()->function, frames.front()->module}, tally_));
+    counters.insert(
+        function_selves_.Of({frames.front()->function, frames.front()->module}, tally_));
   }
   entry->second.all.assign(counters.begin(), counters.end());
   return entry->second;
@@ -148,8 +149,8 @@ std::optional<std::string> GroupShares::FindDrift() const {
     const Hits& total = tally_.hits(counter);
     const Hits first = counter < first_half_.size() ? first_half_.hits(counter) : Hits{};
     const Share a = strict.OfInstants(first, early);
-    const Share b = strict.OfInstants(
-        Hits{total.k - first.k, total.kk - first.kk, total.km - first.km}, late);
+    const Share b =
+        strict.OfInstants(Hits{total.k - first.k, total.kk - first.kk, total.km - first.km}, late);
     const double gap = std::max(a.low - b.high, b.low - a.high);
     if (gap <= widest) return;
     widest = gap;

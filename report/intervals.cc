@@ -1,9 +1,10 @@
 #include "report/intervals.h"
 
-#include <algorithm>
 #include <boost/math/distributions/normal.hpp>
 #include <boost/math/distributions/students_t.hpp>
 #include <boost/math/special_functions/beta.hpp>
+
+#include <algorithm>
 #include <cmath>
 
 namespace stackpoll {

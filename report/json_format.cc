@@ -1,7 +1,8 @@
 #include "report/json_format.h"
 
-#include <cmath>
 #include <nlohmann/json.hpp>
+
+#include <cmath>
 
 namespace stackpoll {
 namespace {
@@ -112,12 +113,9 @@ Json GpuJson(const GpuReport& gpu) {
 }
 
 Json ProcessJson(const ProcessRow& process) {
-  return {{"id", process.id},
-          {"pid", process.pid},
-          {"host", process.host},
-          {"rank", process.rank ? Json(*process.rank) : Json()},
-          {"command", process.command},
-          {"engine", process.engine}};
+  return {{"id", process.id},           {"pid", process.pid},
+          {"host", process.host},       {"rank", process.rank ? Json(*process.rank) : Json()},
+          {"command", process.command}, {"engine", process.engine}};
 }
 
 Json WarningJson(const Warning& warning) {

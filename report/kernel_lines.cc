@@ -55,9 +55,9 @@ class KernelTally {
       KernelLine& line = kernel.lines.emplace_back(row(place, counter));
       const Stalls& stalls = stalls_.at(counter);
       for (const auto& [reason, stalled] : stalls.reasons) {
-        line.stalls.push_back({std::string{reason},
-                               estimator.OfBatches(stalls.tally.hits(stalled),
-                                                   stalls.tally.trials(), stalls.samples)});
+        line.stalls.push_back(
+            {std::string{reason}, estimator.OfBatches(stalls.tally.hits(stalled),
+                                                      stalls.tally.trials(), stalls.samples)});
       }
       SortByShare(line.stalls, &NamedShare::share);
     }

@@ -61,7 +61,8 @@ class LineView {
                {group.threads > 1 ? " (shares of their combined time)" : "", Style::kDim}});
     std::vector<std::string> states;
     for (const auto& [name, share] : group.states) {
-      if (share.fraction > 0) states.push_back(fmt::format("{} {}", StateLabel(name), Page::FormatShare(share)));
+      if (share.fraction > 0)
+        states.push_back(fmt::format("{} {}", StateLabel(name), Page::FormatShare(share)));
     }
     page_.Flow(states);
 
@@ -93,7 +94,8 @@ class LineView {
     for (const Row* row : rows) {
       if (row->place.file.empty()) continue;
       place_width_ = std::max(place_width_, DisplayWidth(Location(row->place)));
-      function_width_ = std::max(function_width_, DisplayWidth(page_.Name(row->place.function)) + 2);
+      function_width_ =
+          std::max(function_width_, DisplayWidth(page_.Name(row->place.function)) + 2);
     }
     if (!page_.options().verbose) place_width_ = std::min(place_width_, page_.options().width / 4);
     if (kIndent + place_width_ + function_width_ + 2 + kUsefulSource > page_.options().width) {
@@ -101,29 +103,33 @@ class LineView {
     }
     function_above_.clear();
     page_.Blank();
-    page_.Row({{fmt::format("  {:<15}{:>9}  {:<{}}  {:<{}}source", first, second, "line", place_width_,
-                            function_width_ > 0 ? "function" : "", function_width_),
+    page_.Row({{fmt::format("  {:<15}{:>9}  {:<{}}  {:<{}}source", first, second, "line",
+                            place_width_, function_width_ > 0 ? "function" : "", function_width_),
                 Style::kDim}});
   }
 
   static std::string Location(const Place& place) {
-    return fmt::format("{}:{}", BaseName(place.file), place.line > 0 ? std::to_string(place.line) : "?");
+    return fmt::format("{}:{}", BaseName(place.file),
+                       place.line > 0 ? std::to_string(place.line) : "?");
   }
 
   // Where there is no room for a column of functions, a name stands above each run of its lines.
   void PlaceRow(const Place& place, const Share& share, const Share& second) {
     const std::string function = page_.Name(FunctionOrOffset(place));
-    std::vector<Page::Cell> cells = {{Page::ShareCell(share)}, {" " + Page::PercentCell(second) + "  "}};
+    std::vector<Page::Cell> cells = {{Page::ShareCell(share)},
+                                     {" " + Page::PercentCell(second) + "  "}};
     if (place.file.empty()) {
       function_above_.clear();
       cells.push_back({function, Style::kAccent});
       return page_.Row(cells);
     }
-    if (std::exchange(function_above_, function) != function && !function.empty() && function_width_ == 0) {
+    if (std::exchange(function_above_, function) != function && !function.empty() &&
+        function_width_ == 0) {
       page_.Row({{std::string(kIndent, ' ') + "in " + function, Style::kDim}});
     }
     const auto source = report_.sources.find({place.file, place.line});
-    cells.push_back({PadRight(KeepEnd(Location(place), place_width_), place_width_ + 2), Style::kAccent});
+    cells.push_back(
+        {PadRight(KeepEnd(Location(place), place_width_), place_width_ + 2), Style::kAccent});
     if (function_width_ > 0) cells.push_back({PadRight(function, function_width_)});
     cells.push_back({source != report_.sources.end() ? std::string{Trim(source->second)} : ""});
     page_.Row(cells);
@@ -138,7 +144,8 @@ class LineView {
     for (const auto& [name, share] : line.waits_for) {
       if (!page_.HasRoomFor(rows++, share, kWaitRows)) break;
       page_.Row({{Page::ShareCell(share), Style::kDim},
-                 {std::string(kIndent - Page::kShareWidth, ' ') + "└ waits for " + page_.KernelName(name)}});
+                 {std::string(kIndent - Page::kShareWidth, ' ') + "└ waits for " +
+                  page_.KernelName(name)}});
     }
   }
 
@@ -149,7 +156,9 @@ class LineView {
                      share.fraction * share.n, share.n, sigma));
   }
 
-  void Note(const std::string& text) { page_.Row({{std::string(kIndent, ' ') + text, Style::kDim}}); }
+  void Note(const std::string& text) {
+    page_.Row({{std::string(kIndent, ' ') + text, Style::kDim}});
+  }
 
   void BestGain(const std::vector<const LineShare*>& lines) {
     const auto top = std::ranges::find_if(lines, [](const LineShare* line) {
@@ -182,7 +191,8 @@ class LineView {
     if (!kernels.empty() || !gpu.copies.empty()) StartTable(lines, "of wall time", "of kernel");
     for (const KernelReport* kernel : kernels) Kernel(*kernel);
     if (kernels.size() < gpu.kernels.size()) {
-      Note(Plural(std::ssize(gpu.kernels) - std::ssize(kernels), "colder kernel") + " not shown (-v)");
+      Note(Plural(std::ssize(gpu.kernels) - std::ssize(kernels), "colder kernel") +
+           " not shown (-v)");
     }
     for (const auto& [name, share] : gpu.copies) Operation(name, share);
     SampleNotes(gpu);
@@ -198,7 +208,8 @@ class LineView {
   }
 
   void Operation(const std::string& name, const Share& share) {
-    page_.Row({{Page::ShareCell(share) + "  ", Style::kBold}, {page_.KernelName(name), Style::kBold}});
+    page_.Row(
+        {{Page::ShareCell(share) + "  ", Style::kBold}, {page_.KernelName(name), Style::kBold}});
   }
 
   void Kernel(const KernelReport& kernel) {

@@ -14,7 +14,9 @@ std::size_t OperatorLength(std::string_view text) {
   if (text.starts_with("operator()")) return kOperator.size() + 2;
   const std::string_view symbols = text.starts_with("operator ") ? "(" : "( ";
   const std::size_t end = std::min(text.find_first_of(symbols, kOperator.size()), text.size());
-  const bool identifier = end > kOperator.size() && (std::isalnum(static_cast<unsigned char>(text[kOperator.size()])) != 0 || text[kOperator.size()] == '_');
+  const bool identifier = end > kOperator.size() &&
+                          (std::isalnum(static_cast<unsigned char>(text[kOperator.size()])) != 0 ||
+                           text[kOperator.size()] == '_');
   return identifier ? 0 : end;
 }
 

@@ -22,7 +22,8 @@ class OwnCode {
     return std::ranges::any_of(stacks, [this](Id stack) { return !Own(stack).empty(); });
   }
 
-  // Whether a set of stacks is to be shown whole: on request, or because nothing else would be left.
+  // Whether a set of stacks is to be shown whole: on request, or because nothing else would be
+  // left.
   bool ShowsAll(const std::set<Id>& stacks) const { return all_frames_ || !IsInAny(stacks); }
 
   Frames Shown(Id stack, bool all) const { return all ? FramesOf(profile_, stack) : Own(stack); }

@@ -27,8 +27,8 @@ constexpr double kIdleHelperShare = 0.10;
 void AllowForLateness(const Profile& profile, Estimator& estimator, Report& report) {
   report.late = std::ranges::count_if(profile.instants, IsLate);
   const std::int64_t due = report.samples + report.run.missed;
-  const double doubt =
-      static_cast<double>(report.late + report.run.missed) / static_cast<double>(std::max<std::int64_t>(due, 1));
+  const double doubt = static_cast<double>(report.late + report.run.missed) /
+                       static_cast<double>(std::max<std::int64_t>(due, 1));
   if (doubt <= estimator.WorstMargin(static_cast<double>(report.samples))) return;
   estimator.set_doubt(doubt);
   report.warnings.push_back(
@@ -64,7 +64,9 @@ ThreadSelection ReportGroups(const Profile& profile, const OwnCode& own_code,
   const std::vector<ThreadGroup> groups = GroupThreads(profile, own_code);
   const std::deque<GroupShares> shares = CountGroups(profile, own_code, groups);
   const bool any_own_code = std::ranges::any_of(shares, &GroupShares::has_own_code);
-  const auto is_helper = [&](const GroupShares& group) { return any_own_code && !group.has_own_code(); };
+  const auto is_helper = [&](const GroupShares& group) {
+    return any_own_code && !group.has_own_code();
+  };
   const auto is_active = [&](const GroupShares& group) {
     return static_cast<double>(group.active_instants()) >=
            (is_helper(group) ? kIdleHelperShare : kIdleShare) * static_cast<double>(report.samples);

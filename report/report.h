@@ -29,7 +29,8 @@ struct Place {
   std::int64_t offset = 0;
 
   static Place Of(const FrameRow& frame) {
-    if (!frame.function.empty() || !frame.file.empty()) return {frame.file, frame.line, frame.function};
+    if (!frame.function.empty() || !frame.file.empty())
+      return {frame.file, frame.line, frame.function};
     return {.module = frame.module, .offset = frame.address};
   }
   auto operator<=>(const Place&) const = default;

@@ -27,11 +27,21 @@ bool IsIn(char32_t code, const std::array<Range, kCount>& ranges) {
 }
 
 // Controls, line separators and the marks that reverse the direction of text; then non-characters.
-constexpr auto kUnprintable = std::to_array<Range>(
-    {{0, 0x1f}, {0x7f, 0x9f}, {0x2028, 0x202e}, {0x2066, 0x2069}, {0xd800, 0xdfff}, {0x110000, ~0U}});
-constexpr auto kCombining = std::to_array<Range>({{0x300, 0x36f}, {0x200b, 0x200f}, {0xfe00, 0xfe0f}});
-constexpr auto kWide = std::to_array<Range>({{0x1100, 0x115f}, {0x2e80, 0xa4cf}, {0xac00, 0xd7a3},
-    {0xf900, 0xfaff}, {0xff00, 0xff60}, {0x1f300, 0x1faff}, {0x20000, 0x3fffd}});
+constexpr auto kUnprintable = std::to_array<Range>({{0, 0x1f},
+                                                    {0x7f, 0x9f},
+                                                    {0x2028, 0x202e},
+                                                    {0x2066, 0x2069},
+                                                    {0xd800, 0xdfff},
+                                                    {0x110000, ~0U}});
+constexpr auto kCombining =
+    std::to_array<Range>({{0x300, 0x36f}, {0x200b, 0x200f}, {0xfe00, 0xfe0f}});
+constexpr auto kWide = std::to_array<Range>({{0x1100, 0x115f},
+                                             {0x2e80, 0xa4cf},
+                                             {0xac00, 0xd7a3},
+                                             {0xf900, 0xfaff},
+                                             {0xff00, 0xff60},
+                                             {0x1f300, 0x1faff},
+                                             {0x20000, 0x3fffd}});
 
 Glyph TakeGlyph(std::string_view& text) {
   const auto byte = [&](std::size_t i) { return static_cast<unsigned char>(text[i]); };

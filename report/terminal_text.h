@@ -1,4 +1,5 @@
-// Names and source come from the target. These functions make them safe to print, and make them fit.
+// Names and source come from the target. These functions make them safe to print, and make them
+// fit.
 #pragma once
 
 #include <cstddef>

@@ -42,7 +42,9 @@ Duration ThreadCpuTime() {
 
 }  // namespace
 
-PunctualThread::PunctualThread() : schedstat_(OpenToRead("/proc/thread-self/schedstat")), real_time_(Apply({.policy = SCHED_FIFO, .priority = 1})) {
+PunctualThread::PunctualThread()
+    : schedstat_(OpenToRead("/proc/thread-self/schedstat")),
+      real_time_(Apply({.policy = SCHED_FIFO, .priority = 1})) {
   if (!real_time_) TakeShortSlice();
 }
 

@@ -27,7 +27,7 @@ struct SamplingProgress {
 struct InstantSample {
   Time time;
   Duration lateness{};
-  Duration queued{};  // The part of the lateness that was spent waiting for a core.
+  Duration queued{};          // The part of the lateness that was spent waiting for a core.
   SamplingProgress progress;  // As of this instant.
   std::vector<ThreadSample> threads;
 };

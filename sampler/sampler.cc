@@ -6,7 +6,6 @@
 #include <csignal>
 #include <future>
 
-
 namespace stackpoll {
 namespace {
 

@@ -18,9 +18,9 @@ std::optional<std::uint64_t> StackCopy::WordAt(RuntimeAddress address) const {
 StackCopy CopyStack(pid_t tid, const Registers& registers, const MemoryMap& map) {
   // The map may predate the stack, so an unknown one is read up to the first gap instead.
   const Mapping* mapping = map.Find(RuntimeAddress{registers.sp()});
-  const std::uint64_t above_sp =
-      mapping != nullptr ? std::min(Raw(mapping->end) - registers.sp(), kMaxStackBytes)
-                         : kMaxStackBytes;
+  const std::uint64_t above_sp = mapping != nullptr
+                                     ? std::min(Raw(mapping->end) - registers.sp(), kMaxStackBytes)
+                                     : kMaxStackBytes;
   thread_local std::vector<std::byte> scratch(kMaxStackBytes + kRedZoneBytes);
 
   StackCopy copy{.registers = registers};

@@ -39,8 +39,8 @@ void UnwindStage::Complete(Job& job) {
         known ? present.insert(std::move(known)).position->second : present[thread.thread.serial];
     if (!unwound.stack || unwound.copy != thread.stack) {
       unwound.copy = thread.stack;
-      unwound.stack = std::make_shared<CallStack>(
-          thread.stack ? unwinder_.Unwind(*thread.stack) : CallStack{});
+      unwound.stack =
+          std::make_shared<CallStack>(thread.stack ? unwinder_.Unwind(*thread.stack) : CallStack{});
     }
     job.sample.threads.push_back({std::move(thread.thread), thread.blocked, unwound.stack});
   }

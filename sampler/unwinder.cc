@@ -199,7 +199,8 @@ Unwinder::~Unwinder() = default;
 CallStack Unwinder::Unwind(const StackCopy& copy) {
   std::shared_ptr<const MemoryMap> map = space_.current();
   const bool new_stack = map->Find(RuntimeAddress{copy.registers.sp()}) == nullptr;
-  if (copy.copied_at - map->read_at > (new_stack ? Duration{0} : kMaxMapAge)) map = space_.Refresh();
+  if (copy.copied_at - map->read_at > (new_stack ? Duration{0} : kMaxMapAge))
+    map = space_.Refresh();
 
   Walk walk(*state_, *map, copy);
   CallStack stack = walk.Run();

@@ -2,7 +2,8 @@ include(GoogleTest)
 include(programs.cmake)
 
 add_library(test_support STATIC
-  gpu/self_timing.cc support/child.cc support/end_to_end.cc support/files.cc)
+  gpu/self_timing.cc support/child.cc support/end_to_end.cc support/files.cc
+  support/sketch.cc)
 target_link_libraries(test_support PUBLIC
   stackpoll_cli fmt::fmt GTest::gmock nlohmann_json::nlohmann_json)
 file(RELATIVE_PATH source_from_build "${PROJECT_BINARY_DIR}" "${PROJECT_SOURCE_DIR}")
@@ -22,6 +23,10 @@ function(add_test_program name)
     PROPERTIES LABELS ${name} RUN_SERIAL $<NOT:$<STREQUAL:${name},unit>>)
 endfunction()
 
+add_test_program(unit
+  unit/correlation_test.cc unit/cubin_test.cc unit/cuda_calls_test.cc unit/gate_test.cc
+  unit/intervals_test.cc unit/profile_test.cc unit/protocol_test.cc unit/report_test.cc
+  unit/sampler_test.cc unit/text_test.cc ../gpu/agent/gate.cc)
 add_test_program(e2e
   e2e/agent_test.cc e2e/bad_input_test.cc e2e/command_test.cc e2e/harmless_test.cc
   e2e/loader_test.cc e2e/sampling_test.cc)

@@ -24,8 +24,9 @@ Cupti Cupti::Load(const std::vector<std::string>& paths) {
       continue;
     }
     Cupti cupti;
-#define STACKPOLL_RESOLVE(name) \
-  if (!Resolve(library, #name, cupti.name)) throw Failure(Trouble::kNoCupti, path + " lacks " #name);
+#define STACKPOLL_RESOLVE(name)             \
+  if (!Resolve(library, #name, cupti.name)) \
+    throw Failure(Trouble::kNoCupti, path + " lacks " #name);
     STACKPOLL_CUPTI_FUNCTIONS(STACKPOLL_RESOLVE)
 #undef STACKPOLL_RESOLVE
     return cupti;

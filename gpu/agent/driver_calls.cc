@@ -50,7 +50,8 @@ CUstream StreamOf(CUpti_CallbackId id, const void* parameters) {
 
 DriverCall Classify(CUpti_CallbackId id, const CUpti_CallbackData& call) {
   static constinit std::array<std::atomic<DriverCall>, 2048> known{};
-  DriverCall kind = id < known.size() ? known[id].load(std::memory_order_relaxed) : DriverCall::kUnknown;
+  DriverCall kind =
+      id < known.size() ? known[id].load(std::memory_order_relaxed) : DriverCall::kUnknown;
   if (kind != DriverCall::kUnknown) return kind;
   kind = ClassifyName(call.functionName != nullptr ? call.functionName : "");
   if (id < known.size()) known[id].store(kind, std::memory_order_relaxed);

@@ -32,7 +32,9 @@ struct CurrentCall {
 };
 thread_local constinit CurrentCall current_call;
 
-bool SubmitsWork(DriverCall kind) { return kind == DriverCall::kLaunch || kind == DriverCall::kCopy; }
+bool SubmitsWork(DriverCall kind) {
+  return kind == DriverCall::kLaunch || kind == DriverCall::kCopy;
+}
 
 }  // namespace
 

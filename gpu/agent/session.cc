@@ -47,7 +47,8 @@ void Session::Wait(Time deadline) {
   wakeup_.Clear();
   while (std::optional<protocol::Message> message = channel_.Receive()) {
     if (auto* start = std::get_if<protocol::Start>(&*message)) start_ = std::move(*start);
-    if (auto* clear = std::get_if<protocol::Clear>(&*message)) cleared_ |= clear->attempt == attempt_;
+    if (auto* clear = std::get_if<protocol::Clear>(&*message))
+      cleared_ |= clear->attempt == attempt_;
     stop_received_ |= std::holds_alternative<protocol::Stop>(*message);
   }
 }
@@ -193,7 +194,8 @@ void Session::Finish() {
   for (std::uint32_t failures = 0; !stopped && !exiting_; ++failures) {
     hooks_->gate().Open();
     // CUPTI's buffers grow unless they are emptied.
-    for (const Time retry = Clock::now() + RetryDelay(failures); !exiting_ && Clock::now() < retry;) {
+    for (const Time retry = Clock::now() + RetryDelay(failures);
+         !exiting_ && Clock::now() < retry;) {
       Wait(Clock::now() + kCollectInterval);
       Collect();
     }
@@ -250,7 +252,8 @@ void Session::SayStopped(bool lingering) {
 void Session::LetParkedThreadsLeave() {
   hooks_->gate().Disarm();
   const Time limit = Clock::now() + 1s;
-  while (hooks_->gate().status().parked > 0 && Clock::now() < limit) std::this_thread::sleep_for(1ms);
+  while (hooks_->gate().status().parked > 0 && Clock::now() < limit)
+    std::this_thread::sleep_for(1ms);
 }
 
 }  // namespace stackpoll::agent

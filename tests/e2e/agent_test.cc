@@ -29,10 +29,12 @@ void ExpectGpuShares(const Json& report) {
   EXPECT_EQ(gpu["name"], "Test Double");
   const Json& relax = Named(gpu["kernels"], "name", "relax(float*, int)");
   EXPECT_NEAR(Fraction(relax["total"]), 0.4, FourSigma(0.4, kSamples));
-  EXPECT_NEAR(Fraction(Named(gpu["kernels"], "name", "reduce")["total"]), 0.2, FourSigma(0.2, kSamples));
+  EXPECT_NEAR(Fraction(Named(gpu["kernels"], "name", "reduce")["total"]), 0.2,
+              FourSigma(0.2, kSamples));
   for (const Json& line : MainGroup(report)["lines"]) {
     if (line["line"] != LineWith(kSource, "The wait")) continue;
-    EXPECT_NEAR(Fraction(Named(line["waits_for"], "name", "relax")["share"]), 0.4, FourSigma(0.4, kSamples));
+    EXPECT_NEAR(Fraction(Named(line["waits_for"], "name", "relax")["share"]), 0.4,
+                FourSigma(0.4, kSamples));
   }
   EXPECT_EQ(report["groups"].size(), 1) << "the agent's own thread is left out";
 }
@@ -46,7 +48,8 @@ TEST_P(States, ComeFromTheStackOfAStrippedDriverWithNothingLoaded) {
   const Json report = Attach(*target, {"-n", "2000", "-r", "1000", "--gpu", "off"});
   ExpectHostShares(report);
   EXPECT_TRUE(report["gpus"].empty());
-  EXPECT_THAT(*ReadFile("/proc/" + target->pid_text() + "/maps"), Not(HasSubstr("stackpoll-agent")));
+  EXPECT_THAT(*ReadFile("/proc/" + target->pid_text() + "/maps"),
+              Not(HasSubstr("stackpoll-agent")));
   // The driver's insides have no names, and must not borrow that of the nearest export.
   EXPECT_LT(FunctionShare(MainGroup(report), "cuCtxSynchronize_v2", "self"), 0.01);
 }
@@ -82,9 +85,9 @@ TEST_F(Agent, AttachesTwiceAndKeepsCuptisStartUpOutOfTheShares) {
 }
 
 TEST_F(Agent, IsLoadedAtLaunchAndKeepsCuptisStartUpOutOfTheShares) {
-  const auto profiler = StartStackpoll(
-      {"record", "-q", "-n", "2000", "-r", "500", "--", Built("tests/fake_cuda_program"), "blocking"},
-      WithCupti());
+  const auto profiler = StartStackpoll({"record", "-q", "-n", "2000", "-r", "500", "--",
+                                        Built("tests/fake_cuda_program"), "blocking"},
+                                       WithCupti());
   profiler->AwaitOutput("unsubscribed");
   ExpectCleanExit(*profiler);
   const Json report = ReportJson();
@@ -140,7 +143,8 @@ TEST_F(Agent, TurnsItselfOffWhenTheProfilerIsKilled) {
 }
 
 TEST_F(Agent, StepsDownToKernelsWhenCountersAreDenied) {
-  const auto target = StartTarget({"fake_cuda_program", "blocking"}, {.environment = {"FAKE_CUPTI_FAULT=denied"}});
+  const auto target =
+      StartTarget({"fake_cuda_program", "blocking"}, {.environment = {"FAKE_CUPTI_FAULT=denied"}});
   const Json report = Attach(*target, {"-n", "2000", "-r", "500"}, WithCupti());
   ExpectGpuShares(report);
   EXPECT_EQ(report["gpus"][0]["level"], "kernels");
@@ -165,7 +169,8 @@ TEST_F(Agent, StepsDownToTheHostWithoutCupti) {
 }
 
 TEST_F(Agent, StepsDownWhenAnotherToolHasCupti) {
-  const auto target = StartTarget({"fake_cuda_program", "blocking"}, {.environment = {"FAKE_CUPTI_FAULT=taken"}});
+  const auto target =
+      StartTarget({"fake_cuda_program", "blocking"}, {.environment = {"FAKE_CUPTI_FAULT=taken"}});
   EXPECT_THAT(WarningText(Attach(*target, {"-n", "20"}, WithCupti()), "gpu-unavailable"),
               HasSubstr("another tool"));
   ExpectCleanExit(*target);

@@ -60,7 +60,8 @@ TEST_F(BadInput, AProcessOfAnotherUser) {
   fs::copy_file(Built("bin/stackpoll"), Path("stackpoll"));
   fs::permissions(Path(""), fs::perms::all);
   ExpectRefusal(
-      Child({Path("stackpoll"), target->pid_text()}, {.directory = Path(""), .user = kNobody}).Wait(),
+      Child({Path("stackpoll"), target->pid_text()}, {.directory = Path(""), .user = kNobody})
+          .Wait(),
       1, "belongs to another user (root)");
 }
 
@@ -74,10 +75,12 @@ TEST_F(BadInput, RootWithoutTheCapability) {
 TEST_F(BadInput, AnUnwritableOutputIsFoundBeforeAnythingRuns) {
   const auto target = StartTarget({"shares", "blocked"});
   const std::string pid = target->pid_text();
-  ExpectRefusal(Stackpoll({pid, "-d", "10m", "-o", "missing/a.db"}), 1, "cannot write missing/a.db");
+  ExpectRefusal(Stackpoll({pid, "-d", "10m", "-o", "missing/a.db"}), 1,
+                "cannot write missing/a.db");
   ExpectRefusal(Stackpoll({pid, "-d", "10m", "-o", "."}), 1, "is a directory");
   ExpectRefusal(Stackpoll({pid, "-d", "10m", "-o", "/dev/null"}), 1, "not a regular file");
-  ExpectRefusal(Stackpoll({"record", "-o", "missing/a.db", "--", "touch", "ran"}), 125, "cannot write");
+  ExpectRefusal(Stackpoll({"record", "-o", "missing/a.db", "--", "touch", "ran"}), 125,
+                "cannot write");
   EXPECT_FALSE(fs::exists(Path("ran")));
 }
 
@@ -94,8 +97,9 @@ TEST_F(BadInput, ADiskThatFillsUpKeepsWhatWasCommitted) {
     const rlimit limit{200 << 10, 200 << 10};
     setrlimit(RLIMIT_FSIZE, &limit);
   }};
-  ExpectRefusal(Stackpoll({target->pid_text(), "-d", "10m", "-r", "2000", "-o", "full.db"}, small_disk),
-                1, "cannot write full.db");
+  ExpectRefusal(
+      Stackpoll({target->pid_text(), "-d", "10m", "-r", "2000", "-o", "full.db"}, small_disk), 1,
+      "cannot write full.db");
   EXPECT_GT(ReportJson({"full.db"})["samples"], 0);
   EXPECT_EQ(target->Terminate().status, 0);
 }
@@ -151,7 +155,8 @@ TEST_F(BadInput, AFileThatIsNoProfile) {
 
 TEST_F(BadInput, AProfileThatIsCutShort) {
   const std::string whole = *ReadFile(Path("stackpoll.db"));
-  for (const std::size_t size : {std::size_t{50}, std::size_t{4096}, whole.size() / 2, whole.size() - 1}) {
+  for (const std::size_t size :
+       {std::size_t{50}, std::size_t{4096}, whole.size() / 2, whole.size() - 1}) {
     WriteFile(Path("cut.db"), whole.substr(0, size));
     ExpectRefusal(Stackpoll({"report", "cut.db"}), 1, "cut short");
   }

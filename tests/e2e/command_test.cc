@@ -31,7 +31,8 @@ TEST_F(Command, ABarePidTakesAThousandSamplesAndPrintsTheReport) {
 TEST_F(Command, DurationEndsSamplingOrSpreadsTheSamples) {
   const auto target = StartTarget({"shares", "blocked"});
   const Json timed = Attach(*target, {"-d", "500ms", "-F", "1000"});
-  EXPECT_NEAR(timed["samples"].get<double>() + timed["missed"].get<double>(), 500, 4 * std::sqrt(500));
+  EXPECT_NEAR(timed["samples"].get<double>() + timed["missed"].get<double>(), 500,
+              4 * std::sqrt(500));
   EXPECT_GE(timed["duration_s"], 0.5);
 
   const Json spread = Attach(*target, {"-d", "1", "-n", "20"});
@@ -53,7 +54,8 @@ TEST_F(Command, DelayComesBeforeTheFirstInstant) {
 TEST_F(Command, OutputNamesAreExpandedAndThePreviousProfileIsKept) {
   const auto target = StartTarget({"shares", "blocked"});
   for (const char* samples : {"5", "7"}) {
-    const Outcome outcome = Stackpoll({"record", "-p", target->pid_text(), "-q", "-n", samples, "-o", "run-%p-%%.db"});
+    const Outcome outcome =
+        Stackpoll({"record", "-p", target->pid_text(), "-q", "-n", samples, "-o", "run-%p-%%.db"});
     EXPECT_EQ(outcome.status, 0);
     EXPECT_EQ(outcome.out, "");
   }
@@ -111,14 +113,16 @@ TEST_F(Command, AnExitStatusSurvivesAStopAtThatMoment) {
 }
 
 TEST_F(Command, ALaunchedCommandInheritsNothingOfOurs) {
-  const std::string script = "grep -E 'Sig(Blk|Ign)' /proc/self/status; ls /proc/self/fd; ulimit -n";
-  EXPECT_EQ(Stackpoll({"record", "-q", "--", "sh", "-c", script}).out, Child({"sh", "-c", script}).Wait().out);
+  const std::string script =
+      "grep -E 'Sig(Blk|Ign)' /proc/self/status; ls /proc/self/fd; ulimit -n";
+  EXPECT_EQ(Stackpoll({"record", "-q", "--", "sh", "-c", script}).out,
+            Child({"sh", "-c", script}).Wait().out);
 }
 
 TEST_F(Command, ALaunchedCommandRunsOnAndIsForwardedSignals) {
-  const auto profiler =
-      StartStackpoll({"record", "-q", "-n", "10", "--", "sh", "-c",
-                      "trap 'echo usr1' USR1; trap 'exit 5' TERM; echo ready; while sleep 0.02; do :; done"});
+  const auto profiler = StartStackpoll(
+      {"record", "-q", "-n", "10", "--", "sh", "-c",
+       "trap 'echo usr1' USR1; trap 'exit 5' TERM; echo ready; while sleep 0.02; do :; done"});
   profiler->AwaitOutput("ready");
   AwaitSamples(10);
   profiler->Signal(SIGUSR1);
@@ -161,11 +165,13 @@ TEST_F(Command, ReportTakesItsFormatFromTheExtension) {
 }
 
 TEST_F(Command, AnInstallationWorksWhereverItIsMoved) {
-  ASSERT_EQ(Child({STACKPOLL_CMAKE, "--install", Built(""), "--prefix", Path("here")}).Wait().status, 0);
+  ASSERT_EQ(
+      Child({STACKPOLL_CMAKE, "--install", Built(""), "--prefix", Path("here")}).Wait().status, 0);
   std::filesystem::rename(Path("here"), Path("there"));
   const auto target = StartTarget({"fake_cuda_program", "blocking"});
   const Outcome outcome =
-      Child({Path("there/bin/stackpoll"), target->pid_text(), "-n", "100", "-o", Path("stackpoll.db")},
+      Child({Path("there/bin/stackpoll"), target->pid_text(), "-n", "100", "-o",
+             Path("stackpoll.db")},
             {.environment = {"STACKPOLL_CUPTI=" + Built("tests/fake_cuda/libcupti.so.13")}})
           .Wait();
   EXPECT_EQ(outcome.status, 0) << outcome.err;

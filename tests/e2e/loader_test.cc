@@ -57,7 +57,8 @@ TEST_F(Loader, LeavesAThreadWhoseCallWouldFail) { ExpectRefusal("never-woken"); 
 
 TEST_F(Loader, TheThreadRestoresItselfWhenTheProfilerIsKilled) {
   if (!__builtin_cpu_supports("avx")) GTEST_SKIP() << "this processor has no AVX";
-  const auto target = StartTarget({"fragile", "keeps-its-state"}, {.environment = {"GUEST_LINGERS=1"}});
+  const auto target =
+      StartTarget({"fragile", "keeps-its-state"}, {.environment = {"GUEST_LINGERS=1"}});
   const pid_t profiler = fork();
   if (profiler == 0) {
     Load(*target);

@@ -103,8 +103,8 @@ TEST_F(Sampling, FollowsThreadsThatStartAfterTheAttach) {
 }
 
 TEST_F(Sampling, NamesALibraryThatIsLoadedMeanwhile) {
-  const auto target =
-      StartTarget({"shares", "loads-library"}, {.environment = {"PLUGIN=" + Built("tests/libplugin.so")}});
+  const auto target = StartTarget({"shares", "loads-library"},
+                                  {.environment = {"PLUGIN=" + Built("tests/libplugin.so")}});
   const auto profiler = StartStackpoll({target->pid_text(), "-q", "-n", "3000", "-r", "1000"});
   AwaitSamples(1);
   target->Signal(SIGUSR1);

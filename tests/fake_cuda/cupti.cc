@@ -60,9 +60,12 @@ void OnCall(const char* name, bool entering) {
   const CUpti_CallbackFunc callback = state.callback;
   if (callback == nullptr || !state.driver_callbacks) return;
   // Ids that the real driver does not use, so that the agent reads no parameters.
-  static auto& ids = *new std::map<std::string_view, CUpti_CallbackId>{
-      {"cuLaunchKernel", 2001},          {"cuCtxSynchronize_v2", 2002}, {"cuMemAlloc_v2", 2003},
-      {"cuStreamBeginCapture_v2", 2004}, {"cuStreamEndCapture", 2005}};
+  static auto& ids =
+      *new std::map<std::string_view, CUpti_CallbackId>{{"cuLaunchKernel", 2001},
+                                                        {"cuCtxSynchronize_v2", 2002},
+                                                        {"cuMemAlloc_v2", 2003},
+                                                        {"cuStreamBeginCapture_v2", 2004},
+                                                        {"cuStreamEndCapture", 2005}};
   CUresult result = CUDA_SUCCESS;
   const CUpti_CallbackData data{.callbackSite = entering ? CUPTI_API_ENTER : CUPTI_API_EXIT,
                                 .functionName = name,
@@ -104,7 +107,8 @@ void Deliver(const Kernel& kernel) {
 }  // namespace
 
 // NOLINTBEGIN(readability-*)
-CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* handle, CUpti_CallbackFunc callback, void* user) {
+CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* handle, CUpti_CallbackFunc callback,
+                           void* user) {
   if (FaultIs("taken") || state.callback != nullptr) {
     return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
   }

@@ -157,11 +157,15 @@ static void Resets() {
   }
 }
 
-// A kernel of some seconds, which the host polls for and never waits on.
+// Short kernels, and on SIGUSR1 one of some seconds. The host polls for them and never waits.
 static void PolledKernel() {
+  static std::atomic<bool> told{false};
+  std::signal(SIGUSR1, [](int) { told = true; });
   Work work;
   while (running) {
-    work.Launch(3500 * kMillisecond);
+    const bool is_long = told.exchange(false);
+    work.Launch((is_long ? 6000 : 1) * kMillisecond);
+    if (is_long) std::printf("long\n");
     Ready();
     while (cudaStreamQuery(work.stream) == cudaErrorNotReady) usleep(1000);
   }

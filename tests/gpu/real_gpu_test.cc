@@ -1,6 +1,4 @@
 // These need an NVIDIA GPU, and skip without one. scripts/test-gpu runs them alone.
-#include <fmt/format.h>
-
 #include <csignal>
 #include <thread>
 
@@ -33,7 +31,9 @@ class RealGpu : public EndToEnd {
     GTEST_SKIP() << Obstacle();
   }
 
-  static std::string UnprofiledResult() { return Child({Built("examples/gpu_phases"), "0.1"}).Wait().out; }
+  static std::string UnprofiledResult() {
+    return Child({Built("examples/gpu_phases"), "0.1"}).Wait().out;
+  }
 
   static void ExpectCleanExit(Child& target) {
     const Outcome outcome = target.Terminate();
@@ -55,7 +55,8 @@ TEST_F(RealGpu, TwoAttachesAgreeWithTheProgramsOwnTiming) {
 
 TEST_F(RealGpu, ALaunchedRunAgreesWithTheProgramsOwnTiming) {
   // Long enough for the driver's own start and end, which the program does not time, to be small.
-  const Outcome outcome = Stackpoll({"record", "-q", "--", Built("examples/gpu_phases"), "15", Path("steps")});
+  const Outcome outcome =
+      Stackpoll({"record", "-q", "--", Built("examples/gpu_phases"), "15", Path("steps")});
   EXPECT_EQ(outcome.status, 0) << outcome.err;
   EXPECT_EQ(outcome.out, UnprofiledResult());
   ExpectAgreement(ReportJson(), ReadSelfTiming(Path("steps")));
@@ -65,9 +66,7 @@ TEST_F(RealGpu, WaitsAreRecognisedWithNothingLoaded) {
   for (const char* name : {"spinning-wait", "blocking-wait", "full-queue"}) {
     const auto target = StartTarget({"cuda_cases", name});
     const Json report = Attach(*target, {"-n", "400", "-r", "800", "--gpu", "off"});
-    fmt::print("{}: gpu_wait {}\n", name, StateShare(MainGroup(report), "gpu_wait"));
-    // A full queue is recognised only at the instants when the driver yields.
-    EXPECT_GT(StateShare(MainGroup(report), "gpu_wait"), name == std::string{"full-queue"} ? 0 : 0.9) << name;
+    EXPECT_GT(StateShare(MainGroup(report), "gpu_wait"), 0.9) << name;
     EXPECT_EQ(MainGroup(report)["incomplete_stacks"], 0) << name;
     ExpectCleanExit(*target);
   }
@@ -107,9 +106,15 @@ TEST_F(RealGpu, SamplesHaveLinesAfterTheGateHasHadToReopen) {
 
 TEST_F(RealGpu, TheAgentWaitsOutALongKernelWithTheGateOpen) {
   const auto target = StartTarget({"cuda_cases", "polled-kernel"});
-  const Json report = Attach(*target, {"-n", "20"});
+  const auto profiler = StartStackpoll({target->pid_text(), "-q", "-d", "10m"});
+  AwaitSamples(1);
+  target->Signal(SIGUSR1);
+  target->AwaitOutput("long");
+  std::this_thread::sleep_for(500ms);
+  EXPECT_EQ(profiler->Terminate().status, 0);
+  const Json report = ReportJson();
   EXPECT_THAT(WarningCodes(report), Contains("gpu-agent-lingers"));
-  EXPECT_EQ(report["gpus"][0]["busy"]["high"], 1.0) << "unfinished work is unknown, not idle";
+  EXPECT_GT(Fraction(report.at("gpus").at(0)["unknown"]), 0.1) << "unfinished work is not idle";
   const auto threads = [&] { return Process(target->pid()).ThreadCount(); };
   const std::size_t lingering = threads();
   EXPECT_TRUE(Eventually([&] { return threads() < lingering; }));

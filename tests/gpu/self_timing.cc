@@ -3,32 +3,44 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <fstream>
 
 namespace stackpoll::test {
 
-SelfTiming ReadSelfTiming(const std::string& log_path) {
-  using Step = std::array<double, 8>;
-  constexpr std::size_t kLength = 1;
+std::vector<Step> ReadSteps(const std::string& log_path) {
   std::vector<Step> steps;
   std::ifstream log(log_path);
-  for (Step s; log >> s[0] >> s[1] >> s[2] >> s[3] >> s[4] >> s[5] >> s[6] >> s[7];) {
+  for (Step s; log >> s.began >> s.length >> s.host >> s.wait >> s.fill_chip >> s.one_warp >>
+               s.long_loop >> s.short_loop;) {
     steps.push_back(s);
   }
   if (steps.empty()) throw std::runtime_error("no steps in " + log_path);
-  std::ranges::sort(steps, {}, [](const Step& step) { return step[kLength]; });
-  const double limit = 2 * steps[steps.size() / 2][kLength];
-  Step sum{};
-  for (const Step& step : steps) {
-    for (std::size_t i = 0; i < sum.size() && step[kLength] <= limit; ++i) sum[i] += step[i];
-  }
-  const auto share = [&](std::size_t column) { return sum[column] / sum[kLength]; };
-  return {share(2), share(3), share(4), share(5), share(6), share(7)};
+  return steps;
 }
 
-void ExpectAgreement(const Json& report, const SelfTiming& truth) {
-  constexpr const char* kSource = "examples/gpu_phases.cu";
+SelfTiming ReadSelfTiming(const std::string& log_path) {
+  std::vector<Step> steps = ReadSteps(log_path);
+  std::ranges::sort(steps, {}, &Step::length);
+  const std::int64_t limit = 2 * steps[steps.size() / 2].length;
+  const auto sum = [&](std::int64_t Step::*column) {
+    double total = 0;
+    for (const Step& step : steps)
+      total += step.length <= limit ? static_cast<double>(step.*column) : 0;
+    return total;
+  };
+  const auto share = [&](std::int64_t Step::*column) { return sum(column) / sum(&Step::length); };
+  return {share(&Step::host),     share(&Step::wait),      share(&Step::fill_chip),
+          share(&Step::one_warp), share(&Step::long_loop), share(&Step::short_loop)};
+}
+
+int LineInTodaysExample(std::string_view marker) {
+  return LineWith("examples/gpu_phases.cu", marker);
+}
+
+void ExpectAgreement(const Json& report, const SelfTiming& truth, const LineFinder& line_with) {
+  const auto share_of = [&](const Json& owner, std::string_view marker) {
+    return LineShare(owner.at("lines"), "gpu_phases.cu", line_with(marker));
+  };
   const double samples = report.at("samples");
   const auto expect = [&](std::string_view what, double sampled, double timed) {
     const double tolerance = FourSigma(timed, samples) + 0.02;
@@ -44,19 +56,21 @@ void ExpectAgreement(const Json& report, const SelfTiming& truth) {
   const Json& main = MainGroup(report);
   const Json& fill_chip = Named(gpu.at("kernels"), "name", "fill_chip");
   const Json& one_warp = Named(gpu.at("kernels"), "name", "one_warp");
-  expect("host phase", LineShare(main["lines"], kSource, "// The host phase"), truth.host);
-  expect("waiting line", LineShare(main["lines"], kSource, "// The wait"), truth.wait);
+  expect("host phase", share_of(main, "// The host phase"), truth.host);
+  expect("waiting line", share_of(main, "// The wait"), truth.wait);
   expect("state gpu_wait", StateShare(main, "gpu_wait"), truth.wait);
   expect("fill_chip", Fraction(fill_chip.at("total")), truth.fill_chip);
-  expect("  its long loop", LineShare(fill_chip["lines"], kSource, "The long loop"), truth.long_loop);
-  expect("  its short loop", LineShare(fill_chip["lines"], kSource, "The short loop"), truth.short_loop);
+  expect("  its long loop", share_of(fill_chip, "The long loop"), truth.long_loop);
+  expect("  its short loop", share_of(fill_chip, "The short loop"), truth.short_loop);
   expect("one_warp", Fraction(one_warp.at("total")), truth.one_warp);
-  expect("  its loop", LineShare(one_warp["lines"], kSource, "The lone loop"), truth.one_warp);
+  expect("  its loop", share_of(one_warp, "The lone loop"), truth.one_warp);
   for (const Json& line : main["lines"]) {
-    if (line["line"] != LineWith(kSource, "// The wait")) continue;
+    if (line["line"] != line_with("// The wait")) continue;
     const Json& waits = line.at("waits_for");
-    expect("waits for fill_chip", Fraction(Named(waits, "name", "fill_chip")["share"]), truth.fill_chip);
-    expect("waits for one_warp", Fraction(Named(waits, "name", "one_warp")["share"]), truth.one_warp);
+    expect("waits for fill_chip", Fraction(Named(waits, "name", "fill_chip")["share"]),
+           truth.fill_chip);
+    expect("waits for one_warp", Fraction(Named(waits, "name", "one_warp")["share"]),
+           truth.one_warp);
   }
 }
 

@@ -5,7 +5,8 @@ namespace {
 
 const Outcome& Succeeded(const Outcome& outcome) {
   if (outcome.status == 0) return outcome;
-  throw std::runtime_error("stackpoll ended with " + std::to_string(outcome.status) + ": " + outcome.err);
+  throw std::runtime_error("stackpoll ended with " + std::to_string(outcome.status) + ": " +
+                           outcome.err);
 }
 
 bool StartsWith(const Json& text, std::string_view prefix) {
@@ -54,7 +55,8 @@ const Json& Named(const Json& rows, const std::string& key, std::string_view pre
   for (const Json& row : rows) {
     if (StartsWith(row.at(key), prefix)) return row;
   }
-  throw std::runtime_error("no " + key + " " + std::string{prefix} + " in " + rows.dump().substr(0, 2000));
+  throw std::runtime_error("no " + key + " " + std::string{prefix} + " in " +
+                           rows.dump().substr(0, 2000));
 }
 
 const Json& MainGroup(const Json& report) {
@@ -66,7 +68,11 @@ const Json& MainGroup(const Json& report) {
 
 double LineShare(const Json& rows, std::string_view source_path, std::string_view marker,
                  const std::string& field) {
-  const int line = LineWith(source_path, marker);
+  return LineShare(rows, source_path, LineWith(source_path, marker), field);
+}
+
+double LineShare(const Json& rows, std::string_view source_path, int line,
+                 const std::string& field) {
   double sum = 0;
   for (const Json& row : rows) {
     if (row.at("line") == line && row.at("file").get<std::string>().ends_with(source_path)) {

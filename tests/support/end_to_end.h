@@ -3,9 +3,9 @@
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <nlohmann/json.hpp>
 
 #include <memory>
-#include <nlohmann/json.hpp>
 
 #include "base/temporary_directory.h"
 #include "tests/support/child.h"
@@ -44,9 +44,12 @@ const Json& Named(const Json& rows, const std::string& key, std::string_view pre
 const Json& MainGroup(const Json& report);
 
 // The `field` shares of the rows for one line of a file, added up.
+double LineShare(const Json& rows, std::string_view source_path, int line,
+                 const std::string& field = "total");
 double LineShare(const Json& rows, std::string_view source_path, std::string_view marker,
                  const std::string& field = "total");
-double FunctionShare(const Json& group, std::string_view prefix, const std::string& field = "total");
+double FunctionShare(const Json& group, std::string_view prefix,
+                     const std::string& field = "total");
 double StateShare(const Json& group, const std::string& state);
 double Fraction(const Json& share);
 

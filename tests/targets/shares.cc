@@ -90,7 +90,8 @@ void TwoCallSites() {
 [[gnu::noinline]] void InKernel(TargetClock::time_point end) {
   constexpr std::size_t kSize = 8 << 20;
   while (TargetClock::now() < end) {
-    munmap(mmap(nullptr, kSize, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0), kSize);
+    munmap(mmap(nullptr, kSize, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0),
+           kSize);
   }
 }
 

@@ -1,0 +1,52 @@
+#include "gpu/cuda_calls.h"
+
+#include <gtest/gtest.h>
+
+#include <vector>
+
+namespace stackpoll::test {
+namespace {
+
+std::string_view StateOfStack(const std::vector<std::string_view>& innermost_first,
+                              bool blocked = false) {
+  std::vector<StateClue> clues;
+  clues.reserve(innermost_first.size());
+  for (const std::string_view name : innermost_first) clues.push_back(ClueOf(name, "/home/me/app"));
+  return StateOf(clues, blocked);
+}
+
+TEST(CudaCalls, EachFormOfAWaitIsOne) {
+  for (const char* name :
+       {"cudaDeviceSynchronize", "cuCtxSynchronize_v2", "cudaStreamSynchronize_ptsz",
+        "cudaEventSynchronize", "cudaMemcpy", "cudaMemcpy2D_ptds", "cuMemcpyDtoH_v2_ptds",
+        "cudaMemcpyToSymbol", "cudaFree", "cuMemFree_v2"}) {
+    EXPECT_EQ(StateOfStack({"", name, "main"}), "gpu_wait") << name;
+    EXPECT_EQ(StateOfStack({"poll", "", name, "main"}, true), "gpu_wait") << name;
+  }
+}
+
+TEST(CudaCalls, TheRestAreCalls) {
+  for (const char* name : {"cudaLaunchKernel", "__cudaLaunchKernel_ptsz", "cuGraphLaunch",
+                           "cudaMalloc", "cudaMemcpyAsync", "cuMemcpyHtoDAsync_v2_ptsz",
+                           "cudaFreeAsync", "cudaStreamQuery", "cudaStreamWaitEvent"}) {
+    EXPECT_EQ(StateOfStack({"ioctl", name, "main"}, true), "cuda_api") << name;
+  }
+  EXPECT_EQ(ClassifyCudaCall("cuTensorMapEncodeTiled", "/lib/libcuda.so.580.1"), CudaCall::kOther);
+}
+
+TEST(CudaCalls, AWaitInsideAnotherCallCounts) {
+  EXPECT_EQ(StateOfStack({"cuStreamSynchronize", "cudaMallocHost", "main"}), "gpu_wait");
+  EXPECT_EQ(StateOfStack({"sched_yield", "", "cuLaunchKernel", "main"}), "gpu_wait");
+  EXPECT_EQ(StateOfStack({"sched_yield", "main"}), "cpu");
+}
+
+TEST(CudaCalls, AUsersOwnNamesAreNotMistaken) {
+  for (const char* name : {"cudaCheck", "cuSolve", "cudaMemcpyHelper(int)", "cudaMemcpy_checked",
+                           "cube", "cuda", "cu", "mine::cudaDeviceSynchronize()"}) {
+    EXPECT_EQ(StateOfStack({name, "main"}), "cpu") << name;
+    EXPECT_EQ(StateOfStack({"read", name, "main"}, true), "blocked") << name;
+  }
+}
+
+}  // namespace
+}  // namespace stackpoll::test

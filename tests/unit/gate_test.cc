@@ -1,0 +1,90 @@
+#include "gpu/agent/gate.h"
+
+#include <gtest/gtest.h>
+
+#include <thread>
+
+#include "tests/support/child.h"
+
+namespace stackpoll::test {
+namespace {
+
+using namespace std::chrono_literals;
+using agent::Gate;
+
+TEST(Gate, NoCallIsInsideOnceItHasDrained) {
+  Gate gate(1h);
+  gate.Arm([] {});
+  std::atomic<int> inside = 0;
+  std::atomic<int> calls = 0;
+  std::vector<std::jthread> threads;
+  threads.reserve(5);
+  for (int i = 0; i < 5; ++i) {
+    threads.emplace_back([&](const std::stop_token& stop) {
+      while (!stop.stop_requested()) {
+        const Gate::Ticket ticket = gate.Enter(nullptr, false);
+        ++inside, ++calls;
+        std::this_thread::yield();
+        --inside;
+        gate.Leave(ticket);
+      }
+    });
+  }
+  for (int cycle = 0; cycle < 100; ++cycle) {
+    gate.Close();
+    EXPECT_TRUE(Eventually([&] { return gate.status().drained(); }));
+    const int before = calls;
+    std::this_thread::sleep_for(200us);
+    EXPECT_EQ(inside, 0);
+    EXPECT_EQ(calls, before);
+    gate.Open();
+    EXPECT_TRUE(Eventually([&] { return calls > before; }));
+  }
+}
+
+TEST(Gate, AParkedThreadLetsItselfThroughIfTheAgentIsStuck) {
+  Gate gate(50ms);
+  int notified = 0;
+  gate.Arm([&] { ++notified; });
+  const Time start = Clock::now();
+  gate.Leave(gate.Enter(&gate, true));
+  EXPECT_GE(Clock::now() - start, 50ms);
+  EXPECT_GT(notified, 0);
+  EXPECT_FALSE(gate.status().closed);
+}
+
+TEST(Gate, ACaptureRunsToItsEnd) {
+  Gate gate(1h);
+  gate.Arm([] {});
+  gate.BeginCapture();
+  gate.Close();
+  gate.Leave(gate.Enter(&gate, true));
+  EXPECT_FALSE(gate.status().drained());
+  gate.EndCapture();
+  EXPECT_TRUE(gate.status().drained());
+}
+
+TEST(Gate, ACallOfAnEarlierEpochIsNotCountedOut) {
+  Gate gate(1h);
+  gate.Arm([] {});
+  const Gate::Ticket old = gate.Enter(nullptr, false);
+  gate.Arm([] {});
+  gate.Enter(nullptr, false);
+  gate.Leave(old);
+  EXPECT_EQ(gate.status().in_flight, 1);
+}
+
+TEST(Gate, TheWarmUpIsTheNextLaunchAlone) {
+  Gate gate(1h);
+  gate.Arm([] {});
+  gate.ExpectWarmUp();
+  EXPECT_FALSE(gate.Enter(nullptr, false).warms_up);
+  const Gate::Ticket first = gate.Enter(nullptr, true);
+  EXPECT_EQ(gate.status().warming_up, 1);
+  gate.Leave(first);
+  gate.Enter(nullptr, true);
+  EXPECT_EQ(gate.status().warming_up, 0);
+}
+
+}  // namespace
+}  // namespace stackpoll::test

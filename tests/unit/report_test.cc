@@ -1,0 +1,182 @@
+// The analysis, on profiles whose every sample is chosen.
+#include "report/json_format.h"
+#include "report/text_views.h"
+#include "tests/support/end_to_end.h"
+#include "tests/support/sketch.h"
+
+namespace stackpoll::test {
+namespace {
+
+using testing::Contains;
+using testing::ElementsAre;
+using testing::IsEmpty;
+
+class Analysis : public testing::Test {
+ protected:
+  // Samples the main thread, cycling through `stacks`.
+  void Repeat(int count, const std::vector<Id>& stacks, std::int64_t queued_ns = 0) {
+    for (int i = 0; i < count; ++i) {
+      sketch_.Instant(queued_ns);
+      sketch_.Sample(main_, stacks[static_cast<std::size_t>(i) % stacks.size()]);
+    }
+  }
+
+  Json Result(const AnalysisOptions& options = {}) {
+    return Json::parse(FormatJson(Analyze(sketch_.Finish(), options)));
+  }
+
+  std::vector<std::string> ShownFunctions(const AnalysisOptions& options) {
+    const Json report = Result(options);
+    std::vector<std::string> names;
+    for (const Json& line : MainGroup(report)["lines"]) names.push_back(line["function"]);
+    std::ranges::sort(names);
+    return names;
+  }
+
+  Id At(const std::string& function, int line) {
+    return sketch_.Stack({Line(function, "/home/me/a.cu", line)});
+  }
+
+  // A GPU on which `kernel` runs at every instant, and a batch for each of `traced_ns`.
+  Id AddGpu(const std::vector<std::int64_t>& traced_ns) {
+    Profile& rows = sketch_.rows();
+    const Id kernel = sketch_.builder().InternOperation(operation_kind::kKernel, "kernel");
+    rows.gpus.push_back({.level = "lines", .known_until_ns = INT64_MAX});
+    for (const InstantRow& instant : rows.instants)
+      rows.activity.push_back({instant.id, 0, kernel});
+    for (const std::int64_t ns : traced_ns) {
+      rows.batch_times.push_back({std::ssize(rows.batches), kernel, ns});
+      rows.batches.push_back({.id = std::ssize(rows.batches)});
+    }
+    return kernel;
+  }
+
+  Sketch sketch_;
+  Id main_ = sketch_.Thread("solver");
+};
+
+TEST_F(Analysis, ChargesLibrariesToTheLineThatCalledThem) {
+  Repeat(10, {sketch_.Stack({{.function = "_start"},
+                             Line("main", "/home/me/a.cu", 9),
+                             Line("solve", "/home/me/vendor/x.h", 5),
+                             Line("sort", "/usr/include/c++/12/bits/stl_algo.h", 7),
+                             {.function = "cudaMemcpy", .cuda_call = true},
+                             {.function = "internal"},
+                             {.module = "/usr/lib/libc.so.6", .function = "memcpy"}})});
+  EXPECT_THAT(ShownFunctions({}), ElementsAre("main", "solve"));
+  EXPECT_THAT(ShownFunctions({.library_globs = {"vendor/*"}}), ElementsAre("main"));
+  EXPECT_THAT(ShownFunctions({.own_globs = {"libc.so*"}}), ElementsAre("main", "memcpy", "solve"));
+  EXPECT_EQ(ShownFunctions({.all_frames = true}).size(), 7);
+  EXPECT_EQ(ShownFunctions({.library_globs = {"*"}}).size(), 7) << "the boundary gives way";
+  const Json report = Result();
+  EXPECT_EQ(Fraction(Named(MainGroup(report)["lines"], "function", "solve")["self"]), 1);
+  EXPECT_EQ(FunctionShare(MainGroup(report), "memcpy", "self"), 1);
+}
+
+TEST_F(Analysis, TheTrunkTakesOneRowOfText) {
+  const auto under_trunk = [&](int line) {
+    return sketch_.Stack({Line("main", "a.c", 1), Line("run", "a.c", 2), Line("loop", "a.c", 3),
+                          Line("work", "a.c", line)});
+  };
+  Repeat(100, {under_trunk(10), under_trunk(11)});
+  const std::string text = FormatByLine(Analyze(sketch_.Finish(), {}), {});
+  EXPECT_THAT(text, testing::AllOf(HasSubstr("a.c:3 "), Not(HasSubstr("a.c:2 ")),
+                                   Not(HasSubstr("a.c:1 "))));
+  EXPECT_EQ(MainGroup(Result())["lines"].size(), 5);
+}
+
+TEST_F(Analysis, AnIncompleteStackStaysInTheDenominator) {
+  for (int i = 0; i < 100; ++i) {
+    sketch_.Instant();
+    sketch_.Sample(main_, i % 4 == 0 ? kNoId : At("f", 1), state::kCpu, i % 4 != 0);
+  }
+  const Json report = Result();
+  EXPECT_EQ(FunctionShare(MainGroup(report), "f"), 0.75);
+  EXPECT_EQ(MainGroup(report)["incomplete_stacks"], 25);
+  EXPECT_THAT(WarningCodes(report), ElementsAre("incomplete-stacks"));
+}
+
+TEST_F(Analysis, LatenessWidensIntervalsOnlyWhenItCouldMatter) {
+  Repeat(990, {At("f", 1), At("g", 2)});
+  Repeat(10, {At("f", 1), At("g", 2)}, 200'000);
+  EXPECT_THAT(WarningCodes(Result()), IsEmpty());
+  sketch_.rows().run.missed = 250;
+  const Json report = Result();
+  EXPECT_THAT(WarningCodes(report), ElementsAre("late-samples"));
+  EXPECT_NEAR(MainGroup(report)["lines"][0]["total"]["low"], 0.4691 - 260.0 / 1250, 1e-4);
+}
+
+TEST_F(Analysis, SaysWhenSharesDrift) {
+  Repeat(500, {At("f", 1), At("f", 1), At("g", 2)});
+  EXPECT_THAT(WarningCodes(Result()), IsEmpty());
+  Repeat(500, {At("f", 1), At("g", 2), At("g", 2)});
+  EXPECT_THAT(WarningCodes(Result()), ElementsAre("drift"));
+}
+
+TEST_F(Analysis, GroupsByNameAndEntryAndLeavesOutTheProfilersThreads) {
+  const std::vector<std::pair<Id, Id>> others = {{sketch_.Thread("pool-1"), At("Work", 1)},
+                                                 {sketch_.Thread("pool-12"), At("Work", 1)},
+                                                 {sketch_.Thread("pool-3"), At("Log", 2)},
+                                                 {sketch_.Thread("agent"), At("Agent", 3)}};
+  sketch_.rows().threads.back().profiler = true;
+  for (int i = 0; i < 100; ++i) {
+    Repeat(1, {At("main", 9)});
+    for (const auto& [thread, stack] : others) sketch_.Sample(thread, stack);
+  }
+  const Json report = Result();
+  ASSERT_EQ(report["groups"].size(), 3);
+  const Json& workers = Named(report["groups"], "name", "pool (Work)");
+  EXPECT_EQ(workers["lines"][0]["total"]["hits"], 200);
+  EXPECT_EQ(workers["lines"][0]["total"]["n"], 100);
+  EXPECT_EQ(Named(report["whole_run"], "name", "Work")["total"]["hits"], 100);
+}
+
+TEST_F(Analysis, WeightsBatchesByTracedTimeAndNotBySamples) {
+  Repeat(100, {At("main", 9)});
+  const Id kernel = AddGpu({30, 10});
+  sketch_.rows().pc_samples = {{0, kernel, At("kernel", 1), "wait", 10},
+                               {1, kernel, At("kernel", 2), "wait", 3000},
+                               {1, kernel, At("kernel", 2), "math", 1000}};
+  const Json lines = Result()["gpus"][0]["kernels"][0]["lines"];
+  EXPECT_EQ(lines[0]["line"], 1);
+  EXPECT_DOUBLE_EQ(Fraction(lines[0]["total"]), 0.75);
+  EXPECT_FALSE(lines[0]["total"].contains("hits"));
+  EXPECT_DOUBLE_EQ(Fraction(lines[1]["stalls"]["math"]), 0.25);
+}
+
+TEST_F(Analysis, ASeparateFunctionJoinsItsKernelOnlyIfThatIsCertain) {
+  Repeat(100, {At("main", 9)});
+  const Id kernel = AddGpu({10, 10});
+  const Id function = sketch_.builder().InternOperation(operation_kind::kFunction, "helper");
+  sketch_.rows().pc_samples = {{1, kernel, At("kernel", 1), "wait", 60},
+                               {1, function, At("helper", 2), "wait", 40}};
+  const Json alone = Result()["gpus"][0];
+  EXPECT_DOUBLE_EQ(
+      Fraction(Named(alone["kernels"][0]["functions"], "function", "helper")["in_kernel"]), 0.4);
+
+  sketch_.rows().batch_times.push_back(
+      {0, sketch_.builder().InternOperation(operation_kind::kKernel, "other"), 5});
+  const Json shared = Result()["gpus"][0];
+  EXPECT_EQ(shared["kernels"][0]["functions"].size(), 1);
+  EXPECT_DOUBLE_EQ(Fraction(shared["device_functions"][0]["of_pc_samples"]), 0.4);
+}
+
+TEST_F(Analysis, AnEmptyProfileIsReportedAsThat) {
+  EXPECT_THAT(WarningCodes(Result()), ElementsAre("no-samples"));
+  EXPECT_THAT(FormatByLine(Analyze(sketch_.Finish(), {}), {}), HasSubstr("0 samples"));
+}
+
+TEST_F(Analysis, JsonHasNullForTheUnknownAndOnlyUtf8) {
+  Repeat(2,
+         {sketch_.Stack({{.address = 16}}), sketch_.Stack({Line("caf\xe9", "/home/me/a.c", 0)})});
+  const Json report = Result();
+  const Json& lines = MainGroup(report)["lines"];
+  EXPECT_TRUE(Named(lines, "function", "caf\uFFFD")["line"].is_null());
+  EXPECT_THAT(lines, Contains(testing::Truly([](const Json& line) {
+                return line["file"].is_null() && line["function"].is_null() && line["offset"] == 16;
+              })));
+  EXPECT_TRUE(report["processes"][0]["rank"].is_null());
+}
+
+}  // namespace
+}  // namespace stackpoll::test

@@ -1,0 +1,73 @@
+#include "base/text.h"
+
+#include <gmock/gmock.h>
+
+#include <random>
+
+#include "report/names.h"
+#include "report/terminal_text.h"
+#include "report/text_views.h"
+#include "symbolize/demangle.h"
+#include "tests/support/sketch.h"
+
+namespace stackpoll::test {
+namespace {
+
+TEST(Names, AreDemangledAndJoinedWithTheirClones) {
+  EXPECT_EQ(Demangle("_Z5relaxPfi.constprop.0.isra.0"), "relax(float*, int)");
+  EXPECT_EQ(Demangle("main.cold"), "main");
+  EXPECT_EQ(Demangle("memcpy@@GLIBC_2.14"), "memcpy");
+  EXPECT_EQ(Demangle("f"), "f");
+}
+
+TEST(Names, AreShortenedToWhatIdentifiesThem) {
+  EXPECT_EQ(ShortName("void ns::Grid<float, 3>::step<int>(int (*)(char)) const"), "ns::Grid::step");
+  EXPECT_EQ(ShortName("(anonymous namespace)::Heavy(int)"), "Heavy");
+  EXPECT_EQ(ShortName("Less::operator<(Less const&) const"), "Less::operator<");
+  EXPECT_EQ(ShortName("main::{lambda(int)#1}::operator()(int) const"),
+            "main::{lambda#1}::operator()");
+  EXPECT_EQ(ShortName("operator new(unsigned long)"), "operator new");
+  EXPECT_EQ(ShortName("operators::apply<int>(int)"), "operators::apply");
+}
+
+TEST(Shares, AreRoundedSoAsNotToOverstate) {
+  EXPECT_EQ(Page::FormatShare({0.41, 0.38009, 0.44101}), "41.0% [38.0, 44.2]");
+  EXPECT_EQ(Page::FormatShare({0.9999, 0.9991, 0.99999}), "99.9% [99.9, 100]");
+  EXPECT_EQ(Page::FormatShare({0.0001, 0, 0.0006}), "<0.1% [0.0, 0.1]");
+}
+
+TEST(TerminalText, IsMadeHarmless) {
+  EXPECT_EQ(Printable("a\tb\x1b[2J\xff\u009b é"), "a b\uFFFD[2J\uFFFD\uFFFD é");
+  EXPECT_EQ(DisplayWidth("é漢"), 3);
+  EXPECT_EQ(KeepStart("abcdef", 4), "abc…");
+  EXPECT_EQ(KeepEnd("abcdef", 4), "…def");
+}
+
+TEST(TextViews, FitEightyColumnsWhateverTheNames) {
+  std::mt19937 random(1);
+  const auto name = [&] {
+    std::string text(random() % 120, 'x');
+    for (char& c : text) c = static_cast<char>(random() % 4 == 0 ? random() : 'a' + random() % 26);
+    return text;
+  };
+  for (int round = 0; round < 30; ++round) {
+    Sketch sketch;
+    const std::vector<Id> threads = {sketch.Thread(name()), sketch.Thread(name())};
+    for (int i = 0; i < 8; ++i) {
+      const FrameRow frame = Line(name(), name(), 1 + i * 9999);
+      sketch.rows().sources.push_back({frame.file, frame.line, name()});
+      sketch.Instant();
+      for (const Id thread : threads) sketch.Sample(thread, sketch.Stack({frame}));
+    }
+    const Report report = Analyze(sketch.Finish(), {});
+    const std::string text = FormatByLine(report, {}) + FormatByFunction(report, {});
+    for (std::string_view rest = text; !rest.empty();) {
+      const std::string_view line = TakeUntil(rest, '\n');
+      ASSERT_LE(DisplayWidth(line), 80) << line;
+      ASSERT_EQ(Printable(line), line);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace stackpoll::test
