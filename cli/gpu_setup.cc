@@ -49,7 +49,7 @@ void GpuSetup::Connect(const Process& process, AddressSpace& space, Sampler& sam
   AgentLink::Sinks sinks{
       .message =
           [this, &recorder](protocol::Message message) {
-            if (std::holds_alternative<protocol::Device>(message)) traced_ = true;
+            Note(message);
             recorder.Add(std::move(message));
           },
       .warning = [this, &recorder](Warning warning) { Warn(std::move(warning), recorder); }};
@@ -60,13 +60,28 @@ void GpuSetup::Connect(const Process& process, AddressSpace& space, Sampler& sam
       throw Error("the process had not loaded the CUDA driver at the attach",
                   "attach once it uses the GPU, or launch it with `stackpoll record -- COMMAND`");
     }
-    link_.emplace(process, space, sampler, level, std::move(sinks));
+    link_.emplace(process, space, sampler, level, !launching_, std::move(sinks));
     if (!launching_) AttachAgent(process, space, *link_, agent_, demanded(), cancelled);
   } catch (const Error& error) {
     link_.reset();
     StepDown(error);
   }
   if (const std::optional<Error> error = failure()) throw Error(*error);
+}
+
+void GpuSetup::Note(const protocol::Message& message) {
+  if (const auto* device = std::get_if<protocol::Device>(&message)) {
+    traced_ = true;
+    expects_samples_ |= device->level == protocol::Level::kLines;
+  } else if (const auto* batch = std::get_if<protocol::PcBatch>(&message)) {
+    has_samples_ |= !batch->counts.empty();
+  } else if (const auto* timeline = std::get_if<protocol::Timeline>(&message)) {
+    for (const protocol::Span& span : timeline->spans) {
+      if (span.is_kernel)
+        kernel_seconds_ +=
+            (static_cast<double>(span.end_ns) - static_cast<double>(span.begin_ns)) / 1e9;
+    }
+  }
 }
 
 void GpuSetup::Warn(Warning warning, Recorder& recorder) {
@@ -83,6 +98,13 @@ void GpuSetup::Warn(Warning warning, Recorder& recorder) {
 
 void GpuSetup::Finish(const AddressSpace& space, Recorder& recorder) {
   link_.reset();
+  // A CUPTI that is older than the GPU can fail without a word.
+  if (expects_samples_ && !has_samples_ && kernel_seconds_ > 0.1) {
+    Warn({kGpuLinesUnavailable,
+          "no lines inside kernels: PC sampling started, but gave no samples in them; set "
+          "STACKPOLL_CUPTI to a newer libcupti.so, or sample again"},
+         recorder);
+  }
   if (mode_ == GpuMode::kOff || traced_ || explained_ || !(demanded() || UsesCuda(space))) return;
   const Error cause = obstacle_.value_or(
       Error("the process launched no kernel or copy while it was sampled",

@@ -37,6 +37,7 @@ class GpuSetup {
  private:
   bool demanded() const { return mode_ == GpuMode::kLines || mode_ == GpuMode::kKernels; }
   void StepDown(const Error& cause);
+  void Note(const protocol::Message& message);
   void Warn(Warning warning, Recorder& recorder);
 
   const GpuMode mode_;
@@ -46,7 +47,11 @@ class GpuSetup {
   mutable std::mutex mutex_;
   std::optional<Error> failure_;
   bool explained_ = false;
+  // What has come from the agent. The link's thread writes these.
   bool traced_ = false;
+  bool expects_samples_ = false;
+  bool has_samples_ = false;
+  double kernel_seconds_ = 0;
   std::optional<AgentLink> link_;
 };
 

@@ -132,7 +132,8 @@ void CompleteRecord(RecordOptions& record, const std::vector<std::string>& words
 }
 
 Format FormatOfExtension(const std::string& output) {
-  constexpr auto kOthers = std::to_array<std::string_view>({".csv", ".html", ".pprof", ".folded"});
+  constexpr auto kOthers = std::to_array<std::string_view>(
+      {".csv", ".html", ".pprof", ".folded", ".speedscope", ".callgrind"});
   const std::string extension = std::filesystem::path(output).extension();
   if (IsOneOf(extension, kOthers)) {
     throw UsageError(fmt::format("there is no {} format", extension.substr(1)),

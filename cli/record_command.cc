@@ -67,7 +67,11 @@ int Launch(const RecordOptions& options, const Signals& signals, GpuSetup& gpu) 
   }
   const int status = AwaitExit(command, signals);
   if (!report) return kExitOwnFailure;
-  PrintClosingReport(*report, path, options, STDERR_FILENO);
+  try {
+    PrintClosingReport(*report, path, options, STDERR_FILENO);
+  } catch (const Error&) {
+    // There is nowhere to say so, the profile is saved, and the command's status matters more.
+  }
   return status;
 }
 

@@ -27,6 +27,16 @@ Process OpenTarget(pid_t pid) {
   return process;
 }
 
+Warning ExplainLostAccess(const Process& process) {
+  std::string cause = "the target changed its privileges; use sudo";
+  try {
+    CheckCanSample(process);
+  } catch (const Error& error) {
+    cause = error.Sentence();
+  }
+  return {"access-lost", "sampling ended early: " + cause};
+}
+
 }  // namespace
 
 bool ForwardSignal(int signal, const LaunchedCommand& command) {
@@ -68,10 +78,14 @@ std::string Recording::Run() {
     recorder_.Add(Warning{"target-exited",
                           "the target exited before sampling was over; what was taken is kept"});
   }
+  if (end == SamplingEnd::kAccessLost) recorder_.Add(ExplainLostAccess(process_));
   gpu_.Finish(space_, recorder_);
   recorder_.Finish(sampler_.progress());
   output_.Sync();
-  if (const std::optional<Error> failure = gpu_.failure()) throw Error(*failure);
+  if (const std::optional<Error> failure = gpu_.failure()) {
+    output_.Demote();
+    throw Error(*failure);
+  }
   return output_.path();
 }
 

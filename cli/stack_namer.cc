@@ -28,7 +28,7 @@ const StackNamer::Location& StackNamer::Lookup(const CodeLocation& code) {
   const SourceFrames frames = symbolizers_.try_emplace(module, module->path(), module->fd())
                                   .first->second.Name(code.address);
   for (const SourceFrame& frame : frames) {
-    const StateClue clue = ClueOf(frame.function, module->path());
+    const StateClue clue = ClueOf(frame.function, module->path(), frame.line > 0);
     FrameRow row{.module = module->path(),
                  .function = frame.function,
                  .file = frame.file,

@@ -3,11 +3,11 @@ add_library(stackpoll_channel STATIC channel.cc protocol.cc)
 target_link_libraries(stackpoll_channel PUBLIC stackpoll_base)
 
 add_library(stackpoll_gpu STATIC
-  agent_link.cc arch_x86_64.cc attach.cc correlator.cc cuda_calls.cc installation.cc loader.cc
-  safe_point.cc troubles.cc)
+  agent_link.cc arch_x86_64.cc attach.cc correlator.cc cuda_calls.cc gpu_load.cc installation.cc
+  loader.cc safe_point.cc troubles.cc)
 target_link_libraries(stackpoll_gpu
   PUBLIC stackpoll_channel stackpoll_profile stackpoll_sampler stackpoll_symbolize
-  PRIVATE fmt::fmt)
+  PRIVATE fmt::fmt ${CMAKE_DL_LIBS})
 file(RELATIVE_PATH agent_from_bin "/${CMAKE_INSTALL_BINDIR}" "/${STACKPOLL_AGENT_DIRECTORY}")
 target_compile_definitions(stackpoll_gpu PRIVATE
   STACKPOLL_AGENT_FILE="libstackpoll-agent.so"

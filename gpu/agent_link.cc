@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "gpu/gpu_load.h"
 #include "gpu/installation.h"
 #include "gpu/safe_point.h"
 #include "gpu/troubles.h"
@@ -20,11 +21,12 @@ constexpr Duration kBusyLimit = 30s;
 }  // namespace
 
 AgentLink::AgentLink(const Process& process, AddressSpace& space, Sampler& sampler,
-                     protocol::Level level, Sinks sinks)
+                     protocol::Level level, bool attaching, Sinks sinks)
     : process_(process),
       space_(space),
       sampler_(sampler),
       level_(level),
+      attaching_(attaching),
       sinks_(std::move(sinks)),
       listener_(ListenForAgent(process.pid())) {
   if (!listener_ && errno == EADDRINUSE) {
@@ -50,21 +52,31 @@ void AgentLink::Wait(pollfd request, Duration timeout) const {
   wakeup_.Clear();
 }
 
-void AgentLink::Run() {
-  UniqueFd socket;
-  while (!finishing_ && !(socket = AcceptAgent(listener_, process_.pid()))) {
+UniqueFd AgentLink::Accept() {
+  while (!finishing_) {
+    if (UniqueFd socket = AcceptAgent(listener_, process_.pid())) return socket;
     Wait({listener_.get(), POLLIN, 0}, 1s);
   }
+  return {};
+}
+
+void AgentLink::Run() {
+  UniqueFd socket = Accept();
   if (!socket) return;
   SetBusy(true);
   Channel channel(std::move(socket));
   Converse(channel);
+  channel.Close();
   SetBusy(false);
   phase_ = Phase::kEnded;
   if (!stopped_) {
     sinks_.warning({"gpu-ended-early",
-                    "the GPU agent did not finish, because the target ended abruptly or the agent "
+                    "the GPU agent did not finish, because the target ended abruptly or called "
+                    "exec, or the agent "
                     "was held up; GPU time after its last record counts as unknown"});
+  }
+  // After an exec a new agent calls, and its cuInit waits until it is answered or turned away.
+  while (Accept()) {
   }
 }
 
@@ -91,7 +103,8 @@ void AgentLink::Converse(Channel& channel) {
 void AgentLink::Handle(protocol::Message message, Channel& channel) {
   if (const auto* hello = std::get_if<protocol::Hello>(&message)) {
     if (hello->version == protocol::kVersion) {
-      return channel.Send(protocol::Start{level_, CuptiCandidates(*space_.Refresh())});
+      return channel.Send(protocol::Start{level_, CuptiCandidates(*space_.Refresh()),
+                                          attaching_ && MayHaveEndlessKernel()});
     }
     sinks_.warning({kGpuUnavailable,
                     "no kernel times: the target holds the agent of another release of stackpoll; "

@@ -24,7 +24,7 @@ class AgentLink {
 
   // Starts listening for an agent in `process`. Throws Error.
   AgentLink(const Process& process, AddressSpace& space, Sampler& sampler, protocol::Level level,
-            Sinks sinks);
+            bool attaching, Sinks sinks);
   ~AgentLink();
 
   enum class Phase {
@@ -41,6 +41,8 @@ class AgentLink {
 
  private:
   void Run();
+  // Invalid once Finish() has been called.
+  UniqueFd Accept();
   void Converse(Channel& channel);
   void Handle(protocol::Message message, Channel& channel);
   void SetBusy(bool busy);
@@ -51,6 +53,7 @@ class AgentLink {
   AddressSpace& space_;
   Sampler& sampler_;
   const protocol::Level level_;
+  const bool attaching_;
   const Sinks sinks_;
   UniqueFd listener_;
   Wakeup wakeup_;

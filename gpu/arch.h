@@ -31,6 +31,8 @@ struct InterruptedCall {
 };
 std::optional<InterruptedCall> InterruptedCallOf(const user_regs_struct& registers);
 
+RuntimeAddress ThreadPointer(const user_regs_struct& registers);
+
 std::optional<ThreadContext> SaveContext(const SeizedThread& thread);
 
 // Where a thread keeps errno, from the code of glibc's __errno_location and the target's memory.

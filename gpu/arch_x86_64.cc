@@ -112,6 +112,10 @@ std::optional<InterruptedCall> InterruptedCallOf(const user_regs_struct& registe
   return InterruptedCall{number, {r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9}};
 }
 
+RuntimeAddress ThreadPointer(const user_regs_struct& registers) {
+  return RuntimeAddress{registers.fs_base};
+}
+
 std::optional<ThreadContext> SaveContext(const SeizedThread& thread) {
   constexpr std::size_t kMaxXsaveSize = 64 << 10;
   ThreadContext context{.registers = thread.registers()};

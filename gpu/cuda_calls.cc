@@ -19,8 +19,13 @@ constexpr auto kWaits = std::to_array<std::string_view>(
 constexpr auto kSubmitFamilies = std::to_array<std::string_view>(
     {"Launch", "GraphLaunch", "Memcpy", "Memset", "MemPrefetch", "EventRecord", "StreamWait"});
 
-// The runtime is usually linked into the program, where a user's own cudaCheck() or cuSolve() must
-// not pass for it. In the driver and the shared runtime, every name of the right form counts.
+// The runtime is usually linked into the program, where a user's own cudaLaunchAll() must not pass
+// for it. There a name counts if it is one of the commonest, or if it is of a known family and,
+// like all of the runtime, has no line information.
+constexpr auto kCommonest = std::to_array<std::string_view>(
+    {"Memcpy", "Memcpy2D", "Memcpy3D", "MemcpyAsync", "MemcpyDtoH", "MemcpyHtoD", "MemcpyToSymbol",
+     "MemcpyFromSymbol", "Memset", "MemsetAsync", "LaunchKernel", "GraphLaunch", "Malloc",
+     "MemAlloc", "EventRecord", "EventQuery", "StreamQuery"});
 constexpr auto kOtherFamilies =
     std::to_array<std::string_view>({"Array",          "ChooseDevice",  "CreateChannel",
                                      "CreateSurface",  "CreateTexture", "Ctx",
@@ -59,15 +64,19 @@ std::string_view Stem(std::string_view function) {
 
 }  // namespace
 
-CudaCall ClassifyCudaCall(std::string_view function, std::string_view module) {
+CudaCall ClassifyCudaCall(std::string_view function, std::string_view module, bool has_lines) {
   const std::string_view stem = Stem(function);
   if (stem.empty()) return CudaCall::kNone;
-  if (IsOneOf(stem, kWaits) || (stem.starts_with("Memcpy") && !stem.ends_with("Async"))) {
-    return CudaCall::kWait;
+  if (IsOneOf(stem, kWaits)) return CudaCall::kWait;
+  const bool submits = StartsWithAny(stem, kSubmitFamilies);
+  const bool like_the_runtime =
+      !has_lines && Contains(function, "cuda") && (submits || StartsWithAny(stem, kOtherFamilies));
+  if (!IsCudaDriver(module) && !BaseName(module).starts_with("libcudart") &&
+      !IsOneOf(stem, kCommonest) && !like_the_runtime) {
+    return CudaCall::kNone;
   }
-  if (StartsWithAny(stem, kSubmitFamilies)) return CudaCall::kSubmit;
-  const bool certain = IsCudaDriver(module) || BaseName(module).starts_with("libcudart");
-  return certain || StartsWithAny(stem, kOtherFamilies) ? CudaCall::kOther : CudaCall::kNone;
+  if (stem.starts_with("Memcpy") && !stem.ends_with("Async")) return CudaCall::kWait;
+  return submits ? CudaCall::kSubmit : CudaCall::kOther;
 }
 
 bool IsCudaDriver(std::string_view module) { return BaseName(module).starts_with("libcuda.so"); }
@@ -78,8 +87,9 @@ bool IsCupti(std::string_view module) {
   return BaseName(module).starts_with("libcupti") || BaseName(module).starts_with("libnvperf_");
 }
 
-StateClue ClueOf(std::string_view function, std::string_view module) {
-  return {.call = ClassifyCudaCall(function, module), .yields = function.ends_with("sched_yield")};
+StateClue ClueOf(std::string_view function, std::string_view module, bool has_lines) {
+  return {.call = ClassifyCudaCall(function, module, has_lines),
+          .yields = function.ends_with("sched_yield")};
 }
 
 std::string_view StateOf(std::span<const StateClue> stack, bool blocked) {

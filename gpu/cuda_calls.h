@@ -15,7 +15,7 @@ enum class CudaCall {
 };
 
 // `function` is a demangled name; `module` the path of the file that it is in.
-CudaCall ClassifyCudaCall(std::string_view function, std::string_view module);
+CudaCall ClassifyCudaCall(std::string_view function, std::string_view module, bool has_lines);
 
 // Whether a file name or path is that of the CUDA driver; of our agent; of CUPTI or its helpers.
 bool IsCudaDriver(std::string_view module);
@@ -28,7 +28,7 @@ struct StateClue {
   bool yields = false;
 };
 
-StateClue ClueOf(std::string_view function, std::string_view module);
+StateClue ClueOf(std::string_view function, std::string_view module, bool has_lines);
 
 // One of the names in `state`. The clues are innermost first.
 std::string_view StateOf(std::span<const StateClue> stack, bool blocked);

@@ -91,7 +91,8 @@ class Loader {
       }
       const CallStack stack = unwinder_.Unwind(CopyBlockedStack(tid, *state, *space_.current()));
       if (IsInLoader(stack)) return {};
-      if (CanRepeatCall(tid, {state->number, state->arguments}) && safe_points_.IsSafe(stack)) {
+      if (CanRepeatCall(tid, {state->number, state->arguments}, IsDriverThread(stack)) &&
+          safe_points_.IsSafe(stack)) {
         ranked.emplace_back(IsDriverThread(stack) ? 0 : 1, tid);
       }
     }
@@ -109,7 +110,8 @@ class Loader {
     if (StatusField(status, "State").starts_with('T')) throw CannotLoad("it is stopped");
     // Much may have happened since the candidates were listed.
     const auto state = ParseSyscall(process_.ReadThreadFile(tid, "syscall"));
-    if (!state || (!state->running && !CanRepeatCall(tid, {state->number, state->arguments}))) {
+    if (!state ||
+        (!state->running && !CanRepeatCall(tid, {state->number, state->arguments}, true))) {
       return false;
     }
     std::optional<SeizedThread> thread = SeizedThread::Interrupt(process_.pid(), tid);
@@ -124,23 +126,34 @@ class Loader {
 
   bool IsAtSafePoint(const SeizedThread& thread) {
     const auto call = InterruptedCallOf(thread.registers());
-    if (!thread.quiet() || (call && !CanRepeatCall(thread.tid(), *call))) return false;
+    if (!thread.quiet()) return false;
     const Registers registers = Registers::FromPtrace(thread.registers());
     const StackCopy copy = CopyStack(thread.tid(), registers, *space_.current());
-    if (!safe_points_.IsSafe(unwinder_.Unwind(copy))) return false;
+    const CallStack stack = unwinder_.Unwind(copy);
+    if (!safe_points_.IsSafe(stack)) return false;
+    if (call && !CanRepeatCall(thread.tid(), *call, IsDriverThread(stack))) return false;
     // An exec since we looked up the functions would have moved them.
     const std::shared_ptr<const MemoryMap> map = space_.Refresh();
     const Mapping* code = map->Find(function_);
     if (code == nullptr || *code != function_code_) throw CannotLoad("it started another program");
-    return HasRoom(*map, registers.sp());
+    return HasRoom(thread, *map, registers.sp());
   }
 
-  bool HasRoom(const MemoryMap& map, std::uint64_t sp) const {
+  // A stack that the program has carved out of other memory could end anywhere, so the mapping
+  // must be the stack as a whole: the main one, or one that glibc made.
+  bool HasRoom(const SeizedThread& thread, const MemoryMap& map, std::uint64_t sp) const {
     const Mapping* stack = map.Find(RuntimeAddress{sp});
     if (stack == nullptr) return false;
-    if (!stack->main_stack) return sp - Raw(stack->start) >= kStackNeeded;
+    if (!stack->main_stack) {
+      constexpr std::uint64_t kThreadDescriptorBytes = 8 << 10;
+      const Mapping* guard = map.Find(RuntimeAddress{Raw(stack->start) - 1});
+      return guard != nullptr && !guard->readable &&
+             Raw(stack->end) - Raw(ThreadPointer(thread.registers())) <= kThreadDescriptorBytes &&
+             sp - Raw(stack->start) >= kStackNeeded;
+    }
     rlimit limit{};
-    return prlimit(process_.pid(), RLIMIT_STACK, nullptr, &limit) == 0 &&
+    return thread.tid() == process_.pid() &&
+           prlimit(process_.pid(), RLIMIT_STACK, nullptr, &limit) == 0 &&
            Raw(stack->end) - sp + kStackNeeded <= limit.rlim_cur;
   }
 

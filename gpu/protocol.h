@@ -41,7 +41,8 @@ struct Hello {
 struct Start {
   Level level = Level::kLines;
   std::vector<std::string> cupti_paths;  // To try in turn.
-  STACKPOLL_FIELDS(level, cupti_paths)
+  bool may_have_endless_kernel = false;
+  STACKPOLL_FIELDS(level, cupti_paths, may_have_endless_kernel)
 };
 
 // The answer to Armed: no call that the agent has not counted is in flight.
@@ -78,6 +79,7 @@ enum class Trouble : std::uint32_t {
   kGateTimedOut,
   kRecordsDropped,
   kSamplesLost,
+  kKernelNeverEnded,
 };
 
 struct Problem {

@@ -53,20 +53,22 @@ bool IsShortTimeout(pid_t tid, std::uint64_t address) {
 
 }  // namespace
 
-bool CanRepeatCall(pid_t tid, const InterruptedCall& call) {
+bool CanRepeatCall(pid_t tid, const InterruptedCall& call, bool driver_thread) {
   const auto& argument = call.arguments;
   switch (call.number) {
-    case SYS_poll:
-      return static_cast<int>(argument[2]) <= std::milli::den;
+    case SYS_poll: {
+      const int timeout_ms = static_cast<int>(argument[2]);
+      return timeout_ms <= std::milli::den && (timeout_ms >= 0 || driver_thread);
+    }
     case SYS_ppoll:  // These three write the time that is left back into their argument.
+      return driver_thread || IsShortTimeout(tid, argument[2]);
     case SYS_select:
     case SYS_pselect6:
-      return true;
+      return driver_thread || IsShortTimeout(tid, argument[4]);
     case SYS_nanosleep:
-      return IsShortTimeout(tid, argument[0]) || argument[0] == argument[1];
+      return IsShortTimeout(tid, argument[0]);
     case SYS_clock_nanosleep:
-      return (argument[1] & TIMER_ABSTIME) != 0 || IsShortTimeout(tid, argument[2]) ||
-             argument[2] == argument[3];
+      return (argument[1] & TIMER_ABSTIME) != 0 ? driver_thread : IsShortTimeout(tid, argument[2]);
     case SYS_futex: {
       const int operation = static_cast<int>(argument[1]) & FUTEX_CMD_MASK;
       return operation == FUTEX_WAIT_BITSET ||

@@ -26,6 +26,11 @@ Warning Explain(const protocol::Problem& problem) {
       return {kGpuUnavailable,
               "no kernel times: CUPTI can start only while no thread is in a CUDA call, and one "
               "always was; sample for longer, or launch it with `stackpoll record -- COMMAND`"};
+    case Trouble::kKernelNeverEnded:
+      return {kGpuUnavailable,
+              "no kernel times: CUPTI can start only once the kernels that were running at the "
+              "attach have ended, and one had not; sample for longer, or launch the program with "
+              "`stackpoll record -- COMMAND`"};
     case Trouble::kCountersDenied:
       return {kGpuLinesUnavailable,
               "no lines inside kernels: the target may not read GPU counters; run it with "

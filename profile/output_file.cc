@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "profile/reader.h"
 #include "profile/writer.h"
 
 namespace stackpoll {
@@ -22,6 +23,26 @@ std::string FollowLinks(const std::string& path) {
   std::error_code error;
   const std::filesystem::path real = std::filesystem::weakly_canonical(path, error);
   return error ? path : real.string();
+}
+
+bool IsEmptyProfile(const std::string& path) {
+  try {
+    return LooksLikeProfile(path) &&
+           Database(path, Database::Access::kRead)
+                   .QueryNumber(
+                       "SELECT finished AND NOT EXISTS (SELECT 1 FROM instants) FROM run") != 0;
+  } catch (const DatabaseError&) {
+    return false;
+  }
+}
+
+// A file that is no profile got there through a mistyped -o, and is never replaced.
+void KeepIfForeign(const std::string& path) {
+  if (access(path.c_str(), F_OK) != 0 || LooksLikeProfile(path)) return;
+  int number = 1;
+  while (access(fmt::format("{}.{}", path, number).c_str(), F_OK) == 0) ++number;
+  if (rename(path.c_str(), fmt::format("{}.{}", path, number).c_str()) != 0)
+    throw CannotWrite(path, ErrnoText());
 }
 
 }  // namespace
@@ -69,7 +90,11 @@ void OutputFile::Publish() {
   CheckReplaceable();
   const std::string old = destination_ + ".old";
   const std::string journal = destination_ + "-journal";
-  if (rename(destination_.c_str(), old.c_str()) == 0) {
+  // A profile without samples must not push a real one out.
+  if (IsEmptyProfile(destination_)) unlink(destination_.c_str());
+  if (access(destination_.c_str(), F_OK) == 0) KeepIfForeign(old);
+  kept_previous_ = rename(destination_.c_str(), old.c_str()) == 0;
+  if (kept_previous_) {
     // A journal belongs with its file: SQLite would apply it to any other of the same name.
     unlink((old + "-journal").c_str());
     static_cast<void>(rename(journal.c_str(), (old + "-journal").c_str()));
@@ -79,6 +104,19 @@ void OutputFile::Publish() {
   unlink(journal.c_str());
   if (rename(draft_.c_str(), destination_.c_str()) != 0) throw CannotWrite(path_, ErrnoText());
   draft_.clear();
+}
+
+void OutputFile::Demote() const {
+  if (!kept_previous_) return;
+  const std::string old = destination_ + ".old";
+  const std::string aside = destination_ + ".swap";
+  std::error_code error;
+  for (const auto& [from, to] : {std::pair{destination_, aside},
+                                 {old, destination_},
+                                 {aside, old},
+                                 {old + "-journal", destination_ + "-journal"}}) {
+    if (!error) std::filesystem::rename(from, to, error);
+  }
 }
 
 void OutputFile::Sync() const {

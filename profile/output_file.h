@@ -19,6 +19,9 @@ class OutputFile {
   // After this, path() is an empty profile, ready for a ProfileWriter.
   void Publish();
 
+  // For a recording that has failed: the previous profile gets its name back, and this one is .old.
+  void Demote() const;
+
   // Waits until the profile is on the disk.
   void Sync() const;
 
@@ -31,6 +34,7 @@ class OutputFile {
   std::string destination_;  // With symbolic links followed.
   std::string draft_;        // Empty once published.
   UniqueFd file_;
+  bool kept_previous_ = false;
 };
 
 }  // namespace stackpoll

@@ -58,6 +58,7 @@ Share Estimator::OfInstants(const Hits& hits, const Trials& instants) const {
   if (variance > 0 && p * (1 - p) / variance < n * (1 - 1e-9)) n = p * (1 - p) / variance;
   Share share = Binomial(p, n);
   share.hits = std::llround(hits.k);
+  if (doubt_ <= (share.high - share.low) / 2) return share;
   share.low = std::max(share.low - doubt_, 0.0);
   share.high = std::min(share.high + doubt_, 1.0);
   return share;
@@ -81,8 +82,6 @@ Share Estimator::OfBatches(const Hits& hits, const Trials& batches, double sampl
   const double n = p * (1 - p) / variance * (count - 1) / count * (z_ * z_) / (t * t);
   return Binomial(p, std::clamp(n, 1.0, std::max(samples, 1.0)));
 }
-
-double Estimator::WorstMargin(double n) const { return z_ / (2 * std::sqrt(n + z_ * z_)); }
 
 Share Product(const Share& a, const Share& b) {
   const double p = a.fraction * b.fraction;

@@ -44,10 +44,8 @@ class Estimator {
   // between batches.
   Share OfBatches(const Hits& hits, const Trials& batches, double samples) const;
 
-  // Half the width of the widest interval that n trials can give.
-  double WorstMargin(double n) const;
-
-  // From now on, this fraction of the instants might have fallen anywhere.
+  // From now on, this fraction of the instants might have fallen anywhere. It widens the intervals
+  // whose margin is less than that.
   void set_doubt(double doubt) { doubt_ = doubt; }
 
  private:

@@ -120,7 +120,7 @@ void Page::Headline(const Report& report) {
                         report.samples == 1 ? "" : "s",
                         static_cast<double>(report.run.duration_ns) / 1e9, missed));
   if (report.samples == 0) return;
-  Row({{fmt::format("Ranges are {:.8g}% confidence intervals.", 100 * report.confidence),
+  Row({{fmt::format("Ranges are {:.12g}% confidence intervals.", 100 * report.confidence),
         Style::kDim}});
 }
 

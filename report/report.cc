@@ -29,14 +29,18 @@ void AllowForLateness(const Profile& profile, Estimator& estimator, Report& repo
   const std::int64_t due = report.samples + report.run.missed;
   const double doubt = static_cast<double>(report.late + report.run.missed) /
                        static_cast<double>(std::max<std::int64_t>(due, 1));
-  if (doubt <= estimator.WorstMargin(static_cast<double>(report.samples))) return;
+  // The smaller a share, the narrower its interval; nobody acts on one under 1%, or on half a
+  // point.
+  const Share smallest = estimator.Binomial(0.01, static_cast<double>(report.samples));
+  if (doubt <= std::max(smallest.high - smallest.low, 0.005)) return;
   estimator.set_doubt(doubt);
   report.warnings.push_back(
       {"late-samples",
-       fmt::format("of {} instants, {} were served late and {} missed, which could move any share "
-                   "by {:.1f} points; the intervals are widened by that. Leave stackpoll a free "
-                   "core, run it as root, or lower --rate",
-                   due, report.late, report.run.missed, 100 * doubt)});
+       fmt::format(
+           "of {} instants, {} were served late and {} missed, which could move any share "
+           "by {:.1f} points; narrower intervals are widened by that. Leave stackpoll a free "
+           "core, run it as root, or lower --rate",
+           due, report.late, report.run.missed, 100 * doubt)});
 }
 
 std::deque<GroupShares> CountGroups(const Profile& profile, const OwnCode& own_code,

@@ -84,6 +84,7 @@ std::shared_ptr<const MemoryMap> AddressSpace::Refresh() {
 Mapping AddressSpace::ToMapping(const MapsEntry& entry, pid_t tid) {
   Mapping mapping{.start = RuntimeAddress{entry.start},
                   .end = RuntimeAddress{entry.end},
+                  .readable = entry.readable,
                   .executable = entry.executable,
                   .main_stack = entry.path == "[stack]"};
   const bool vdso = entry.path == "[vdso]";

@@ -19,6 +19,7 @@ namespace stackpoll {
 struct Mapping {
   RuntimeAddress start{};
   RuntimeAddress end{};
+  bool readable = false;
   bool executable = false;
   bool main_stack = false;
   const Module* module = nullptr;  // Set for code that comes from a file, and for the vDSO.

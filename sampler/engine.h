@@ -56,6 +56,9 @@ class Engine {
   // Whether a thread of the target could be left stopped if the caller stopped calling Advance().
   virtual bool holds_threads() const = 0;
 
+  // Whether the target has taken away our right to look at it, as a setuid program does.
+  virtual bool lost_access() const = 0;
+
   // Completes all snapshots with what is known of them.
   virtual void Abandon() = 0;
 };

@@ -13,7 +13,9 @@ MapsEntry ParseMapsLine(std::string_view line) {
   MapsEntry entry;
   entry.start = TakeHex(line, '-');
   entry.end = TakeHex(line);
-  entry.executable = Contains(TakeUntil(line, ' '), "x");
+  const std::string_view rights = TakeUntil(line, ' ');
+  entry.readable = Contains(rights, "r");
+  entry.executable = Contains(rights, "x");
   entry.file_offset = TakeHex(line);
   entry.file_id = TakeUntil(line, ' ');
   entry.file_id.append(" ").append(TakeUntil(line, ' '));

@@ -47,6 +47,7 @@ struct MapsEntry {
   std::uint64_t start = 0;
   std::uint64_t end = 0;
   std::uint64_t file_offset = 0;
+  bool readable = false;
   bool executable = false;
   bool deleted = false;
   std::string file_id;  // Device and inode.

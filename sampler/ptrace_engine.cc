@@ -19,6 +19,11 @@ UniqueFd OpenChildSignals() {
   return fd;
 }
 
+// The files of a thread that is exiting belong to root, and are refused like a secretive target's.
+bool HasMemory(const Process& process, pid_t tid) {
+  return !StatusField(process.ReadThreadFile(tid, "status"), "VmSize").empty();
+}
+
 }  // namespace
 
 PtraceEngine::PtraceEngine(const Process& process, const AddressSpace& space)
@@ -54,25 +59,28 @@ bool PtraceEngine::Observe(ThreadWatch& watch, OpenSnapshot& open, const MemoryM
   const Activity activity = watch.Look(map);
   auto stop = std::ranges::find(stops_, tid, [](const Stop& s) { return s.thread.tid(); });
 
-  if (activity == Activity::kGone) {
+  lost_access_ |= activity == Activity::kUnreadable && HasMemory(process_, tid);
+  if (activity == Activity::kGone || activity == Activity::kUnreadable) {
     // A leader that exits ahead of its threads is not reported to its tracer until they follow.
     if (stop != stops_.end()) Settle(*stop, std::nullopt);
     return false;
   }
   if (stop != stops_.end() && stop->thread.Poll() == SeizedThread::Status::kStopped) {
-    // What /proc showed is our own stop.
-    watch.Forget();
+    // What /proc showed is our own stop, whose result this instant shares.
+  } else if (activity == Activity::kReleased) {
+    open.snapshot.threads.push_back({watch.identity(), false, watch.stack()});
+    return true;
   } else if (activity == Activity::kBlocked) {
-    const ThreadSnapshot blocked{watch.identity(), true, watch.blocked_stack()};
+    const ThreadSnapshot blocked{watch.identity(), true, watch.stack()};
     open.snapshot.threads.push_back(blocked);
     // It went into an uninterruptible sleep before our stop landed, and may stay there for long.
     if (stop != stops_.end()) Settle(*stop, ThreadSnapshot{blocked.thread, false, blocked.stack});
     return true;
   } else if (stop == stops_.end()) {
-    auto seized = activity == Activity::kRunning ? SeizedThread::Interrupt(process_.pid(), tid)
-                                                 : std::nullopt;
+    std::optional<SeizedThread> seized = SeizedThread::Interrupt(process_.pid(), tid);
     if (!seized) {
-      if (watch.Look(map) == Activity::kGone) return false;
+      const Activity second_look = watch.Look(map);
+      if (second_look == Activity::kGone || second_look == Activity::kUnreadable) return false;
       open.snapshot.threads.push_back({watch.identity(), false, nullptr});
       return true;
     }
@@ -102,6 +110,8 @@ void PtraceEngine::ReleaseStoppedThreads() {
       const Registers registers = Registers::FromPtrace(stop->thread.registers());
       auto copy =
           std::make_shared<StackCopy>(CopyStack(stop->thread.tid(), registers, *space_.current()));
+      const auto watch = watches_.find(stop->thread.tid());
+      if (watch != watches_.end()) watch->second.NoteStop(copy);
       Settle(*stop, ThreadSnapshot{stop->identity, false, std::move(copy)});
     } else {
       Settle(*stop, std::nullopt);

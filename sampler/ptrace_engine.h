@@ -29,6 +29,7 @@ class PtraceEngine final : public Engine {
   void Advance() override;
   std::optional<Snapshot> TakeFinished() override;
   bool holds_threads() const override { return !stops_.empty(); }
+  bool lost_access() const override { return lost_access_; }
   void Abandon() override;
 
  private:
@@ -53,6 +54,7 @@ class PtraceEngine final : public Engine {
   UniqueFd child_signals_;
   std::map<pid_t, ThreadWatch> watches_;
   std::uint64_t next_serial_ = 0;
+  bool lost_access_ = false;
   std::list<Stop> stops_;
   std::deque<OpenSnapshot> open_;
 };

@@ -134,6 +134,7 @@ SamplingEnd Sampler::Loop() {
   for (;;) {
     ServeSchedule(punctual);
     ServeRequests();
+    if (engine_->lost_access()) return SamplingEnd::kAccessLost;
     const Time now = Clock::now();
     if (now >= next_check && (!engine_->holds_threads() || now >= next_check + kCheckInterval)) {
       if (!process_.LiveThread()) return SamplingEnd::kTargetExited;

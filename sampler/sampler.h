@@ -19,7 +19,7 @@ namespace stackpoll {
 // An instant that cannot be served within this time of its due time is missed.
 inline constexpr Duration kMaxLateness = std::chrono::milliseconds(2);
 
-enum class SamplingEnd { kPlanFulfilled, kTargetExited, kStopped };
+enum class SamplingEnd { kPlanFulfilled, kTargetExited, kAccessLost, kStopped };
 
 // Drives an engine through a schedule on a thread of its own, and passes unwound instants to a
 // sink on a second one. Every method may be called from any thread.

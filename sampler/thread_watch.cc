@@ -22,12 +22,13 @@ UniqueFd OpenThreadFile(const Process& process, pid_t tid, const char* name) {
 ThreadWatch::ThreadWatch(const Process& process, pid_t tid, std::uint64_t serial)
     : identity_{.serial = serial, .tid = tid},
       syscall_(OpenThreadFile(process, tid, "syscall")),
+      refused_(!syscall_ && (errno == EACCES || errno == EPERM)),
       schedstat_(OpenThreadFile(process, tid, "schedstat")) {}
 
 ThreadWatch::Activity ThreadWatch::Look(const MemoryMap& map) {
   std::optional<std::uint64_t> run_count = ReadRunCount();
-  if (run_count && run_count == blocked_run_count_) return Activity::kBlocked;
-  blocked_run_count_.reset();
+  if (run_count && run_count == still_at_) return activity_;
+  still_at_.reset();
   ran_since_naming_ = true;
 
   // A thread that wakes while its stack is being copied spoils the copy, and is looked at again.
@@ -35,7 +36,7 @@ ThreadWatch::Activity ThreadWatch::Look(const MemoryMap& map) {
   for (int attempt = 0; attempt < kAttempts; ++attempt) {
     errno = 0;
     const std::string text = Reread(syscall_);
-    if (errno == EPERM || errno == EACCES) return Activity::kUnreadable;
+    if (refused_ || errno == EPERM || errno == EACCES) return Activity::kUnreadable;
     const std::optional<SyscallState> state = ParseSyscall(text);
     if (!state) return Activity::kGone;
     if (state->running) return Activity::kRunning;
@@ -43,14 +44,20 @@ ThreadWatch::Activity ThreadWatch::Look(const MemoryMap& map) {
     StackCopy copy = CopyBlockedStack(identity_.tid, *state, map);
     const std::optional<std::uint64_t> before = std::exchange(run_count, ReadRunCount());
     if (before ? before == run_count : text == Reread(syscall_)) {
-      blocked_stack_ = std::make_shared<StackCopy>(std::move(copy));
-      blocked_run_count_ = run_count;
-      return Activity::kBlocked;
+      stack_ = std::make_shared<StackCopy>(std::move(copy));
+      still_at_ = run_count;
+      return activity_ = Activity::kBlocked;
     }
   }
   // Stopping a thread that blocks this often could harm it, so it goes without a stack.
-  blocked_stack_.reset();
+  stack_.reset();
   return Activity::kBlocked;
+}
+
+void ThreadWatch::NoteStop(std::shared_ptr<const StackCopy> stack) {
+  still_at_ = ReadRunCount();
+  stack_ = std::move(stack);
+  activity_ = Activity::kReleased;
 }
 
 void ThreadWatch::RefreshName(const Process& process, Time now) {

@@ -14,18 +14,24 @@ namespace stackpoll {
 // Observes one thread through /proc, which never wakes or stops it.
 class ThreadWatch {
  public:
-  enum class Activity { kBlocked, kRunning, kGone, kUnreadable };
+  enum class Activity {
+    kBlocked,
+    kReleased,  // It has not got back onto a core since we stopped it.
+    kRunning,
+    kGone,
+    kUnreadable,
+  };
 
   // Throws Error when we are out of file descriptors.
   ThreadWatch(const Process& process, pid_t tid, std::uint64_t serial);
 
-  // After kBlocked, blocked_stack() is the stack that the thread is blocked with.
+  // After kBlocked and kReleased, stack() is the thread's stack.
   Activity Look(const MemoryMap& map);
 
-  // Makes the next look start afresh.
-  void Forget() { blocked_run_count_.reset(); }
+  // Call while the thread is in a stop of ours, which /proc shows as blocked until it runs again.
+  void NoteStop(std::shared_ptr<const StackCopy> stack);
 
-  const std::shared_ptr<const StackCopy>& blocked_stack() const { return blocked_stack_; }
+  const std::shared_ptr<const StackCopy>& stack() const { return stack_; }
   const ThreadIdentity& identity() const { return identity_; }
 
   // Threads name themselves after they start, so the name is read again now and then.
@@ -36,9 +42,12 @@ class ThreadWatch {
 
   ThreadIdentity identity_;
   UniqueFd syscall_;
+  bool refused_;
   UniqueFd schedstat_;
-  std::shared_ptr<const StackCopy> blocked_stack_;
-  std::optional<std::uint64_t> blocked_run_count_;
+  // These two hold for as long as the thread's run count is this.
+  std::optional<std::uint64_t> still_at_;
+  std::shared_ptr<const StackCopy> stack_;
+  Activity activity_ = Activity::kBlocked;
   bool ran_since_naming_ = true;
   Time first_seen_ = Clock::now();
   Time next_naming_;

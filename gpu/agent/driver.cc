@@ -28,6 +28,10 @@ struct Driver {
   Function<char*, int, CUdevice> device_name{library, "cuDeviceGetName"};
   Function<CUuuid*, CUdevice> device_uuid{library, "cuDeviceGetUuid_v2"};
   Function<CUstream, CUstreamCaptureStatus*> is_capturing{library, "cuStreamIsCapturing"};
+  Function<int*> device_count{library, "cuDeviceGetCount"};
+  Function<CUdevice, unsigned*, int*> primary_state{library, "cuDevicePrimaryCtxGetState"};
+  Function<CUcontext*, CUdevice> retain_primary{library, "cuDevicePrimaryCtxRetain"};
+  Function<CUdevice> release_primary{library, "cuDevicePrimaryCtxRelease_v2"};
   Function<CUcontext> push_context{library, "cuCtxPushCurrent_v2"};
   Function<CUcontext*> pop_context{library, "cuCtxPopCurrent_v2"};
   Function<CUevent*, unsigned> create_event{library, "cuEventCreate"};
@@ -39,6 +43,12 @@ struct Driver {
 const Driver& TheDriver() {
   static const Driver driver;
   return driver;
+}
+
+bool HasPrimaryContext(CUdevice device) {
+  unsigned flags = 0;
+  int active = 0;
+  return TheDriver().primary_state(device, &flags, &active) == CUDA_SUCCESS && active != 0;
 }
 
 std::string FormatUuid(const CUuuid& uuid) {
@@ -91,6 +101,31 @@ WorkMarker::~WorkMarker() {
 
 bool WorkMarker::Reached() const {
   return event_ == nullptr || TheDriver().query_event(event_) != CUDA_ERROR_NOT_READY;
+}
+
+WorkInFlight::WorkInFlight() {
+  int count = 0;
+  TheDriver().device_count(&count);
+  for (CUdevice device = 0; device < count; ++device) {
+    CUcontext context = nullptr;
+    if (HasPrimaryContext(device) && TheDriver().retain_primary(&context, device) == CUDA_SUCCESS) {
+      markers_.try_emplace(device, context);
+    }
+  }
+}
+
+bool WorkInFlight::DropFinished(bool all) {
+  for (auto entry = markers_.begin(); entry != markers_.end();) {
+    const CUdevice device = entry->first;
+    if (!HasPrimaryContext(device)) entry->second.Abandon();
+    if (!all && !entry->second.Reached()) {
+      ++entry;
+      continue;
+    }
+    entry = markers_.erase(entry);
+    TheDriver().release_primary(device);
+  }
+  return markers_.empty();
 }
 
 }  // namespace stackpoll::agent

@@ -4,6 +4,7 @@
 #include <cuda.h>
 
 #include <cstdint>
+#include <map>
 
 #include "gpu/protocol.h"
 
@@ -29,8 +30,27 @@ class WorkMarker {
   // True also if the driver cannot tell, as before CUDA 12.5.
   bool Reached() const;
 
+  // For when the context has been destroyed, and the event with it.
+  void Abandon() { event_ = nullptr; }
+
  private:
   CUevent event_ = nullptr;
+};
+
+// A marker in each primary context that is in use, for when no callback has named the contexts.
+class WorkInFlight {
+ public:
+  WorkInFlight();
+  WorkInFlight(const WorkInFlight&) = delete;
+  WorkInFlight& operator=(const WorkInFlight&) = delete;
+  ~WorkInFlight() { DropFinished(true); }
+
+  bool Finished() { return DropFinished(false); }
+
+ private:
+  bool DropFinished(bool all);
+
+  std::map<CUdevice, WorkMarker> markers_;
 };
 
 }  // namespace stackpoll::agent

@@ -17,7 +17,7 @@ Gate::Ticket Gate::Enter(void* context, bool is_launch) {
   }
   const bool parks = status_.closed && !capturing;
   if (parks) Park(lock);
-  const Ticket ticket{epoch_, is_launch && expecting_warm_up_ && !capturing};
+  const Ticket ticket{epoch_, round_, is_launch && expecting_warm_up_ && !capturing};
   ++status_.in_flight;
   if (ticket.warms_up) ++status_.warming_up;
   if ((parks || ticket.warms_up) && notify_) notify_();
@@ -38,6 +38,8 @@ void Gate::Leave(const Ticket& ticket) {
   const std::lock_guard lock(mutex_);
   if (ticket.epoch != epoch_) return;
   --status_.in_flight;
+  if (ticket.round != round_ && calls_before_closing_ > 0 && --calls_before_closing_ == 0)
+    status_.closed = true;
   if (ticket.warms_up) {
     --status_.warming_up;
     expecting_warm_up_ = false;
@@ -94,9 +96,11 @@ void Gate::Disarm() {
   OpenLocked();
 }
 
-void Gate::Close() {
+void Gate::CloseAfterCurrentCalls() {
   const std::lock_guard lock(mutex_);
-  status_.closed = true;
+  ++round_;
+  calls_before_closing_ = status_.in_flight;
+  if (calls_before_closing_ == 0) status_.closed = true;
 }
 
 void Gate::Open() {
@@ -107,6 +111,7 @@ void Gate::Open() {
 
 void Gate::OpenLocked() {
   status_.closed = false;
+  calls_before_closing_ = 0;
   status_.parked_since.reset();
   opened_.notify_all();
 }

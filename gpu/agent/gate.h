@@ -21,6 +21,7 @@ class Gate {
 
   struct Ticket {
     std::uint64_t epoch = 0;
+    std::uint64_t round = 0;
     bool warms_up = false;
   };
 
@@ -42,7 +43,8 @@ class Gate {
   void IgnoreNewContexts();
   void Disarm();
 
-  void Close();
+  // Closes the moment that the calls now in flight have left, so that nobody parks for a long one.
+  void CloseAfterCurrentCalls();
   void Open();
 
   // CUPTI finishes its start-up inside the next launch, which takes 0.1 to 0.4 s for it.
@@ -74,6 +76,8 @@ class Gate {
   std::function<void()> notify_;
   std::atomic<std::uint64_t> epoch_ = 0;
   Status status_;
+  std::uint64_t round_ = 0;
+  int calls_before_closing_ = 0;  // Of earlier rounds.
   bool watching_contexts_ = false;
   bool expecting_warm_up_ = false;
   std::vector<void*> known_contexts_;

@@ -54,6 +54,7 @@ void Hooks::Subscribe() {
   cupti_.Check(cupti_.cuptiSubscribe(&subscriber, Callback, this), Trouble::kTracingFailed,
                "cuptiSubscribe");
   subscriber_ = subscriber;
+  has_subscribed_ = true;
 }
 
 void Hooks::WatchDriverCalls(bool on) {

@@ -33,6 +33,7 @@ class Hooks {
   // Posts the slow calls that have ended since the last time.
   void CollectSlowCalls();
 
+  bool has_subscribed() const { return has_subscribed_; }
   const Cupti& cupti() const { return cupti_; }
   Gate& gate() { return gate_; }
   Mailbox& mailbox() { return mailbox_; }
@@ -54,6 +55,7 @@ class Hooks {
   Tracer tracer_{cupti_, mailbox_};
   PcSampler pc_sampler_{cupti_, mailbox_};
   CUpti_SubscriberHandle subscriber_ = nullptr;
+  bool has_subscribed_ = false;
   std::mutex slow_calls_mutex_;
   std::vector<protocol::SlowCall> slow_calls_;
 };

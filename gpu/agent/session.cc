@@ -16,17 +16,19 @@ using protocol::Trouble;
 
 constexpr Duration kCollectInterval = 100ms;
 constexpr Duration kGreetingLimit = 5s;
-constexpr std::uint32_t kMaxStartAttempts = 4;
+constexpr std::uint32_t kMaxStartAttempts = 3;
 
-// How long threads may stay parked while calls and kernels finish. It doubles with each failure.
+// How long threads may stay parked while calls and kernels finish. Attempts to start double it.
+// Attempts to stop may go on for as long as the target runs, so all but the first cost next to
+// nothing.
 constexpr Duration kFirstStartLimit = 500ms;
 constexpr Duration kFirstStopLimit = 2s;
-Duration Doubled(Duration first, std::uint32_t failures, Duration most) {
-  return std::min(first * (1U << std::min(failures, 16U)), most);
-}
-Duration ParkLimit(Duration first, std::uint32_t failures) { return Doubled(first, failures, 8s); }
+constexpr Duration kLaterStopLimit = 100ms;
 
-Duration RetryDelay(std::uint32_t failures) { return Doubled(500ms, failures, 60s); }
+// How long to wait, with the gate open, for the calls that are in flight at an attempt to stop.
+constexpr Duration kCurrentCallsLimit = 2s;
+
+Duration RetryDelay(std::uint32_t failures) { return 500ms * (1U << std::min(failures, 6U)); }
 
 }  // namespace
 
@@ -77,6 +79,7 @@ bool Session::Open() {
     if (start_ && !stopping()) {
       hooks_ = &Hooks::Get(start_->cupti_paths);
       hooks_->mailbox().SetOpen(true);
+      if (start_->may_have_endless_kernel && !hooks_->has_subscribed()) AwaitWorkInFlight();
       hooks_->Subscribe();
       Arm();
       return true;
@@ -86,6 +89,22 @@ bool Session::Open() {
   }
   Finish();
   return false;
+}
+
+// The first cuptiSubscribe in a process waits for the kernels that are running, and blocks launches
+// and copies meanwhile. A kernel that waits for one of those would hang the target for good. The
+// check can ruin a stream capture, so it is made only when the GPU is too busy for one to be
+// likely.
+void Session::AwaitWorkInFlight() {
+  on_started_();
+  WorkInFlight work;
+  const Time patience = Clock::now() + 500ms;
+  while (!work.Finished()) {
+    if (stopping()) throw Failure(Trouble::kKernelNeverEnded, "");
+    SetBusy(Clock::now() < patience);
+    Wait(Clock::now() + (busy_ ? 1ms : 20ms));
+  }
+  SetBusy(true);
 }
 
 void Session::Run() {
@@ -126,7 +145,7 @@ void Session::Serve() {
   if (attempt_ > 0 && !hooks_->tracer().started()) throw Failure(Trouble::kGateTimedOut, "");
 }
 
-// The limit counts from when the first thread parks, since until then a closed gate costs nothing.
+// The limit counts from when the first thread parks.
 bool Session::AwaitDrain(Duration limit, const std::function<bool()>& also) {
   const Time began = Clock::now();
   for (;;) {
@@ -134,13 +153,13 @@ bool Session::AwaitDrain(Duration limit, const std::function<bool()>& also) {
     if (!gate.closed) return false;
     if (cleared_ && gate.drained() && (!also || also())) return true;
     const Time now = Clock::now();
-    if (now >= gate.parked_since.value_or(began + 1s) + limit) return false;
+    if (now >= gate.parked_since.value_or(began) + limit) return false;
     Wait(now + 2ms);
   }
 }
 
 void Session::StartNewContexts() {
-  if (!AwaitDrain(ParkLimit(kFirstStartLimit, attempt_))) return RetreatFromStart();
+  if (!AwaitDrain(kFirstStartLimit * (1U << attempt_))) return RetreatFromStart();
   if (stopping()) return;
   if (!hooks_->tracer().started()) hooks_->tracer().Start();
   for (void* context : hooks_->gate().TakeNewContexts()) {
@@ -199,7 +218,7 @@ void Session::Finish() {
       Wait(Clock::now() + kCollectInterval);
       Collect();
     }
-    stopped = TryToStopSampling(ParkLimit(kFirstStopLimit, failures));
+    stopped = TryToStopSampling(kLaterStopLimit);
   }
   LetParkedThreadsLeave();
   if (!stopped) return;
@@ -212,7 +231,9 @@ bool Session::TryToStopSampling(Duration limit) {
   if (hooks_ == nullptr) return true;
   hooks_->gate().IgnoreNewContexts();
   if (!hooks_->tracer().started()) return true;
-  hooks_->gate().Close();
+  hooks_->gate().CloseAfterCurrentCalls();
+  const Time patience = Clock::now() + kCurrentCallsLimit;
+  while (!hooks_->gate().status().closed && Clock::now() < patience) Wait(Clock::now() + 2ms);
   // Tracing alone can be turned off while calls are in flight. A wait that ends first is one more
   // kernel with a record, but not worth holding threads for long.
   if (hooks_->pc_sampler().contexts().empty()) {

@@ -15,7 +15,7 @@ namespace stackpoll::agent {
 class Session {
  public:
   // `launched` promises that the process has made no driver call but cuInit. `on_started` is
-  // called whenever CUPTI has been turned on for a context.
+  // called whenever there is new state in CUPTI or the driver to undo before the process exits.
   Session(UniqueFd socket, bool launched, std::function<void()> on_started);
 
   // Greets the profiler, and begins to watch driver calls. Returns false if the session is over.
@@ -34,6 +34,7 @@ class Session {
   void SetBusy(bool busy);
   void Collect();
 
+  void AwaitWorkInFlight();
   void Arm();
   void Serve();
   bool AwaitDrain(Duration limit, const std::function<bool()>& also = {});

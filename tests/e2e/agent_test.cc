@@ -57,7 +57,7 @@ TEST_P(States, ComeFromTheStackOfAStrippedDriverWithNothingLoaded) {
 class Agent : public EndToEnd {
  protected:
   void SetUp() override {
-    if (!STACKPOLL_HAS_CUDA) GTEST_SKIP() << "built without the CUDA toolkit, so with no agent";
+    if (!kBuiltWithCuda) GTEST_SKIP() << "built without the CUDA toolkit, so with no agent";
   }
 
   static void ExpectCleanExit(Child& target) {
@@ -185,8 +185,8 @@ TEST_F(NoAgent, TheProfileIsStillTakenWithAWarning) {
       Child({Path("stackpoll"), target->pid_text(), "-n", "100"}, {.directory = Path("")}).Wait();
   EXPECT_EQ(outcome.status, 0);
   EXPECT_THAT(outcome.out, HasSubstr("waiting for GPU"));
-  EXPECT_THAT(outcome.err, HasSubstr(STACKPOLL_HAS_CUDA ? "cannot read the GPU agent"
-                                                        : "built without the CUDA toolkit"));
+  EXPECT_THAT(outcome.err, HasSubstr(kBuiltWithCuda ? "cannot read the GPU agent"
+                                                    : "built without the CUDA toolkit"));
 }
 
 }  // namespace

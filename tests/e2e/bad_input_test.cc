@@ -72,6 +72,36 @@ TEST_F(BadInput, RootWithoutTheCapability) {
   ExpectRefusal(Stackpoll({target->pid_text()}, confined), 1, "CAP_SYS_PTRACE");
 }
 
+TEST_F(BadInput, ATargetThatTakesAwayTheRightToSampleIt) {
+  fs::permissions(Path(""), fs::perms::all);
+  fs::copy_file(Built("bin/stackpoll"), Path("stackpoll"));
+  fs::copy_file(Built("tests/fragile"), Path("fragile"));
+  const Outcome outcome =
+      Child({Path("stackpoll"), "record", "-o", "new.db", "--", "./fragile", "turns-secretive"},
+            {.directory = Path(""), .user = geteuid() == 0 ? std::optional{kNobody} : std::nullopt})
+          .Wait();
+  EXPECT_EQ(outcome.status, 0);
+  EXPECT_THAT(outcome.err, HasSubstr("not dumpable"));
+  EXPECT_GT(StateShare(MainGroup(ReportJson({"new.db"})), "blocked"), 0.5);
+}
+
+TEST_F(BadInput, RepeatedMistakesLoseNoFile) {
+  WriteFile(Path("solver.cu"), "precious");
+  for (int i = 0; i < 3; ++i) {
+    EXPECT_EQ(Stackpoll({"record", "-q", "--delay", "1m", "--", "true"}).status, 0);
+    EXPECT_EQ(Stackpoll({"record", "-q", "-o", "solver.cu", "--", "sleep", "0.2"}).status, 0);
+  }
+  EXPECT_EQ(ReportJson({"stackpoll.db.old"})["samples"], 1000);
+  EXPECT_EQ(ReadFile(Path("solver.cu.old.1")), "precious");
+}
+
+TEST_F(BadInput, AGpuLevelThatFailsLateLeavesThePreviousProfileInPlace) {
+  for (int i = 0; i < 2; ++i) {
+    EXPECT_EQ(Stackpoll({"record", "--gpu", "lines", "--", "sleep", "0.1"}).status, 125);
+  }
+  EXPECT_EQ(ReportJson()["samples"], 1000);
+}
+
 TEST_F(BadInput, AnUnwritableOutputIsFoundBeforeAnythingRuns) {
   const auto target = StartTarget({"shares", "blocked"});
   const std::string pid = target->pid_text();

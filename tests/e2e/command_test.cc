@@ -175,7 +175,7 @@ TEST_F(Command, AnInstallationWorksWhereverItIsMoved) {
             {.environment = {"STACKPOLL_CUPTI=" + Built("tests/fake_cuda/libcupti.so.13")}})
           .Wait();
   EXPECT_EQ(outcome.status, 0) << outcome.err;
-  EXPECT_EQ(ReportJson()["gpus"].size(), STACKPOLL_HAS_CUDA ? 1 : 0) << outcome.err;
+  EXPECT_EQ(ReportJson()["gpus"].size(), kBuiltWithCuda ? 1 : 0) << outcome.err;
 }
 
 }  // namespace

@@ -35,6 +35,8 @@ class Loader : public EndToEnd {
 
   static void ExpectRefusal(const std::string& name) {
     const auto target = StartTarget({"fragile", name});
+    ASSERT_TRUE(name == "under-loader-lock" ||
+                Eventually([&] { return StateLetter(target->pid()) == 'S'; }));
     EXPECT_THAT([&] { Load(*target, 300ms); }, testing::ThrowsMessage<Error>(HasSubstr("safe")));
     const Outcome outcome = target->Terminate();
     EXPECT_EQ(outcome.status, 0) << outcome.err;
@@ -54,6 +56,12 @@ TEST_F(Loader, WaitsForAThreadToLeaveTheAllocator) { ExpectVisits("allocates", 5
 TEST_F(Loader, LeavesAThreadThatHoldsTheLoadersLock) { ExpectRefusal("under-loader-lock"); }
 
 TEST_F(Loader, LeavesAThreadWhoseCallWouldFail) { ExpectRefusal("never-woken"); }
+
+TEST_F(Loader, LeavesAThreadWhoseStackCouldEndAnywhere) { ExpectRefusal("own-stack"); }
+
+TEST_F(Loader, LeavesAThreadThatWaitsForASignal) { ExpectRefusal("waits-for-a-signal"); }
+
+TEST_F(Loader, BorrowsAThreadOtherThanTheMainOne) { ExpectVisits("second-thread", 3); }
 
 TEST_F(Loader, TheThreadRestoresItselfWhenTheProfilerIsKilled) {
   if (!__builtin_cpu_supports("avx")) GTEST_SKIP() << "this processor has no AVX";

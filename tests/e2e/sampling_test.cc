@@ -6,7 +6,7 @@
 namespace stackpoll::test {
 namespace {
 
-constexpr const char* kSource = "tests/targets/shares.cc";
+constexpr const char* kShares = "tests/targets/shares.cc";
 
 class Sampling : public EndToEnd {
  protected:
@@ -27,9 +27,9 @@ TEST_P(AnyBuild, RecoversAThreeToOneSplit) {
   EXPECT_EQ(main["incomplete_stacks"], 0);
   EXPECT_NEAR(FunctionShare(main, "Heavy("), 0.75, FourSigma(0.75, 2000));
   // A return address is on the line after its call, and must not be charged there.
-  EXPECT_NEAR(LineShare(main["lines"], kSource, "Three quarters"), 0.75, FourSigma(0.75, 2000));
-  EXPECT_NEAR(LineShare(main["lines"], kSource, "One quarter"), 0.25, FourSigma(0.25, 2000));
-  EXPECT_EQ(LineShare(main["lines"], kSource, "Three quarters", "self"), 0);
+  EXPECT_NEAR(LineShare(main["lines"], kShares, "Three quarters"), 0.75, FourSigma(0.75, 2000));
+  EXPECT_NEAR(LineShare(main["lines"], kShares, "One quarter"), 0.25, FourSigma(0.25, 2000));
+  EXPECT_EQ(LineShare(main["lines"], kShares, "Three quarters", "self"), 0);
   EXPECT_EQ(main["states"]["cpu"]["n"], 2000);
 }
 
@@ -39,8 +39,8 @@ TEST_P(AnyBuild, UnwindsABlockedThreadToItsStart) {
   EXPECT_EQ(main["incomplete_stacks"], 0);
   EXPECT_GT(StateShare(main, "blocked"), 0.95);
   EXPECT_EQ(FunctionShare(main, "_start"), 1);
-  EXPECT_GT(LineShare(main["lines"], kSource, "// The blocking call", "self"), 0.95);
-  EXPECT_GT(LineShare(main["lines"], kSource, "Above the blocking call"), 0.95);
+  EXPECT_GT(LineShare(main["lines"], kShares, "// The blocking call", "self"), 0.95);
+  EXPECT_GT(LineShare(main["lines"], kShares, "Above the blocking call"), 0.95);
 }
 
 TEST_P(AnyBuild, UnwindsThroughTheVdso) {
@@ -51,11 +51,16 @@ TEST_P(AnyBuild, UnwindsThroughTheVdso) {
   EXPECT_GT(Fraction(Named(main["functions"], "module", "[vdso]")["total"]), 0);
 }
 
+TEST_F(Sampling, NeverTakesItsOwnStopForBlocking) {
+  const Json report = Attach(*StartTarget({"shares", "vdso"}), {"-n", "10000", "-r", "10000"});
+  EXPECT_EQ(StateShare(MainGroup(report), "blocked"), 0);
+}
+
 TEST_F(Sampling, SeesTimeAsleep) {
   const Json report = Sample({"shares", "half-asleep"}, 2000);
   const Json& main = MainGroup(report);
   EXPECT_NEAR(StateShare(main, "blocked"), 0.5, FourSigma(0.5, 2000));
-  EXPECT_NEAR(LineShare(main["lines"], kSource, "The nap", "self"), 0.5, FourSigma(0.5, 2000));
+  EXPECT_NEAR(LineShare(main["lines"], kShares, "The nap", "self"), 0.5, FourSigma(0.5, 2000));
   EXPECT_DOUBLE_EQ(StateShare(main, "blocked") + StateShare(main, "cpu"), 1);
 }
 
@@ -69,15 +74,15 @@ TEST_F(Sampling, SeesTimeInsideLongSystemCalls) {
 TEST_F(Sampling, SplitsAnInlinedFunctionBetweenItsCallSites) {
   const Json report = Sample({"shares", "two-call-sites"}, 2000);
   const Json& lines = MainGroup(report)["lines"];
-  EXPECT_NEAR(LineShare(lines, kSource, "Four fifths"), 0.8, FourSigma(0.8, 2000));
-  EXPECT_NEAR(LineShare(lines, kSource, "One fifth"), 0.2, FourSigma(0.2, 2000));
-  EXPECT_EQ(Named(lines, "function", "Inlined")["line"], LineWith(kSource, "In the inlined"));
+  EXPECT_NEAR(LineShare(lines, kShares, "Four fifths"), 0.8, FourSigma(0.8, 2000));
+  EXPECT_NEAR(LineShare(lines, kShares, "One fifth"), 0.2, FourSigma(0.2, 2000));
+  EXPECT_EQ(Named(lines, "function", "Inlined")["line"], LineWith(kShares, "In the inlined"));
 }
 
 TEST_F(Sampling, CountsARecursiveLineOncePerStack) {
   const Json report = Sample({"shares", "recursion"}, 200);
   EXPECT_EQ(MainGroup(report)["incomplete_stacks"], 0);
-  EXPECT_EQ(LineShare(MainGroup(report)["lines"], kSource, "The recursion"), 1);
+  EXPECT_EQ(LineShare(MainGroup(report)["lines"], kShares, "The recursion"), 1);
 }
 
 TEST_F(Sampling, GroupsThreadsAndFoldsIdleOnes) {

@@ -164,12 +164,34 @@ static void PolledKernel() {
   Work work;
   while (running) {
     const bool is_long = told.exchange(false);
-    work.Launch((is_long ? 6000 : 1) * kMillisecond);
+    work.Launch((is_long ? 5000 : 1) * kMillisecond);
     if (is_long) std::printf("long\n");
     Ready();
     while (cudaStreamQuery(work.stream) == cudaErrorNotReady) usleep(1000);
   }
   work.Verify();
+}
+
+__global__ void wait_for_flag(volatile int* flag) {
+  while (*flag == 0) {
+  }
+}
+
+// A kernel that ends only when the host makes a copy.
+static void EndlessKernel() {
+  Work waiting;
+  Work telling;
+  int* flag = nullptr;
+  const int one = 1;
+  CHECK(cudaMalloc(&flag, sizeof one));
+  CHECK(cudaMemset(flag, 0, sizeof one));
+  CHECK(cudaDeviceSynchronize());
+  wait_for_flag<<<1, 1, 0, waiting.stream>>>(flag);
+  sleep(2);  // Until the driver's figure for the load covers only this kernel.
+  Ready();
+  while (running) usleep(1000);
+  CHECK(cudaMemcpyAsync(flag, &one, sizeof one, cudaMemcpyHostToDevice, telling.stream));
+  waiting.Wait();
 }
 
 static void Idle() {
@@ -194,6 +216,7 @@ int main(int argc, char** argv) {
       {"capture", [] { Graphs(false); }},
       {"resets", Resets},
       {"polled-kernel", PolledKernel},
+      {"endless-kernel", EndlessKernel},
       {"idle", Idle}};
   if (argc != 2 || cases.count(argv[1]) == 0) return 2;
   std::signal(SIGTERM, [](int) { running = false; });

@@ -16,7 +16,7 @@ constexpr const char* kCases = "tests/gpu/cuda_cases.cu";
 // Why the tests cannot run; empty if they can.
 const std::string& Obstacle() {
   static const std::string obstacle = [] {
-    if (!STACKPOLL_HAS_CUDA) return std::string{"built without the CUDA toolkit"};
+    if (!kBuiltWithCuda) return std::string{"built without the CUDA toolkit"};
     const Outcome trial = Child({Built("examples/gpu_phases"), "0"}).Wait();
     return trial.status == 0 ? "" : "no usable GPU: " + trial.err;
   }();
@@ -118,6 +118,15 @@ TEST_F(RealGpu, TheAgentWaitsOutALongKernelWithTheGateOpen) {
   const auto threads = [&] { return Process(target->pid()).ThreadCount(); };
   const std::size_t lingering = threads();
   EXPECT_TRUE(Eventually([&] { return threads() < lingering; }));
+  ExpectCleanExit(*target);
+}
+
+TEST_F(RealGpu, CuptiStaysOffWhileAKernelWaitsForTheHost) {
+  const auto target = StartTarget({"cuda_cases", "endless-kernel"});
+  const Json report = Attach(*target, {"-n", "100"});
+  EXPECT_EQ(report["samples"], 100);
+  EXPECT_THAT(Named(report["warnings"], "code", "gpu-unavailable")["message"].get<std::string>(),
+              HasSubstr("running at the attach"));
   ExpectCleanExit(*target);
 }
 

@@ -9,7 +9,7 @@
 #include "tests/support/files.h"
 
 int main(int argc, char** argv) try {
-  using namespace stackpoll;
+  using namespace stackpoll;  // NOLINT(google-build-using-namespace)
   if (argc != 4) throw Error("usage: record_channel PID SECONDS FILE");
   sigset_t child_signals;
   sigemptyset(&child_signals);
@@ -20,7 +20,7 @@ int main(int argc, char** argv) try {
   AddressSpace space(process);
   Sampler sampler(process, space, std::make_unique<PtraceEngine>(process, space));
   std::string bytes;
-  AgentLink link(process, space, sampler, protocol::Level::kLines,
+  AgentLink link(process, space, sampler, protocol::Level::kLines, true,
                  {.message = [&](const protocol::Message& m) { protocol::Encode(m, bytes); },
                   .warning = [](const Warning& w) { fmt::print(stderr, "{}\n", w.message); }});
   AttachAgent(process, space, link, test::Built("lib/stackpoll/libstackpoll-agent.so"), true,

@@ -6,6 +6,8 @@
 
 namespace stackpoll::test {
 
+inline constexpr bool kBuiltWithCuda = STACKPOLL_HAS_CUDA;
+
 // Both are found relative to the test program, so a build can be copied to another machine.
 std::string Built(std::string_view path);
 std::string Source(std::string_view path);

@@ -1,6 +1,8 @@
 // Programs that notice when they are disturbed, and then exit with 1. None retries a call.
 #include <link.h>
+#include <poll.h>
 #include <sys/epoll.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 
 #include <array>
@@ -120,6 +122,45 @@ void Allocates() {
   _exit(0);
 }
 
+// Its only borrowable thread has a small stack in the middle of other data.
+void CarvesItsOwnStack() {
+  static std::array<char, 1 << 20> memory;
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstack(&attributes, memory.data() + (512 << 10), 32 << 10);
+  pthread_t thread{};
+  const auto spin = [](void*) -> void* {
+    for (;;) SpinFor(1ms);
+  };
+  Require(pthread_create(&thread, &attributes, spin, nullptr) == 0, "pthread_create");
+  Ready();
+  while (running) poll(nullptr, 0, 5000);
+  _exit(0);
+}
+
+void WaitsForASignal() {
+  Ready();
+  while (running) poll(nullptr, 0, -1);
+}
+
+void SleepsOnASecondThread() {
+  std::thread other([] {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, nullptr);
+    while (running) usleep(20'000);
+  });
+  WaitsForASignal();
+  other.join();
+}
+
+void TurnsSecretive() {
+  Ready();
+  usleep(300'000);
+  prctl(PR_SET_DUMPABLE, 0);
+  for (int i = 0; i < 100; ++i) usleep(5000);
+}
+
 // Never leaves a callback from libc, which holds the loader's lock around it.
 void StaysUnderLoaderLock() {
   dl_iterate_phdr(
@@ -141,5 +182,9 @@ int main(int argc, char** argv) {
                   {"keeps-its-state", KeepsItsState},
                   {"sleeps", Sleeps},
                   {"allocates", Allocates},
+                  {"second-thread", SleepsOnASecondThread},
+                  {"own-stack", CarvesItsOwnStack},
+                  {"waits-for-a-signal", WaitsForASignal},
+                  {"turns-secretive", TurnsSecretive},
                   {"under-loader-lock", StaysUnderLoaderLock}});
 }

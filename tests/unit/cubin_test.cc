@@ -39,7 +39,7 @@ std::set<std::string> StacksIn(Cubin& cubin, std::string_view function) {
 class Cubins : public testing::TestWithParam<const char*> {
  protected:
   void SetUp() override {
-    if (!STACKPOLL_HAS_CUDA) GTEST_SKIP() << "built without nvcc";
+    if (!kBuiltWithCuda) GTEST_SKIP() << "built without nvcc";
   }
   static std::string Image(std::string_view name) {
     return ReadFile(Built(fmt::format("tests/{}.cubin", name))).value();

@@ -9,9 +9,13 @@ namespace {
 
 std::string_view StateOfStack(const std::vector<std::string_view>& innermost_first,
                               bool blocked = false) {
+  const auto in_driver = [](std::string_view name) {
+    return name.starts_with("cu") && !name.starts_with("cuda");
+  };
   std::vector<StateClue> clues;
   clues.reserve(innermost_first.size());
-  for (const std::string_view name : innermost_first) clues.push_back(ClueOf(name, "/home/me/app"));
+  for (const std::string_view name : innermost_first)
+    clues.push_back(ClueOf(name, in_driver(name) ? "/lib/libcuda.so.1" : "/home/me/app", false));
   return StateOf(clues, blocked);
 }
 
@@ -31,7 +35,8 @@ TEST(CudaCalls, TheRestAreCalls) {
                            "cudaFreeAsync", "cudaStreamQuery", "cudaStreamWaitEvent"}) {
     EXPECT_EQ(StateOfStack({"ioctl", name, "main"}, true), "cuda_api") << name;
   }
-  EXPECT_EQ(ClassifyCudaCall("cuTensorMapEncodeTiled", "/lib/libcuda.so.580.1"), CudaCall::kOther);
+  EXPECT_EQ(ClassifyCudaCall("cuTensorMapEncodeTiled", "/lib/libcuda.so.580.1", false),
+            CudaCall::kOther);
 }
 
 TEST(CudaCalls, AWaitInsideAnotherCallCounts) {
@@ -41,11 +46,15 @@ TEST(CudaCalls, AWaitInsideAnotherCallCounts) {
 }
 
 TEST(CudaCalls, AUsersOwnNamesAreNotMistaken) {
-  for (const char* name : {"cudaCheck", "cuSolve", "cudaMemcpyHelper(int)", "cudaMemcpy_checked",
-                           "cube", "cuda", "cu", "mine::cudaDeviceSynchronize()"}) {
-    EXPECT_EQ(StateOfStack({name, "main"}), "cpu") << name;
-    EXPECT_EQ(StateOfStack({"read", name, "main"}, true), "blocked") << name;
+  for (const char* name :
+       {"cudaCheck", "cuSolve", "cuGraphColour", "cudaMemcpyHelper(int)", "cudaMemcpy_checked",
+        "cube", "cuda", "cu", "mine::cudaDeviceSynchronize()"}) {
+    EXPECT_EQ(ClassifyCudaCall(name, "/home/me/app", false), CudaCall::kNone) << name;
   }
+  for (const char* name : {"cudaMemcpyChecked", "cudaLaunchAll", "cudaStreamPool"}) {
+    EXPECT_EQ(ClassifyCudaCall(name, "/home/me/app", true), CudaCall::kNone) << name;
+  }
+  EXPECT_EQ(StateOfStack({"read", "main"}, true), "blocked");
 }
 
 }  // namespace

@@ -31,8 +31,11 @@ TEST(Gate, NoCallIsInsideOnceItHasDrained) {
     });
   }
   for (int cycle = 0; cycle < 100; ++cycle) {
-    gate.Close();
-    EXPECT_TRUE(Eventually([&] { return gate.status().drained(); }));
+    gate.CloseAfterCurrentCalls();
+    EXPECT_TRUE(Eventually([&] {
+      const Gate::Status status = gate.status();
+      return status.closed && status.drained();
+    }));
     const int before = calls;
     std::this_thread::sleep_for(200us);
     EXPECT_EQ(inside, 0);
@@ -53,11 +56,22 @@ TEST(Gate, AParkedThreadLetsItselfThroughIfTheAgentIsStuck) {
   EXPECT_FALSE(gate.status().closed);
 }
 
+TEST(Gate, NobodyParksWhileALongCallFinishes) {
+  Gate gate(1h);
+  gate.Arm([] {});
+  const Gate::Ticket long_call = gate.Enter(nullptr, false);
+  gate.CloseAfterCurrentCalls();
+  gate.Leave(gate.Enter(nullptr, false));
+  EXPECT_FALSE(gate.status().closed);
+  gate.Leave(long_call);
+  EXPECT_TRUE(gate.status().closed);
+}
+
 TEST(Gate, ACaptureRunsToItsEnd) {
   Gate gate(1h);
   gate.Arm([] {});
   gate.BeginCapture();
-  gate.Close();
+  gate.CloseAfterCurrentCalls();
   gate.Leave(gate.Enter(&gate, true));
   EXPECT_FALSE(gate.status().drained());
   gate.EndCapture();
