@@ -34,13 +34,15 @@ TEST_P(AnyBuild, RecoversAThreeToOneSplit) {
 }
 
 TEST_P(AnyBuild, UnwindsABlockedThreadToItsStart) {
-  const Json report = Sample({GetParam(), "blocked"}, 200);
+  const auto target = StartTarget({GetParam(), "blocked"});
+  ASSERT_TRUE(Eventually([&] { return StateLetter(target->pid()) == 'S'; }));
+  const Json report = Attach(*target, {"-n", "20"});
   const Json& main = MainGroup(report);
   EXPECT_EQ(main["incomplete_stacks"], 0);
-  EXPECT_GT(StateShare(main, "blocked"), 0.95);
+  EXPECT_EQ(StateShare(main, "blocked"), 1);
   EXPECT_EQ(FunctionShare(main, "_start"), 1);
-  EXPECT_GT(LineShare(main["lines"], kShares, "// The blocking call", "self"), 0.95);
-  EXPECT_GT(LineShare(main["lines"], kShares, "Above the blocking call"), 0.95);
+  EXPECT_EQ(LineShare(main["lines"], kShares, "// The blocking call", "self"), 1);
+  EXPECT_EQ(LineShare(main["lines"], kShares, "Above the blocking call"), 1);
 }
 
 TEST_P(AnyBuild, UnwindsThroughTheVdso) {

@@ -92,9 +92,18 @@ static void FiveThreads() {
   for (std::thread& thread : threads) thread.join();
 }
 
-// One thread is in a long wait nearly all the time, while another keeps launching.
+static std::atomic<bool> told{false};  // By SIGUSR1.
+
+// When told, one thread goes into a wait of some seconds, while another keeps launching.
 static void LongWait() {
-  std::thread other(LaunchAndWait, 1000 * kMillisecond);
+  std::thread other([] {
+    Work work;
+    while (running && !told) usleep(1000);
+    work.Launch(3000 * kMillisecond);
+    std::printf("long\n");
+    std::fflush(stdout);
+    work.Verify();
+  });
   LaunchAndWait(kMillisecond);
   other.join();
 }
@@ -159,8 +168,6 @@ static void Resets() {
 
 // Short kernels, and on SIGUSR1 one of some seconds. The host polls for them and never waits.
 static void PolledKernel() {
-  static std::atomic<bool> told{false};
-  std::signal(SIGUSR1, [](int) { told = true; });
   Work work;
   while (running) {
     const bool is_long = told.exchange(false);
@@ -219,6 +226,7 @@ int main(int argc, char** argv) {
       {"endless-kernel", EndlessKernel},
       {"idle", Idle}};
   if (argc != 2 || cases.count(argv[1]) == 0) return 2;
+  std::signal(SIGUSR1, [](int) { told = true; });
   std::signal(SIGTERM, [](int) { running = false; });
   cases.at(argv[1])();
 }

@@ -94,6 +94,10 @@ TEST_F(RealGpu, KernelsLevelHasTimesAndNoLines) {
 
 TEST_F(RealGpu, SamplesHaveLinesAfterTheGateHasHadToReopen) {
   const auto target = StartTarget({"cuda_cases", "long-wait"});
+  // Only a later attach meets the wait at the gate; the first would sit it out before subscribing.
+  Attach(*target, {"-n", "10", "--gpu", "kernels"});
+  target->Signal(SIGUSR1);
+  target->AwaitOutput("long");
   const Json report = Attach(*target, {"-d", "4s"});
   ASSERT_EQ(report["gpus"].size(), 1) << report["warnings"];
   EXPECT_GT(Fraction(report["gpus"][0]["unknown"]), 0) << "the first attempt was meant to fail";

@@ -76,7 +76,7 @@ void TwoCallSites() {
 [[gnu::noinline]] void Innermost(int a, int b, int c, int d, int e, int f, int g, int h) {
   volatile char buffer[300];
   buffer[0] = static_cast<char>(a + b + c + d + e + f + g + h);
-  while (running) poll(nullptr, 0, 50 + buffer[0]);  // The blocking call.
+  while (running) poll(nullptr, 0, buffer[0] - 1);  // The blocking call.
 }
 
 [[gnu::noinline]] void Blocked() {
