@@ -98,11 +98,13 @@ void GpuSetup::Warn(Warning warning, Recorder& recorder) {
 
 void GpuSetup::Finish(const AddressSpace& space, Recorder& recorder) {
   link_.reset();
-  // A CUPTI that is older than the GPU can fail without a word.
+  // CUPTI reports no error in this case.
   if (expects_samples_ && !has_samples_ && kernel_seconds_ > 0.1) {
     Warn({kGpuLinesUnavailable,
-          "no lines inside kernels: PC sampling started, but gave no samples in them; set "
-          "STACKPOLL_CUPTI to a newer libcupti.so, or sample again"},
+          "no lines inside kernels: PC sampling started, but gave no samples in them. CUPTI cannot "
+          "sample kernels that it first traced without sampling, as --gpu kernels or another "
+          "profiler makes it do; restart the target, or else set STACKPOLL_CUPTI to a newer "
+          "libcupti.so"},
          recorder);
   }
   if (mode_ == GpuMode::kOff || traced_ || explained_ || !(demanded() || UsesCuda(space))) return;

@@ -89,13 +89,17 @@ TEST_F(RealGpu, KernelsLevelHasTimesAndNoLines) {
   EXPECT_EQ(gpu["level"], "kernels");
   EXPECT_GT(Fraction(Named(gpu["kernels"], "name", "spin")["total"]), 0.9);
   EXPECT_TRUE(gpu["kernels"][0]["lines"].empty());
+  // CUPTI 13.0 can never sample this kernel again, which must not pass unremarked.
+  const Json later = Attach(*target, {"-n", "100"});
+  EXPECT_EQ(later["gpus"][0]["kernels"][0]["lines"].empty(),
+            std::ranges::count(WarningCodes(later), "gpu-lines-unavailable") == 1);
   ExpectCleanExit(*target);
 }
 
 TEST_F(RealGpu, SamplesHaveLinesAfterTheGateHasHadToReopen) {
   const auto target = StartTarget({"cuda_cases", "long-wait"});
   // Only a later attach meets the wait at the gate; the first would sit it out before subscribing.
-  Attach(*target, {"-n", "10", "--gpu", "kernels"});
+  Attach(*target, {"-n", "30"});
   target->Signal(SIGUSR1);
   target->AwaitOutput("long");
   const Json report = Attach(*target, {"-d", "4s"});
