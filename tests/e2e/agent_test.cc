@@ -9,6 +9,7 @@ namespace {
 
 using testing::Contains;
 constexpr const char* kSource = "tests/fake_cuda/program.cc";
+// They are spread over a whole number of the program's periods, in which its shares are exact.
 constexpr int kSamples = 2000;
 
 ChildOptions WithCupti(const std::string& path = Built("tests/fake_cuda/libcupti.so.13")) {
@@ -45,7 +46,7 @@ INSTANTIATE_TEST_SUITE_P(Waits, States, testing::Values("spinning", "blocking"),
 
 TEST_P(States, ComeFromTheStackOfAStrippedDriverWithNothingLoaded) {
   const auto target = StartTarget({"fake_cuda_program", GetParam()});
-  const Json report = Attach(*target, {"-n", "2000", "-r", "1000", "--gpu", "off"});
+  const Json report = Attach(*target, {"-n", "2000", "-d", "2s", "--gpu", "off"});
   ExpectHostShares(report);
   EXPECT_TRUE(report["gpus"].empty());
   EXPECT_THAT(*ReadFile("/proc/" + target->pid_text() + "/maps"),
@@ -73,7 +74,7 @@ class Agent : public EndToEnd {
 TEST_F(Agent, AttachesTwiceAndKeepsCuptisStartUpOutOfTheShares) {
   const auto target = StartTarget({"fake_cuda_program", "spinning"});
   for (int visit = 0; visit < 2; ++visit) {
-    const Json report = Attach(*target, {"-n", "2000", "-r", "500"}, WithCupti());
+    const Json report = Attach(*target, {"-n", "2000", "-d", "4s"}, WithCupti());
     ExpectHostShares(report);
     ExpectGpuShares(report);
     EXPECT_EQ(report["gpus"][0]["level"], "lines");
@@ -85,7 +86,7 @@ TEST_F(Agent, AttachesTwiceAndKeepsCuptisStartUpOutOfTheShares) {
 }
 
 TEST_F(Agent, IsLoadedAtLaunchAndKeepsCuptisStartUpOutOfTheShares) {
-  const auto profiler = StartStackpoll({"record", "-q", "-n", "2000", "-r", "500", "--",
+  const auto profiler = StartStackpoll({"record", "-q", "-n", "2000", "-d", "4s", "--",
                                         Built("tests/fake_cuda_program"), "blocking"},
                                        WithCupti());
   profiler->AwaitOutput("unsubscribed");
@@ -145,7 +146,7 @@ TEST_F(Agent, TurnsItselfOffWhenTheProfilerIsKilled) {
 TEST_F(Agent, StepsDownToKernelsWhenCountersAreDenied) {
   const auto target =
       StartTarget({"fake_cuda_program", "blocking"}, {.environment = {"FAKE_CUPTI_FAULT=denied"}});
-  const Json report = Attach(*target, {"-n", "2000", "-r", "500"}, WithCupti());
+  const Json report = Attach(*target, {"-n", "2000", "-d", "4s"}, WithCupti());
   ExpectGpuShares(report);
   EXPECT_EQ(report["gpus"][0]["level"], "kernels");
   EXPECT_THAT(WarningText(report, "gpu-lines-unavailable"), HasSubstr("NVreg_RestrictProfiling"));
@@ -160,7 +161,7 @@ TEST_F(Agent, StepsDownToKernelsWhenCountersAreDenied) {
 
 TEST_F(Agent, StepsDownToTheHostWithoutCupti) {
   const auto target = StartTarget({"fake_cuda_program", "blocking"});
-  const Json report = Attach(*target, {"-n", "2000", "-r", "1000"}, WithCupti(Path("missing.so")));
+  const Json report = Attach(*target, {"-n", "2000", "-d", "2s"}, WithCupti(Path("missing.so")));
   ExpectHostShares(report);
   EXPECT_TRUE(report["gpus"].empty());
   EXPECT_THAT(WarningText(report, "gpu-unavailable"), HasSubstr("STACKPOLL_CUPTI"));

@@ -10,8 +10,10 @@ constexpr const char* kShares = "tests/targets/shares.cc";
 
 class Sampling : public EndToEnd {
  protected:
+  // A fixed window holds a whole number of the target's periods, in which its shares are exact.
   Json Sample(const Words& target, int samples) const {
-    return Attach(*StartTarget(target), {"-n", std::to_string(samples), "-r", "1000"});
+    return Attach(*StartTarget(target),
+                  {"-n", std::to_string(samples), "-d", std::to_string(samples) + "ms"});
   }
 };
 
