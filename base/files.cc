@@ -1,25 +1,55 @@
 #include "base/files.h"
 
+#include <linux/openat2.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include <array>
 #include <cerrno>
 #include <cstdlib>
 
 namespace stackpoll {
+namespace {
+
+// `place` is an O_PATH descriptor. Going through it leaves no time to swap the file after the
+// check.
+UniqueFd ReopenIfRegular(const UniqueFd& place) {
+  struct stat status {};
+  if (!place || fstat(place.get(), &status) != 0) return {};
+  if (!S_ISREG(status.st_mode)) {
+    errno = S_ISDIR(status.st_mode) ? EISDIR : EINVAL;
+    return {};
+  }
+  return OpenToRead("/proc/thread-self/fd/" + std::to_string(place.get()));
+}
+
+}  // namespace
 
 UniqueFd OpenToRead(const std::string& path, int directory) {
   return UniqueFd{openat(directory, path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY)};
 }
 
 UniqueFd OpenRegularFile(const std::string& path, int directory) {
+  return ReopenIfRegular(UniqueFd{openat(directory, path.c_str(), O_PATH | O_CLOEXEC)});
+}
+
+UniqueFd OpenRegularFileInRoot(const std::string& path, int root) {
+  if (root < 0 || !path.starts_with('/')) return {};
+  const open_how how{.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};
+  const UniqueFd place{
+      static_cast<int>(syscall(SYS_openat2, root, path.c_str(), &how, sizeof how))};
+  // Linux before 5.6, and older container runtimes, lack the call.
+  if (!place && (errno == ENOSYS || errno == EPERM)) return OpenRegularFile("." + path, root);
+  return ReopenIfRegular(place);
+}
+
+UniqueFd Duplicate(int fd) { return UniqueFd{fcntl(fd, F_DUPFD_CLOEXEC, 0)}; }
+
+std::chrono::nanoseconds ModificationTime(int fd) {
   struct stat status {};
-  if (fstatat(directory, path.c_str(), &status, 0) != 0) return {};
-  if (!S_ISREG(status.st_mode)) {
-    errno = S_ISDIR(status.st_mode) ? EISDIR : EINVAL;
-    return {};
-  }
-  return OpenToRead(path, directory);
+  fstat(fd, &status);
+  return std::chrono::seconds(status.st_mtim.tv_sec) +
+         std::chrono::nanoseconds(status.st_mtim.tv_nsec);
 }
 
 std::optional<std::string> ReadToEnd(const UniqueFd& file) {

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include <chrono>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -16,6 +17,14 @@ UniqueFd OpenToRead(const std::string& path, int directory = AT_FDCWD);
 // As OpenToRead, for paths that the target chose: opening a device or a FIFO can block or have
 // side effects, so anything but a regular file is refused.
 UniqueFd OpenRegularFile(const std::string& path, int directory = AT_FDCWD);
+
+// The same for an absolute path as a process with that root folder sees it, links included.
+UniqueFd OpenRegularFileInRoot(const std::string& path, int root);
+
+UniqueFd Duplicate(int fd);
+
+// Since 1970; 0 on failure.
+std::chrono::nanoseconds ModificationTime(int fd);
 
 std::optional<std::string> ReadToEnd(const UniqueFd& file);
 std::optional<std::string> ReadFile(const std::string& path, int directory = AT_FDCWD);

@@ -1,5 +1,5 @@
 add_library(stackpoll_cli STATIC
-  console.cc gpu_setup.cc launcher.cc options.cc progress_bar.cc record_command.cc recorder.cc
+  checks_gpu.cc checks_host.cc console.cc doctor_command.cc target_files.cc gpu_setup.cc launcher.cc options.cc progress_bar.cc record_command.cc recorder.cc
   recording.cc report_command.cc signals.cc source_saver.cc stack_namer.cc values.cc)
 target_link_libraries(stackpoll_cli
   PUBLIC stackpoll_gpu stackpoll_report

@@ -14,5 +14,6 @@ inline constexpr int kExitNotFound = 127;
 // Each returns the exit status, or throws Error.
 int RunRecord(const RecordOptions& options);
 int RunReport(const ReportOptions& options);
+int RunDoctor(const DoctorOptions& options);
 
 }  // namespace stackpoll

@@ -100,12 +100,7 @@ void GpuSetup::Finish(const AddressSpace& space, Recorder& recorder) {
   link_.reset();
   // CUPTI reports no error in this case.
   if (expects_samples_ && !has_samples_ && kernel_seconds_ > 0.1) {
-    Warn({kGpuLinesUnavailable,
-          "no lines inside kernels: PC sampling started, but gave no samples in them. CUPTI cannot "
-          "sample kernels that it first traced without sampling, as --gpu kernels or another "
-          "profiler makes it do; restart the target, or else set STACKPOLL_CUPTI to a newer "
-          "libcupti.so"},
-         recorder);
+    Warn(ExplainEmptySamples(), recorder);
   }
   if (mode_ == GpuMode::kOff || traced_ || explained_ || !(demanded() || UsesCuda(space))) return;
   const Error cause = obstacle_.value_or(

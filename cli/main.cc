@@ -5,6 +5,8 @@
 
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "symbolize/naming_helper.h"
+#include "symbolize/naming_protocol.h"
 
 namespace stackpoll {
 namespace {
@@ -17,6 +19,7 @@ void ReserveStandardDescriptors() {
 }
 
 int Run(std::vector<std::string> arguments) {
+  if (arguments.size() == 1 && arguments[0] == naming::kHelperArgument) return RunNamingHelper();
   int failure = kExitFailure;
   try {
     const Command command = ParseCommandLine(std::move(arguments));
@@ -26,6 +29,7 @@ int Run(std::vector<std::string> arguments) {
     }
     static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
     if (const auto* report = std::get_if<ReportOptions>(&command)) return RunReport(*report);
+    if (const auto* doctor = std::get_if<DoctorOptions>(&command)) return RunDoctor(*doctor);
     Print(STDOUT_FILENO, std::get<PrintText>(command).text, "stdout");
     return 0;
   } catch (const UsageError& error) {

@@ -23,6 +23,7 @@ lines take the wall time, on the host and inside GPU kernels, with error bars.
   stackpoll record -- ./solver a.in  launch a program and sample it to its end
   stackpoll report --by function     read the last profile again
   stackpoll report -f json           the same, for programs
+  stackpoll doctor -p 41872          what will work here, and how to fix the rest
 )";
 
 using Setter = std::function<void(const std::string&)>;
@@ -68,6 +69,25 @@ void AddViewOptions(CLI::App& app, ViewOptions& view) {
   app.add_flag("-v,--verbose", view.verbose, "Every row, whole names, standard deviations");
 }
 
+void AddRepeated(CLI::App& app, const std::string& name, const std::string& kind,
+                 const std::string& help, const Setter& add) {
+  const auto add_all = [add](const std::vector<std::string>& values) {
+    std::ranges::for_each(values, add);
+  };
+  app.add_option_function<std::vector<std::string>>(name, add_all, help)
+      ->type_name(kind)
+      ->allow_extra_args(false);
+}
+
+void AddSearchOptions(CLI::App& app, DebugSearch& search) {
+  AddRepeated(app, "--debug-dir", "DIR", "Look here too for debug files",
+              [&](const std::string& text) {
+                search.directories.push_back(ParseFolder("--debug-dir", text));
+              });
+  AddRepeated(app, "--source-map", "OLD=NEW", "Sources that were built in OLD are now in NEW",
+              [&](const std::string& text) { search.moves.moves.push_back(ParseMove(text)); });
+}
+
 void AddRecordOptions(CLI::App& app, RecordOptions& record) {
   Plan& plan = record.plan;
   AddValue(app, "-p,--pid", "PID", "The process to attach to",
@@ -85,6 +105,10 @@ void AddRecordOptions(CLI::App& app, RecordOptions& record) {
              ExpandOutputName(text, 1, "");
              record.output = text;
            });
+  AddChoice(app, "--engine", "How running threads are observed [auto]", record.engine,
+            {{"auto", EngineChoice::kAuto},
+             {"ptrace", EngineChoice::kPtrace},
+             {"perf", EngineChoice::kPerf}});
   AddChoice(app, "--gpu", "How far to follow work into the GPU [auto]", record.gpu,
             {{"auto", GpuMode::kAuto},
              {"lines", GpuMode::kLines},
@@ -92,6 +116,7 @@ void AddRecordOptions(CLI::App& app, RecordOptions& record) {
              {"off", GpuMode::kOff}});
   app.add_flag_callback(
       "--no-source", [&] { record.save_source = false; }, "Keep source text out of the profile");
+  AddSearchOptions(app, record.search);
   app.add_flag("-q,--quiet", record.quiet, "No progress and no closing report");
   AddViewOptions(app, record.view);
 }
@@ -102,6 +127,12 @@ void AddReportOptions(CLI::App& app, ReportOptions& report) {
             {{"text", Format::kText}, {"json", Format::kJson}});
   app.add_option("-o,--output", report.output, "Write here instead of stdout")->type_name("OUT");
   AddViewOptions(app, report.view);
+}
+
+void AddDoctorOptions(CLI::App& app, DoctorOptions& doctor) {
+  AddValue(app, "-p,--pid", "PID", "Check this process too, by sampling it for a second",
+           [&](const std::string& text) { doctor.pid = ParsePid(text); });
+  AddSearchOptions(app, doctor.search);
 }
 
 // `words` are the arguments before "--" that are not options.
@@ -145,7 +176,7 @@ Format FormatOfExtension(const std::string& output) {
 // `stackpoll PID` and `stackpoll -n 100 PID` stand for `stackpoll record ...`.
 void SpellOutCommand(std::vector<std::string>& arguments) {
   constexpr auto kComplete =
-      std::to_array<std::string_view>({"record", "report", "-h", "--help", "--version"});
+      std::to_array<std::string_view>({"record", "report", "doctor", "-h", "--help", "--version"});
   if (arguments.empty()) {
     throw UsageError("no process or command to sample",
                      "run `stackpoll PID`, or `stackpoll --help`");
@@ -165,6 +196,7 @@ Command ParseCommandLine(std::vector<std::string> arguments) {
   SpellOutCommand(arguments);
   RecordOptions record;
   ReportOptions report;
+  DoctorOptions doctor;
   const auto dashes =
       arguments.front() == "record" ? std::ranges::find(arguments, "--") : arguments.end();
   const bool launching = dashes != arguments.end();
@@ -177,6 +209,9 @@ Command ParseCommandLine(std::vector<std::string> arguments) {
   CLI::App& recording =
       *app.add_subcommand("record", "Sample a process (-p PID) or a command (-- COMMAND)");
   CLI::App& reporting = *app.add_subcommand("report", "Print a saved profile");
+  CLI::App& doctoring =
+      *app.add_subcommand("doctor", "Say what will work here, and how to fix the rest");
+  AddDoctorOptions(doctoring, doctor);
   AddRecordOptions(*recording.allow_extras(), record);
   AddReportOptions(reporting, report);
   const std::string help = fmt::format("see `stackpoll {} --help`", arguments.front());
@@ -191,6 +226,7 @@ Command ParseCommandLine(std::vector<std::string> arguments) {
     throw UsageError(error.what(), help);
   }
 
+  if (doctoring.parsed()) return doctor;
   if (recording.parsed()) {
     CompleteRecord(record, recording.remaining(), launching);
     return record;

@@ -8,7 +8,9 @@
 #include <vector>
 
 #include "base/error.h"
+#include "elf/debug_files.h"
 #include "report/report.h"
+#include "sampler/engines.h"
 #include "sampler/schedule.h"
 
 namespace stackpoll {
@@ -33,6 +35,8 @@ struct RecordOptions {
   Plan plan;
   Duration delay{};
   std::string output = kDefaultProfile;
+  EngineChoice engine = EngineChoice::kAuto;
+  DebugSearch search;
   GpuMode gpu = GpuMode::kAuto;
   bool save_source = true;
   bool quiet = false;
@@ -46,12 +50,17 @@ struct ReportOptions {
   ViewOptions view;
 };
 
+struct DoctorOptions {
+  pid_t pid = 0;  // 0 to look at the machine alone.
+  DebugSearch search;
+};
+
 // What --help and --version ask for.
 struct PrintText {
   std::string text;
 };
 
-using Command = std::variant<PrintText, RecordOptions, ReportOptions>;
+using Command = std::variant<PrintText, RecordOptions, ReportOptions, DoctorOptions>;
 
 class UsageError : public Error {
  public:

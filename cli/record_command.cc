@@ -1,5 +1,4 @@
 #include <fmt/format.h>
-#include <sys/resource.h>
 
 #include "cli/commands.h"
 #include "cli/console.h"
@@ -9,14 +8,6 @@
 
 namespace stackpoll {
 namespace {
-
-// Each thread of the target takes two descriptors, and each of its libraries up to three.
-void AllowManyOpenFiles() {
-  rlimit limit{};
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
-}
 
 Report ReadBack(const std::string& path, const RecordOptions& options) {
   return Analyze(ReadProfile(path), options.view.analysis);

@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "cli/source_saver.h"
 #include "cli/stack_namer.h"
 #include "gpu/correlator.h"
 #include "gpu/safe_point.h"
@@ -36,9 +37,9 @@ std::size_t WeightOf(const Recorder::Event& event) {
 
 class Recorder::Stream {
  public:
-  Stream(const std::string& path, ProcessRow process, Time start,
-         std::optional<SourceSaver> sources)
-      : writer_(path), pid_(process.pid), start_(start), sources_(std::move(sources)) {
+  Stream(const std::string& path, ProcessRow process, Time start, const TargetFiles& files)
+      : writer_(path), namer_(builder_, files), pid_(process.pid), start_(start), sources_(files) {
+    if (process.engine == "perf") correlator_.ExpectDisplacedSamples();
     const auto unix_time = std::chrono::system_clock::now() + (start - Clock::now());
     writer_.pending().run.started_unix_s = std::chrono::system_clock::to_time_t(unix_time);
     writer_.pending().processes.push_back(std::move(process));
@@ -46,11 +47,12 @@ class Recorder::Stream {
   }
 
   void operator()(const InstantSample& instant) {
-    builder_.AddInstant({.time_ns = (instant.time - start_).count(),
-                         .lateness_ns = instant.lateness.count(),
-                         .queued_ns = instant.queued.count()});
+    const Id id = builder_.AddInstant({.time_ns = (instant.time - start_).count(),
+                                       .lateness_ns = instant.lateness.count(),
+                                       .queued_ns = instant.queued.count(),
+                                       .presumed = instant.presumed});
     correlator_.AddInstant(instant.time);
-    for (const ThreadSample& sample : instant.threads) AddSample(sample, instant.time);
+    for (const ThreadSample& sample : instant.threads) AddSample(sample, id, instant.time);
     SetProgress(instant.progress);
     latest_ = instant.time;
   }
@@ -81,7 +83,7 @@ class Recorder::Stream {
     StackNamer::Named named;
   };
 
-  void AddSample(const ThreadSample& sample, Time time) {
+  void AddSample(const ThreadSample& sample, Id instant, Time time) {
     const auto [entry, is_new] = threads_.try_emplace(sample.thread.serial);
     Thread& thread = entry->second;
     thread.last_seen = time;
@@ -101,8 +103,16 @@ class Recorder::Stream {
       thread.row.profiler = profiler;
       writer_.pending().threads.push_back(thread.row);
     }
-    builder_.AddSample(thread.row.id, thread.named.stack, thread.named.state,
-                       sample.stack->complete);
+    const std::string_view state = thread.named.state;
+    builder_.AddSample({.thread = thread.row.id,
+                        .stack = thread.named.stack,
+                        .state = std::string{state},
+                        .complete = sample.stack->complete,
+                        .cut = sample.stack->cut,
+                        .displaced = sample.displaced_to.has_value()});
+    if (sample.displaced_to && (state == state::kGpuWait || state == state::kCudaApi)) {
+      correlator_.AddDisplacedSample(instant, thread.row, *sample.displaced_to);
+    }
   }
 
   void SetProgress(const SamplingProgress& progress) {
@@ -113,18 +123,18 @@ class Recorder::Stream {
   }
 
   void Write() {
-    if (sources_) sources_->SaveAroundFrames(writer_.pending());
+    sources_.SaveAroundFrames(builder_, namer_.build_times());
     writer_.Commit();
   }
 
   ProfileWriter writer_;
   ProfileBuilder builder_{writer_.pending()};
-  StackNamer namer_{builder_};
+  StackNamer namer_;
   Correlator correlator_{builder_};
   std::int64_t pid_;
   Time start_;
   Time latest_;
-  std::optional<SourceSaver> sources_;
+  SourceSaver sources_;
   std::unordered_map<std::uint64_t, Thread> threads_;  // By serial.
   Id thread_count_ = 0;
 };
@@ -137,8 +147,8 @@ Recorder::~Recorder() {
 }
 
 void Recorder::Start(const std::string& path, ProcessRow process, Time start,
-                     std::optional<SourceSaver> sources) {
-  stream_ = std::make_unique<Stream>(path, std::move(process), start, std::move(sources));
+                     const TargetFiles& files) {
+  stream_ = std::make_unique<Stream>(path, std::move(process), start, files);
   thread_ = std::thread([this] { Run(); });
 }
 

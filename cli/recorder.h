@@ -7,8 +7,9 @@
 #include <variant>
 
 #include "base/bounded_queue.h"
-#include "cli/source_saver.h"
+#include "cli/target_files.h"
 #include "gpu/protocol.h"
+#include "profile/profile.h"
 #include "sampler/sample.h"
 
 namespace stackpoll {
@@ -23,8 +24,7 @@ class Recorder {
   ~Recorder();
 
   // Writes to the empty profile at `path`, whose times count from `start`.
-  void Start(const std::string& path, ProcessRow process, Time start,
-             std::optional<SourceSaver> sources);
+  void Start(const std::string& path, ProcessRow process, Time start, const TargetFiles& files);
 
   void Add(Event event);
 

@@ -2,13 +2,14 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <sys/resource.h>
 
 #include <array>
 #include <climits>
+#include <csignal>
 
 #include "cli/values.h"
 #include "sampler/permission.h"
-#include "sampler/ptrace_engine.h"
 
 namespace stackpoll {
 namespace {
@@ -37,7 +38,23 @@ Warning ExplainLostAccess(const Process& process) {
   return {"access-lost", "sampling ended early: " + cause};
 }
 
+Warning ExplainCutTransfers(std::uint64_t count) {
+  return {
+      "short-transfers",
+      fmt::format("{} of the target's large reads or writes returned short because a stop landed "
+                  "in them, as a signal would make them; a program that does not go on with the "
+                  "rest loses data. Use --engine perf, which stops nothing",
+                  count)};
+}
+
 }  // namespace
+
+void AllowManyOpenFiles() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
 
 bool ForwardSignal(int signal, const LaunchedCommand& command) {
   // The terminal sends INT, QUIT and TSTP to the command itself.
@@ -54,8 +71,9 @@ Recording::Recording(const RecordOptions& options, const Signals& signals, GpuSe
       command_(command),
       process_(OpenTarget(command != nullptr ? command->pid() : options.pid)),
       output_(ExpandOutputName(options.output, process_.pid(), HostName())),
-      space_(process_),
-      sampler_(process_, space_, std::make_unique<PtraceEngine>(process_, space_)),
+      space_(process_, options.search),
+      sampler_(process_, space_,
+               MakeEngine(options.engine, process_, space_, options.plan.MeanRate())),
       // A bar would garble what a launched command prints.
       progress_(!options.quiet && command == nullptr) {}
 
@@ -66,10 +84,10 @@ std::string Recording::Run() {
                                       ? fmt::format("{}", fmt::join(options_.command, " "))
                                       : process_.Command(),
                        .engine = std::string{sampler_.engine_name()}};
-  auto sources = options_.save_source ? std::optional{SourceSaver(process_)} : std::nullopt;
+  const TargetFiles files = TargetFiles::Of(process_, space_, options_.save_source);
   const Time start = Prepare();
   output_.Publish();
-  recorder_.Start(output_.path(), row, start, std::move(sources));
+  recorder_.Start(output_.path(), row, start, files);
   const SamplingEnd end = Sample(start);
 
   progress_.Show("finishing");
@@ -79,6 +97,9 @@ std::string Recording::Run() {
                           "the target exited before sampling was over; what was taken is kept"});
   }
   if (end == SamplingEnd::kAccessLost) recorder_.Add(ExplainLostAccess(process_));
+  if (const std::uint64_t count = sampler_.progress().cut_transfers; count > 0) {
+    recorder_.Add(ExplainCutTransfers(count));
+  }
   gpu_.Finish(space_, recorder_);
   recorder_.Finish(sampler_.progress());
   output_.Sync();
@@ -108,6 +129,8 @@ Time Recording::Prepare() {
     Listen(std::min(end, now + 100ms));
   }
   progress_.Show("attaching");
+  // A first look shows what each thread's stack needs, so that no sample has to go without.
+  if (!interrupted_) sampler_.Peek(250ms);
   if (!interrupted_) gpu_.Connect(process_, space_, sampler_, recorder_, cancelled);
   if (interrupted_) throw Error("interrupted before the first sample, so nothing was saved");
   if (!process_.LiveThread()) {
@@ -133,7 +156,10 @@ void Recording::Listen(Time deadline, int fd) {
   if (!signal || (command_ != nullptr && ForwardSignal(*signal, *command_))) return;
   if (*signal == SIGTSTP) {
     progress_.Show("");
-    sampler_.SuspendProfiler();
+    sampler_.Pause();
+    sampler_.AwaitRest();
+    static_cast<void>(raise(SIGSTOP));
+    sampler_.Resume();
   } else {
     interrupted_ = true;
   }

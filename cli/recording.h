@@ -44,6 +44,9 @@ class Recording {
   bool interrupted_ = false;
 };
 
+// Each thread of the target takes two descriptors or more, and each of its libraries one.
+void AllowManyOpenFiles();
+
 // Passes on a signal that is meant for a launched command, and returns whether it was one.
 bool ForwardSignal(int signal, const LaunchedCommand& command);
 

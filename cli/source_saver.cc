@@ -4,7 +4,6 @@
 
 #include "base/files.h"
 #include "base/text.h"
-#include "sampler/procfs.h"
 
 namespace stackpoll {
 namespace {
@@ -12,38 +11,66 @@ namespace {
 constexpr std::int64_t kLinesAround = 10;
 constexpr std::size_t kMaxLineBytes = 1000;
 
-}  // namespace
+// A fresh checkout makes every file newer.
+constexpr int kMostFlagged = 5;
 
-SourceSaver::SourceSaver(const Process& process) {
-  const pid_t tid = process.LiveThread().value_or(process.pid());
-  root_ = OpenToRead(fmt::format("task/{}/root", tid), process.directory());
-  const std::string status = process.ReadThreadFile(tid, "status");
-  // If the target is gone already, the rights are those of nobody.
-  constexpr std::int64_t kNobody = 65534;
-  owner_.uid = static_cast<uid_t>(status.empty() ? kNobody : StatusNumber(status, "Uid"));
-  owner_.gid = static_cast<gid_t>(status.empty() ? kNobody : StatusNumber(status, "Gid"));
-  for (std::string_view groups = StatusField(status, "Groups"); !groups.empty();) {
-    if (const auto gid = ParseInteger<gid_t>(TakeUntil(groups, ' '))) owner_.groups.push_back(*gid);
-  }
+// Cuts before a character, and not through one.
+std::string Shortened(const std::string& line) {
+  std::size_t size = std::min(line.size(), kMaxLineBytes);
+  for (int i = 0; i < 3 && size < line.size() && (line[size] & 0xc0) == 0x80; ++i) --size;
+  return line.substr(0, size);
 }
 
-void SourceSaver::SaveAroundFrames(Profile& pending) {
+}  // namespace
+
+void SourceSaver::SaveAroundFrames(ProfileBuilder& builder, const BuildTimes& build_times) {
+  if (!target_.save_source) return;
+  Profile& pending = builder.out();
   for (const FrameRow& frame : pending.frames) {
     if (frame.file.empty() || frame.line <= 0) continue;
-    const auto [entry, is_new] = files_.try_emplace(frame.file);
-    File& file = entry->second;
-    if (is_new) {
-      file.lines = ReadSourceLines(frame.file, root_.get(), owner_);
-      file.saved.resize(file.lines.size());
-    }
+    File& file = Read(frame.file);
+    FlagIfStale(file, frame, build_times, builder);
     const std::int64_t last = std::min(frame.line + kLinesAround, std::ssize(file.lines));
     for (auto line = std::max<std::int64_t>(frame.line - kLinesAround, 1); line <= last; ++line) {
       const std::size_t index = Index(line - 1);
       if (file.saved[index]) continue;
       file.saved[index] = true;
-      pending.sources.push_back({frame.file, line, file.lines[index].substr(0, kMaxLineBytes)});
+      pending.sources.push_back({frame.file, line, Shortened(file.lines[index])});
     }
   }
+}
+
+SourceSaver::File& SourceSaver::Read(const std::string& path) {
+  const auto [entry, is_new] = files_.try_emplace(path);
+  File& file = entry->second;
+  if (!is_new) return file;
+  const DebugSearch& search = target_.search;
+  const std::string moved = search.moves.Apply(path);
+  UniqueFd fd = moved != path ? OpenAsOwner(moved, -1, target_.owner) : UniqueFd{};
+  if (!fd) fd = OpenAsOwner(path, search.root, target_.owner);
+  file.lines = ReadSourceLines(fd);
+  file.saved.resize(file.lines.size());
+  file.modified_unix = ModificationTime(fd.get());
+  return file;
+}
+
+void SourceSaver::FlagIfStale(File& file, const FrameRow& frame, const BuildTimes& build_times,
+                              ProfileBuilder& builder) {
+  const auto built = build_times.find(frame.module);
+  // An upgrade renews the system's headers, whose lines are not shown by default.
+  const bool system =
+      frame.file.starts_with("/usr/include/") || frame.file.starts_with("/usr/lib/");
+  if (file.flagged || system || file.lines.empty() || built == build_times.end() ||
+      file.modified_unix <= built->second) {
+    return;
+  }
+  file.flagged = true;
+  const std::string what =
+      ++flagged_ <= kMostFlagged
+          ? fmt::format("{} is newer than {}", frame.file, BaseName(frame.module))
+          : "further source files are newer than their modules";
+  builder.Warn({"stale-source", what + ", so the text shown may not be that of the lines that ran; "
+                                       "point --source-map at the sources that were built"});
 }
 
 }  // namespace stackpoll

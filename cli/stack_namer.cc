@@ -1,11 +1,25 @@
 #include "cli/stack_namer.h"
 
+#include <fmt/format.h>
+
 namespace stackpoll {
+
+StackNamer::StackNamer(ProfileBuilder& builder, const TargetFiles& target)
+    : builder_(builder),
+      search_(target.search),
+      generated_code_(target.inner_pid, target.search.root, target.owner.uid) {}
 
 StackNamer::Named StackNamer::Name(const CallStack& stack, bool blocked) {
   std::vector<Id> frames;
   std::vector<StateClue> clues;
   for (const CodeLocation& code : stack.frames) {
+    if (code.module == nullptr) {
+      // Not remembered, since a runtime puts new code where old code was.
+      const std::string_view name = generated_code_.NameAt(RuntimeAddress{Raw(code.address)});
+      frames.push_back(builder_.InternFrame({.function = std::string{name}}));
+      clues.emplace_back();
+      continue;
+    }
     const Location& location = Lookup(code);
     frames.insert(frames.end(), location.frames.begin(), location.frames.end());
     clues.insert(clues.end(), location.clues.begin(), location.clues.end());
@@ -19,14 +33,19 @@ StackNamer::Named StackNamer::Name(const CallStack& stack, bool blocked) {
 
 const StackNamer::Location& StackNamer::Lookup(const CodeLocation& code) {
   const Module* module = code.module;
-  const auto [entry, is_new] =
-      locations_.try_emplace({module, module != nullptr ? code.address : ElfAddress{}});
+  const auto [entry, is_new] = locations_.try_emplace({module, code.address});
   Location& location = entry->second;
   if (!is_new) return location;
-  if (module == nullptr) return location = {{builder_.InternFrame({})}, {StateClue{}}};
 
-  const SourceFrames frames = symbolizers_.try_emplace(module, module->path(), module->fd())
-                                  .first->second.Name(code.address);
+  build_times_[module->path()] = module->modified_unix();
+  const SourceFrames frames = symbolizer_.Name(module->path(), module->fd(), code.address);
+  if (symbolizer_.HasFailedOn(module->fd())) {
+    builder_.Warn(
+        {"unreadable-module",
+         fmt::format("the debug information of {} could not be read, so it lacks lines or "
+                     "names; the file may be corrupt, so rebuild or reinstall it",
+                     module->path())});
+  }
   for (const SourceFrame& frame : frames) {
     const StateClue clue = ClueOf(frame.function, module->path(), frame.line > 0);
     FrameRow row{.module = module->path(),

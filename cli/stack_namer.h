@@ -3,10 +3,12 @@
 #include <map>
 #include <vector>
 
+#include "cli/source_saver.h"
 #include "gpu/cuda_calls.h"
 #include "profile/builder.h"
-#include "sampler/unwinder.h"
-#include "symbolize/symbolizer.h"
+#include "sampler/call_stack.h"
+#include "symbolize/isolated_symbolizer.h"
+#include "symbolize/jit_symbols.h"
 
 namespace stackpoll {
 
@@ -18,9 +20,11 @@ class StackNamer {
     std::string_view state;
   };
 
-  explicit StackNamer(ProfileBuilder& builder) : builder_(builder) {}
+  StackNamer(ProfileBuilder& builder, const TargetFiles& target);
 
   Named Name(const CallStack& stack, bool blocked);
+
+  const BuildTimes& build_times() const { return build_times_; }
 
  private:
   // Both innermost first.
@@ -32,8 +36,11 @@ class StackNamer {
   const Location& Lookup(const CodeLocation& code);
 
   ProfileBuilder& builder_;
-  std::map<const Module*, Symbolizer> symbolizers_;
+  DebugSearch search_;
+  IsolatedSymbolizer symbolizer_{search_};
+  JitSymbols generated_code_;
   std::map<std::pair<const Module*, ElfAddress>, Location> locations_;
+  BuildTimes build_times_;
 };
 
 }  // namespace stackpoll

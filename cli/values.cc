@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cmath>
+#include <filesystem>
 
 #include "base/text.h"
 #include "cli/options.h"
@@ -87,6 +88,23 @@ std::string ExpandOutputName(std::string_view pattern, pid_t pid, std::string_vi
     }
   }
   return name;
+}
+
+std::string ParseFolder(std::string_view option, const std::string& text) {
+  std::error_code error;
+  if (!std::filesystem::is_directory(text, error)) {
+    throw UsageError(fmt::format("{}: '{}' is not a folder", option, text), "check its name");
+  }
+  return std::filesystem::absolute(text);
+}
+
+std::pair<std::string, std::string> ParseMove(const std::string& text) {
+  const std::size_t equals = text.find('=');
+  if (equals == 0 || equals == std::string::npos) {
+    throw UsageError(fmt::format("--source-map cannot be '{}'", text),
+                     "give OLD=NEW, such as /build/app=/home/me/app");
+  }
+  return {text.substr(0, equals), ParseFolder("--source-map", text.substr(equals + 1))};
 }
 
 }  // namespace stackpoll

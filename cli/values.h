@@ -24,4 +24,10 @@ std::string ExpandOutputName(std::string_view pattern, pid_t pid, std::string_vi
 
 inline constexpr double kMaxRateHz = 10'000;
 
+// A folder that exists, as an absolute path.
+std::string ParseFolder(std::string_view option, const std::string& text);
+
+// The OLD=NEW of --source-map.
+std::pair<std::string, std::string> ParseMove(const std::string& text);
+
 }  // namespace stackpoll

@@ -27,7 +27,9 @@ bool SameFile(const Process& process, const std::string& in_target, const std::s
          theirs.st_ino == own.st_ino;
 }
 
-void CheckReachable(const Process& process, const std::string& agent, bool insist) {
+}  // namespace
+
+void CheckAgentCanReachUs(const Process& process, const std::string& agent, bool insist) {
   const pid_t tid = process.LiveThread().value_or(process.pid());
   const auto shares = [&](std::string_view kind) {
     const std::string ours = fmt::format("/proc/self/ns/{}", kind);
@@ -53,11 +55,9 @@ void CheckReachable(const Process& process, const std::string& agent, bool insis
   }
 }
 
-}  // namespace
-
 void AttachAgent(const Process& process, AddressSpace& space, const AgentLink& link,
                  const std::string& agent, bool insist, const std::function<bool()>& cancelled) {
-  CheckReachable(process, agent, insist);
+  CheckAgentCanReachUs(process, agent, insist);
   LoadIntoProcess(process, space, agent, protocol::kAttachSymbol, Clock::now() + kSafePointLimit);
 
   const auto wait_while = [&](const std::function<bool(Phase)>& condition) {

@@ -7,6 +7,9 @@
 
 namespace stackpoll {
 
+// Throws Error if a container or, unless we `insist`, a seccomp filter stands in the way.
+void CheckAgentCanReachUs(const Process& process, const std::string& agent, bool insist);
+
 // Loads `agent` into a running process, and waits until CUPTI's start-up is over or clearly has to
 // wait for the target. Throws Error if the agent cannot be loaded. The sampler must not have been
 // started. Gives up quietly once `cancelled` says so.

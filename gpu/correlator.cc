@@ -24,6 +24,12 @@ void Correlator::Add(protocol::Message message) {
   std::visit([this](auto& alternative) { this->Take(alternative); }, message);
 }
 
+void Correlator::AddDisplacedSample(Id instant, const ThreadRow& thread, Time time) {
+  if (gpus_.empty()) return;
+  displaced_.emplace(MonotonicNs(time), Displaced{instant, thread.id, thread.tid});
+  displaced_instants_.insert({instant, thread.tid});
+}
+
 void Correlator::Take(protocol::Device& device) {
   const auto [entry, is_new] = gpus_.try_emplace(device.device);
   Gpu& gpu = entry->second;
@@ -97,7 +103,7 @@ void Correlator::Take(protocol::Stopped& stopped) {
 }
 
 void Correlator::Flush() {
-  std::int64_t horizon_ns = instants_ns_.empty() ? 0 : instants_ns_.back();
+  std::int64_t horizon_ns = instants_ns_.empty() ? 0 : instants_ns_.back() - hindsight_ns_;
   const std::int64_t patience_ns = horizon_ns - kBatchPatienceNs;
   for (const auto& [device, gpu] : gpus_) {
     if (gpu.row.level != "lines") continue;
@@ -125,6 +131,10 @@ void Correlator::FlushUntil(std::int64_t horizon_ns) {
     for (auto [i, end] = InstantsIn(span.begin_ns, span.end_ns); i < end; ++i) {
       out.activity.push_back({i, gpu.row.id, operation});
     }
+    for (auto sample = displaced_.lower_bound(span.begin_ns);
+         sample != displaced_.end() && sample->first < span.end_ns; ++sample) {
+      out.thread_activity.push_back({sample->second.instant, sample->second.thread, operation});
+    }
     auto batch = std::ranges::upper_bound(gpu.batches, span.begin_ns, {}, &Batch::end_ns);
     for (; span.is_kernel && batch != gpu.batches.end() && batch->begin_ns < span.end_ns; ++batch) {
       const std::int64_t overlap =
@@ -137,9 +147,7 @@ void Correlator::FlushUntil(std::int64_t horizon_ns) {
 
   std::erase_if(slow_calls_, [&](const protocol::SlowCall& call) {
     if (call.end_ns > horizon_ns) return false;
-    for (auto [i, end] = InstantsIn(call.begin_ns, call.end_ns); i < end; ++i) {
-      out.slow_calls.push_back({i, call.tid});
-    }
+    AddSlowCall(call);
     return true;
   });
 
@@ -150,6 +158,17 @@ void Correlator::FlushUntil(std::int64_t horizon_ns) {
     gpu.row.known_until_ns = ProfileTime(
         std::min(gpu.known_until_ns, held != first_held_ns.end() ? held->second : INT64_MAX));
     out.gpus.push_back(gpu.row);
+  }
+}
+
+void Correlator::AddSlowCall(const protocol::SlowCall& call) {
+  std::vector<SlowCallRow>& rows = builder_.out().slow_calls;
+  for (auto [i, end] = InstantsIn(call.begin_ns, call.end_ns); i < end; ++i) {
+    if (!displaced_instants_.contains({i, call.tid})) rows.push_back({i, call.tid});
+  }
+  for (auto sample = displaced_.lower_bound(call.begin_ns);
+       sample != displaced_.end() && sample->first < call.end_ns; ++sample) {
+    if (sample->second.tid == call.tid) rows.push_back({sample->second.instant, call.tid});
   }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -25,6 +26,12 @@ class Correlator {
   // Call for every instant of the profile, in order.
   void AddInstant(Time time) { instants_ns_.push_back(MonotonicNs(time)); }
 
+  // A sample in a CUDA call whose stack was taken at `time`, and not at its instant.
+  void AddDisplacedSample(Id instant, const ThreadRow& thread, Time time);
+
+  // From now on, records are kept for a while, for such samples to be looked up in.
+  void ExpectDisplacedSamples() { hindsight_ns_ = 2'000'000'000; }
+
   void Add(protocol::Message message);
 
   // Writes the rows for every record that no instant or batch can fall into any more.
@@ -38,6 +45,11 @@ class Correlator {
     Id id;
     std::int64_t begin_ns;
     std::int64_t end_ns;
+  };
+  struct Displaced {
+    Id instant;
+    Id thread;
+    std::int64_t tid;
   };
   struct Gpu {
     GpuRow row;
@@ -57,6 +69,7 @@ class Correlator {
   void Take(Other& /*not_data*/) {}
 
   void FlushUntil(std::int64_t horizon_ns);
+  void AddSlowCall(const protocol::SlowCall& call);
   std::pair<Id, Id> InstantsIn(std::int64_t begin_ns, std::int64_t end_ns) const;
   Id OperationOf(std::uint32_t name, std::string_view kind);
   Id StackOf(const protocol::PcCount& pc);
@@ -65,6 +78,9 @@ class Correlator {
   ProfileBuilder& builder_;
   std::int64_t start_ns_ = INT64_MAX;
   std::vector<std::int64_t> instants_ns_;
+  std::multimap<std::int64_t, Displaced> displaced_;  // By the time of the stack.
+  std::set<SlowCallRow> displaced_instants_;
+  std::int64_t hindsight_ns_ = 0;
   std::vector<std::string> names_;
   std::map<std::uint32_t, Gpu> gpus_;  // By the agent's device number.
   std::map<std::uint64_t, Cubin> cubins_;

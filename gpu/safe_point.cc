@@ -5,6 +5,7 @@
 
 #include <ctime>
 
+#include "base/files.h"
 #include "base/text.h"
 #include "gpu/cuda_calls.h"
 #include "gpu/protocol.h"
@@ -104,7 +105,9 @@ bool SafePoints::IsSafe(const CallStack& stack) {
 }
 
 SymbolTable& SafePoints::SymbolsOf(const Module& module) {
-  return symbols_.try_emplace(&module, module.path(), module.fd()).first->second;
+  if (const auto known = symbols_.find(&module); known != symbols_.end()) return known->second;
+  const ElfFile debug = FindDebugFile(ElfFile{Duplicate(module.fd())}, module.path(), {});
+  return symbols_.try_emplace(&module, module.fd(), debug.fd()).first->second;
 }
 
 std::string_view SafePoints::SymbolAt(const CodeLocation& frame) {

@@ -52,4 +52,12 @@ Warning Explain(const protocol::Problem& problem) {
   return {kGpuUnavailable, "the GPU agent reported a problem that this release does not know"};
 }
 
+Warning ExplainEmptySamples() {
+  return {kGpuLinesUnavailable,
+          "no lines inside kernels: PC sampling started, but gave no samples in them. CUPTI cannot "
+          "sample kernels that it first traced without sampling, as --gpu kernels or another "
+          "profiler makes it do; restart the target, or else set STACKPOLL_CUPTI to a newer "
+          "libcupti.so"};
+}
+
 }  // namespace stackpoll

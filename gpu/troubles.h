@@ -12,4 +12,7 @@ inline constexpr const char* kGpuLinesUnavailable = "gpu-lines-unavailable";
 // The agent's problem in the user's terms, with its remedy.
 Warning Explain(const protocol::Problem& problem);
 
+// For PC sampling that ran beside kernels, and found none of them.
+Warning ExplainEmptySamples();
+
 }  // namespace stackpoll

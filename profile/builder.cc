@@ -1,6 +1,7 @@
 #include "profile/builder.h"
 
 #include <algorithm>
+#include <tuple>
 
 namespace stackpoll {
 
@@ -25,21 +26,26 @@ Id ProfileBuilder::InternOperation(std::string_view kind, const std::string& nam
   return entry->second;
 }
 
-void ProfileBuilder::AddInstant(InstantRow instant) {
+Id ProfileBuilder::AddInstant(InstantRow instant) {
   instant.id = instants_++;
   out_.instants.push_back(instant);
+  return instant.id;
 }
 
-void ProfileBuilder::AddSample(Id thread, Id stack, std::string_view state, bool complete) {
-  const Id instant = instants_ - 1;
-  SampleRow& run = open_runs_[thread];
-  if (run.count > 0 && run.first_instant + run.count == instant && run.stack == stack &&
-      run.state == state && run.complete == complete) {
+void ProfileBuilder::AddSample(SampleRow sample) {
+  sample.first_instant = instants_ - 1;
+  sample.count = 1;
+  const auto content = [](const SampleRow& row) {
+    return std::tie(row.stack, row.state, row.complete, row.cut, row.displaced);
+  };
+  SampleRow& run = open_runs_[sample.thread];
+  if (run.count > 0 && run.first_instant + run.count == sample.first_instant &&
+      content(run) == content(sample)) {
     ++run.count;
     return;
   }
   if (run.count > 0) out_.samples.push_back(std::move(run));
-  run = {thread, instant, 1, stack, std::string{state}, complete};
+  run = std::move(sample);
 }
 
 void ProfileBuilder::FlushOpenRuns() {

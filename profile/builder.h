@@ -21,9 +21,9 @@ class ProfileBuilder {
   Id InternOperation(std::string_view kind, const std::string& name);
 
   // The id in `instant` is ignored.
-  void AddInstant(InstantRow instant);
-  // Of the latest instant.
-  void AddSample(Id thread, Id stack, std::string_view state, bool complete);
+  Id AddInstant(InstantRow instant);
+  // Of the latest instant, whatever `sample` says.
+  void AddSample(SampleRow sample);
 
   // Appends the runs that may yet grow, as they stand. In a file, a later version replaces them.
   void FlushOpenRuns();

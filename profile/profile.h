@@ -81,6 +81,7 @@ struct InstantRow {
   std::int64_t time_ns = 0;  // Since sampling started.
   std::int64_t lateness_ns = 0;
   std::int64_t queued_ns = 0;  // The part of the lateness that was spent waiting for a core.
+  bool presumed = false;       // Some thread's stack was inferred, and may be wrong.
 };
 
 // One thread with the same stack and state at `count` consecutive instants.
@@ -91,6 +92,8 @@ struct SampleRow {
   Id stack = kNoId;
   std::string state;
   bool complete = false;
+  bool cut = false;        // It is incomplete because it is too deep.
+  bool displaced = false;  // The stack was taken a little before its instant.
 };
 
 struct GpuRow {
@@ -117,6 +120,15 @@ struct ActivityRow {
   Id operation = 0;
 
   auto operator<=>(const ActivityRow&) const = default;
+};
+
+// For a displaced sample in a CUDA call: the operation was running when its stack was taken.
+struct ThreadActivityRow {
+  Id instant = 0;
+  Id thread = 0;
+  Id operation = 0;
+
+  auto operator<=>(const ThreadActivityRow&) const = default;
 };
 
 // At the instant, the thread was inside a launch or copy call that took unusually long.
@@ -178,6 +190,7 @@ struct Profile {
   std::vector<GpuRow> gpus;
   std::vector<OperationRow> operations;
   std::vector<ActivityRow> activity;
+  std::vector<ThreadActivityRow> thread_activity;
   std::vector<SlowCallRow> slow_calls;
   std::vector<BatchRow> batches;
   std::vector<BatchTimeRow> batch_times;

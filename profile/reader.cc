@@ -18,9 +18,21 @@ namespace {
 namespace fs = std::filesystem;
 
 template <typename Row>
-void ReadTable(Database& database, std::vector<Row>& rows) {
+std::string ColumnsIn(std::int64_t version) {
+  std::string names;
+  ForEachColumn<Row>([&](const auto& column, int position) {
+    const bool there =
+        FirstVersionWith(fmt::format("{}.{}", Table<Row>::kName, column.name)) <= version;
+    names.append(position == 0 ? "" : ", ").append(there ? column.name : "0");
+  });
+  return names;
+}
+
+template <typename Row>
+void ReadTable(Database& database, std::int64_t version, std::vector<Row>& rows) {
+  if (FirstVersionWith(Table<Row>::kName) > version) return;
   Statement query = database.Prepare(
-      fmt::format("SELECT {} FROM {} ORDER BY {}", ColumnNames<Row>(), Table<Row>::kName,
+      fmt::format("SELECT {} FROM {} ORDER BY {}", ColumnsIn<Row>(version), Table<Row>::kName,
                   Table<Row>::kKey.empty() ? "rowid" : Table<Row>::kKey));
   while (query.Step()) {
     Row& row = rows.emplace_back();
@@ -43,10 +55,10 @@ Profile ReadDatabase(const std::string& path, Database::Access access, const std
 
   Profile profile;
   std::vector<RunRow> runs;
-  ReadTable(database, runs);
+  ReadTable(database, version, runs);
   if (runs.size() != 1) throw DatabaseError("the run table does not have one row");
   profile.run = runs.front();
-  ForEachTable(profile, [&](auto& rows) { ReadTable(database, rows); });
+  ForEachTable(profile, [&](auto& rows) { ReadTable(database, version, rows); });
   if (const auto fault = FindInconsistency(profile)) throw DatabaseError(*fault);
   return profile;
 }

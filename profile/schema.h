@@ -9,7 +9,15 @@
 namespace stackpoll {
 
 inline constexpr std::int64_t kApplicationId = 0x53504f4c;  // "SPOL"
-inline constexpr std::int64_t kFormatVersion = 1;
+inline constexpr std::int64_t kFormatVersion = 2;
+
+// The first version that has this table, or "table.column". In an older file, a table is read as
+// empty and a column as 0.
+constexpr std::int64_t FirstVersionWith(std::string_view name) {
+  const bool second = name == "thread_activity" || name == "instants.presumed" ||
+                      name == "samples.cut" || name == "samples.displaced";
+  return second ? 2 : 1;
+}
 
 template <typename Row, typename Value>
 struct Column {
@@ -48,15 +56,18 @@ STACKPOLL_TABLE(FrameRow, "frames", "id",
 STACKPOLL_TABLE(StackRow, "stacks", "id",
                 C(id), C(caller), C(frame));
 STACKPOLL_TABLE(InstantRow, "instants", "id",
-                C(id), C(time_ns), C(lateness_ns), C(queued_ns));
+                C(id), C(time_ns), C(lateness_ns), C(queued_ns), C(presumed));
 STACKPOLL_TABLE(SampleRow, "samples", "first_instant, thread",
-                C(first_instant), C(thread), C(count), C(stack), C(state), C(complete));
+                C(first_instant), C(thread), C(count), C(stack), C(state), C(complete), C(cut),
+                C(displaced));
 STACKPOLL_TABLE(GpuRow, "gpus", "id",
                 C(id), C(process), C(name), C(uuid), C(level), C(known_from_ns), C(known_until_ns));
 STACKPOLL_TABLE(OperationRow, "operations", "id",
                 C(id), C(kind), C(name));
 STACKPOLL_TABLE(ActivityRow, "activity", "instant, gpu, operation",
                 C(instant), C(gpu), C(operation));
+STACKPOLL_TABLE(ThreadActivityRow, "thread_activity", "instant, thread, operation",
+                C(instant), C(thread), C(operation));
 STACKPOLL_TABLE(SlowCallRow, "slow_calls", "instant, tid",
                 C(instant), C(tid));
 STACKPOLL_TABLE(BatchRow, "batches", "id",
@@ -80,8 +91,8 @@ template <typename AnyProfile, typename Visit>
 void ForEachTable(AnyProfile& p, Visit visit) {
   std::apply([&](auto&... rows) { (visit(rows), ...); },
              std::tie(p.processes, p.threads, p.frames, p.stacks, p.instants, p.samples, p.gpus,
-                      p.operations, p.activity, p.slow_calls, p.batches, p.batch_times,
-                      p.pc_samples, p.sources, p.warnings));
+                      p.operations, p.activity, p.thread_activity, p.slow_calls, p.batches,
+                      p.batch_times, p.pc_samples, p.sources, p.warnings));
 }
 
 // Calls `visit` with each column of a table, and its position.
@@ -90,15 +101,6 @@ void ForEachColumn(Visit visit) {
   int position = 0;
   std::apply([&](const auto&... column) { (visit(column, position++), ...); },
              Table<Row>::kColumns);
-}
-
-template <typename Row>
-std::string ColumnNames() {
-  std::string names;
-  ForEachColumn<Row>([&](const auto& column, int position) {
-    names.append(position == 0 ? "" : ", ").append(column.name);
-  });
-  return names;
 }
 
 }  // namespace stackpoll

@@ -41,6 +41,10 @@ class Checker {
     return Names(row.instant, p_.instants) && Names(row.gpu, p_.gpus) &&
            Names(row.operation, p_.operations);
   }
+  bool operator()(const ThreadActivityRow& row) const {
+    return Names(row.instant, p_.instants) && Names(row.thread, p_.threads) &&
+           Names(row.operation, p_.operations);
+  }
   bool operator()(const SlowCallRow& row) const { return Names(row.instant, p_.instants); }
   bool operator()(const BatchRow& row) const {
     return Names(row.gpu, p_.gpus) && IsAmount(row.total) && IsAmount(row.dropped) &&

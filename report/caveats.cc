@@ -13,17 +13,26 @@ constexpr double kNoticeable = 0.01;
 
 void WarnOfIncompleteStacks(Report& report) {
   std::int64_t incomplete = 0;
+  std::int64_t cut = 0;
   std::int64_t all = 0;
   for (const GroupReport& group : report.groups) {
-    incomplete += group.idle ? 0 : group.incomplete_stacks;
-    all += group.idle ? 0 : group.thread_samples;
+    if (group.idle) continue;
+    incomplete += group.incomplete_stacks;
+    cut += group.cut_stacks;
+    all += group.thread_samples;
   }
   if (static_cast<double>(incomplete) <= kNoticeable * static_cast<double>(all)) return;
+  const std::string cause =
+      2 * cut > incomplete
+          ? fmt::format(
+                "{} were cut at the depth limit: 4096 frames, and 8 MiB of stack, or 64 KB "
+                "with --engine perf",
+                cut)
+          : "assembly and generated code need unwind tables";
   report.warnings.push_back(
-      {"incomplete-stacks",
-       fmt::format("{} of {} stacks could not be followed to their start, so outer lines have too "
-                   "low a share; assembly and generated code need unwind tables",
-                   incomplete, all)});
+      {"incomplete-stacks", fmt::format("{} of {} stacks could not be followed to their start, so "
+                                        "outer lines have too low a share; {}",
+                                        incomplete, all, cause)});
 }
 
 void WarnOfMissingHostLines(Report& report) {

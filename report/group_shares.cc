@@ -51,19 +51,18 @@ const GroupShares::StackCounters& GroupShares::CountersOf(Id stack) {
   return entry->second;
 }
 
-void GroupShares::Add(const Observation& thread, std::span<const ActivityRow> gpu_work) {
+void GroupShares::Add(const Observation& thread) {
   ++threads_now_;
   active_now_ |= thread.state != state::kBlocked;
   incomplete_ += thread.complete ? 0 : 1;
+  cut_ += thread.cut ? 1 : 0;
   tally_.Add(states_.Of(thread.state, tally_));
   const StackCounters& counters = CountersOf(thread.stack);
   for (const Tally::Counter counter : counters.all) tally_.Add(counter);
 
   if (thread.state != state::kGpuWait) return;
-  std::set<Id> operations;
-  for (const ActivityRow& work : gpu_work) operations.insert(work.operation);
   for (const Tally::Counter line : counters.lines) {
-    for (const Id operation : operations) tally_.Add(waits_[line].Of(operation, tally_));
+    for (const Id operation : thread.gpu_operations) tally_.Add(waits_[line].Of(operation, tally_));
   }
 }
 
@@ -82,6 +81,7 @@ GroupReport GroupShares::Finish(const Estimator& estimator) const {
                      .samples = static_cast<std::int64_t>(tally_.trials().count),
                      .thread_samples = static_cast<std::int64_t>(tally_.trials().m),
                      .incomplete_stacks = incomplete_,
+                     .cut_stacks = cut_,
                      .lines = Lines(estimator)};
   for (const auto& [name, counter] : states_) {
     report.states.push_back({std::string{name}, share(tally_.hits(counter))});

@@ -16,7 +16,7 @@ class GroupShares {
   GroupShares(const Profile& profile, const OwnCode& own_code, const ThreadGroup& group);
 
   // Call Add() for each of the group's threads at an instant, then EndInstant().
-  void Add(const Observation& thread, std::span<const ActivityRow> gpu_work);
+  void Add(const Observation& thread);
   void EndInstant();
 
   // Remembers the counts so far, for FindDrift().
@@ -62,6 +62,7 @@ class GroupShares {
   bool active_now_ = false;
   std::int64_t active_instants_ = 0;
   std::int64_t incomplete_ = 0;
+  std::int64_t cut_ = 0;
 };
 
 }  // namespace stackpoll

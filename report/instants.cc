@@ -3,6 +3,29 @@
 #include <algorithm>
 
 namespace stackpoll {
+namespace {
+
+std::vector<Id> OperationsSeenBy(const Profile& profile, const SampleRow& run, Id instant,
+                                 std::span<const ActivityRow> at_instant) {
+  std::vector<Id> operations;
+  if (run.state != state::kGpuWait && run.state != state::kCudaApi) return operations;
+  if (run.displaced) {
+    const auto key = [](const ThreadActivityRow& row) {
+      return std::pair{row.instant, row.thread};
+    };
+    for (const ThreadActivityRow& row : std::ranges::equal_range(
+             profile.thread_activity, std::pair{instant, run.thread}, {}, key)) {
+      operations.push_back(row.operation);
+    }
+    return operations;
+  }
+  for (const ActivityRow& row : at_instant) {
+    if (std::ranges::count(operations, row.operation) == 0) operations.push_back(row.operation);
+  }
+  return operations;
+}
+
+}  // namespace
 
 void ForEachInstant(const Profile& profile, const std::function<void(const Instant&)>& visit) {
   std::vector<const SampleRow*> runs;
@@ -20,13 +43,15 @@ void ForEachInstant(const Profile& profile, const std::function<void(const Insta
 
     threads.clear();
     for (const SampleRow* run : runs) {
+      std::vector<Id> operations = OperationsSeenBy(profile, *run, id, {first, last});
       // A launch or copy call that drags on while the GPU works is held up by that work.
       const bool held =
-          first != last && run->state == state::kCudaApi &&
+          !operations.empty() && run->state == state::kCudaApi &&
           std::ranges::binary_search(profile.slow_calls,
                                      SlowCallRow{id, profile.threads[Index(run->thread)].tid});
-      threads.push_back({run->thread, run->stack, run->complete,
-                         held ? state::kGpuWait : std::string_view{run->state}});
+      threads.push_back({run->thread, run->stack, run->complete, run->cut,
+                         held ? state::kGpuWait : std::string_view{run->state},
+                         std::move(operations)});
     }
     visit({id, threads, {first, last}});
   }

@@ -14,7 +14,9 @@ struct Observation {
   Id thread = 0;
   Id stack = kNoId;
   bool complete = false;
+  bool cut = false;
   std::string_view state;  // As recorded, but for calls that the timeline shows to be waits.
+  std::vector<Id> gpu_operations;  // In a CUDA call: what was running when the stack was taken.
 };
 
 struct Instant {

@@ -70,6 +70,7 @@ Json GroupJson(const GroupReport& group) {
           {"samples", group.samples},
           {"thread_samples", group.thread_samples},
           {"incomplete_stacks", group.incomplete_stacks},
+          {"cut_stacks", group.cut_stacks},
           {"states", SharesByName(group.states)},
           {"lines", ArrayOf(group.lines, LineJson)},
           {"functions", ArrayOf(group.functions, FunctionJson)}};

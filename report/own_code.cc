@@ -35,7 +35,7 @@ bool IsSystemPath(std::string_view path) {
 bool IsLibraryByDefault(const FrameRow& frame) {
   return frame.cuda_call || IsSystemPath(frame.file) || IsSystemPath(frame.module) ||
          StartsWithAny(BaseName(frame.module), kSystemLibraries) || frame.function == "_start" ||
-         StartsWithAny(frame.function, kGluePrefixes);
+         frame.function.ends_with("@plt") || StartsWithAny(frame.function, kGluePrefixes);
 }
 
 // A glob is tried on the source file and on the module, whole and from each slash on.

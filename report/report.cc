@@ -7,41 +7,16 @@
 #include "report/caveats.h"
 #include "report/gpu_shares.h"
 #include "report/group_shares.h"
+#include "report/lateness.h"
 #include "report/whole_run.h"
 
 namespace stackpoll {
 namespace {
 
-// Lateness biases shares only if it depends on what the target does. A timer that fires late on an
-// idle core does not, and in virtual machines 100 µs of that is common. Waiting for a core does:
-// the wait tends to end when the target goes to sleep.
-bool IsLate(const InstantRow& instant) {
-  return instant.queued_ns > 50'000 || instant.lateness_ns > 1'000'000;
-}
-
 // A group that does anything but block at less than this share of the instants is idle.
 constexpr double kIdleShare = 0.01;
 // A library's helper threads, such as the CUDA driver's, are allowed more.
 constexpr double kIdleHelperShare = 0.10;
-
-void AllowForLateness(const Profile& profile, Estimator& estimator, Report& report) {
-  report.late = std::ranges::count_if(profile.instants, IsLate);
-  const std::int64_t due = report.samples + report.run.missed;
-  const double doubt = static_cast<double>(report.late + report.run.missed) /
-                       static_cast<double>(std::max<std::int64_t>(due, 1));
-  // The smaller a share, the narrower its interval; nobody acts on one under 1%, or on half a
-  // point.
-  const Share smallest = estimator.Binomial(0.01, static_cast<double>(report.samples));
-  if (doubt <= std::max(smallest.high - smallest.low, 0.005)) return;
-  estimator.set_doubt(doubt);
-  report.warnings.push_back(
-      {"late-samples",
-       fmt::format(
-           "of {} instants, {} were served late and {} missed, which could move any share "
-           "by {:.1f} points; narrower intervals are widened by that. Leave stackpoll a free "
-           "core, run it as root, or lower --rate",
-           due, report.late, report.run.missed, 100 * doubt)});
-}
 
 std::deque<GroupShares> CountGroups(const Profile& profile, const OwnCode& own_code,
                                     const std::vector<ThreadGroup>& groups) {
@@ -53,7 +28,7 @@ std::deque<GroupShares> CountGroups(const Profile& profile, const OwnCode& own_c
   }
   ForEachInstant(profile, [&](const Instant& instant) {
     for (const Observation& thread : instant.threads) {
-      by_thread[Index(thread.thread)]->Add(thread, instant.gpu_work);
+      by_thread[Index(thread.thread)]->Add(thread);
     }
     for (GroupShares& group : shares) {
       group.EndInstant();

@@ -67,6 +67,7 @@ struct GroupReport {
   std::int64_t samples = 0;
   std::int64_t thread_samples = 0;
   std::int64_t incomplete_stacks = 0;
+  std::int64_t cut_stacks = 0;  // Among the incomplete ones.
   std::vector<NamedShare> states;
   std::vector<LineShare> lines;
   std::vector<FunctionShare> functions;

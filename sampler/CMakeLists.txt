@@ -1,7 +1,10 @@
 add_library(stackpoll_sampler STATIC
-  address_space.cc arch_x86_64.cc module.cc permission.cc priority.cc process.cc procfs.cc
-  ptrace_engine.cc sampler.cc schedule.cc seized_thread.cc stack_copy.cc thread_watch.cc
+  address_space.cc arch_x86_64.cc arch_x86_64_code.cc code_history.cc engines.cc
+  extra_unwind_table.cc memory_map.cc module.cc module_files.cc perf_engine.cc perf_events.cc
+  perf_probe.cc permission.cc priority.cc process.cc procfs.cc ptrace_engine.cc roster.cc sampler.cc
+  schedule.cc seized_thread.cc stack_copy.cc stack_walker.cc stop_capture.cc survivor.cc
+  system_calls.cc thread_feed.cc thread_timeline.cc thread_watch.cc transfer_guard.cc
   unwind_stage.cc unwinder.cc)
 target_link_libraries(stackpoll_sampler
-  PUBLIC stackpoll_base
-  PRIVATE fmt::fmt libunwind::remote Zydis::Zydis)
+  PUBLIC stackpoll_elf
+  PRIVATE fmt::fmt libunwind::remote PkgConfig::libdw Zydis::Zydis)

@@ -1,48 +1,21 @@
 #pragma once
 
-#include <functional>
-#include <map>
+#include <atomic>
 #include <memory>
 #include <mutex>
-#include <string>
-#include <string_view>
-#include <vector>
+#include <span>
 
-#include "base/address.h"
-#include "base/clock.h"
-#include "sampler/module.h"
-#include "sampler/process.h"
-#include "sampler/procfs.h"
+#include "elf/debug_files.h"
+#include "sampler/code_history.h"
+#include "sampler/module_files.h"
 
 namespace stackpoll {
-
-struct Mapping {
-  RuntimeAddress start{};
-  RuntimeAddress end{};
-  bool readable = false;
-  bool executable = false;
-  bool main_stack = false;
-  const Module* module = nullptr;  // Set for code that comes from a file, and for the vDSO.
-  std::uint64_t load_bias = 0;
-
-  bool operator==(const Mapping&) const = default;
-};
-
-// The target's mappings at one time, in address order.
-struct MemoryMap {
-  Time read_at;
-  std::uint64_t code_version = 0;  // Changes whenever the executable mappings do.
-  std::vector<Mapping> mappings;
-
-  const Mapping* Find(RuntimeAddress address) const;
-  // The code of the first module whose file name `matches`.
-  const Mapping* FindModule(const std::function<bool(std::string_view)>& matches) const;
-};
 
 // Follows the target's mappings, and owns every module that was ever seen in them. Thread-safe.
 class AddressSpace {
  public:
-  explicit AddressSpace(const Process& process);
+  // The root in `search` is filled in.
+  explicit AddressSpace(const Process& process, DebugSearch search = {});
 
   // Never waits for /proc.
   std::shared_ptr<const MemoryMap> current() const;
@@ -50,14 +23,36 @@ class AddressSpace {
   // Reads the mappings again. Once the target has exited, the last ones stay.
   std::shared_ptr<const MemoryMap> Refresh();
 
- private:
-  Mapping ToMapping(const MapsEntry& entry, pid_t tid);
+  // The mappings as they were at `time`. If that is after they were last read, they are the current
+  // ones, and the code that matters should be confirmed.
+  std::shared_ptr<const MemoryMap> At(Time time) const;
 
+  // Whether these mappings still hold the same modules. Much cheaper than Refresh().
+  bool Confirm(std::span<const Mapping* const> code);
+
+  // Confirms the places from which code has been unloaded before, and refreshes if one has changed.
+  // Called just before a sample, this leaves no doubt about what was there.
+  void CheckContestedCode();
+
+  // The kernel has reported code being mapped.
+  void NoteNewCode(RuntimeAddress start, Time time);
+
+  // Through a thread that was alive at the last refresh.
+  std::optional<std::uint64_t> ReadWord(RuntimeAddress address) const;
+
+  const DebugSearch& debug_search() const { return search_; }
+
+ private:
   const Process& process_;
+  UniqueFd root_;
+  DebugSearch search_;
   std::mutex refresh_mutex_;
-  std::map<std::string, std::unique_ptr<Module>> modules_;
-  mutable std::mutex current_mutex_;
+  ModuleFiles modules_;
+  std::atomic<pid_t> live_thread_;
+
+  mutable std::mutex mutex_;
   std::shared_ptr<const MemoryMap> current_ = std::make_shared<MemoryMap>();
+  CodeHistory history_;
 };
 
 }  // namespace stackpoll

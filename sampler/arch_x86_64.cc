@@ -1,147 +1,61 @@
-#include <Zydis/Zydis.h>
-#include <sys/syscall.h>
+// The half of arch.h that knows the conventions of Linux and glibc.
+#include <ucontext.h>
 
-#include <algorithm>
 #include <cerrno>
-#include <map>
-#include <set>
-#include <vector>
 
+#include "base/byte_reader.h"
 #include "sampler/arch.h"
+#include "sampler/system_calls.h"
 
 namespace stackpoll {
 namespace {
 
-struct Instruction {
-  ZydisDecodedInstruction head;
-  std::array<ZydisDecodedOperand, ZYDIS_MAX_OPERAND_COUNT> operands;
+using namespace std::string_view_literals;
 
-  bool OperandIs(std::size_t index, ZydisRegister name) const {
-    return operands[index].type == ZYDIS_OPERAND_TYPE_REGISTER && operands[index].reg.value == name;
-  }
-  std::optional<std::int64_t> Immediate(std::size_t index) const {
-    if (operands[index].type != ZYDIS_OPERAND_TYPE_IMMEDIATE) return std::nullopt;
-    return operands[index].imm.value.s;
-  }
-  bool Writes(ZydisRegister name) const {
-    return std::any_of(operands.begin(), operands.begin() + head.operand_count, [&](const auto& o) {
-      return o.type == ZYDIS_OPERAND_TYPE_REGISTER &&
-             (o.actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) != 0 &&
-             ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, o.reg.value) == name;
-    });
-  }
-};
+// The DWARF numbers of rax and rcx, and of rdi, rsi, rdx, r10, r8 and r9.
+constexpr std::size_t kResultRegister = 0;
+constexpr std::size_t kSyscallReturnRegister = 2;
+constexpr std::array<std::size_t, 6> kArgumentRegisters = {5, 4, 1, 10, 8, 9};
 
-std::optional<Instruction> Decode(std::span<const std::byte> code) {
-  ZydisDecoder decoder;
-  ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-  Instruction instruction{};
-  const ZyanStatus status = ZydisDecoderDecodeFull(&decoder, code.data(), code.size(),
-                                                   &instruction.head, instruction.operands.data());
-  if (!ZYAN_SUCCESS(status)) return std::nullopt;
-  return instruction;
+// mov $SYS_rt_sigreturn, %rax; syscall
+constexpr std::string_view kSignalReturn = "\x48\xc7\xc0\x0f\0\0\0\x0f\x05"sv;
+
+bool TakePrefix(std::string_view& code, std::string_view prefix) {
+  if (!code.starts_with(prefix)) return false;
+  code.remove_prefix(prefix.size());
+  return true;
 }
 
-// rbp less rsp, or one of these two.
-using Height = std::int64_t;
-constexpr Height kNoFrame = INT64_MIN;
-constexpr Height kVariable = INT64_MAX;
+// The start of the kernel's ucontext.
+struct SignalContext {
+  std::uint64_t flags;
+  std::uint64_t link;
+  std::uint64_t stack_base;
+  std::uint64_t stack_flags;
+  std::uint64_t stack_size;
+  std::array<std::uint64_t, NGREG> registers;
 
-Height HeightAfter(const Instruction& instruction, Height height) {
-  const ZydisMnemonic name = instruction.head.mnemonic;
-  if (name == ZYDIS_MNEMONIC_MOV && instruction.OperandIs(0, ZYDIS_REGISTER_RBP) &&
-      instruction.OperandIs(1, ZYDIS_REGISTER_RSP)) {
-    return 0;
-  }
-  if (height == kNoFrame || instruction.Writes(ZYDIS_REGISTER_RBP)) return kNoFrame;
-  if (name == ZYDIS_MNEMONIC_CALL || !instruction.Writes(ZYDIS_REGISTER_RSP)) return height;
-  if (name == ZYDIS_MNEMONIC_LEA && instruction.operands[1].mem.base == ZYDIS_REGISTER_RBP &&
-      instruction.operands[1].mem.index == ZYDIS_REGISTER_NONE) {
-    return -instruction.operands[1].mem.disp.value;
-  }
-  if (height == kVariable) return kVariable;
-  if (name == ZYDIS_MNEMONIC_PUSH) return height + 8;
-  if (name == ZYDIS_MNEMONIC_POP) return height - 8;
-  if (const auto amount = instruction.Immediate(1)) {
-    if (name == ZYDIS_MNEMONIC_SUB) return height + *amount;
-    if (name == ZYDIS_MNEMONIC_ADD) return height - *amount;
-  }
-  return kVariable;
-}
-
-// Follows every branch of one function, and notes the heights that each instruction is reached
-// with.
-class HeightSurvey {
- public:
-  explicit HeightSurvey(std::span<const std::byte> code) : code_(code) {
-    Reach(0, kNoFrame);
-    Follow();
-    // A jump table's targets are among the blocks that nothing else leads to.
-    for (std::size_t i = 0; i < block_starts_.size() && !table_jumps_.empty(); ++i) {
-      const std::size_t start = block_starts_[i];
-      if (heights_.contains(start)) continue;
-      for (const Height height : table_jumps_) Reach(start, height);
-      Follow();
-    }
-  }
-
-  std::optional<std::uint64_t> At(std::size_t offset) {
-    std::set<Height>& heights = heights_[offset];
-    // The caller knows that there is a frame here, so those paths ran on past a noreturn call.
-    heights.erase(kNoFrame);
-    if (heights.size() != 1 || *heights.begin() == kVariable || *heights.begin() < 0) return {};
-    return static_cast<std::uint64_t>(*heights.begin());
-  }
-
- private:
-  void Reach(std::size_t offset, Height height) {
-    constexpr std::size_t kMaxHeights = 4;  // Ends loops that move the stack pointer.
-    if (offset >= code_.size()) return;
-    std::set<Height>& known = heights_[offset];
-    if (known.size() >= kMaxHeights && !known.contains(height)) height = kVariable;
-    if (known.insert(height).second) work_.emplace_back(offset, height);
-  }
-
-  void Follow() {
-    while (!work_.empty()) {
-      const auto [offset, height] = work_.back();
-      work_.pop_back();
-      if (const auto instruction = Decode(code_.subspan(offset))) {
-        Step(*instruction, offset + instruction->head.length, HeightAfter(*instruction, height));
-      }
-    }
-  }
-
-  void Step(const Instruction& instruction, std::size_t next, Height height) {
-    const ZydisInstructionCategory category = instruction.head.meta.category;
-    if (category == ZYDIS_CATEGORY_COND_BR || category == ZYDIS_CATEGORY_UNCOND_BR) {
-      if (const auto distance = instruction.Immediate(0)) {
-        Reach(next + static_cast<std::size_t>(*distance), height);
-      } else if (height != kNoFrame) {
-        table_jumps_.insert(height);
-      }
-    }
-    if (category == ZYDIS_CATEGORY_UNCOND_BR || category == ZYDIS_CATEGORY_RET) {
-      block_starts_.push_back(next);
-    } else {
-      Reach(next, height);
-    }
-  }
-
-  std::span<const std::byte> code_;
-  std::map<std::size_t, std::set<Height>> heights_;
-  std::vector<std::pair<std::size_t, Height>> work_;
-  std::vector<std::size_t> block_starts_;
-  std::set<Height> table_jumps_;
+  bool IsOnStack(std::uint64_t address) const { return address - stack_base < stack_size; }
 };
 
 }  // namespace
 
-Registers Registers::FromSpAndPc(std::uint64_t sp, std::uint64_t pc) {
+Registers Registers::FromProc(const SyscallState& state) {
   Registers registers;
-  registers.values[kStackPointer] = sp;
-  registers.values[kProgramCounter] = pc;
+  registers.values[kStackPointer] = state.sp;
+  registers.values[kProgramCounter] = state.pc;
+  // vfork keeps its return address in one of these.
+  for (std::size_t i = 0; state.number >= 0 && i < kArgumentRegisters.size(); ++i) {
+    registers.values[kArgumentRegisters[i]] = state.arguments[i];
+  }
   return registers;
+}
+
+Registers Registers::FromPerf(const PerfRegisters& registers) {
+  // perf's order is rax, rbx, rcx, rdx, rsi, rdi, rbp, rsp, rip, and r8 to r15.
+  const PerfRegisters& r = registers;
+  return {{r[0], r[3], r[2], r[1], r[4], r[5], r[6], r[7], r[9], r[10], r[11], r[12], r[13], r[14],
+           r[15], r[16], r[8]}};
 }
 
 Registers Registers::FromPtrace(const user_regs_struct& registers) {
@@ -150,44 +64,67 @@ Registers Registers::FromPtrace(const user_regs_struct& registers) {
            r.r13, r.r14, r.r15, r.rip}};
 }
 
+bool Registers::AreInSystemCall() const { return values[kSyscallReturnRegister] == pc(); }
+
+std::pair<SyscallState, std::int64_t> CallAtStop(const user_regs_struct& registers) {
+  const user_regs_struct& r = registers;
+  return {{.number = static_cast<std::int64_t>(r.orig_rax),
+           .arguments = {r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9},
+           .sp = r.rsp,
+           .pc = r.rip},
+          static_cast<std::int64_t>(r.rax)};
+}
+
 bool RepairInterruptedCall(user_regs_struct& registers) {
-  // Calls that have done nothing when they fail with EINTR. close(2), for one, is not like that.
-  static constexpr std::array kReissuable = {
-      SYS_epoll_wait, SYS_epoll_pwait,  SYS_epoll_pwait2,   SYS_rt_sigtimedwait, SYS_semop,
-      SYS_semtimedop, SYS_io_getevents, SYS_io_uring_enter, SYS_accept,          SYS_accept4,
-      SYS_connect,    SYS_recvfrom,     SYS_recvmsg,        SYS_recvmmsg,        SYS_sendto,
-      SYS_sendmsg,    SYS_sendmmsg,     SYS_read,           SYS_readv,           SYS_write,
-      SYS_writev,     SYS_sendfile,     SYS_splice};
   constexpr std::int64_t kRestartUnlessHandled = -514;  // ERESTARTNOHAND, private to the kernel.
-  const auto call = static_cast<std::int64_t>(registers.orig_rax);
-  if (static_cast<std::int64_t>(registers.rax) != -EINTR ||
-      std::ranges::find(kReissuable, call) == kReissuable.end()) {
-    return false;
-  }
+  const auto [call, result] = CallAtStop(registers);
+  if (result != -EINTR || !CanReissueAfterEintr(call.number)) return false;
   registers.rax = static_cast<std::uint64_t>(kRestartUnlessHandled);
   return true;
 }
 
-std::span<const std::byte> SignalReturnCode() {
-  // mov $SYS_rt_sigreturn, %rax; syscall
-  static constexpr std::array<std::uint8_t, 9> kCode = {0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 5};
-  return std::as_bytes(std::span{kCode});
+std::span<const std::byte> SignalReturnCode() { return AsBytes(kSignalReturn); }
+
+bool IsSignalReturn(std::span<const std::byte> code) {
+  return AsText(code).starts_with(kSignalReturn);
 }
 
-bool EndsWithCall(std::span<const std::byte> code) {
-  for (std::size_t length = 2; length <= code.size(); ++length) {
-    const auto instruction = Decode(code.last(length));
-    if (instruction && instruction->head.length == length &&
-        instruction->head.mnemonic == ZYDIS_MNEMONIC_CALL) {
-      return true;
+std::optional<std::uint64_t> InterruptedStackPointer(std::span<const std::byte> stack,
+                                                     std::uint64_t base, std::uint64_t sp) {
+  // UC_SIGCONTEXT_SS and UC_STRICT_RESTORE_SS, which 64-bit code gets, and perhaps UC_FP_XSTATE.
+  constexpr std::uint64_t kUsualFlags = 7;
+  constexpr std::uint64_t kAlignment = 16;
+  for (std::uint64_t at = (sp + kAlignment - 1) / kAlignment * kAlignment - base;
+       at + sizeof(SignalContext) <= stack.size(); at += kAlignment) {
+    std::uint64_t flags = 0;
+    std::memcpy(&flags, stack.data() + at, sizeof flags);
+    if ((flags | 1U) != kUsualFlags) continue;
+    const auto context = ByteReader(stack.subspan(at)).Take<SignalContext>();
+    const std::uint64_t interrupted = context.registers[REG_RSP];
+    if (context.link == 0 && context.IsOnStack(sp) && context.IsOnStack(base + at) &&
+        !context.IsOnStack(interrupted)) {
+      return interrupted;
     }
   }
-  return false;
+  return std::nullopt;
 }
 
-std::optional<std::uint64_t> FramePointerHeight(std::span<const std::byte> function,
-                                                std::size_t offset) {
-  return HeightSurvey(function).At(offset);
+bool IsContextExit(std::span<const std::byte> code) {
+  std::string_view rest = AsText(code);
+  TakePrefix(rest, "\xf3\x0f\x1e\xfa");                     // endbr64
+  return rest.starts_with("\x48\x89\xdc\x48\x8b\x3c\x24");  // mov %rbx, %rsp; mov (%rsp), %rdi
+}
+
+CloneSide SideOfClone(std::span<const std::byte> code, const Registers& registers) {
+  // syscall; test %rax, %rax; jl error; je child; ret
+  const std::size_t start = AsText(code).find("\x0f\x05\x48\x85\xc0\x7c");
+  if (start == 0 || start > kCloneEndSize) return CloneSide::kNeither;
+  const std::string_view end = AsText(code).substr(start, kCloneEndSize);
+  if (end.size() < kCloneEndSize || end[7] != '\x74' || end[9] != '\xc3')
+    return CloneSide::kNeither;
+  const bool before_call = start == kCloneEndSize;
+  return !before_call && registers.values[kResultRegister] == 0 ? CloneSide::kChild
+                                                                : CloneSide::kParent;
 }
 
 }  // namespace stackpoll

@@ -13,6 +13,9 @@
 
 namespace stackpoll {
 
+// An instant that needs a look at the target is missed if it cannot have one within this time.
+inline constexpr Duration kMaxLateness = std::chrono::milliseconds(2);
+
 struct ThreadIdentity {
   std::uint64_t serial = 0;  // Unlike a tid, never used for a second thread.
   pid_t tid = 0;
@@ -24,11 +27,17 @@ struct ThreadSnapshot {
   bool blocked = false;
   // The same object for as long as the thread has not run. Null if it could not be read.
   std::shared_ptr<const StackCopy> stack;
+  // When the thread had this stack, if that was not at the snapshot's time.
+  std::optional<Time> displaced_to;
 };
 
 // Every thread of the target at one instant.
 struct Snapshot {
   Time time;
+  // When the last thread was looked at. Nothing if all were known from the kernel's records, or had
+  // not run since an earlier look, so that it does not matter how late we came.
+  std::optional<Time> looked_at;
+  bool presumed = false;  // Some thread's stack was inferred, and may be wrong.
   std::vector<ThreadSnapshot> threads;
 };
 
@@ -43,21 +52,32 @@ class Engine {
 
   virtual std::string_view name() const = 0;
 
-  // Starts observing every thread as it is now.
-  virtual void Begin(Time now) = 0;
+  // Starts on the instant that was `due`. Returns false if it is too late for that.
+  virtual bool Begin(Time due) = 0;
 
-  // Becomes readable when Advance() has work to do.
+  // Starts on a snapshot in which every stack is one that its thread has now or later.
+  virtual void BeginPeek() = 0;
+
+  // Advance() has work to do when the descriptor is readable, and at the deadline. No instant that
+  // is still to begin is due before `horizon`.
   virtual int fd() const = 0;
-  virtual void Advance() = 0;
+  virtual Time deadline() const = 0;
+  virtual void Advance(Time horizon) = 0;
 
-  // Snapshots come out in the order they were begun, one for each call of Begin().
+  // Snapshots come out in the order they were begun.
   virtual std::optional<Snapshot> TakeFinished() = 0;
+
+  // No instant will begin for a while, and the target should pay nothing meanwhile.
+  virtual void Rest() = 0;
 
   // Whether a thread of the target could be left stopped if the caller stopped calling Advance().
   virtual bool holds_threads() const = 0;
 
   // Whether the target has taken away our right to look at it, as a setuid program does.
   virtual bool lost_access() const = 0;
+
+  // How many calls have returned short because a stop landed in them.
+  virtual std::uint64_t cut_transfers() const = 0;
 
   // Completes all snapshots with what is known of them.
   virtual void Abandon() = 0;

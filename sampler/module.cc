@@ -7,15 +7,20 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/byte_reader.h"
+#include "base/files.h"
+#include "base/shrinking_files.h"
+#include "elf/elf_file.h"
+#include "sampler/arch.h"
+
 namespace stackpoll {
 namespace {
 
 template <typename T>
 std::optional<T> ReadStruct(std::span<const std::byte> bytes, std::uint64_t offset) {
-  if (offset > bytes.size() || bytes.size() - offset < sizeof(T)) return std::nullopt;
-  T value;
-  std::memcpy(&value, bytes.data() + offset, sizeof value);
-  return value;
+  ByteReader reader(BytesFrom(bytes, offset));
+  const T value = reader.Take<T>();
+  return reader.failed() ? std::nullopt : std::optional{value};
 }
 
 // The start of .eh_frame_hdr, in the encodings that bfd, gold, lld and mold all write.
@@ -33,11 +38,17 @@ struct EhFrameHeader {
 Module::Module(std::string path, UniqueFd file) : path_(std::move(path)), file_(std::move(file)) {
   struct stat status {};
   if (!file_ || fstat(fd(), &status) != 0) return;
+  modified_unix_ = ModificationTime(fd());
+  SurviveShrinkingFiles();
   const auto size = static_cast<std::size_t>(status.st_size);
   void* image = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, fd(), 0);
   if (image == MAP_FAILED) return;
   image_ = {static_cast<std::byte*>(image), size};
   ReadProgramHeaders();
+  const ElfFile sections{Duplicate(fd())};
+  for (const ElfFile::Section& section : sections.sections()) {
+    if (section.IsPlt()) plts_.emplace_back(ElfAddress{section.address}, section.size);
+  }
 }
 
 Module::~Module() {
@@ -56,9 +67,35 @@ void Module::ReadProgramHeaders() {
     if (!segment || segment->p_offset > image_.size()) continue;
     segment->p_filesz = std::min(segment->p_filesz, image_.size() - segment->p_offset);
     if (segment->p_type == PT_LOAD) segments_.push_back(*segment);
+    if (segment->p_type == PT_DYNAMIC) dynamic_segment_ = segment;
+    if (segment->p_type == PT_NOTE) ReadNotes(*segment);
     if (segment->p_type == PT_GNU_EH_FRAME) table = ElfAddress{segment->p_vaddr};
   }
   if (table) ReadUnwindTable(*table);
+}
+
+void Module::ReadNotes(const Elf64_Phdr& segment) {
+  const std::uint64_t alignment = segment.p_align == 8 ? 8 : 4;
+  ByteReader notes(image_.subspan(segment.p_offset, segment.p_filesz));
+  const auto offset = [&] { return segment.p_filesz - notes.size(); };
+  while (!notes.empty()) {
+    const auto note = notes.Take<Elf64_Nhdr>();
+    const std::string_view owner = AsText(notes.TakeBytes(note.n_namesz));
+    notes.Skip(-offset() % alignment);
+    const ElfAddress address{segment.p_vaddr + offset()};
+    const std::span<const std::byte> value = notes.TakeBytes(note.n_descsz);
+    if (note.n_type == NT_GNU_BUILD_ID && owner.starts_with("GNU") && value.size() <= 64) {
+      build_id_ = {address, {value.begin(), value.end()}};
+    }
+    notes.Skip(-offset() % alignment);
+  }
+}
+
+bool Module::WasRewritten() const { return ModificationTime(fd()) != modified_unix_; }
+
+bool Module::IsInPlt(ElfAddress address) const {
+  return std::ranges::any_of(
+      plts_, [&](const auto& plt) { return Raw(address) - Raw(plt.first) < plt.second; });
 }
 
 void Module::ReadUnwindTable(ElfAddress header) {
@@ -115,6 +152,17 @@ std::optional<FunctionCode> Module::FunctionAt(ElfAddress address) const {
     bytes = bytes.first(std::min(bytes.size(), start_of(*next) - Raw(start)));
   }
   return FunctionCode{start, bytes};
+}
+
+bool Module::RefersToBesidesCalling(ElfAddress function) const {
+  std::string pointer;
+  AppendValue(pointer, function);
+  return std::ranges::any_of(segments_, [&](const Elf64_Phdr& segment) {
+    const std::span<const std::byte> bytes = image_.subspan(segment.p_offset, segment.p_filesz);
+    return memmem(bytes.data(), bytes.size(), pointer.data(), pointer.size()) != nullptr ||
+           ((segment.p_flags & PF_X) != 0 &&
+            MayLoadOrJumpTo(bytes, segment.p_vaddr, Raw(function)));
+  });
 }
 
 std::optional<ElfAddress> Module::FindCode(std::span<const std::byte> pattern) const {

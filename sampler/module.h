@@ -2,6 +2,7 @@
 
 #include <elf.h>
 
+#include <chrono>
 #include <cstddef>
 #include <optional>
 #include <span>
@@ -30,6 +31,11 @@ struct FunctionCode {
   std::span<const std::byte> bytes;
 };
 
+struct BuildId {
+  ElfAddress address{};
+  std::vector<std::byte> bytes;  // Empty if there is none.
+};
+
 // An executable or shared library as the loader sees it. It keeps the file open, so it outlives
 // the target and a rebuild. A file that is missing or is no ELF gives a module with only a path.
 class Module {
@@ -43,6 +49,16 @@ class Module {
   int fd() const { return file_.get(); }
   const std::optional<UnwindTable>& unwind_table() const { return unwind_table_; }
 
+  bool is_elf() const { return !segments_.empty(); }
+  const BuildId& build_id() const { return build_id_; }
+  const std::optional<Elf64_Phdr>& dynamic_segment() const { return dynamic_segment_; }
+
+  // When the file was last written before it was opened, and whether it has been since.
+  std::chrono::nanoseconds modified_unix() const { return modified_unix_; }
+  bool WasRewritten() const;
+
+  bool IsInPlt(ElfAddress address) const;
+
   // The ELF address that an executable mapping of `size` bytes from `file_offset` starts at.
   ElfAddress AddressOfMapping(std::uint64_t file_offset, std::uint64_t size) const;
 
@@ -52,18 +68,26 @@ class Module {
   // The function around `address` according to the unwind table, which stripping leaves in place.
   std::optional<FunctionCode> FunctionAt(ElfAddress address) const;
 
+  // Whether the function may be exported, have its address taken, or be jumped to.
+  bool RefersToBesidesCalling(ElfAddress function) const;
+
   // Where `pattern` first occurs in executable code.
   std::optional<ElfAddress> FindCode(std::span<const std::byte> pattern) const;
 
  private:
   void ReadProgramHeaders();
   void ReadUnwindTable(ElfAddress header);
+  void ReadNotes(const Elf64_Phdr& segment);
 
   std::string path_;
   UniqueFd file_;
   std::span<std::byte> image_;
   std::vector<Elf64_Phdr> segments_;
+  std::optional<Elf64_Phdr> dynamic_segment_;
   std::optional<UnwindTable> unwind_table_;
+  BuildId build_id_;
+  std::chrono::nanoseconds modified_unix_{};
+  std::vector<std::pair<ElfAddress, std::uint64_t>> plts_;  // With their sizes.
 };
 
 }  // namespace stackpoll

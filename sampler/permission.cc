@@ -2,7 +2,6 @@
 
 #include <elf.h>
 #include <fmt/format.h>
-#include <linux/capability.h>
 #include <pwd.h>
 #include <sys/stat.h>
 
@@ -21,16 +20,16 @@ Error Refusal(pid_t pid, std::string_view cause, std::string remedy) {
   return Error(fmt::format("cannot attach to process {}: {}", pid, cause), std::move(remedy));
 }
 
+int KernelSetting(const std::string& name) {
+  return ParseInteger<int>(Trim(ReadFile("/proc/sys/kernel/" + name).value_or(""))).value_or(0);
+}
+
 std::string UserName(std::int64_t uid) {
   passwd entry{};
   passwd* found = nullptr;
   std::array<char, 4096> buffer{};
   getpwuid_r(static_cast<uid_t>(uid), &entry, buffer.data(), buffer.size(), &found);
   return found != nullptr ? found->pw_name : fmt::format("uid {}", uid);
-}
-
-std::uint64_t Capabilities(std::string_view status, std::string_view set) {
-  return ParseInteger<std::uint64_t>(StatusField(status, set), 16).value_or(0);
 }
 
 // Whether the target's real, effective and saved ids ("Uid" or "Gid") all equal our own.
@@ -52,8 +51,7 @@ AccessFacts GatherFacts(const Process& process, pid_t tid) {
   if (fstatat(process.directory(), "mem", &memory, 0) == 0) {
     facts.dumpable = memory.st_uid == StatusNumber(facts.target_status, "Uid");
   }
-  const std::string scope = ReadFile("/proc/sys/kernel/yama/ptrace_scope").value_or("");
-  facts.yama_scope = ParseInteger<int>(Trim(scope)).value_or(0);
+  facts.yama_scope = YamaScope();
   return facts;
 }
 
@@ -84,8 +82,18 @@ void CheckArchitecture(const Process& process, pid_t tid) {
 
 }  // namespace
 
+Capabilities Capabilities::In(std::string_view status, std::string_view set) {
+  return {ParseInteger<std::uint64_t>(StatusField(status, set), 16).value_or(0)};
+}
+
+Capabilities OwnCapabilities() {
+  return Capabilities::In(ReadFile("/proc/self/status").value_or(""), "CapEff");
+}
+
+int YamaScope() { return KernelSetting("yama/ptrace_scope"); }
+
 Error ExplainRefusal(const AccessFacts& facts) {
-  const std::uint64_t own = Capabilities(facts.own_status, "CapEff");
+  const Capabilities own = Capabilities::In(facts.own_status, "CapEff");
   const std::int64_t owner = StatusNumber(facts.target_status, "Uid");
   const std::string privilege =
       StatusNumber(facts.own_status, "Uid") == 0
@@ -98,7 +106,7 @@ Error ExplainRefusal(const AccessFacts& facts) {
     return Refusal(facts.pid, "Yama forbids all tracing (kernel.yama.ptrace_scope is 3)",
                    "an administrator must lower that setting and reboot");
   }
-  if ((own & (1U << CAP_SYS_PTRACE)) == 0) {
+  if (!own.Has(CAP_SYS_PTRACE)) {
     if (owner != StatusNumber(facts.own_status, "Uid")) {
       return refusal(fmt::format("it belongs to another user ({})", UserName(owner)),
                      "run stackpoll as that user, or ");
@@ -106,7 +114,7 @@ Error ExplainRefusal(const AccessFacts& facts) {
     if (!SameIds(facts, "Uid") || !SameIds(facts, "Gid")) {
       return refusal("it runs with another effective user or group id", "");
     }
-    if ((Capabilities(facts.target_status, "CapPrm") & ~own) != 0) {
+    if ((Capabilities::In(facts.target_status, "CapPrm").bits & ~own.bits) != 0) {
       return refusal("it holds capabilities that stackpoll lacks", "");
     }
     if (!facts.dumpable) return refusal("it is marked as not dumpable (PR_SET_DUMPABLE)", "");
@@ -122,12 +130,31 @@ Error ExplainRefusal(const AccessFacts& facts) {
                  "look for an SELinux, AppArmor or seccomp denial in the system log");
 }
 
+Error ExplainPerfRefusal(int code) {
+  const auto refusal = [](std::string_view cause, std::string remedy) {
+    return Error(fmt::format("cannot sample in the kernel: {}", cause), std::move(remedy));
+  };
+  if (code == EMFILE || code == ENFILE) return refusal(ErrnoText(code), "raise `ulimit -n`");
+  if (code != EACCES && code != EPERM) {
+    return refusal(fmt::format("perf_event_open fails ({})", ErrnoText(code)),
+                   "use Linux 4.17 or later with perf events, outside any sandbox");
+  }
+  const int level = KernelSetting("perf_event_paranoid");
+  const Capabilities own = OwnCapabilities();
+  if (level > 1 && !own.Has(CAP_PERFMON) && !own.Has(CAP_SYS_ADMIN)) {
+    return refusal(fmt::format("kernel.perf_event_paranoid is {}", level),
+                   "ask for it to be 1, or run stackpoll with CAP_PERFMON or sudo");
+  }
+  return refusal("perf_event_open is denied, though settings and capabilities allow it",
+                 "allow it in the seccomp or SELinux policy (docker: --cap-add PERFMON)");
+}
+
 void CheckCanSample(const Process& process) {
   const pid_t pid = process.pid();
   if (pid == getpid()) throw Refusal(pid, "it is stackpoll itself", "give the target's pid");
   const std::optional<pid_t> tid = process.LiveThread();
   if (!tid) throw Refusal(pid, "it has already exited", "give the pid of a running process");
-  if (StatusField(process.ReadThreadFile(*tid, "status"), "VmSize").empty()) {
+  if (!process.HasMemory(*tid)) {
     throw Refusal(pid, "it is a kernel thread, or is exiting", "give the pid of a running program");
   }
   // Reading this file takes the same right as PTRACE_SEIZE, without touching the target.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <linux/capability.h>
 #include <sys/types.h>
 
 #include <string>
@@ -8,6 +9,18 @@
 #include "sampler/process.h"
 
 namespace stackpoll {
+
+struct Capabilities {
+  std::uint64_t bits = 0;
+
+  // One set of a `status` file, such as "CapEff".
+  static Capabilities In(std::string_view status, std::string_view set);
+  bool Has(unsigned capability) const { return ((bits >> capability) & 1U) != 0; }
+};
+Capabilities OwnCapabilities();
+
+// 0 without Yama.
+int YamaScope();
 
 // Throws an Error that names the real obstacle unless `process` can be sampled. Does not touch it.
 void CheckCanSample(const Process& process);
@@ -24,5 +37,8 @@ struct AccessFacts {
 
 // Explains a refusal that the kernel has given.
 Error ExplainRefusal(const AccessFacts& facts);
+
+// Explains why perf_event_open(2) failed with `code`.
+Error ExplainPerfRefusal(int code);
 
 }  // namespace stackpoll

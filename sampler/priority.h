@@ -14,6 +14,8 @@ class PunctualThread {
  public:
   PunctualThread();
 
+  bool real_time() const { return real_time_; }
+
   // Gives up real-time priority if sampling takes so much of a core that it could starve the
   // target. Call it often.
   void Restrain(Time now);

@@ -64,6 +64,10 @@ std::optional<pid_t> Process::LiveThread() const {
   return std::nullopt;
 }
 
+bool Process::HasMemory(pid_t tid) const {
+  return !StatusField(ReadThreadFile(tid, "status"), "VmSize").empty();
+}
+
 std::string Process::ReadThreadFile(pid_t tid, const char* name) const {
   return ReadFile(fmt::format("task/{}/{}", tid, name), directory()).value_or("");
 }

@@ -33,6 +33,9 @@ class Process {
   // through such a thread: the leader may be a zombie while the others work on.
   std::optional<pid_t> LiveThread() const;
 
+  // False for a kernel thread, and for one that is exiting.
+  bool HasMemory(pid_t tid) const;
+
   // The contents of /proc/PID/task/TID/NAME; empty if it cannot be read.
   std::string ReadThreadFile(pid_t tid, const char* name) const;
 

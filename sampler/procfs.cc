@@ -15,15 +15,16 @@ MapsEntry ParseMapsLine(std::string_view line) {
   entry.end = TakeHex(line);
   const std::string_view rights = TakeUntil(line, ' ');
   entry.readable = Contains(rights, "r");
+  entry.writable = Contains(rights, "w");
   entry.executable = Contains(rights, "x");
   entry.file_offset = TakeHex(line);
   entry.file_id = TakeUntil(line, ' ');
   entry.file_id.append(" ").append(TakeUntil(line, ' '));
-  line = Trim(line);
+  line.remove_prefix(std::min(line.find_first_not_of(' '), line.size()));
   constexpr std::string_view kDeleted = " (deleted)";
   entry.deleted = line.ends_with(kDeleted);
   if (entry.deleted) line.remove_suffix(kDeleted.size());
-  entry.path = line;
+  entry.path = ReplaceAll(std::string{line}, "\\012", "\n");  // The kernel escapes nothing else.
   return entry;
 }
 
@@ -46,11 +47,11 @@ std::optional<SyscallState> ParseSyscall(std::string_view text) {
 }
 
 std::optional<SchedulerCounts> ParseSchedstat(std::string_view text) {
-  const auto running = ParseInteger<std::int64_t>(TakeUntil(text, ' '));
+  TakeUntil(text, ' ');
   const auto queued = ParseInteger<std::int64_t>(TakeUntil(text, ' '));
   const auto runs = ParseInteger<std::uint64_t>(Trim(text));
-  if (!running || !queued || runs.value_or(0) == 0) return std::nullopt;
-  return SchedulerCounts{Duration{*running}, Duration{*queued}, *runs};
+  if (!queued || runs.value_or(0) == 0) return std::nullopt;
+  return SchedulerCounts{Duration{*queued}, *runs};
 }
 
 std::string_view StatusField(std::string_view status, std::string_view name) {

@@ -28,7 +28,6 @@ std::optional<SyscallState> ParseSyscall(std::string_view text);
 
 // What `schedstat` says.
 struct SchedulerCounts {
-  Duration running{};
   Duration queued{};       // Ready to run, but waiting for a core.
   std::uint64_t runs = 0;  // The times that the thread has been put on a core.
 };
@@ -48,6 +47,7 @@ struct MapsEntry {
   std::uint64_t end = 0;
   std::uint64_t file_offset = 0;
   bool readable = false;
+  bool writable = false;
   bool executable = false;
   bool deleted = false;
   std::string file_id;  // Device and inode.

@@ -15,11 +15,13 @@ struct ThreadSample {
   bool blocked = false;
   // Never null, and the same object for as long as the thread has not run.
   std::shared_ptr<const CallStack> stack;
+  std::optional<Time> displaced_to;  // When it had that stack, if not at the instant.
 };
 
 struct SamplingProgress {
   std::uint64_t taken = 0;
   std::uint64_t missed = 0;
+  std::uint64_t cut_transfers = 0;
   Duration elapsed{};  // Since the schedule started, pauses included.
   Duration paused{};
 };
@@ -27,7 +29,8 @@ struct SamplingProgress {
 struct InstantSample {
   Time time;
   Duration lateness{};
-  Duration queued{};          // The part of the lateness that was spent waiting for a core.
+  Duration queued{};  // The part of the lateness that was spent waiting for a core.
+  bool presumed = false;
   SamplingProgress progress;  // As of this instant.
   std::vector<ThreadSample> threads;
 };

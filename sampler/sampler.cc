@@ -3,8 +3,9 @@
 #include <poll.h>
 
 #include <array>
-#include <csignal>
 #include <future>
+
+#include "sampler/survivor.h"
 
 namespace stackpoll {
 namespace {
@@ -46,24 +47,27 @@ void Sampler::Start(const Plan& plan, Time start, UnwindStage::Sink sink) {
 
 void Sampler::Pause() {
   const std::lock_guard lock(mutex_);
-  PauseLocked();
+  if (pauses_++ == 0) paused_at_ = Clock::now();
+  wakeup_.Signal();
 }
 
 void Sampler::Resume() {
   const std::lock_guard lock(mutex_);
-  ResumeLocked();
-}
-
-void Sampler::PauseLocked() {
-  if (pauses_++ == 0) paused_at_ = Clock::now();
-}
-
-void Sampler::ResumeLocked() {
   const Time now = Clock::now();
   progress_ = ProgressLocked(now);
   paused_at_ = now;
-  --pauses_;
+  resting_ &= --pauses_ > 0;
   wakeup_.Signal();
+}
+
+void Sampler::AwaitRest() {
+  std::unique_lock lock(mutex_);
+  rested_.wait_for(lock, kDrainLimit, [this] { return resting_ || is_done_; });
+}
+
+std::optional<Time> Sampler::NextDueLocked() const {
+  if (pauses_ > 0 || !due_) return std::nullopt;
+  return *due_ + progress_.paused;
 }
 
 SamplingProgress Sampler::progress() const {
@@ -93,12 +97,6 @@ std::optional<std::vector<ThreadSample>> Sampler::Peek(Duration timeout) {
   return result.get();
 }
 
-void Sampler::SuspendProfiler() {
-  const std::lock_guard lock(mutex_);
-  if (!std::exchange(suspend_, true)) PauseLocked();
-  wakeup_.Signal();
-}
-
 void Sampler::Stop() {
   const std::lock_guard lock(mutex_);
   stop_ = true;
@@ -112,18 +110,24 @@ SamplingEnd Sampler::Join() {
   return end_;
 }
 
-// When this thread exits, the kernel releases any thread of the target that never stopped.
+// When the tracer exits, the kernel releases any thread of the target that never stopped.
 void Sampler::Run() {
-  try {
-    end_ = Loop();
-  } catch (const std::exception&) {
-    failure_ = std::current_exception();
-  }
-  {
-    const std::lock_guard lock(mutex_);
-    ended_at_ = Clock::now();
-  }
-  Drain();
+  // Under Yama, only an ancestor may trace a launched command, and a sibling process is none.
+  const auto has_access = [this] {
+    return !process_.ReadThreadFile(process_.LiveThread().value_or(0), "syscall").empty();
+  };
+  RunAsSurvivor(has_access, [this] {
+    try {
+      end_ = Loop();
+    } catch (const std::exception&) {
+      failure_ = std::current_exception();
+    }
+    {
+      const std::lock_guard lock(mutex_);
+      ended_at_ = Clock::now();
+    }
+    Drain();
+  });
   is_done_ = true;
   done_.Signal();
 }
@@ -141,79 +145,90 @@ SamplingEnd Sampler::Loop() {
       punctual.Restrain(now);
       next_check = now + kCheckInterval;
     }
-    Time deadline = now + kCheckInterval;
+    Time horizon = Time::max();
     {
       const std::lock_guard lock(mutex_);
+      progress_.cut_transfers = engine_->cut_transfers();
       if (stop_) return SamplingEnd::kStopped;
       if (schedule_ && pauses_ == 0) {
-        const Time next = due_.value_or(earliest_end_) + progress_.paused;
-        if (!due_ && now >= next) return SamplingEnd::kPlanFulfilled;
-        deadline = std::min(deadline, next);
+        horizon = NextDueLocked().value_or(earliest_end_ + progress_.paused);
+        if (!due_ && now >= horizon) return SamplingEnd::kPlanFulfilled;
       }
     }
-    Wait(deadline);
+    Wait(std::min(now + kCheckInterval, horizon), horizon);
   }
 }
 
 void Sampler::ServeSchedule(PunctualThread& punctual) {
   std::unique_lock lock(mutex_);
-  const Time now = Clock::now();
-  for (; pauses_ == 0 && due_; due_ = schedule_->Next(progress_.taken)) {
-    const Duration lateness = now - (*due_ + progress_.paused);
-    if (lateness < 0s) return;
-    if (lateness > kMaxLateness || unwinding_->full()) {
-      ++progress_.missed;
-      continue;
-    }
-    ++progress_.taken;
-    InstantSample sample{.time = now, .lateness = lateness, .progress = ProgressLocked(now)};
-    due_ = schedule_->Next(progress_.taken);
-    lock.unlock();
-    // An instant at which no thread was left is no sample.
-    Begin(now, std::move(sample), [this](InstantSample unwound) {
-      if (!unwound.threads.empty()) sink_(std::move(unwound));
-    });
-    begun_.back().sample.queued = std::min(lateness, punctual.TakeTimeQueued().value_or(lateness));
-    return;
-  }
+  const std::optional<Time> due = NextDueLocked();
+  if (!due || *due > Clock::now()) return;
+  lock.unlock();
+  const bool begun = !unwinding_->full() && engine_->Begin(*due);
+  const std::optional<Duration> queued = punctual.TakeTimeQueued();
+  lock.lock();
+  ++(begun ? progress_.taken : progress_.missed);
+  due_ = schedule_->Next(progress_.taken);
+  if (!begun) return;
+  // An instant at which no thread was left is no sample.
+  const auto sink = [this](InstantSample unwound) {
+    if (!unwound.threads.empty()) sink_(std::move(unwound));
+  };
+  begun_.push_back({.due = *due,
+                    .sample = {.queued = queued.value_or(Duration::max()),
+                               .progress = ProgressLocked(Clock::now())},
+                    .sink = sink});
 }
 
 void Sampler::ServeRequests() {
   std::unique_lock lock(mutex_);
-  if (suspend_ && !engine_->holds_threads()) {
-    static_cast<void>(raise(SIGSTOP));
-    suspend_ = false;
-    ResumeLocked();
-  }
-  if (suspend_) return;
   std::vector<UnwindStage::Sink> peeks = std::exchange(peeks_, {});
+  if (pauses_ > 0 && !resting_ && !engine_->holds_threads()) {
+    engine_->Rest();
+    resting_ = true;
+    rested_.notify_all();
+  }
   lock.unlock();
-  for (UnwindStage::Sink& sink : peeks) Begin(Clock::now(), {}, std::move(sink));
+  for (UnwindStage::Sink& sink : peeks) {
+    begun_.push_back({.due = Clock::now(), .sink = std::move(sink)});
+    engine_->BeginPeek();
+  }
 }
 
-void Sampler::Begin(Time now, InstantSample sample, UnwindStage::Sink sink) {
-  begun_.push_back({.sample = std::move(sample), .sink = std::move(sink)});
-  engine_->Begin(now);
-}
-
-void Sampler::Wait(Time deadline) {
-  while (std::optional<Snapshot> snapshot = engine_->TakeFinished()) {
+void Sampler::SubmitFinished() {
+  while (!begun_.empty()) {
+    std::optional<Snapshot> snapshot = engine_->TakeFinished();
+    if (!snapshot) return;
     begun_.front().snapshot = std::move(*snapshot);
     unwinding_->Submit(std::move(begun_.front()));
     begun_.pop_front();
   }
+}
+
+void Sampler::Wait(Time deadline, Time horizon) {
+  SubmitFinished();
   std::array<pollfd, 2> events{{{engine_->fd(), POLLIN, 0}, {wakeup_.fd(), POLLIN, 0}}};
-  const timespec timeout = TimeoutUntil(deadline);
-  if (ppoll(events.data(), events.size(), &timeout, nullptr) <= 0) return;
-  if (events[0].revents != 0) engine_->Advance();
+  const timespec timeout = TimeoutUntil(std::min(deadline, engine_->deadline()));
+  ppoll(events.data(), events.size(), &timeout, nullptr);
   if (events[1].revents != 0) wakeup_.Clear();
+  // An instant that is due comes first.
+  const Time now = Clock::now();
+  if (events[0].revents != 0 || (now >= engine_->deadline() && now < horizon)) {
+    engine_->Advance(horizon);
+  }
 }
 
 void Sampler::Drain() {
+  engine_->Rest();
   const Time limit = Clock::now() + kDrainLimit;
-  while (engine_->holds_threads() && Clock::now() < limit) Wait(limit);
+  for (SubmitFinished(); (engine_->holds_threads() || !begun_.empty()) && Clock::now() < limit;
+       SubmitFinished()) {
+    Wait(limit, Time::max());
+  }
   engine_->Abandon();
-  Wait(Clock::now());
+  SubmitFinished();
+  const std::lock_guard lock(mutex_);
+  progress_.cut_transfers = engine_->cut_transfers();
 }
 
 }  // namespace stackpoll

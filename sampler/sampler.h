@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <condition_variable>
 #include <deque>
 #include <exception>
 #include <functional>
@@ -15,9 +16,6 @@
 #include "sampler/unwind_stage.h"
 
 namespace stackpoll {
-
-// An instant that cannot be served within this time of its due time is missed.
-inline constexpr Duration kMaxLateness = std::chrono::milliseconds(2);
 
 enum class SamplingEnd { kPlanFulfilled, kTargetExited, kAccessLost, kStopped };
 
@@ -34,11 +32,11 @@ class Sampler {
   void Pause();
   void Resume();
 
+  // After Pause(): waits, for a second at most, until nothing is held or set on the target.
+  void AwaitRest();
+
   // Looks at every thread now, outside the schedule. Nothing if that could not be done in time.
   std::optional<std::vector<ThreadSample>> Peek(Duration timeout);
-
-  // Suspends this whole process, as Ctrl-Z does, as soon as no thread of the target is held.
-  void SuspendProfiler();
 
   void Stop();
 
@@ -57,11 +55,10 @@ class Sampler {
   SamplingEnd Loop();
   void ServeRequests();
   void ServeSchedule(PunctualThread& punctual);
-  void Wait(Time deadline);
+  void Wait(Time deadline, Time horizon);
+  void SubmitFinished();
   void Drain();
-  void Begin(Time now, InstantSample sample, UnwindStage::Sink sink);
-  void PauseLocked();
-  void ResumeLocked();
+  std::optional<Time> NextDueLocked() const;
   SamplingProgress ProgressLocked(Time now) const;
 
   const Process& process_;
@@ -87,8 +84,9 @@ class Sampler {
   SamplingProgress progress_;
   int pauses_ = 0;
   Time paused_at_;
+  bool resting_ = false;
+  std::condition_variable rested_;
   std::vector<UnwindStage::Sink> peeks_;
-  bool suspend_ = false;
   bool stop_ = false;
 
   std::thread thread_;

@@ -13,6 +13,10 @@ struct Plan {
   double rate_hz = 200;  // Ignored when both `samples` and `duration` are set.
   std::optional<std::uint64_t> samples;
   std::optional<Duration> duration;
+
+  double MeanRate() const {
+    return samples && duration ? static_cast<double>(*samples) / Seconds(*duration) : rate_hz;
+  }
 };
 
 // The instants at which to look: a Poisson process on absolute times, so that neither the target's

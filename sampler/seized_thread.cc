@@ -6,8 +6,10 @@
 #include <sys/uio.h>
 #include <sys/wait.h>
 
+#include <atomic>
 #include <csignal>
 #include <utility>
+#include <vector>
 
 #include "base/files.h"
 #include "sampler/arch.h"
@@ -15,6 +17,45 @@
 
 namespace stackpoll {
 namespace {
+
+// For ReleaseAll(), which may come between a seize and its interrupt.
+std::atomic<pid_t> last_seized = 0;
+
+// The threads, other than the leader, that this one has seized. They are tried by id, since a wait
+// for any child would keep finding one that has stopped.
+thread_local std::vector<pid_t> seized_threads;
+
+void ReapDeadThreads(int /*signal*/) {
+  const int saved_errno = errno;
+  for (const pid_t tid : seized_threads) {
+    siginfo_t info{};
+    const auto id = static_cast<id_t>(tid);
+    if (waitid(P_PID, id, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0 && info.si_pid != 0 &&
+        info.si_code != CLD_TRAPPED) {
+      waitid(P_PID, id, &info, WEXITED | WNOHANG | __WALL);
+    }
+  }
+  errno = saved_errno;
+}
+
+// A thread in exec holds a lock that PTRACE_SEIZE needs, until all other threads are gone. Those
+// that we trace are not gone until we reap them, so that must be possible during the seize.
+class [[nodiscard]] ReapingMeanwhile {
+ public:
+  ReapingMeanwhile() {
+    [[maybe_unused]] thread_local const auto installed = std::signal(SIGCHLD, ReapDeadThreads);
+    sigset_t child;
+    sigemptyset(&child);
+    sigaddset(&child, SIGCHLD);
+    pthread_sigmask(SIG_UNBLOCK, &child, &mask_);
+  }
+  ReapingMeanwhile(const ReapingMeanwhile&) = delete;
+  ReapingMeanwhile& operator=(const ReapingMeanwhile&) = delete;
+  ~ReapingMeanwhile() { pthread_sigmask(SIG_SETMASK, &mask_, nullptr); }
+
+ private:
+  sigset_t mask_{};
+};
 
 bool IsOurChild(pid_t pid) {
   return StatusNumber(ReadFile(fmt::format("/proc/{}/status", pid)).value_or(""), "PPid") ==
@@ -24,21 +65,47 @@ bool IsOurChild(pid_t pid) {
 }  // namespace
 
 std::optional<SeizedThread> SeizedThread::Interrupt(pid_t pid, pid_t tid) {
+  std::optional<ReapingMeanwhile> reaping;
+  if (!seized_threads.empty()) reaping.emplace();
+  last_seized = tid;
   if (ptrace(PTRACE_SEIZE, tid, nullptr, nullptr) != 0) return std::nullopt;
   // This fails only if the thread has died or changed its id since, which Poll() finds out.
   ptrace(PTRACE_INTERRUPT, tid, nullptr, nullptr);
+  reaping.reset();
+  if (tid != pid) seized_threads.push_back(tid);
   return SeizedThread(pid, tid);
+}
+
+void SeizedThread::ReleaseAll() {
+  ptrace(PTRACE_INTERRUPT, last_seized.load(), nullptr, nullptr);
+  siginfo_t info{};
+  while (waitid(P_ALL, 0, &info, WSTOPPED | WEXITED | WNOWAIT | __WALL) == 0) {
+    if (info.si_code == CLD_TRAPPED || info.si_code == CLD_STOPPED) {
+      SeizedThread thread(info.si_pid, info.si_pid);
+      thread.OnStop(info.si_status);
+      thread.Detach();
+      thread.tid_ = 0;
+    } else {
+      waitid(P_PID, static_cast<id_t>(info.si_pid), &info, WEXITED | __WALL);
+    }
+  }
 }
 
 SeizedThread::SeizedThread(SeizedThread&& other) noexcept
     : pid_(other.pid_),
-      tid_(other.tid_),
+      tid_(std::exchange(other.tid_, 0)),
       stopped_(std::exchange(other.stopped_, false)),
       quiet_(other.quiet_),
       signal_to_deliver_(other.signal_to_deliver_),
       registers_(other.registers_) {}
 
 SeizedThread::~SeizedThread() {
+  if (tid_ == 0) return;
+  std::erase(seized_threads, tid_);
+  Detach();
+}
+
+void SeizedThread::Detach() const {
   if (!stopped_) return;
   // A signal that arrived ahead of our interrupt is lost unless we hand it back; see ptrace(2),
   // "Signal injection and suppression". A group stop resumes by itself after the detach.
@@ -58,7 +125,7 @@ SeizedThread::Status SeizedThread::Poll() {
     if (tid_ == pid_ || ptrace(PTRACE_INTERRUPT, pid_, nullptr, nullptr) != 0) {
       return Status::kExited;
     }
-    tid_ = pid_;
+    std::erase(seized_threads, std::exchange(tid_, pid_));
     return Poll();
   }
   if (info.si_pid == 0) return Status::kRunning;

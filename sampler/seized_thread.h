@@ -23,6 +23,10 @@ class SeizedThread {
   // Nothing, with errno set, if the thread is gone (ESRCH) or may not be traced (EPERM).
   static std::optional<SeizedThread> Interrupt(pid_t pid, pid_t tid);
 
+  // For a signal handler on the tracer's way out: waits for each thread that it has seized, and
+  // lets it go as the destructor would.
+  static void ReleaseAll();
+
   SeizedThread(SeizedThread&& other) noexcept;
   SeizedThread& operator=(SeizedThread&&) = delete;
   ~SeizedThread();
@@ -40,9 +44,10 @@ class SeizedThread {
  private:
   SeizedThread(pid_t pid, pid_t tid) : pid_(pid), tid_(tid) {}
   Status OnStop(int status);
+  void Detach() const;
 
   pid_t pid_;
-  pid_t tid_;
+  pid_t tid_;  // 0 once moved from.
   bool stopped_ = false;
   bool quiet_ = false;
   int signal_to_deliver_ = 0;

@@ -2,8 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "base/error.h"
-#include "base/files.h"
+#include "sampler/system_calls.h"
 
 namespace stackpoll {
 namespace {
@@ -12,18 +14,28 @@ UniqueFd OpenThreadFile(const Process& process, pid_t tid, const char* name) {
   UniqueFd file = OpenToRead(fmt::format("task/{}/{}", tid, name), process.directory());
   if (!file && (errno == EMFILE || errno == ENFILE)) {
     throw Error("too many open files to follow the target's threads",
-                "raise `ulimit -Hn`; each thread takes two");
+                "raise `ulimit -Hn`; each thread takes two, and a busy one up to seven");
   }
   return file;
+}
+
+template <typename T>
+void RememberRecent(std::deque<T>& recent, const T& value) {
+  constexpr std::size_t kMostRemembered = 16;
+  if (std::ranges::find(recent, value) != recent.end()) return;
+  recent.push_front(value);
+  if (recent.size() > kMostRemembered) recent.pop_back();
 }
 
 }  // namespace
 
 ThreadWatch::ThreadWatch(const Process& process, pid_t tid, std::uint64_t serial)
-    : identity_{.serial = serial, .tid = tid},
+    : process_(process),
+      identity_{.serial = serial, .tid = tid},
       syscall_(OpenThreadFile(process, tid, "syscall")),
       refused_(!syscall_ && (errno == EACCES || errno == EPERM)),
-      schedstat_(OpenThreadFile(process, tid, "schedstat")) {}
+      schedstat_(OpenThreadFile(process, tid, "schedstat")),
+      transfers_(process, tid) {}
 
 ThreadWatch::Activity ThreadWatch::Look(const MemoryMap& map) {
   std::optional<std::uint64_t> run_count = ReadRunCount();
@@ -32,8 +44,9 @@ ThreadWatch::Activity ThreadWatch::Look(const MemoryMap& map) {
   ran_since_naming_ = true;
 
   // A thread that wakes while its stack is being copied spoils the copy, and is looked at again.
-  constexpr int kAttempts = 3;
+  constexpr int kAttempts = 5;
   for (int attempt = 0; attempt < kAttempts; ++attempt) {
+    runs_at_look_ = run_count.value_or(0);
     errno = 0;
     const std::string text = Reread(syscall_);
     if (refused_ || errno == EPERM || errno == EACCES) return Activity::kUnreadable;
@@ -41,11 +54,11 @@ ThreadWatch::Activity ThreadWatch::Look(const MemoryMap& map) {
     if (!state) return Activity::kGone;
     if (state->running) return Activity::kRunning;
 
-    StackCopy copy = CopyBlockedStack(identity_.tid, *state, map);
+    StackCopy copy = CopyBlockedStack(identity_.tid, *state, map, shortfalls_);
     const std::optional<std::uint64_t> before = std::exchange(run_count, ReadRunCount());
     if (before ? before == run_count : text == Reread(syscall_)) {
-      stack_ = std::make_shared<StackCopy>(std::move(copy));
       still_at_ = run_count;
+      Keep(std::move(copy), *state, map);
       return activity_ = Activity::kBlocked;
     }
   }
@@ -54,17 +67,51 @@ ThreadWatch::Activity ThreadWatch::Look(const MemoryMap& map) {
   return Activity::kBlocked;
 }
 
-void ThreadWatch::NoteStop(std::shared_ptr<const StackCopy> stack) {
-  still_at_ = ReadRunCount();
-  stack_ = std::move(stack);
-  activity_ = Activity::kReleased;
+void ThreadWatch::Keep(StackCopy copy, const SyscallState& call, const MemoryMap& map) {
+  for (const KnownFrame& known : known_frames_) {
+    if (KnownFrame::Of(copy, known.frame_pointer) != known) continue;
+    copy.registers.values[Registers::kFramePointer] = known.frame_pointer;
+    break;
+  }
+  still_since_ = copy.copied_at;
+  stack_ = std::make_shared<StackCopy>(std::move(copy));
+  call_ = call;
+  RememberRecent(blocked_at_, call.pc);
+  if (InterruptibleTransferSize(process_, identity_.tid, call) == 0) return;
+  transfers_.Note(call, false, stack_, map);
+  // What the guard has just read must be from within this call.
+  if (still_at_ != ReadRunCount()) transfers_.Note(call, true, stack_, map);
 }
 
-void ThreadWatch::RefreshName(const Process& process, Time now) {
+bool ThreadWatch::HasBeenStillSince(Time time) const {
+  return still_at_ && still_since_ <= time && still_at_ == ReadRunCount();
+}
+
+void ThreadWatch::NoteStop(std::shared_ptr<const StackCopy> stack, bool blocked) {
+  if (const auto frame_pointer = stack->registers.values[Registers::kFramePointer];
+      frame_pointer && stack->registers.pc() == shortfalls_->frame_pointer_at) {
+    RememberRecent(known_frames_, KnownFrame::Of(*stack, *frame_pointer));
+  }
+  still_at_ = ReadRunCount();
+  still_since_ = stack->copied_at;
+  stack_ = std::move(stack);
+  activity_ = blocked ? Activity::kBlocked : Activity::kReleased;
+}
+
+bool ThreadWatch::WantsStop() const {
+  if (!stack_ || stack_->registers.values[Registers::kFramePointer] ||
+      shortfalls_->frame_pointer_at != call_.pc) {
+    return false;
+  }
+  return SurvivesStop(process_, identity_.tid, call_) &&
+         StatusField(process_.ReadThreadFile(identity_.tid, "status"), "State").starts_with('S');
+}
+
+void ThreadWatch::RefreshName(Time now) {
   if (!ran_since_naming_ || now < next_naming_) return;
   ran_since_naming_ = false;
   next_naming_ = now + std::min<Duration>(now - first_seen_, std::chrono::milliseconds(250));
-  std::string name = process.ReadThreadFile(identity_.tid, "comm");
+  std::string name = process_.ReadThreadFile(identity_.tid, "comm");
   if (name.empty()) return;
   name.pop_back();
   identity_.name = std::move(name);
@@ -73,6 +120,17 @@ void ThreadWatch::RefreshName(const Process& process, Time now) {
 std::optional<std::uint64_t> ThreadWatch::ReadRunCount() const {
   const std::optional<SchedulerCounts> counts = ParseSchedstat(Reread(schedstat_));
   return counts ? std::optional{counts->runs} : std::nullopt;
+}
+
+bool ThreadWatch::HasBlockedAt(std::uint64_t pc) const {
+  return std::ranges::find(blocked_at_, pc) != blocked_at_.end();
+}
+
+ThreadWatch::KnownFrame ThreadWatch::KnownFrame::Of(const StackCopy& copy,
+                                                    std::uint64_t frame_pointer) {
+  return {copy.registers.sp(), copy.registers.pc(), frame_pointer,
+          copy.WordAt(RuntimeAddress{frame_pointer}),
+          copy.WordAt(RuntimeAddress{frame_pointer + kReturnAddressAboveFramePointer})};
 }
 
 }  // namespace stackpoll

@@ -1,17 +1,20 @@
 #pragma once
 
+#include <deque>
 #include <memory>
 #include <optional>
 
 #include "base/clock.h"
-#include "base/unique_fd.h"
+#include "base/files.h"
 #include "sampler/engine.h"
 #include "sampler/process.h"
 #include "sampler/procfs.h"
+#include "sampler/transfer_guard.h"
 
 namespace stackpoll {
 
-// Observes one thread through /proc, which never wakes or stops it.
+// Observes one thread through /proc, which never wakes or stops it. The open files stay bound to
+// that thread, so they also tell when its id has gone to a stranger.
 class ThreadWatch {
  public:
   enum class Activity {
@@ -28,26 +31,69 @@ class ThreadWatch {
   // After kBlocked and kReleased, stack() is the thread's stack.
   Activity Look(const MemoryMap& map);
 
+  // Whether the thread has not run since some look before `time`.
+  bool HasBeenStillSince(Time time) const;
+  // Whether the last look found it off its core.
+  bool is_still() const { return still_at_.has_value(); }
+  // Of the look or stop that gave stack().
+  Time still_since() const { return still_since_; }
+
   // Call while the thread is in a stop of ours, which /proc shows as blocked until it runs again.
-  void NoteStop(std::shared_ptr<const StackCopy> stack);
+  void NoteStop(std::shared_ptr<const StackCopy> stack, bool blocked);
+
+  // After kBlocked: whether the stack needs a register that only a stop gives, and a stop is safe.
+  bool WantsStop() const;
+
+  // Threads name themselves after they start, so the name is read again now and then.
+  void RefreshName(Time now);
+  void NoteActivity() { ran_since_naming_ = true; }
+
+  bool Exists() const { return !Reread(syscall_).empty(); }
+  // How often the thread has been put on a core: now, and as of the last look.
+  std::optional<std::uint64_t> ReadRunCount() const;
+  std::uint64_t runs_at_look() const { return runs_at_look_; }
+
+  bool HasBlockedAt(std::uint64_t pc) const;
 
   const std::shared_ptr<const StackCopy>& stack() const { return stack_; }
   const ThreadIdentity& identity() const { return identity_; }
-
-  // Threads name themselves after they start, so the name is read again now and then.
-  void RefreshName(const Process& process, Time now);
+  const std::shared_ptr<Shortfalls>& shortfalls() const { return shortfalls_; }
+  TransferGuard& transfers() { return transfers_; }
 
  private:
-  std::optional<std::uint64_t> ReadRunCount() const;
+  // The frame pointer that a stop found, which holds while the frame that it points to does.
+  struct KnownFrame {
+    std::uint64_t sp = 0;
+    std::uint64_t pc = 0;
+    std::uint64_t frame_pointer = 0;
+    std::optional<std::uint64_t> callers_frame;
+    std::optional<std::uint64_t> return_address;
 
+    static KnownFrame Of(const StackCopy& copy, std::uint64_t frame_pointer);
+    bool operator==(const KnownFrame&) const = default;
+  };
+
+  void Keep(StackCopy copy, const SyscallState& call, const MemoryMap& map);
+
+  const Process& process_;
   ThreadIdentity identity_;
   UniqueFd syscall_;
   bool refused_;
   UniqueFd schedstat_;
-  // These two hold for as long as the thread's run count is this.
+  std::uint64_t runs_at_look_ = 0;
+
+  // These hold for as long as the thread's run count is `still_at_`.
   std::optional<std::uint64_t> still_at_;
+  Time still_since_;
   std::shared_ptr<const StackCopy> stack_;
+  SyscallState call_;
   Activity activity_ = Activity::kBlocked;
+
+  std::shared_ptr<Shortfalls> shortfalls_ = std::make_shared<Shortfalls>();
+  TransferGuard transfers_;
+  std::deque<KnownFrame> known_frames_;
+  std::deque<std::uint64_t> blocked_at_;
+
   bool ran_since_naming_ = true;
   Time first_seen_ = Clock::now();
   Time next_naming_;

@@ -20,7 +20,7 @@ void UnwindStage::Submit(Job job) {
   for (const ThreadSnapshot& thread : job.snapshot.threads) {
     // A copy that is shared further than with its thread's watch has been paid for already.
     const bool is_new = thread.stack && thread.stack.use_count() <= 2;
-    bytes += sizeof thread + (is_new ? thread.stack->bytes.size() : 0);
+    bytes += sizeof thread + (is_new ? thread.stack->size() : 0);
   }
   queue_.PushWithoutWaiting(std::move(job), bytes);
 }
@@ -42,9 +42,14 @@ void UnwindStage::Complete(Job& job) {
       unwound.stack =
           std::make_shared<CallStack>(thread.stack ? unwinder_.Unwind(*thread.stack) : CallStack{});
     }
-    job.sample.threads.push_back({std::move(thread.thread), thread.blocked, unwound.stack});
+    job.sample.threads.push_back(
+        {std::move(thread.thread), thread.blocked, unwound.stack, thread.displaced_to});
   }
   latest_ = std::move(present);
+  job.sample.time = job.snapshot.time;
+  job.sample.presumed = job.snapshot.presumed;
+  job.sample.lateness = job.snapshot.looked_at.value_or(job.due) - job.due;
+  job.sample.queued = std::min(job.sample.queued, job.sample.lateness);
   job.sink(std::move(job.sample));
 }
 

@@ -14,8 +14,9 @@ class UnwindStage {
  public:
   using Sink = std::function<void(InstantSample)>;
   struct Job {
+    Time due;
     Snapshot snapshot;
-    InstantSample sample;  // Its `threads` are filled in from the snapshot.
+    InstantSample sample;  // Completed from the snapshot.
     Sink sink;
   };
 

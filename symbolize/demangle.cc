@@ -6,7 +6,46 @@
 #include <cstdlib>
 #include <memory>
 
+#include "base/text.h"
+
 namespace stackpoll {
+namespace {
+
+// Rust's older symbols are C++ ones with a hash at the end, and escapes for punctuation.
+std::string TidyRustName(std::string name) {
+  constexpr std::size_t kHashSize = 3 + 16;
+  if (name.size() <= kHashSize) return name;
+  const std::size_t hash = name.size() - kHashSize;
+  if (name.compare(hash, 3, "::h") != 0 ||
+      name.find_first_not_of("0123456789abcdef", hash + 3) != std::string::npos) {
+    return name;
+  }
+  name.erase(hash);
+  if (name.starts_with("_$")) name.erase(0, 1);
+  constexpr auto kEscapes =
+      std::to_array<std::pair<std::string_view, std::string_view>>({{"::_$", "::$"},
+                                                                    {"..", "::"},
+                                                                    {"$LT$", "<"},
+                                                                    {"$GT$", ">"},
+                                                                    {"$LP$", "("},
+                                                                    {"$RP$", ")"},
+                                                                    {"$RF$", "&"},
+                                                                    {"$BP$", "*"},
+                                                                    {"$C$", ","},
+                                                                    {"$u20$", " "},
+                                                                    {"$u27$", "'"},
+                                                                    {"$u2b$", "+"},
+                                                                    {"$u3b$", ";"},
+                                                                    {"$u3d$", "="},
+                                                                    {"$u5b$", "["},
+                                                                    {"$u5d$", "]"},
+                                                                    {"$u7b$", "{"},
+                                                                    {"$u7d$", "}"}});
+  for (const auto& [escape, text] : kEscapes) name = ReplaceAll(std::move(name), escape, text);
+  return name;
+}
+
+}  // namespace
 
 std::string Demangle(std::string_view symbol) {
   constexpr std::array<std::string_view, 8> kSuffixes = {
@@ -17,7 +56,7 @@ std::string Demangle(std::string_view symbol) {
   if (!symbol.starts_with("_Z")) return name;
   const std::unique_ptr<char, decltype(&std::free)> demangled(
       abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), std::free);
-  return demangled ? demangled.get() : name;
+  return demangled ? TidyRustName(demangled.get()) : name;
 }
 
 }  // namespace stackpoll

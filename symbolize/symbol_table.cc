@@ -1,39 +1,51 @@
 #include "symbolize/symbol_table.h"
 
 #include <elfutils/libdwfl.h>
-#include <fcntl.h>
 
 #include <cstring>
 #include <tuple>
 
-#include "base/unique_fd.h"
+#include "base/files.h"
+#include "symbolize/arch.h"
+#include "symbolize/demangle.h"
 
 namespace stackpoll {
 namespace {
 
-constexpr Dwfl_Callbacks kCallbacks = {.find_elf = dwfl_build_id_find_elf,
-                                       .find_debuginfo = dwfl_standard_find_debuginfo,
-                                       .section_address = dwfl_offline_section_address,
-                                       .debuginfo_path = nullptr};
+// libdwfl asks for the debug file if the module has no .symtab. Without one, it falls back on
+// MiniDebugInfo and on the dynamic symbols.
+int HandOverDebugFile(Dwfl_Module* /*module*/, void** debug_fd, const char* /*name*/,
+                      Dwarf_Addr /*base*/, const char* /*file*/, const char* /*link*/,
+                      GElf_Word /*checksum*/, char** /*path*/) {
+  return *debug_fd != nullptr ? Duplicate(*static_cast<int*>(*debug_fd)).Release() : -1;
+}
+
+constexpr Dwfl_Callbacks kCallbacks = {.find_debuginfo = HandOverDebugFile,
+                                       .section_address = dwfl_offline_section_address};
 
 }  // namespace
 
-SymbolTable::SymbolTable(const std::string& path, int fd)
-    : session_(dwfl_begin(&kCallbacks), dwfl_end) {
-  UniqueFd file{fcntl(fd, F_DUPFD_CLOEXEC, 0)};
-  if (!session_ || !file) return;
+SymbolTable::SymbolTable(int fd, int debug_fd)
+    : file_(Duplicate(fd)), session_(dwfl_begin(&kCallbacks), dwfl_end) {
+  UniqueFd file = Duplicate(fd);
+  if (!session_ || !file_) return;
   // With a base of 0 added to p_vaddr, libdwfl's addresses are the file's own.
-  module_ = dwfl_report_elf(session_.get(), path.c_str(), path.c_str(), file.get(), 0, true);
+  Dwfl_Module* module = dwfl_report_elf(session_.get(), "module", "module", file.get(), 0, true);
   dwfl_report_end(session_.get(), nullptr, nullptr);
-  if (module_ == nullptr) return;
+  if (module == nullptr) return;
   file.Release();
+  void** user_data = nullptr;
+  dwfl_module_info(module, &user_data, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr);
+  *user_data = &debug_fd;
+  const int count = dwfl_module_getsymtab(module);
+  *user_data = nullptr;
 
-  for (int i = 0, count = dwfl_module_getsymtab(module_); i < count; ++i) {
+  for (int i = 0; i < count; ++i) {
     GElf_Sym symbol;
     GElf_Addr address = 0;
     GElf_Word section = SHN_UNDEF;
     const char* name =
-        dwfl_module_getsym_info(module_, i, &symbol, &address, &section, nullptr, nullptr);
+        dwfl_module_getsym_info(module, i, &symbol, &address, &section, nullptr, nullptr);
     if (name == nullptr || section == SHN_UNDEF) continue;
     const int type = GELF_ST_TYPE(symbol.st_info);
     if (type != STT_FUNC && type != STT_GNU_IFUNC) continue;
@@ -67,9 +79,12 @@ std::optional<ElfAddress> SymbolTable::AddressOf(std::string_view symbol) const 
   return ElfAddress{found->address};
 }
 
-Dwarf* SymbolTable::dwarf() {
-  Dwarf_Addr bias = 0;
-  return module_ != nullptr ? dwfl_module_getdwarf(module_, &bias) : nullptr;
+std::string SymbolTable::StubAt(ElfAddress address) {
+  for (const ElfFile::Section& section : file_.sections()) {
+    if (!section.IsPlt() || Raw(address) - section.address >= section.size) continue;
+    return Demangle(TargetOfPltEntry(file_, section, Raw(address))) + "@plt";
+  }
+  return {};
 }
 
 }  // namespace stackpoll

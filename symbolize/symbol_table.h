@@ -6,19 +6,18 @@
 #include <string_view>
 
 #include "base/address.h"
+#include "elf/elf_file.h"
 #include "symbolize/range_index.h"
 
-struct Dwarf;
 struct Dwfl;
-struct Dwfl_Module;
 
 namespace stackpoll {
 
 // The function symbols of one host ELF file and of its separate debug file, if it has one.
 class SymbolTable {
  public:
-  // `fd` is borrowed and may be invalid. `path` guides the search for the debug file.
-  SymbolTable(const std::string& path, int fd);
+  // Both are borrowed, and may be invalid.
+  SymbolTable(int fd, int debug_fd);
 
   // The symbol whose extent holds `address`, as it is spelt in the file; empty if there is none.
   // The nearest symbol will not do: in a stripped library it is some unrelated export.
@@ -26,8 +25,8 @@ class SymbolTable {
 
   std::optional<ElfAddress> AddressOf(std::string_view symbol) const;
 
-  // Null if there is no debug information.
-  Dwarf* dwarf();
+  // "NAME@plt" if `address` is in a PLT, and otherwise empty.
+  std::string StubAt(ElfAddress address);
 
  private:
   struct Symbol {
@@ -38,8 +37,8 @@ class SymbolTable {
     bool indirect;
   };
 
+  ElfFile file_;
   std::unique_ptr<Dwfl, void (*)(Dwfl*)> session_;
-  Dwfl_Module* module_ = nullptr;
   std::vector<Symbol> symbols_;
   RangeIndex<const char*> by_address_;
 };

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "base/address.h"
+#include "elf/debug_files.h"
 #include "symbolize/source_frame.h"
 #include "symbolize/symbol_table.h"
 
@@ -12,8 +13,10 @@ namespace stackpoll {
 // Names the addresses of one host ELF file. Use from one thread.
 class Symbolizer {
  public:
+  enum class Depth { kLines, kSymbols };
+
   // `fd` is borrowed and may be invalid, in which case nothing has a name.
-  Symbolizer(const std::string& path, int fd);
+  Symbolizer(const std::string& path, int fd, DebugSearch search = {}, Depth depth = Depth::kLines);
   Symbolizer(const Symbolizer&) = delete;
   Symbolizer& operator=(const Symbolizer&) = delete;
   ~Symbolizer();
@@ -23,7 +26,8 @@ class Symbolizer {
  private:
   class DebugInfo;
 
-  SymbolTable symbols_;
+  DebugSearch search_;
+  std::unique_ptr<SymbolTable> symbols_;
   std::unique_ptr<DebugInfo> debug_info_;
 };
 

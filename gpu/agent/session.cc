@@ -32,8 +32,10 @@ Duration RetryDelay(std::uint32_t failures) { return 500ms * (1U << std::min(fai
 
 }  // namespace
 
-Session::Session(UniqueFd socket, bool launched, std::function<void()> on_started)
-    : channel_(std::move(socket)), launched_(launched), on_started_(std::move(on_started)) {}
+Session::Session(UniqueFd socket, bool launched, std::function<void()> register_exit_handler)
+    : channel_(std::move(socket)),
+      launched_(launched),
+      register_exit_handler_(std::move(register_exit_handler)) {}
 
 void Session::OnProcessExit() {
   exiting_ = true;
@@ -96,7 +98,7 @@ bool Session::Open() {
 // check can ruin a stream capture, so it is made only when the GPU is too busy for one to be
 // likely.
 void Session::AwaitWorkInFlight() {
-  on_started_();
+  register_exit_handler_();
   WorkInFlight work;
   const Time patience = Clock::now() + 500ms;
   while (!work.Finished()) {
@@ -167,7 +169,7 @@ void Session::StartNewContexts() {
   }
   hooks_->WatchResources(!hooks_->pc_sampler().contexts().empty());
   hooks_->gate().ExpectWarmUp();
-  on_started_();
+  register_exit_handler_();
   SendMail();
   hooks_->gate().Open();
 }

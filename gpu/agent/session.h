@@ -14,9 +14,10 @@ namespace stackpoll::agent {
 // into CUPTI matters a great deal; docs/gpu.md says what happens in other orders.
 class Session {
  public:
-  // `launched` promises that the process has made no driver call but cuInit. `on_started` is
-  // called whenever there is new state in CUPTI or the driver to undo before the process exits.
-  Session(UniqueFd socket, bool launched, std::function<void()> on_started);
+  // `launched` promises that the process has made no driver call but cuInit.
+  // `register_exit_handler` is called whenever there is new state in CUPTI or the driver to undo
+  // before the process exits.
+  Session(UniqueFd socket, bool launched, std::function<void()> register_exit_handler);
 
   // Greets the profiler, and begins to watch driver calls. Returns false if the session is over.
   bool Open();
@@ -50,7 +51,7 @@ class Session {
   Channel channel_;
   Wakeup wakeup_;
   const bool launched_;
-  std::function<void()> on_started_;
+  std::function<void()> register_exit_handler_;
   std::atomic<bool> exiting_ = false;
 
   Hooks* hooks_ = nullptr;

@@ -1,4 +1,4 @@
-#include "symbolize/source_file.h"
+#include "symbolize/owned_files.h"
 
 #include <sys/fsuid.h>
 #include <sys/stat.h>
@@ -43,18 +43,16 @@ class [[nodiscard]] ActingAs {
   std::vector<gid_t> own_groups_;
 };
 
-UniqueFd OpenAs(const std::string& path, int root, const FileOwner& owner) {
+}  // namespace
+
+UniqueFd OpenAsOwner(const std::string& path, int root, const FileOwner& owner) {
   const ActingAs acting(owner);
   if (!acting.succeeded()) return {};
-  UniqueFd file = path.starts_with('/') ? OpenRegularFile("." + path, root) : UniqueFd{};
+  UniqueFd file = OpenRegularFileInRoot(path, root);
   return file ? std::move(file) : OpenRegularFile(path);
 }
 
-}  // namespace
-
-std::vector<std::string> ReadSourceLines(const std::string& path, int root,
-                                         const FileOwner& owner) {
-  const UniqueFd file = OpenAs(path, root, owner);
+std::vector<std::string> ReadSourceLines(const UniqueFd& file) {
   struct stat status {};
   // The files of /proc and /sys pass for regular ones, and reading some of them never ends.
   if (!file || fstat(file.get(), &status) != 0 || status.st_size == 0 ||

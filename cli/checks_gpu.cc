@@ -1,0 +1,136 @@
+#include <dlfcn.h>
+#include <fmt/format.h>
+
+#include "base/files.h"
+#include "base/text.h"
+#include "cli/checks.h"
+#include "gpu/attach.h"
+#include "gpu/cuda_calls.h"
+#include "gpu/installation.h"
+#include "sampler/permission.h"
+
+namespace stackpoll {
+namespace {
+
+// CUPTI_API_VERSION of CUDA 12.8. From 13.0 on it is 10000 × major + 100 × minor.
+constexpr std::uint32_t kFirstCuptiWithLines = 26;
+
+std::optional<std::string> DriverVersion() {
+  const std::string text = ReadFile("/proc/driver/nvidia/version").value_or("");
+  for (std::string_view rest = text; !rest.empty();) {
+    const std::string_view word = TakeUntil(rest, ' ');
+    if (Contains(word, ".") && word.find_first_not_of("0123456789.") == std::string::npos) {
+      return std::string{word};
+    }
+  }
+  return !text.empty() || access("/dev/nvidiactl", F_OK) == 0 ? std::optional{""} : std::nullopt;
+}
+
+// Only our own candidates are loaded. One that the target's mappings name is not to be run by us.
+void FindCupti(const MemoryMap& target, GpuFacts& facts) {
+  const std::vector<std::string> ours = CuptiCandidates({});
+  for (const std::string& path : CuptiCandidates(target)) {
+    if (std::ranges::count(ours, path) == 0) {
+      facts.cupti_path = path;
+      return;
+    }
+    void* library = dlopen(path.c_str(), RTLD_LAZY);
+    if (library == nullptr) continue;
+    facts.cupti_path = path;
+    if (auto* version =
+            reinterpret_cast<int (*)(std::uint32_t*)>(dlsym(library, "cuptiGetVersion"))) {
+      version(&facts.cupti_version);
+    }
+    return;
+  }
+}
+
+Finding JudgeDriver(const GpuFacts& facts) {
+  if (!facts.driver) {
+    return {Verdict::kNo, "GPU driver", "No NVIDIA driver is loaded, so there is no GPU data.",
+            "for host code, nothing; otherwise install the driver, or give the container the GPU"};
+  }
+  const std::string name = "NVIDIA driver" + (facts.driver->empty() ? "" : " " + *facts.driver);
+  if (facts.device_usable) return {Verdict::kOk, "GPU driver", name + " is loaded."};
+  return {Verdict::kNo, "GPU driver", name + " is loaded, but /dev/nvidiactl cannot be used.",
+          "give the job a GPU (docker: --gpus all), or join the group that owns that file"};
+}
+
+Finding JudgeAgent(const GpuFacts& facts) {
+  if (const auto& error = facts.agent_trouble) {
+    return {Verdict::kNo, "GPU agent", fmt::format("No kernel times: {}.", error->what()),
+            error->remedy()};
+  }
+  if (facts.target_uses_cuda == false) {
+    return {Verdict::kLimited, "GPU agent", "The process has not loaded the CUDA driver.",
+            "if it is to use the GPU, attach once it does"};
+  }
+  return {Verdict::kOk, "GPU agent", "It is installed, and nothing is known to keep it out."};
+}
+
+Finding JudgeCupti(const GpuFacts& facts) {
+  const std::string fix =
+      "install CUDA 12.8 Update 1 or later, or set STACKPOLL_CUPTI to its libcupti.so";
+  if (facts.cupti_path.empty())
+    return {Verdict::kNo, "CUPTI", "No libcupti.so can be loaded.", fix};
+  if (facts.cupti_version == 0) {
+    return {Verdict::kOk, "CUPTI",
+            facts.cupti_path + " will be used; its version was not checked."};
+  }
+  const std::string name =
+      fmt::format("{} (API version {})", facts.cupti_path, facts.cupti_version);
+  if (facts.cupti_version >= kFirstCuptiWithLines)
+    return {Verdict::kOk, "CUPTI", name + " will be used."};
+  return {Verdict::kLimited, "CUPTI", name + " gives kernel times, but no lines in kernels.", fix};
+}
+
+Finding JudgeCounters(const GpuFacts& facts) {
+  const std::string parameters = facts.driver_parameters.value_or("");
+  const std::string_view setting = StatusField(parameters, "RmProfilingAdminOnly");
+  if (setting == "0") return {Verdict::kOk, "counters", "Every user may read GPU counters."};
+  if (facts.administrator) {
+    return {Verdict::kOk, "counters", "The target has the capability that GPU counters may need."};
+  }
+  return {Verdict::kLimited, "counters",
+          setting.empty()
+              ? "The driver does not say who may read GPU counters, which lines in kernels need."
+              : "GPU counters are for administrators, so there are kernel times but no lines in "
+                "kernels.",
+          "run the target with CAP_SYS_ADMIN, or load the driver with "
+          "NVreg_RestrictProfilingToAdminUsers=0"};
+}
+
+}  // namespace
+
+GpuFacts GatherGpuFacts(const Process* process) {
+  GpuFacts facts{.driver = DriverVersion(),
+                 .device_usable = access("/dev/nvidiactl", R_OK | W_OK) == 0,
+                 .driver_parameters = ReadFile("/proc/driver/nvidia/params")};
+  Capabilities capabilities = OwnCapabilities();
+  if (process == nullptr) {
+    FindCupti({}, facts);
+  } else {
+    const AddressSpace space(*process);
+    FindCupti(*space.current(), facts);
+    facts.target_uses_cuda = space.current()->FindModule(IsCudaDriver) != nullptr;
+    capabilities = Capabilities::In(process->ReadThreadFile(process->pid(), "status"), "CapEff");
+  }
+  facts.administrator = capabilities.Has(CAP_SYS_ADMIN) || capabilities.Has(CAP_PERFMON);
+  try {
+    const std::string agent = FindAgent();
+    if (process != nullptr) CheckAgentCanReachUs(*process, agent, false);
+  } catch (const Error& error) {
+    facts.agent_trouble = error;
+  }
+  return facts;
+}
+
+Findings CheckGpu(const GpuFacts& facts) {
+  Findings findings = {JudgeDriver(facts), JudgeAgent(facts), JudgeCupti(facts)};
+  findings.push_back(facts.driver
+                         ? JudgeCounters(facts)
+                         : Finding{Verdict::kNo, "counters", "GPU counters need the driver."});
+  return findings;
+}
+
+}  // namespace stackpoll

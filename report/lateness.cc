@@ -1,0 +1,47 @@
+#include "report/lateness.h"
+
+#include <fmt/format.h>
+
+namespace stackpoll {
+namespace {
+
+// Lateness biases shares only if it depends on what the target does. A timer that fires late on an
+// idle core does not, and in virtual machines 100 µs of that is common. Waiting for a core does:
+// the wait tends to end when the target goes to sleep.
+bool IsLate(const InstantRow& instant) {
+  return instant.queued_ns > 50'000 || instant.lateness_ns > 1'000'000;
+}
+
+}  // namespace
+
+void AllowForLateness(const Profile& profile, Estimator& estimator, Report& report) {
+  report.late = std::ranges::count_if(profile.instants, IsLate);
+  const std::int64_t presumed = std::ranges::count_if(
+      profile.instants, [](const InstantRow& row) { return row.presumed && !IsLate(row); });
+  const std::int64_t due = report.samples + report.run.missed;
+  const double doubt = static_cast<double>(report.late + presumed + report.run.missed) /
+                       static_cast<double>(std::max<std::int64_t>(due, 1));
+  // The smaller a share, the narrower its interval; nobody acts on one under 1%, or on half a
+  // point.
+  const Share smallest = estimator.Binomial(0.01, static_cast<double>(report.samples));
+  if (doubt <= std::max(smallest.high - smallest.low, 0.005)) return;
+  estimator.set_doubt(doubt);
+
+  std::string counts =
+      fmt::format("{} were served late and {} missed", report.late, report.run.missed);
+  if (presumed > 0) {
+    counts += fmt::format(
+        ", and at {} a thread was presumed to be in a large transfer, which a "
+        "stop would cut short",
+        presumed);
+  }
+  const char* remedy = presumed > report.late + report.run.missed
+                           ? "Use --engine perf, which stops nothing"
+                           : "Leave stackpoll a free core, run it as root, or lower --rate";
+  report.warnings.push_back(
+      {"late-samples", fmt::format("of {} instants, {}, which could move any share by {:.1f} "
+                                   "points; narrower intervals are widened by that. {}",
+                                   due, counts, 100 * doubt, remedy)});
+}
+
+}  // namespace stackpoll

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "report/report.h"
+
+namespace stackpoll {
+
+// Counts the instants that may be biased. If they could move a share by more than its interval, has
+// `estimator` widen the intervals, and adds a warning.
+void AllowForLateness(const Profile& profile, Estimator& estimator, Report& report);
+
+}  // namespace stackpoll

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <vector>
+
+#include "base/address.h"
+#include "sampler/module.h"
+
+namespace stackpoll {
+
+inline constexpr std::size_t kMaxFrames = 4096;
+
+// A place in the target's code. For every frame but an interrupted one, `address` has been stepped
+// back from the return address into its call, so that it belongs to the call's line.
+struct CodeLocation {
+  const Module* module = nullptr;  // Null for generated code, and `address` is then a runtime one.
+  ElfAddress address{};
+
+  bool operator==(const CodeLocation&) const = default;
+};
+
+struct CallStack {
+  std::vector<CodeLocation> frames;  // Innermost first.
+  bool complete = false;             // Whether the last frame is the thread's first.
+  bool cut = false;                  // It is incomplete because it is too deep.
+  bool in_signal_handler = false;
+};
+
+}  // namespace stackpoll

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+
+#include "sampler/thread_watch.h"
+
+namespace stackpoll {
+
+// One request for the stack of a thread that /proc cannot show, because it is running.
+class Capture {
+ public:
+  enum class Status { kWaiting, kReady, kGone };
+
+  Capture() = default;
+  Capture(const Capture&) = delete;
+  Capture& operator=(const Capture&) = delete;
+  virtual ~Capture() = default;
+
+  virtual Status Poll() = 0;
+
+  // Call once, after kReady. Nothing if it was a stranger that had got the thread's id.
+  virtual std::optional<ThreadSnapshot> Take(ThreadWatch& watch, const MemoryMap& map) = 0;
+
+  // Whether the thread stops for it, until this is destroyed.
+  virtual bool stops_thread() const = 0;
+};
+
+}  // namespace stackpoll

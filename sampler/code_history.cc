@@ -1,0 +1,114 @@
+#include "sampler/code_history.h"
+
+#include <algorithm>
+
+namespace stackpoll {
+namespace {
+
+constexpr std::size_t kMostEras = 64;
+constexpr std::size_t kMostNewCode = 256;
+constexpr std::size_t kMostContested = 8;
+constexpr Duration kContestedFor = std::chrono::seconds(10);
+
+std::vector<Mapping> CodeOf(const MemoryMap& map) {
+  std::vector<Mapping> code;
+  std::ranges::copy_if(map.mappings, std::back_inserter(code), &Mapping::executable);
+  return code;
+}
+
+bool Overlap(const Mapping& a, const Mapping& b) { return a.start < b.end && b.start < a.end; }
+
+bool HoldSameCode(const Mapping& a, const Mapping& b) {
+  return a.module == b.module && a.load_bias == b.load_bias;
+}
+
+template <typename T>
+void AppendBounded(std::deque<T>& items, T item, std::size_t most) {
+  items.push_back(std::move(item));
+  if (items.size() > most) items.pop_front();
+}
+
+}  // namespace
+
+void CodeHistory::Add(const std::shared_ptr<MemoryMap>& map, Time read_until) {
+  const std::vector<Mapping> before =
+      eras_.empty() ? std::vector<Mapping>{} : CodeOf(*eras_.back().map);
+  if (!eras_.empty() && before == CodeOf(*map)) {
+    map->code_version = eras_.back().map->code_version;
+    eras_.back().map = map;
+    return;
+  }
+  for (const Mapping& code : before) {
+    const Mapping* now = map->FindCode(code.start);
+    if (code.module == nullptr || (now != nullptr && HoldSameCode(code, *now))) continue;
+    std::erase_if(unloaded_, [&](const auto& entry) { return entry.first == code.start; });
+    AppendBounded(unloaded_, {code.start, read_until}, kMostContested);
+  }
+  map->code_version = ++versions_;
+  AppendBounded(eras_, {map, read_until, {}}, kMostEras);
+}
+
+void CodeHistory::NoteConfirmed(const Mapping& code, Time time) {
+  if (eras_.empty()) return;
+  const Mapping* known = eras_.back().map->FindCode(code.start);
+  if (known == nullptr || *known != code) return;
+  Time& confirmed = eras_.back().confirmed[code.start];
+  confirmed = std::max(confirmed, time);
+}
+
+void CodeHistory::NoteNewCode(RuntimeAddress start, Time time) {
+  AppendBounded(new_code_, {start, time}, kMostNewCode);
+}
+
+std::shared_ptr<const MemoryMap> CodeHistory::At(Time time) const {
+  const auto after = std::ranges::upper_bound(eras_, time, {}, &Era::from);
+  if (after == eras_.begin()) return after->map;
+  const Era& before = *std::prev(after);
+  if (after == eras_.end() || time <= before.map->read_at) return before.map;
+  return Between(before, *after, time);
+}
+
+std::shared_ptr<const MemoryMap> CodeHistory::Between(const Era& before, const Era& after,
+                                                      Time time) const {
+  const std::vector<Mapping> old_code = CodeOf(*before.map);
+  std::vector<Mapping> kept = old_code;
+  auto map = std::make_shared<MemoryMap>(MemoryMap{after.map->read_at, ++versions_, {}});
+  for (const Mapping& code : CodeOf(*after.map)) {
+    const auto mapped_at = WhenMapped(code, before.map->read_at, after.from);
+    bool applies = true;
+    for (const Mapping& old : old_code) {
+      if (!Overlap(old, code)) continue;
+      const auto confirmed = before.confirmed.find(old.start);
+      const bool same = HoldSameCode(old, code);
+      const bool still_old = (confirmed != before.confirmed.end() && time <= confirmed->second) ||
+                             (mapped_at && time < *mapped_at);
+      if (same || !still_old) std::erase(kept, old);
+      applies &= same || (!still_old && mapped_at);
+    }
+    if (applies) map->mappings.push_back(code);
+  }
+  map->mappings.insert(map->mappings.end(), kept.begin(), kept.end());
+  std::ranges::sort(map->mappings, {}, &Mapping::start);
+  return map;
+}
+
+// Nothing if code was mapped there more than once, since what lay there in between is unknown.
+std::optional<Time> CodeHistory::WhenMapped(const Mapping& code, Time from, Time until) const {
+  std::optional<Time> when;
+  for (const auto& [start, time] : new_code_) {
+    if (start != code.start || time < from || time > until) continue;
+    if (when) return std::nullopt;
+    when = time;
+  }
+  return when;
+}
+
+std::vector<RuntimeAddress> CodeHistory::ContestedPlaces(Time now) const {
+  std::vector<RuntimeAddress> places;
+  for (const auto& [place, time] : unloaded_) {
+    if (now - time < kContestedFor) places.push_back(place);
+  }
+  return places;
+}
+
+}  // namespace stackpoll

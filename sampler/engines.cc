@@ -1,0 +1,23 @@
+#include "sampler/engines.h"
+
+#include "base/error.h"
+#include "sampler/perf_engine.h"
+#include "sampler/ptrace_engine.h"
+
+namespace stackpoll {
+
+std::unique_ptr<Engine> MakeEngine(EngineChoice choice, const Process& process, AddressSpace& space,
+                                   double rate_hz) {
+  try {
+    if (choice != EngineChoice::kPtrace) {
+      return std::make_unique<PerfEngine>(process, space, rate_hz, choice == EngineChoice::kAuto);
+    }
+  } catch (const Error& error) {
+    if (choice == EngineChoice::kPerf) {
+      throw Error(error.what(), error.remedy() + ", or use --engine ptrace");
+    }
+  }
+  return std::make_unique<PtraceEngine>(process, space);
+}
+
+}  // namespace stackpoll

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "sampler/memory_map.h"
+#include "sampler/process.h"
+#include "sampler/procfs.h"
+
+namespace stackpoll {
+
+// Opens the very files that the target has mapped, which their paths may no longer lead to.
+class ModuleFiles {
+ public:
+  explicit ModuleFiles(const Process& process) : process_(process) {}
+
+  // `entry` is one of `all`, which were read through thread `tid`.
+  Mapping ToMapping(const MapsEntry& entry, const std::vector<MapsEntry>& all, pid_t tid);
+
+ private:
+  std::unique_ptr<Module> Open(const MapsEntry& entry, const std::vector<MapsEntry>& all,
+                               pid_t tid) const;
+
+  const Process& process_;
+  std::map<std::string, std::unique_ptr<Module>> modules_;
+  std::vector<std::unique_ptr<Module>> retired_;  // Their files have been written over.
+};
+
+// Whether `code`, which has a module, is still in the memory of thread `tid`.
+bool IsStillMapped(const Mapping& code, pid_t tid);
+
+}  // namespace stackpoll

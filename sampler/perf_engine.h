@@ -1,0 +1,66 @@
+#pragma once
+
+#include <map>
+
+#include "sampler/roster.h"
+#include "sampler/thread_feed.h"
+
+namespace stackpoll {
+
+// Lets the kernel take the copies. A busy thread gets a feed, from which an instant can be answered
+// however late we come. The others are looked at live, through /proc or with a probe.
+class PerfEngine final : public Engine {
+ public:
+  // With `may_stop`, ptrace takes over the threads that perf serves badly. Throws Error if sampling
+  // in the kernel is not allowed.
+  PerfEngine(const Process& process, AddressSpace& space, double rate_hz, bool may_stop);
+
+  std::string_view name() const override { return "perf"; }
+  bool Begin(Time due) override;
+  void BeginPeek() override;
+  int fd() const override { return roster_.fd(); }
+  Time deadline() const override;
+  void Advance(Time horizon) override;
+  std::optional<Snapshot> TakeFinished() override { return roster_.TakeFinished(); }
+  void Rest() override;
+  bool holds_threads() const override { return roster_.holds_threads(); }
+  bool lost_access() const override { return roster_.lost_access(); }
+  std::uint64_t cut_transfers() const override { return roster_.cut_transfers(); }
+  void Abandon() override { roster_.Abandon(); }
+
+ private:
+  struct Thread {
+    std::unique_ptr<ThreadFeed> feed;
+    Time feed_from;   // Not before then is it to get one.
+    Time checked_at;  // When /proc last confirmed our right to look at it.
+    // While it sleeps too often for a feed: since when, and its run count then.
+    std::optional<std::pair<Time, std::uint64_t>> restless;
+    int restless_looks = 0;
+  };
+
+  Thread& StateOf(const ThreadWatch& watch, Time now);
+  bool AnswerFromFeed(ThreadWatch& watch, Thread& thread, Snapshot& snapshot);
+  bool LookLive(ThreadWatch& watch, Thread& thread, const Roster::OpenSnapshot& open);
+  bool IsForPtrace(ThreadWatch& watch, const Thread& thread) const;
+  void ReviewFeed(ThreadWatch& watch, Thread& thread, Time now);
+  bool HasCalmedDown(const ThreadWatch& watch, Thread& thread, Time now) const;
+  void OpenFeed(const ThreadWatch& watch, Thread& thread, Time now);
+  std::size_t CountFeeds() const;
+
+  AddressSpace& space_;
+  const double timer_hz_;
+  const bool may_stop_;
+  const double most_sleep_hz_;
+  // The first event on a machine, and the last, make the kernel patch its code, which takes 10 ms.
+  PerfEvent kept_open_;
+  Roster roster_;
+  std::shared_ptr<const MemoryMap> map_;
+  std::map<std::uint64_t, Thread> threads_;  // By serial.
+  std::optional<Time> first_instant_;
+  Time last_advance_;
+};
+
+// Throws Error, with cause and remedy, unless the kernel lets us sample `process`.
+PerfEvent OpenIdleEvent(const Process& process);
+
+}  // namespace stackpoll

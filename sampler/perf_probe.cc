@@ -1,0 +1,69 @@
+#include "sampler/perf_probe.h"
+
+#include "sampler/perf_events.h"
+
+namespace stackpoll {
+namespace {
+
+// Room for a sample of each event.
+constexpr std::size_t kProbeRingBytes = 128 << 10;
+
+class PerfProbe final : public Capture {
+ public:
+  PerfProbe(PerfEvent switches, PerfEvent timer, PerfRing ring,
+            std::shared_ptr<const MemoryMap> map)
+      : switches_(std::move(switches)),
+        timer_(std::move(timer)),
+        ring_(std::move(ring)),
+        map_(std::move(map)) {}
+
+  Status Poll() override {
+    while (status_ == Status::kWaiting) {
+      std::optional<PerfRecord> record = ring_.Pop(Time::max(), *map_);
+      if (!record) break;
+      stack_ = std::move(record->stack);
+      if (stack_) {
+        status_ = Status::kReady;
+      } else if (record->kind == PerfRecord::Kind::kExit ||
+                 record->kind == PerfRecord::Kind::kSample) {
+        status_ = Status::kGone;
+      }
+    }
+    return status_;
+  }
+
+  std::optional<ThreadSnapshot> Take(ThreadWatch& watch, const MemoryMap& /*map*/) override {
+    stack_->shortfalls = watch.shortfalls();
+    return ThreadSnapshot{watch.identity(), false, std::make_shared<StackCopy>(std::move(*stack_))};
+  }
+
+  bool stops_thread() const override { return false; }
+
+ private:
+  PerfEvent switches_;
+  PerfEvent timer_;
+  PerfRing ring_;
+  std::shared_ptr<const MemoryMap> map_;
+  Status status_ = Status::kWaiting;
+  std::optional<StackCopy> stack_;
+};
+
+}  // namespace
+
+std::unique_ptr<Capture> StartProbe(const ThreadWatch& watch,
+                                    std::shared_ptr<const MemoryMap> map) {
+  std::optional<PerfEvent> switches = PerfEvent::OpenSwitches(watch.identity().tid);
+  if (!switches) return nullptr;
+  std::optional<PerfEvent> timer = PerfEvent::OpenTimer(watch.identity().tid, kShortestPerfPeriod);
+  if (!timer) return nullptr;
+  std::optional<PerfRing> ring = PerfRing::Map(*switches, kProbeRingBytes);
+  // The id was still this thread's when the events were opened, if it is so now.
+  if (!ring || !watch.Exists() || !timer->WriteToRingOf(*switches) ||
+      !switches->EnableForOneSample() || !timer->EnableForOneSample()) {
+    return nullptr;
+  }
+  return std::make_unique<PerfProbe>(std::move(*switches), std::move(*timer), std::move(*ring),
+                                     std::move(map));
+}
+
+}  // namespace stackpoll

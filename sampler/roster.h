@@ -1,0 +1,78 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <list>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "base/unique_fd.h"
+#include "sampler/capture.h"
+
+namespace stackpoll {
+
+// What the engines share: the target's threads, live looks at them, and the snapshots that wait for
+// captures. SIGCHLD must be blocked in every thread of this process.
+//
+// A thread that is inside a long system call, or waits for a core, is captured late. Its user stack
+// cannot change until then, so that one capture serves every instant that fell in between. Waiting
+// for it would lose exactly the instants that belong to that line.
+class Roster {
+ public:
+  // A snapshot is finished when no capture shares it any more.
+  using OpenSnapshot = std::shared_ptr<Snapshot>;
+
+  // How a running thread may be captured.
+  struct Means {
+    std::function<std::unique_ptr<Capture>(ThreadWatch&)> without_stop;  // Tried first, if set.
+    bool may_stop = false;
+  };
+
+  Roster(const Process& process, AddressSpace& space);
+
+  // Calls `visit` with every thread. It returns false if the thread is gone.
+  void ForEachThread(const std::function<bool(ThreadWatch&)>& visit);
+
+  // Adds the thread to the snapshot as it is now. Returns false if it is gone.
+  bool Look(ThreadWatch& watch, const OpenSnapshot& open, const Means& means);
+
+  void Enqueue(OpenSnapshot open) { open_.push_back(std::move(open)); }
+  std::optional<Snapshot> TakeFinished();
+
+  // Readable when a thread has stopped.
+  int fd() const { return child_signals_.get(); }
+  void Advance();
+  void Abandon();
+
+  bool capturing() const { return !pending_.empty(); }
+  bool holds_threads() const;
+  bool lost_access() const { return lost_access_; }
+  std::uint64_t cut_transfers() const { return cut_transfers_; }
+
+ private:
+  struct Pending {
+    std::unique_ptr<Capture> capture;
+    ThreadIdentity identity;
+    std::vector<OpenSnapshot> waiting;
+
+    void Settle(const std::optional<ThreadSnapshot>& result);
+  };
+
+  bool LookAtRunning(ThreadWatch& watch, const OpenSnapshot& open, const Means& means);
+  bool Await(std::unique_ptr<Capture> capture, const ThreadWatch& watch, const OpenSnapshot& open);
+  void Collect();
+
+  const Process& process_;
+  AddressSpace& space_;
+  UniqueFd child_signals_;
+  std::shared_ptr<const MemoryMap> map_;
+  std::map<pid_t, ThreadWatch> watches_;
+  std::uint64_t next_serial_ = 0;
+  bool lost_access_ = false;
+  std::uint64_t cut_transfers_ = 0;
+  std::list<Pending> pending_;
+  std::deque<OpenSnapshot> open_;
+};
+
+}  // namespace stackpoll

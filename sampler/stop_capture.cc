@@ -1,0 +1,64 @@
+#include "sampler/stop_capture.h"
+
+#include "sampler/seized_thread.h"
+#include "sampler/system_calls.h"
+
+namespace stackpoll {
+namespace {
+
+class StopCapture final : public Capture {
+ public:
+  StopCapture(const Process& process, SeizedThread thread, const ThreadWatch& watch, bool blocked,
+              std::uint64_t& cut_transfers)
+      : process_(process),
+        thread_(std::move(thread)),
+        runs_at_look_(watch.runs_at_look()),
+        blocked_(blocked),
+        cut_transfers_(cut_transfers) {}
+
+  Status Poll() override {
+    const SeizedThread::Status status = thread_.Poll();
+    if (status == SeizedThread::Status::kRunning) return Status::kWaiting;
+    return status == SeizedThread::Status::kStopped ? Status::kReady : Status::kGone;
+  }
+
+  std::optional<ThreadSnapshot> Take(ThreadWatch& watch, const MemoryMap& map) override {
+    const std::optional<std::uint64_t> runs = watch.ReadRunCount();
+    if (!runs && !watch.Exists()) return std::nullopt;
+    const auto [call, result] = CallAtStop(thread_.registers());
+    StackCopy copy = CopyStack(thread_.tid(), Registers::FromPtrace(thread_.registers()), map,
+                               watch.shortfalls());
+    copy.in_system_call = call.number >= 0;
+    const auto stack = std::make_shared<const StackCopy>(std::move(copy));
+
+    // A thread that has been woken counts as blocked until it runs. Our own timer often wakes it:
+    // the kernel serves a sleep's timer early, within its slack, when another fires on that core.
+    const bool woken = runs > runs_at_look_ && IsWait(call) && watch.HasBlockedAt(call.pc);
+    watch.NoteStop(stack, blocked_ || woken);
+    if (const std::uint64_t size = InterruptibleTransferSize(process_, thread_.tid(), call)) {
+      cut_transfers_ += result > 0 && static_cast<std::uint64_t>(result) < size ? 1 : 0;
+      watch.transfers().Note(call, true, stack, map);
+    }
+    return ThreadSnapshot{watch.identity(), blocked_ || woken, stack};
+  }
+
+  bool stops_thread() const override { return true; }
+
+ private:
+  const Process& process_;
+  SeizedThread thread_;
+  std::uint64_t runs_at_look_;
+  bool blocked_;
+  std::uint64_t& cut_transfers_;
+};
+
+}  // namespace
+
+std::unique_ptr<Capture> StartStop(const Process& process, const ThreadWatch& watch, bool blocked,
+                                   std::uint64_t& cut_transfers) {
+  std::optional<SeizedThread> thread = SeizedThread::Interrupt(process.pid(), watch.identity().tid);
+  if (!thread) return nullptr;
+  return std::make_unique<StopCapture>(process, std::move(*thread), watch, blocked, cut_transfers);
+}
+
+}  // namespace stackpoll

@@ -1,0 +1,84 @@
+#include "sampler/survivor.h"
+
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <cstddef>
+
+#include "sampler/seized_thread.h"
+
+namespace stackpoll {
+namespace {
+
+// TSan takes the clone for a fork, and loses track of the shared memory.
+#ifdef __SANITIZE_THREAD__
+constexpr bool kCanClone = false;
+#else
+constexpr bool kCanClone = true;
+#endif
+
+constexpr int kOrphanedSignal = SIGPWR;
+
+struct SurvivorTask {
+  const std::function<bool()>& can_work;
+  const std::function<void()>& work;
+  pid_t parent = getpid();
+  bool done = false;
+};
+
+// The dead threads may hold any lock, so this makes nothing but system calls.
+[[noreturn]] void OnOrphaned(int /*signal*/) {
+  alarm(1);  // For a thread in an uninterruptible sleep, which the kernel releases when we exit.
+  SeizedThread::ReleaseAll();
+  _exit(0);
+}
+
+int SurvivorMain(void* argument) {
+  auto& task = *static_cast<SurvivorTask*>(argument);
+  setpgid(0, 0);
+  prctl(PR_SET_NAME, "sp-capture");  // Not matched by `pkill stackpoll`.
+  static_cast<void>(std::signal(kOrphanedSignal, OnOrphaned));
+  static_cast<void>(std::signal(SIGALRM, SIG_DFL));
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, kOrphanedSignal);
+  sigaddset(&signals, SIGALRM);
+  pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
+  prctl(PR_SET_PDEATHSIG, kOrphanedSignal);
+  if (getppid() != task.parent || !task.can_work()) return 0;
+  task.work();
+  task.done = true;
+  return 0;
+}
+
+// The child borrows this thread's thread-local storage, errno and malloc's cache among it. So this
+// thread does nothing but one raw system call meanwhile. CLONE_VFORK would see to that too, but
+// its wait cannot be stopped, and a shell would then never hear that Ctrl-Z has worked.
+void CloneAndWait(SurvivorTask& task) {
+  alignas(16) std::array<std::byte, 256 << 10> stack;
+  const int child =
+      clone(SurvivorMain, stack.data() + stack.size(), CLONE_VM | CLONE_FILES | CLONE_FS, &task);
+  if (child < 0) return;
+  int status = 0;
+  while (syscall(SYS_wait4, child, &status, __WALL, nullptr) != child) {
+  }
+  if (WIFEXITED(status)) return;
+  // It may have died with our locks held, so we cannot go on.
+  kill(task.parent, WTERMSIG(status));
+  _exit(128 + WTERMSIG(status));
+}
+
+}  // namespace
+
+void RunAsSurvivor(const std::function<bool()>& can_work, const std::function<void()>& work) {
+  SurvivorTask task{can_work, work};
+  if (kCanClone) CloneAndWait(task);
+  if (!task.done) work();
+}
+
+}  // namespace stackpoll

@@ -1,0 +1,141 @@
+#include "sampler/thread_feed.h"
+
+#include <algorithm>
+
+namespace stackpoll {
+namespace {
+
+// A timer can only be given one period at a time, and by us. With four, the next four points are
+// always set, so that they do not depend on when we get a core.
+constexpr int kTimers = 4;
+
+constexpr std::size_t kSmallestRingBytes = 512 << 10;
+
+std::optional<PerfRing> MapLargestRing(const PerfEvent& event, std::size_t bytes) {
+  for (; bytes > kSmallestRingBytes; bytes /= 2) {
+    if (std::optional<PerfRing> ring = PerfRing::Map(event, bytes)) return ring;
+  }
+  return PerfRing::Map(event, kSmallestRingBytes);
+}
+
+}  // namespace
+
+std::unique_ptr<ThreadFeed> ThreadFeed::Open(const ThreadWatch& watch, AddressSpace& space,
+                                             double timer_hz, std::size_t ring_bytes) {
+  std::optional<PerfEvent> switches = PerfEvent::OpenSwitches(watch.identity().tid);
+  if (!switches) return nullptr;
+  std::optional<PerfRing> ring = MapLargestRing(*switches, ring_bytes);
+  if (!ring) return nullptr;
+  std::unique_ptr<ThreadFeed> feed{
+      new ThreadFeed(watch, space, timer_hz, std::move(*switches), std::move(*ring))};
+  // The id was still this thread's when the events were opened, if it is so now.
+  if (!feed->AddTimers() || !watch.Exists() || !feed->switches_.Enable()) return nullptr;
+  feed->SetTimers();
+  for (const Timer& timer : feed->timers_) timer.event.Enable();
+  return feed;
+}
+
+ThreadFeed::ThreadFeed(const ThreadWatch& watch, AddressSpace& space, double timer_hz,
+                       PerfEvent switches, PerfRing ring)
+    : tid_(watch.identity().tid),
+      shortfalls_(watch.shortfalls()),
+      space_(space),
+      timer_hz_(timer_hz),
+      switches_(std::move(switches)),
+      ring_(std::move(ring)),
+      timeline_(timer_hz) {}
+
+bool ThreadFeed::AddTimers() {
+  for (int i = 0; i < kTimers; ++i) {
+    std::optional<PerfEvent> event = PerfEvent::OpenTimer(tid_, FromSeconds(kTimers / timer_hz_));
+    if (!event || !event->WriteToRingOf(switches_)) return false;
+    timers_.push_back({.event = std::move(*event), .fired = true});
+  }
+  return true;
+}
+
+void ThreadFeed::Read(Time horizon, const MemoryMap& map) {
+  overflowed_ |= ring_.full();
+  while (std::optional<PerfRecord> record = ring_.Pop(horizon, map)) Take(std::move(*record));
+  if (!overflowed_ || !ring_.empty()) return;
+  overflowed_ = false;
+  timeline_.Forget();
+}
+
+void ThreadFeed::Take(PerfRecord record) {
+  using Kind = PerfRecord::Kind;
+  last_record_ = record.time;
+  switch (record.kind) {
+    case Kind::kSample:
+      return TakeSample(std::move(record));
+    case Kind::kSwitchIn:
+      return timeline_.OnSwitchIn(record.time);
+    case Kind::kSwitchOut:
+      if (!record.preempted) CountSleep(record.time);
+      return timeline_.OnSwitchOut(record.time, record.preempted);
+    case Kind::kNewCode:
+      return space_.NoteNewCode(record.address, record.time);
+    case Kind::kExec:
+    case Kind::kExit:
+      ended_ = true;
+      return timeline_.Forget();
+    case Kind::kLost:
+      return timeline_.Forget();
+    case Kind::kOther:
+      return;
+  }
+}
+
+void ThreadFeed::TakeSample(PerfRecord record) {
+  const auto timer =
+      std::ranges::find(timers_, record.event, [](const Timer& t) { return t.event.id(); });
+  if (timer != timers_.end() && std::exchange(timer->fired, true) && !KeepsRepeat()) return;
+  if (!record.stack) return;
+  record.stack->shortfalls = shortfalls_;
+  auto stack = std::make_shared<const StackCopy>(std::move(*record.stack));
+  if (timer != timers_.end()) return timeline_.OnTimerSample(std::move(stack));
+  timeline_.OnSwitchSample(std::move(stack));
+}
+
+// A timer that we have neglected repeats. That must not raise the rate, since on a busy machine it
+// happens most just before the thread sleeps. So repeats only stand in for points that were not
+// set.
+bool ThreadFeed::KeepsRepeat() {
+  if (!std::ranges::all_of(timers_, &Timer::fired)) return false;
+  double repeat_hz = 0;
+  for (const Timer& timer : timers_) repeat_hz += 1 / Seconds(timer.period);
+  return std::bernoulli_distribution(std::min(timer_hz_ / repeat_hz, 1.0))(random_);
+}
+
+void ThreadFeed::CountSleep(Time time) {
+  constexpr int kSleepsPerEstimate = 200;
+  if (++sleeps_ < kSleepsPerEstimate) return;
+  sleep_hz_ = std::exchange(sleeps_, 0) / Seconds(time - std::exchange(sleeps_since_, time));
+}
+
+void ThreadFeed::SetTimers() {
+  // With records unread, we do not know how far the thread's CPU time has got.
+  if (!ring_.empty()) return;
+  for (Timer& timer : timers_) {
+    if (!std::exchange(timer.fired, false)) continue;
+    const Duration now = timeline_.CpuTime(Clock::now());
+    const Duration gap = FromSeconds(std::exponential_distribution<double>(timer_hz_)(random_));
+    last_point_ = std::max(last_point_, now) + gap;
+    // A short period would flood the ring if it were left to repeat.
+    timer.period = std::max(last_point_ - now, FromSeconds(0.25 / timer_hz_));
+    timer.event.SetPeriod(timer.period);
+  }
+}
+
+std::optional<ThreadTimeline::Answer> ThreadFeed::TakeAnswer(const MemoryMap& map) {
+  // What the kernel left out of a resting thread's stack is still there to be read.
+  ThreadTimeline::Stack* resting = timeline_.resting_stack();
+  if (resting != nullptr && (*resting)->by_kernel &&
+      ((*resting)->top.at_limit || shortfalls_->beyond_perf) && ring_.empty()) {
+    StackCopy whole = CopyStack(tid_, (*resting)->registers, map, shortfalls_);
+    if (ring_.empty()) *resting = std::make_shared<const StackCopy>(std::move(whole));
+  }
+  return timeline_.TakeAnswer();
+}
+
+}  // namespace stackpoll

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <memory>
+#include <random>
+#include <vector>
+
+#include "sampler/perf_events.h"
+#include "sampler/thread_timeline.h"
+#include "sampler/thread_watch.h"
+
+namespace stackpoll {
+
+// Has the kernel record one thread all the time: every switch, with the stack at which it leaves
+// its core, and its stack at random points of its CPU time.
+class ThreadFeed {
+ public:
+  // Null, with errno set, if the kernel refuses. The ring is smaller than asked if it has to be.
+  static std::unique_ptr<ThreadFeed> Open(const ThreadWatch& watch, AddressSpace& space,
+                                          double timer_hz, std::size_t ring_bytes);
+
+  // Takes in the records up to `horizon`, which never goes back.
+  void Read(Time horizon, const MemoryMap& map);
+
+  // Gives each timer that has fired its next point. Call it at least once in LongestNeglect().
+  void SetTimers();
+  static Duration LongestNeglect(double timer_hz) { return FromSeconds(1.5 / timer_hz); }
+
+  // For the instant at the last horizon.
+  std::optional<ThreadTimeline::Answer> TakeAnswer(const MemoryMap& map);
+
+  // The thread has exited, or has called exec.
+  bool ended() const { return ended_; }
+  Time last_record() const { return last_record_; }
+  // How often a second the thread has lately gone to sleep.
+  double sleep_hz() const { return sleep_hz_; }
+
+ private:
+  struct Timer {
+    PerfEvent event;
+    Duration period{};
+    bool fired = false;
+  };
+
+  ThreadFeed(const ThreadWatch& watch, AddressSpace& space, double timer_hz, PerfEvent switches,
+             PerfRing ring);
+  bool AddTimers();
+  void Take(PerfRecord record);
+  void TakeSample(PerfRecord record);
+  bool KeepsRepeat();
+  void CountSleep(Time time);
+
+  pid_t tid_;
+  std::shared_ptr<Shortfalls> shortfalls_;
+  AddressSpace& space_;
+  double timer_hz_;
+  PerfEvent switches_;
+  PerfRing ring_;
+  std::vector<Timer> timers_;
+  ThreadTimeline timeline_;
+  std::minstd_rand random_{std::random_device{}()};
+  Duration last_point_{};  // In CPU time: the latest that a timer is set for.
+  bool overflowed_ = false;
+  bool ended_ = false;
+  Time last_record_ = Clock::now();
+
+  int sleeps_ = 0;
+  Time sleeps_since_ = Clock::now();
+  double sleep_hz_ = 0;
+};
+
+}  // namespace stackpoll

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <optional>
+
+#include "base/clock.h"
+#include "sampler/stack_copy.h"
+
+namespace stackpoll {
+
+// Answers instants for one thread from its perf records, given in order. docs/architecture.md has
+// the reasoning.
+//
+// Off a core, the thread is where it left it. On a core, the instant takes the latest timer sample
+// that no other has taken. Timer samples and such instants are independent Poisson processes in the
+// thread's CPU time, so the samples that get taken are one too, as the departures from a queue are.
+class ThreadTimeline {
+ public:
+  using Stack = std::shared_ptr<const StackCopy>;
+  struct Answer {
+    bool blocked = false;
+    bool displaced = false;  // The stack is from the time that it was copied, not from now.
+    Stack stack;
+  };
+
+  // `timer_hz` is the mean rate of timer samples in the thread's CPU time.
+  explicit ThreadTimeline(double timer_hz) : timer_hz_(timer_hz) {}
+
+  void OnTimerSample(Stack stack);
+  void OnSwitchSample(Stack stack) { leaving_ = std::move(stack); }
+  void OnSwitchOut(Time time, bool preempted);
+  void OnSwitchIn(Time time);
+  // Records were lost, or the program was replaced.
+  void Forget();
+
+  // For an instant after the last record and before the next. Nothing if the records do not tell.
+  std::optional<Answer> TakeAnswer();
+
+  // The stack with which the thread left its core, if it is off it.
+  Stack* resting_stack() { return !on_core_since_ && left_ ? &left_ : nullptr; }
+
+  // The time on a core up to `time`, which is not before the last record.
+  Duration CpuTime(Time time) const;
+
+ private:
+  double timer_hz_;
+  std::optional<Time> on_core_since_;
+  Duration cpu_time_{};
+  Stack leaving_;
+  Stack left_;  // At the latest switch.
+  bool slept_ = false;
+  double wakeup_quota_ = 0;
+  std::deque<Stack> spares_;
+};
+
+}  // namespace stackpoll

@@ -1,0 +1,56 @@
+#include "sampler/transfer_guard.h"
+
+#include <algorithm>
+#include <array>
+
+#include "sampler/system_calls.h"
+
+namespace stackpoll {
+namespace {
+
+// Holds the frame of libc's wrapper, and so the address that it returns to.
+using TopWords = std::array<std::uint64_t, 12>;
+
+// A transfer that has not waited for this long is unlikely to, and only then does a stop end it.
+constexpr Duration kLongestRun = std::chrono::milliseconds(5);
+
+}  // namespace
+
+void TransferGuard::Note(const SyscallState& call, bool returned,
+                         std::shared_ptr<const StackCopy> stack, const MemoryMap& map) {
+  stack_ = std::move(stack);
+  counts_in_call_ = !returned && IsCountedInIo(call.number) ? ReadCallCounts() : std::nullopt;
+  return_addresses_.clear();
+  for (std::size_t i = 0; i < std::tuple_size_v<TopWords>; ++i) {
+    const RuntimeAddress slot{stack_->registers.sp() + i * sizeof(std::uint64_t)};
+    const std::uint64_t word = stack_->WordAt(slot).value_or(0);
+    const Mapping* code = map.Find(RuntimeAddress{word});
+    if (code != nullptr && code->executable) return_addresses_.emplace_back(i, word);
+  }
+}
+
+TransferGuard::Verdict TransferGuard::Judge(std::uint64_t runs) {
+  if (return_addresses_.empty()) return Verdict::kOutside;
+  const Time now = Clock::now();
+  if (std::exchange(runs_, runs) != runs) runs_since_ = now;
+  if (!FrameIsIntact()) return Verdict::kOutside;
+  if (counts_in_call_ && counts_in_call_ == ReadCallCounts()) return Verdict::kInside;
+  counts_in_call_.reset();
+  if (now - runs_since_ <= kLongestRun) return Verdict::kPresumablyInside;
+  return Verdict::kOutside;
+}
+
+std::optional<TransferGuard::CallCounts> TransferGuard::ReadCallCounts() const {
+  const std::string io = process_.ReadThreadFile(tid_, "io");
+  if (io.empty()) return std::nullopt;
+  return CallCounts{StatusNumber(io, "syscr"), StatusNumber(io, "syscw")};
+}
+
+bool TransferGuard::FrameIsIntact() const {
+  const auto words = ReadValue<TopWords>(tid_, RuntimeAddress{stack_->registers.sp()});
+  return words && std::ranges::all_of(return_addresses_, [&](const auto& slot) {
+           return (*words)[slot.first] == slot.second;
+         });
+}
+
+}  // namespace stackpoll

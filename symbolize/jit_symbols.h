@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "base/address.h"
+#include "base/unique_fd.h"
+
+namespace stackpoll {
+
+// The names in a perf-PID.map file, whose lines are "START SIZE NAME" with two hexadecimal numbers.
+class JitMap {
+ public:
+  // Takes the next bytes of the file. A later line replaces those whose code it overlaps.
+  void Append(std::string_view text);
+
+  // Empty if no line covers it.
+  std::string_view NameAt(RuntimeAddress address) const;
+
+ private:
+  struct Entry {
+    std::uint64_t end;
+    std::string name;
+  };
+
+  void AddLine(std::string_view line);
+
+  std::string partial_line_;
+  std::map<std::uint64_t, Entry> entries_;
+};
+
+// Names generated code from the file that its runtime writes for perf, and follows it as it grows.
+class JitSymbols {
+ public:
+  // `pid` is the one that the target knows itself by. `root` is its root folder, and is borrowed.
+  JitSymbols(std::int64_t pid, int root, uid_t owner);
+
+  std::string_view NameAt(RuntimeAddress address);
+
+ private:
+  void CatchUp();
+
+  std::string path_;
+  int root_;
+  uid_t owner_;
+  UniqueFd file_;
+  off_t read_ = 0;
+  JitMap map_;
+};
+
+}  // namespace stackpoll

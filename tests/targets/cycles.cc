@@ -1,0 +1,153 @@
+// Programs with a rhythm that a careless sampler falls into step with. Each times its own phases,
+// from SIGUSR1 on, and prints their shares of its threads' time when it ends.
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/prctl.h>
+
+#include <array>
+#include <cstdlib>
+#include <thread>
+#include <vector>
+
+#include "tests/targets/target.h"
+
+namespace {
+
+using Moment = TargetClock::time_point;
+
+enum Phase { kFirst, kSecond, kThird };
+std::array<std::atomic<std::int64_t>, 3> phase_ns;
+
+// Charges the time since this thread's last call, or its first.
+[[gnu::always_inline]] inline void Charge(Phase phase) {
+  thread_local Moment last = TargetClock::now();
+  const Moment now = TargetClock::now();
+  phase_ns[phase] += (now - last).count();
+  last = now;
+}
+
+[[gnu::always_inline]] inline void SleepUntil(Moment end) {
+  const std::int64_t ns = end.time_since_epoch().count();
+  const timespec until{ns / std::nano::den, ns % std::nano::den};
+  clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, nullptr);
+}
+
+}  // namespace
+
+template <typename Work>
+[[gnu::noinline]] void First(Work work) {
+  work();
+  Charge(kFirst);
+}
+
+template <typename Work>
+[[gnu::noinline]] void Second(Work work) {
+  work();
+  Charge(kSecond);
+}
+
+template <typename Work>
+[[gnu::noinline]] void Third(Work work) {
+  work();
+  Charge(kThird);
+}
+
+namespace {
+
+// Two kinds of work and a sleep, locked to the clock.
+template <int kMilliseconds>
+void Locked() {
+  constexpr std::chrono::nanoseconds kPeriod = std::chrono::milliseconds(kMilliseconds);
+  while (running) {
+    const Moment start = PeriodStart(kPeriod);
+    First([=] { SpinUntil(start + kPeriod * 20 / 100); });
+    Second([=] { SpinUntil(start + kPeriod * 75 / 100); });
+    Third([=] { SleepUntil(start + kPeriod); });
+  }
+}
+
+void InSystemCalls() {
+  const int zeros = open("/dev/zero", O_RDONLY);
+  static std::array<char, 4096> page;
+  while (running) {
+    const Moment start = PeriodStart(1ms);
+    First([=] {
+      while (TargetClock::now() < start + 550us) {
+        Require(read(zeros, page.data(), page.size()) == page.size(), "read");
+      }
+    });
+    Second([=] { SpinUntil(start + 750us); });
+    Third([=] { SleepUntil(start + 1ms); });
+  }
+}
+
+void TwoSleeps() {
+  prctl(PR_SET_TIMERSLACK, 1UL);
+  while (running) {
+    First([] { SleepUntil(TargetClock::now() + 50us); });
+    Second([] { SpinFor(200us); });
+    Third([] { SleepUntil(TargetClock::now() + 400us); });
+  }
+}
+
+// $PERIOD_US long, and never asleep.
+void Busy() {
+  const std::chrono::nanoseconds period =
+      std::chrono::microseconds(std::strtol(std::getenv("PERIOD_US"), nullptr, 10));
+  while (running) {
+    const Moment start = PeriodStart(period);
+    First([=] { SpinUntil(start + period * 3 / 10); });
+    Second([=] { SpinUntil(start + period); });
+  }
+}
+
+// The workers sleep rather than spin, so that eight keep in step on any number of cores.
+constexpr std::chrono::nanoseconds kTeamPeriod = 5ms;
+
+void Worker(bool steady, Moment burst_end) {
+  pthread_setname_np(pthread_self(), "worker");
+  Charge(kFirst);
+  if (burst_end != Moment{}) return First([=] { SleepUntil(burst_end); });
+  while (running) {
+    const Moment start = PeriodStart(kTeamPeriod);
+    if (!steady) First([=] { SleepUntil(start + kTeamPeriod * 3 / 10); });
+    Second([=] { SleepUntil(start + kTeamPeriod); });
+  }
+}
+
+void RunWorkers(int count, Moment burst_end) {
+  std::vector<std::thread> workers(static_cast<std::size_t>(count));
+  for (std::thread& worker : workers) worker = std::thread(Worker, false, burst_end);
+  for (std::thread& worker : workers) worker.join();
+}
+
+// One worker always, and seven more for a quarter of the time.
+void Bursts() {
+  std::thread steady(Worker, true, Moment{});
+  constexpr std::chrono::nanoseconds kPeriod = 2 * kTeamPeriod;
+  while (running) {
+    const Moment start = PeriodStart(kPeriod) + kPeriod;
+    SleepUntil(start);
+    RunWorkers(7, start + kPeriod / 4);
+  }
+  steady.join();
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  static_cast<void>(std::signal(SIGUSR1, [](int) {
+    for (auto& ns : phase_ns) ns = 0;
+  }));
+  Ready();
+  RunCase(argc, argv,
+          {{"locked_1ms", Locked<1>},
+           {"locked_10ms", Locked<10>},
+           {"system_calls", InSystemCalls},
+           {"two_sleeps", TwoSleeps},
+           {"busy", Busy},
+           {"lock_step", [] { RunWorkers(8, {}); }},
+           {"bursts", Bursts}});
+  const auto all = static_cast<double>(phase_ns[kFirst] + phase_ns[kSecond] + phase_ns[kThird]);
+  for (const auto& ns : phase_ns) std::printf("%f\n", static_cast<double>(ns) / all);
+}
