@@ -22,7 +22,7 @@ class Loader : public EndToEnd {
   }
 
   // Loads the library, and then calls into it again and again.
-  static void ExpectVisits(const std::string& name, int visits) {
+  void ExpectVisits(const std::string& name, int visits) {
     const auto target = StartTarget({"fragile", name});
     std::string expected = "ready\n";
     for (int visit = 0; visit < visits; ++visit) {
@@ -33,7 +33,7 @@ class Loader : public EndToEnd {
     EXPECT_EQ(outcome.status, 0) << outcome.err;
   }
 
-  static void ExpectRefusal(const std::string& name) {
+  void ExpectRefusal(const std::string& name) {
     const auto target = StartTarget({"fragile", name});
     ASSERT_TRUE(name == "under-loader-lock" ||
                 Eventually([&] { return StateLetter(target->pid()) == 'S'; }));

@@ -1,14 +1,14 @@
 // Known shares, recovered by attaching to real processes.
 #include <csignal>
 
-#include "tests/support/end_to_end.h"
+#include "tests/support/engines.h"
 
 namespace stackpoll::test {
 namespace {
 
 constexpr const char* kShares = "tests/targets/shares.cc";
 
-class Sampling : public EndToEnd {
+class Sampling : public OnEachEngine {
  protected:
   // A fixed window holds a whole number of the target's periods, in which its shares are exact.
   Json Sample(const Words& target, int samples) const {
@@ -16,51 +16,56 @@ class Sampling : public EndToEnd {
                   {"-n", std::to_string(samples), "-d", std::to_string(samples) + "ms"});
   }
 };
+INSTANTIATE_ON_EACH_ENGINE(Sampling);
 
 // The same program with and without frame pointers.
-class AnyBuild : public Sampling, public testing::WithParamInterface<const char*> {};
-INSTANTIATE_TEST_SUITE_P(Builds, AnyBuild, testing::Values("shares", "shares_frame_pointers"),
-                         [](const auto& test) { return std::string{test.param}; });
+constexpr std::array kBuilds = {"shares", "shares_frame_pointers"};
 
-TEST_P(AnyBuild, RecoversAThreeToOneSplit) {
-  const Json report = Sample({GetParam(), "three-to-one"}, 2000);
-  const Json& main = MainGroup(report);
-  ASSERT_EQ(report["samples"], 2000);
-  EXPECT_EQ(main["incomplete_stacks"], 0);
-  EXPECT_NEAR(FunctionShare(main, "Heavy("), 0.75, FourSigma(0.75, 2000));
-  // A return address is on the line after its call, and must not be charged there.
-  EXPECT_NEAR(LineShare(main["lines"], kShares, "Three quarters"), 0.75, FourSigma(0.75, 2000));
-  EXPECT_NEAR(LineShare(main["lines"], kShares, "One quarter"), 0.25, FourSigma(0.25, 2000));
-  EXPECT_EQ(LineShare(main["lines"], kShares, "Three quarters", "self"), 0);
-  EXPECT_EQ(main["states"]["cpu"]["n"], 2000);
+TEST_P(Sampling, RecoversAThreeToOneSplit) {
+  for (const char* build : kBuilds) {
+    const Json report = Sample({build, "three-to-one"}, 2000);
+    const Json& main = MainGroup(report);
+    ASSERT_EQ(report["samples"], 2000);
+    EXPECT_EQ(main["incomplete_stacks"], 0);
+    EXPECT_NEAR(FunctionShare(main, "Heavy("), 0.75, FourSigma(0.75, 2000));
+    // A return address is on the line after its call, and must not be charged there.
+    EXPECT_NEAR(LineShare(main["lines"], kShares, "Three quarters"), 0.75, FourSigma(0.75, 2000));
+    EXPECT_NEAR(LineShare(main["lines"], kShares, "One quarter"), 0.25, FourSigma(0.25, 2000));
+    EXPECT_EQ(LineShare(main["lines"], kShares, "Three quarters", "self"), 0);
+    EXPECT_EQ(main["states"]["cpu"]["n"], 2000);
+  }
 }
 
-TEST_P(AnyBuild, UnwindsABlockedThreadToItsStart) {
-  const auto target = StartTarget({GetParam(), "blocked"});
-  ASSERT_TRUE(Eventually([&] { return StateLetter(target->pid()) == 'S'; }));
-  const Json report = Attach(*target, {"-n", "20"});
-  const Json& main = MainGroup(report);
-  EXPECT_EQ(main["incomplete_stacks"], 0);
-  EXPECT_EQ(StateShare(main, "blocked"), 1);
-  EXPECT_EQ(FunctionShare(main, "_start"), 1);
-  EXPECT_EQ(LineShare(main["lines"], kShares, "// The blocking call", "self"), 1);
-  EXPECT_EQ(LineShare(main["lines"], kShares, "Above the blocking call"), 1);
+TEST_P(Sampling, UnwindsABlockedThreadToItsStart) {
+  for (const char* build : kBuilds) {
+    const auto target = StartTarget({build, "blocked"});
+    ASSERT_TRUE(Eventually([&] { return StateLetter(target->pid()) == 'S'; }));
+    const Json report = Attach(*target, {"-n", "20"});
+    const Json& main = MainGroup(report);
+    EXPECT_EQ(main["incomplete_stacks"], 0);
+    EXPECT_EQ(StateShare(main, "blocked"), 1);
+    EXPECT_EQ(FunctionShare(main, "_start"), 1);
+    EXPECT_EQ(LineShare(main["lines"], kShares, "// The blocking call", "self"), 1);
+    EXPECT_EQ(LineShare(main["lines"], kShares, "Above the blocking call"), 1);
+  }
 }
 
-TEST_P(AnyBuild, UnwindsThroughTheVdso) {
-  const Json report = Sample({GetParam(), "vdso"}, 500);
-  const Json& main = MainGroup(report);
-  EXPECT_EQ(main["incomplete_stacks"], 0);
-  EXPECT_EQ(FunctionShare(main, "ReadTheClock"), 1);
-  EXPECT_GT(Fraction(Named(main["functions"], "module", "[vdso]")["total"]), 0);
+TEST_P(Sampling, UnwindsThroughTheVdso) {
+  for (const char* build : kBuilds) {
+    const Json report = Sample({build, "vdso"}, 500);
+    const Json& main = MainGroup(report);
+    EXPECT_EQ(main["incomplete_stacks"], 0);
+    EXPECT_EQ(FunctionShare(main, "ReadTheClock"), 1);
+    EXPECT_GT(Fraction(Named(main["functions"], "module", "[vdso]")["total"]), 0);
+  }
 }
 
-TEST_F(Sampling, NeverTakesItsOwnStopForBlocking) {
+TEST_P(Sampling, NeverTakesItsOwnStopForBlocking) {
   const Json report = Attach(*StartTarget({"shares", "vdso"}), {"-n", "10000", "-r", "10000"});
   EXPECT_EQ(StateShare(MainGroup(report), "blocked"), 0);
 }
 
-TEST_F(Sampling, SeesTimeAsleep) {
+TEST_P(Sampling, SeesTimeAsleep) {
   const Json report = Sample({"shares", "half-asleep"}, 2000);
   const Json& main = MainGroup(report);
   EXPECT_NEAR(StateShare(main, "blocked"), 0.5, FourSigma(0.5, 2000));
@@ -68,14 +73,14 @@ TEST_F(Sampling, SeesTimeAsleep) {
   EXPECT_DOUBLE_EQ(StateShare(main, "blocked") + StateShare(main, "cpu"), 1);
 }
 
-TEST_F(Sampling, SeesTimeInsideLongSystemCalls) {
+TEST_P(Sampling, SeesTimeInsideLongSystemCalls) {
   const auto target = StartTarget({"shares", "long-system-calls"});
   const Json report = Attach(*target, {"-n", "2000", "-r", "1000"});
   const double truth = std::stod(target->Terminate().out.substr(sizeof "ready"));
   EXPECT_NEAR(FunctionShare(MainGroup(report), "InKernel("), truth, FourSigma(truth, 2000));
 }
 
-TEST_F(Sampling, SplitsAnInlinedFunctionBetweenItsCallSites) {
+TEST_P(Sampling, SplitsAnInlinedFunctionBetweenItsCallSites) {
   const Json report = Sample({"shares", "two-call-sites"}, 2000);
   const Json& lines = MainGroup(report)["lines"];
   EXPECT_NEAR(LineShare(lines, kShares, "Four fifths"), 0.8, FourSigma(0.8, 2000));
@@ -83,13 +88,13 @@ TEST_F(Sampling, SplitsAnInlinedFunctionBetweenItsCallSites) {
   EXPECT_EQ(Named(lines, "function", "Inlined")["line"], LineWith(kShares, "In the inlined"));
 }
 
-TEST_F(Sampling, CountsARecursiveLineOncePerStack) {
+TEST_P(Sampling, CountsARecursiveLineOncePerStack) {
   const Json report = Sample({"shares", "recursion"}, 200);
   EXPECT_EQ(MainGroup(report)["incomplete_stacks"], 0);
   EXPECT_EQ(LineShare(MainGroup(report)["lines"], kShares, "The recursion"), 1);
 }
 
-TEST_F(Sampling, GroupsThreadsAndFoldsIdleOnes) {
+TEST_P(Sampling, GroupsThreadsAndFoldsIdleOnes) {
   const Json report = Sample({"shares", "pool"}, 2000);
   const Json& workers = Named(report["groups"], "name", "worker");
   EXPECT_EQ(workers["name"], "worker");
@@ -104,16 +109,16 @@ TEST_F(Sampling, GroupsThreadsAndFoldsIdleOnes) {
   EXPECT_THAT(Stackpoll({"report", "--idle"}).out, HasSubstr("sleeper, 2 threads, idle"));
 }
 
-TEST_F(Sampling, FollowsThreadsThatStartAfterTheAttach) {
+TEST_P(Sampling, FollowsThreadsThatStartAfterTheAttach) {
   const Json report = Sample({"shares", "new-threads"}, 1000);
   const Json& group = Named(report["groups"], "entry", "ShortLived");
   EXPECT_GT(group["threads"], 20);
   EXPECT_GT(group["samples"], 800);
 }
 
-TEST_F(Sampling, NamesALibraryThatIsLoadedMeanwhile) {
+TEST_P(Sampling, NamesALibraryThatIsLoadedMeanwhile) {
   const auto target = StartTarget({"shares", "loads-library"},
-                                  {.environment = {"PLUGIN=" + Built("tests/libplugin.so")}});
+                                  {.environment = {"PLUGIN=" + Reachable("tests/libplugin.so")}});
   const auto profiler = StartStackpoll({target->pid_text(), "-q", "-n", "3000", "-r", "1000"});
   AwaitSamples(1);
   target->Signal(SIGUSR1);
@@ -123,7 +128,7 @@ TEST_F(Sampling, NamesALibraryThatIsLoadedMeanwhile) {
   EXPECT_THAT(WarningCodes(report), Not(testing::Contains("incomplete-stacks")));
 }
 
-TEST_F(Sampling, FallsBackToFunctionsAndThenToOffsets) {
+TEST_P(Sampling, FallsBackToFunctionsAndThenToOffsets) {
   const Json named = Sample({"shares_no_lines", "three-to-one"}, 1000);
   const Json& heavy = Named(MainGroup(named)["lines"], "function", "Heavy(");
   EXPECT_TRUE(heavy["file"].is_null() && heavy["line"].is_null());

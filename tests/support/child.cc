@@ -7,6 +7,7 @@
 
 #include <csignal>
 #include <cstdlib>
+#include <filesystem>
 #include <stdexcept>
 #include <thread>
 
@@ -93,6 +94,26 @@ bool Eventually(const std::function<bool()>& condition, Duration limit) {
                                                      std::chrono::milliseconds(50)));
   }
   return true;
+}
+
+std::string Which(const std::string& program) {
+  const std::string folders = Environment("PATH").value_or("") + ":/usr/sbin:/sbin";
+  for (std::string_view rest = folders; !rest.empty();) {
+    std::string path = std::filesystem::path(TakeUntil(rest, ':')) / program;
+    if (access(path.c_str(), X_OK) == 0) return path;
+  }
+  return {};
+}
+
+std::vector<pid_t> ChildrenNamed(pid_t pid, std::string_view name) {
+  std::vector<pid_t> children;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc")) {
+    const std::string status = ReadFile(entry.path() / "status").value_or("");
+    if (StatusNumber(status, "PPid") == pid && StatusField(status, "Name") == name) {
+      children.push_back(static_cast<pid_t>(StatusNumber(status, "Pid")));
+    }
+  }
+  return children;
 }
 
 char StateLetter(pid_t pid) {

@@ -56,6 +56,12 @@ class Child {
 // Polls until `condition` holds, and returns whether it did in time.
 bool Eventually(const std::function<bool()>& condition, Duration limit = std::chrono::seconds(30));
 
+// The path of a program on PATH; empty if there is none.
+std::string Which(const std::string& program);
+
+// The processes that any thread of `pid` has started, and that have this name.
+std::vector<pid_t> ChildrenNamed(pid_t pid, std::string_view name);
+
 // The State letter of /proc/PID/status.
 char StateLetter(pid_t pid);
 

@@ -1,5 +1,11 @@
 #include "tests/support/end_to_end.h"
 
+#include <linux/capability.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#include "base/text.h"
+
 namespace stackpoll::test {
 namespace {
 
@@ -15,17 +21,43 @@ bool StartsWith(const Json& text, std::string_view prefix) {
 
 }  // namespace
 
-std::unique_ptr<Child> EndToEnd::StartTarget(Words command, const ChildOptions& options) {
-  if (!command[0].starts_with('/')) command[0] = Built("tests/" + command[0]);
-  auto target = std::make_unique<Child>(command, options);
+std::string EndToEnd::Reachable(const std::string& built) const {
+  namespace fs = std::filesystem;
+  if (!manner_.user) return Built(built);
+  fs::permissions(directory_.path(), fs::perms::all);
+  const std::string copy = Path(BaseName(built));
+  fs::copy_file(Built(built), copy, fs::copy_options::skip_existing);
+  return copy;
+}
+
+ChildOptions EndToEnd::InManner(ChildOptions options) const {
+  if (manner_.user) options.user = manner_.user;
+  return options;
+}
+
+std::unique_ptr<Child> EndToEnd::StartTarget(Words command, ChildOptions options) const {
+  if (!command[0].starts_with('/')) command[0] = Reachable("tests/" + command[0]);
+  auto target = std::make_unique<Child>(command, InManner(std::move(options)));
   target->AwaitOutput("ready");
   return target;
 }
 
 std::unique_ptr<Child> EndToEnd::StartStackpoll(Words arguments, ChildOptions options) const {
-  arguments.insert(arguments.begin(), Built("bin/stackpoll"));
+  const bool records = !arguments.empty() && arguments[0] != "report" && arguments[0] != "doctor";
+  if (records && !manner_.engine.empty()) {
+    arguments.insert(arguments.begin() + 1, {"--engine", manner_.engine});
+  }
+  arguments.insert(arguments.begin(), Reachable("bin/stackpoll"));
   options.directory = directory_.path();
-  return std::make_unique<Child>(arguments, options);
+  // Whoever runs the tests may have a server set, which they must not call.
+  options.environment.insert(options.environment.begin(), "DEBUGINFOD_URLS=");
+  options.before_exec = [real_time = manner_.real_time, then = options.before_exec] {
+    const rlimit none{};
+    if (!real_time) setrlimit(RLIMIT_RTPRIO, &none);
+    if (!real_time) prctl(PR_CAPBSET_DROP, CAP_SYS_NICE);
+    if (then) then();
+  };
+  return std::make_unique<Child>(arguments, InManner(std::move(options)));
 }
 
 Outcome EndToEnd::Stackpoll(Words arguments, ChildOptions options) const {

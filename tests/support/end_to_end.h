@@ -22,7 +22,7 @@ class EndToEnd : public testing::Test {
   std::string Path(std::string_view name) const { return directory_.path() / name; }
 
   // Starts a program in tests/ of the build, and waits until it prints "ready".
-  static std::unique_ptr<Child> StartTarget(Words command, const ChildOptions& options = {});
+  std::unique_ptr<Child> StartTarget(Words command, ChildOptions options = {}) const;
 
   // These run in the test's own folder, where the profile is stackpoll.db.
   std::unique_ptr<Child> StartStackpoll(Words arguments, ChildOptions options = {}) const;
@@ -35,8 +35,23 @@ class EndToEnd : public testing::Test {
   // Waits until a recording that is under way has committed that many samples.
   void AwaitSamples(int count) const;
 
+  // How targets and stackpoll are run from now on.
+  struct Manner {
+    std::optional<uid_t> user;
+    std::string engine;  // Empty for the default.
+    bool real_time = true;
+  };
+  void set_manner(Manner manner) { manner_ = std::move(manner); }
+
+  // A built file, or its copy in the test's folder if the user may be unable to reach the build.
+  std::string Reachable(const std::string& built) const;
+
+  // Gives a child the user of the present manner.
+  ChildOptions InManner(ChildOptions options) const;
+
  private:
   TemporaryDirectory directory_;
+  Manner manner_;
 };
 
 // The first of `rows` whose `key` starts with `prefix`. Throws if there is none.

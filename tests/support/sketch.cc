@@ -36,7 +36,8 @@ Id Sketch::Instant(std::int64_t queued_ns) {
 }
 
 void Sketch::Sample(Id thread, Id stack, std::string_view state, bool complete) {
-  builder_.AddSample({.thread = thread, .stack = stack, .state = std::string{state}, .complete = complete});
+  builder_.AddSample(
+      {.thread = thread, .stack = stack, .state = std::string{state}, .complete = complete});
 }
 
 Profile Sketch::Finish() {

@@ -73,7 +73,7 @@ void InSystemCalls() {
     const Moment start = PeriodStart(1ms);
     First([=] {
       while (TargetClock::now() < start + 550us) {
-        Require(read(zeros, page.data(), page.size()) == page.size(), "read");
+        Require(read(zeros, page.data(), page.size()) == std::ssize(page), "read");
       }
     });
     Second([=] { SpinUntil(start + 750us); });

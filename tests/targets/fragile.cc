@@ -32,17 +32,6 @@ void NeverWoken() {
   Require(Wakeups() - before <= 1, "woken while blocked");
 }
 
-// Often blocks between the profiler's look and its stop.
-void WorksAndWaits() {
-  const int set = epoll_create1(0);
-  epoll_event event{};
-  Ready();
-  while (running) {
-    SpinFor(200us);
-    Require(epoll_wait(set, &event, 1, 1) == 0 || !running, "epoll_wait");
-  }
-}
-
 // Prints how many real-time signals it got.
 void CountsSignals() {
   static std::atomic<int> count = 0;
@@ -177,7 +166,6 @@ void StaysUnderLoaderLock() {
 int main(int argc, char** argv) {
   return RunCase(argc, argv,
                  {{"never-woken", NeverWoken},
-                  {"works-and-waits", WorksAndWaits},
                   {"counts-signals", CountsSignals},
                   {"keeps-its-state", KeepsItsState},
                   {"sleeps", Sleeps},

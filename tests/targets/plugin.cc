@@ -4,3 +4,5 @@
 extern "C" void PluginWork() {
   SpinFor(5ms);  // The plugin's loop.
 }
+
+extern "C" void PluginNothing() {}

@@ -146,6 +146,31 @@ TEST_F(Correlation, TheEndIsIdleIfNothingWasLeftRunning) {
   EXPECT_EQ(Finish()["gpus"][0]["unknown"]["hits"], 0);
 }
 
+TEST_F(Correlation, ADisplacedSampleWaitsForWhatRanWhenItsStackWasTaken) {
+  correlator_.SetStart(FromMonotonicNs(kStart));
+  correlator_.ExpectDisplacedSamples();
+  correlator_.Add(Device{});
+  for (const char* name : {"earlier", "later"}) correlator_.Add(Name{name});
+  AddSpan(0, 0, 10);
+  AddSpan(1, 10, 20);
+  correlator_.Add(Timeline{.slow_calls = {{kStart, kStart + 10 * kMs, 41872}}});
+  const Id stack = sketch_.Stack({Line("main", "/home/me/a.cu", 3)});
+  for (int ms = 10; ms < 20; ++ms) {
+    const Id instant = sketch_.builder().AddInstant({.time_ns = ms * kMs});
+    sketch_.builder().AddSample(
+        {.stack = stack, .state = std::string{state::kCudaApi}, .displaced = true});
+    correlator_.AddInstant(FromMonotonicNs(kStart + ms * kMs));
+    correlator_.AddDisplacedSample(instant, {.tid = 41872},
+                                   FromMonotonicNs(kStart + (ms - 10) * kMs + 1));
+    correlator_.Flush();
+  }
+  const Json report = Finish();
+  const Json& waits = MainGroup(report)["lines"][0]["waits_for"];
+  EXPECT_EQ(waits.size(), 1);
+  EXPECT_EQ(Named(waits, "name", "earlier")["share"]["hits"], 10);
+  EXPECT_EQ(Named(report["gpus"][0]["kernels"], "name", "later")["total"]["hits"], 10);
+}
+
 TEST_F(Correlation, OnlyASlowCallWhileTheGpuWorksBecomesAWait) {
   SetUpSecond(state::kCudaApi);
   AddSpan(0, 0, 500);

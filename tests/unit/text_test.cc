@@ -18,6 +18,8 @@ TEST(Names, AreDemangledAndJoinedWithTheirClones) {
   EXPECT_EQ(Demangle("main.cold"), "main");
   EXPECT_EQ(Demangle("memcpy@@GLIBC_2.14"), "memcpy");
   EXPECT_EQ(Demangle("f"), "f");
+  EXPECT_EQ(Demangle("_ZN4core3ptr23drop_in_place$LT$u8$GT$17h0123456789abcdefE"),
+            "core::ptr::drop_in_place<u8>");
 }
 
 TEST(Names, AreShortenedToWhatIdentifiesThem) {

@@ -1,0 +1,185 @@
+// Shares are right, and intervals mean what they say. With STACKPOLL_STUDY set, these tests take as
+// many samples as docs/statistics.md states, and print its figures; scripts/study does that.
+#include <fmt/format.h>
+#include <sched.h>
+
+#include <csignal>
+#include <thread>
+
+#include "base/files.h"
+#include "profile/reader.h"
+#include "report/report.h"
+#include "tests/support/engines.h"
+
+namespace stackpoll::test {
+namespace {
+
+constexpr std::array<std::string_view, 3> kPhases = {"void First<", "void Second<", "void Third<"};
+
+bool IsStudy() { return Environment("STACKPOLL_STUDY").has_value(); }
+
+void KeepToOneCore() {
+  cpu_set_t allowed;
+  sched_getaffinity(0, sizeof allowed, &allowed);
+  std::size_t core = 0;
+  while (!CPU_ISSET(core, &allowed)) ++core;
+  CPU_ZERO(&allowed);
+  CPU_SET(core, &allowed);
+  sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
+// Cuts a profile into consecutive ones.
+class Windows {
+ public:
+  explicit Windows(Profile whole) : whole_(std::move(whole)) {
+    window_ = {.run = {.finished = true},
+               .processes = whole_.processes,
+               .frames = whole_.frames,
+               .stacks = whole_.stacks};
+  }
+
+  const Profile& Next(Id count) {
+    const Id first = std::exchange(end_, end_ + count);
+    std::erase_if(runs_,
+                  [&](const SampleRow& run) { return run.first_instant + run.count <= first; });
+    for (; next_ < whole_.samples.size() && whole_.samples[next_].first_instant < end_; ++next_) {
+      runs_.push_back(whole_.samples[next_]);
+    }
+    window_.instants.assign(whole_.instants.begin() + first, whole_.instants.begin() + end_);
+    window_.samples = runs_;
+    window_.threads.clear();
+    std::map<Id, Id> threads;
+    for (SampleRow& run : window_.samples) {
+      const Id end = std::min(run.first_instant + run.count, end_) - first;
+      run.first_instant = std::max<Id>(run.first_instant - first, 0);
+      run.count = end - run.first_instant;
+      const auto [entry, is_new] = threads.try_emplace(run.thread, std::ssize(threads));
+      if (is_new)
+        window_.threads.emplace_back(whole_.threads[Index(run.thread)]).id = entry->second;
+      run.thread = entry->second;
+    }
+    return window_;
+  }
+
+ private:
+  Profile whole_;
+  Profile window_;
+  std::vector<SampleRow> runs_;
+  std::size_t next_ = 0;
+  Id end_ = 0;
+};
+
+class Unbiased : public OnEachEngine {
+ protected:
+  // Returns the shares that the target has timed for itself.
+  std::vector<double> Record(const std::string& program, std::int64_t samples, int rate,
+                             const ChildOptions& options = {}) const {
+    const auto target = StartTarget({"cycles", program}, options);
+    const auto profiler = StartStackpoll(
+        {target->pid_text(), "-q", "-n", std::to_string(samples), "-r", std::to_string(rate)},
+        options);
+    Eventually([&] { return std::filesystem::exists(Path("stackpoll.db")); });
+    target->Signal(SIGUSR1);
+    EXPECT_EQ(profiler->Wait(std::chrono::minutes(30)).status, 0);
+    return FinishUnharmed(*target);
+  }
+
+  void ExpectRightShares(const std::string& program, bool idle_core) {
+    SCOPED_TRACE(program);
+    const int samples = IsStudy() ? 20'000 : 2000;
+    std::filesystem::remove(Path("stackpoll.db"));
+    const std::vector<double> truth =
+        Record(program, samples, 1000, {.before_exec = idle_core ? nullptr : KeepToOneCore});
+    const Json report = ReportJson();
+    const bool warned = std::ranges::count(WarningCodes(report), "late-samples") > 0;
+    const double missed = report["missed"];
+    const double doubt = (report["late"].get<double>() + missed) / (samples + missed);
+    double worst = 0;
+    for (std::size_t i = 0; i < kPhases.size(); ++i) {
+      const Json& share = Named(MainGroup(report)["functions"], "function", kPhases[i])["total"];
+      const double error = std::abs(Fraction(share) - truth.at(i));
+      worst = std::max(worst, error);
+      // Only a report that has owned up to its lateness may be off by that.
+      EXPECT_LE(error, FourSigma(truth[i], samples) + (warned ? doubt : 0)) << kPhases[i];
+    }
+    if (setting() == Setting::kPerf) {
+      EXPECT_LT(doubt, 0.05) << "this engine is to need no core on time";
+    }
+    fmt::print("bias,{},{},{},{:.2f},{:.2f},{}\n", program, NameOf(setting()),
+               idle_core ? "idle core" : "no idle core", 100 * worst, 100 * doubt, warned);
+  }
+
+  // Stretches of a Poisson process that do not overlap are independent, so one recording serves.
+  void ExpectCoverage(const std::string& program, int period_us, double at_least, double at_most) {
+    const int intervals = IsStudy() ? 2000 : 150;
+    const Id smallest = IsStudy() ? 80 : 30;
+    // Of many sizes, since the coverage of a count swings with n.
+    const auto size_of = [&](int i) { return smallest + i % (smallest / 2); };
+    Id samples = 0;
+    for (int i = 0; i < intervals; ++i) samples += size_of(i);
+    std::filesystem::remove(Path("stackpoll.db"));
+    const double truth =
+        Record(program, samples, 2000, {.environment = {fmt::format("PERIOD_US={}", period_us)}})
+            .at(0);
+
+    Windows windows(ReadProfile(Path("stackpoll.db")));
+    double covered = 0;
+    double widened = 0;
+    for (int i = 0; i < intervals; ++i) {
+      const Report report = Analyze(windows.Next(size_of(i)), {});
+      const Share share = FirstPhase(report, program == "busy");
+      covered += share.low <= truth && truth <= share.high ? 1 : 0;
+      widened += std::ranges::count(report.warnings, "late-samples", &Warning::code) > 0 ? 1 : 0;
+    }
+    // The bounds are on the true coverage, of which this is an estimate.
+    EXPECT_GE(covered / intervals, at_least - FourSigma(at_least, intervals)) << program;
+    EXPECT_LE((covered - widened) / intervals, at_most + FourSigma(at_most, intervals)) << program;
+    fmt::print("coverage,{},{},{},{:.2f},{:.2f}\n", program, period_us, NameOf(setting()),
+               100 * covered / intervals, 100 * widened / intervals);
+  }
+
+ private:
+  static Share FirstPhase(const Report& report, bool on_main_thread) {
+    const auto group = std::ranges::max_element(report.groups, {}, [&](const GroupReport& g) {
+      return g.main == on_main_thread ? g.thread_samples : 0;
+    });
+    // Each worker has an instance of the template for its own lambda, and the hot one comes first.
+    for (const auto& function : group->functions) {
+      if (function.function.starts_with(kPhases[0])) return function.total;
+    }
+    return Estimator(report.confidence, IntervalMethod::kWilson).OfInstants(0, group->samples);
+  }
+};
+INSTANTIATE_ON_EACH_ENGINE(Unbiased);
+
+constexpr std::array kRhythms = {"locked_1ms", "locked_10ms", "system_calls", "two_sleeps"};
+
+TEST_P(Unbiased, WithAnIdleCore) {
+  for (const char* program : kRhythms) ExpectRightShares(program, true);
+}
+
+TEST_P(Unbiased, WithNoIdleCore) {
+  for (const char* program : kRhythms) ExpectRightShares(program, false);
+}
+
+TEST_P(Unbiased, IntervalsCoverOneThread) {
+  ExpectCoverage("busy", 2000, 0.93, 0.97);
+  if (!IsStudy()) return;
+  ExpectCoverage("busy", 200, 0.93, 0.97);
+  ExpectCoverage("busy", 5000, 0.93, 0.97);
+}
+
+TEST_P(Unbiased, IntervalsCoverThreadsInLockStep) { ExpectCoverage("lock_step", 5000, 0.92, 1); }
+
+TEST_P(Unbiased, IntervalsCoverAPoolThatBursts) { ExpectCoverage("bursts", 10'000, 0.92, 1); }
+
+TEST_P(Unbiased, TooManyThreadsForTheRateAreOwnedUpTo) {
+  const auto target = StartTarget({"lives", "crowds"});
+  const Json report = Attach(*target, {"-d", "1", "-r", "10000"});
+  EXPECT_THAT(WarningCodes(report), testing::Contains("late-samples"));
+  const Json& blocked = MainGroup(report)["states"]["blocked"];
+  EXPECT_GT(blocked["high"].get<double>() - blocked["low"].get<double>(), 0.1);
+}
+
+}  // namespace
+}  // namespace stackpoll::test

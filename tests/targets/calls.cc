@@ -1,0 +1,175 @@
+// Programs that make the calls which a stop disturbs. None retries a call.
+#include <linux/aio_abi.h>
+#include <netinet/in.h>
+#include <sys/epoll.h>
+#include <sys/sem.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+
+#include <array>
+#include <cerrno>
+#include <functional>
+#include <thread>
+#include <vector>
+
+#include "tests/targets/target.h"
+
+namespace {
+
+using Pair = std::array<int, 2>;
+using Wait = std::function<bool()>;  // Returns whether it ended with its timeout.
+
+// SIGTERM is to interrupt nothing but this thread's wait.
+void RunUntilTold(const std::vector<std::function<void()>>& loops) {
+  sigset_t term;
+  sigemptyset(&term);
+  sigaddset(&term, SIGTERM);
+  pthread_sigmask(SIG_BLOCK, &term, nullptr);
+  for (const auto& loop : loops) std::thread(loop).detach();
+  std::this_thread::sleep_for(20ms);
+  Ready();
+  int signal = 0;
+  sigwait(&term, &signal);
+}
+
+Pair SocketPair() {
+  Pair ends{};
+  Require(socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()) == 0, "socketpair");
+  return ends;
+}
+
+int WithTimeout(int socket, int option, std::chrono::milliseconds timeout) {
+  const timeval value{0, timeout.count() * 1000};
+  Require(setsockopt(socket, SOL_SOCKET, option, &value, sizeof value) == 0, "setsockopt");
+  return socket;
+}
+
+int Listener() {
+  const int listener = socket(AF_UNIX, SOCK_STREAM, 0);
+  const sockaddr any{.sa_family = AF_UNIX};
+  Require(bind(listener, &any, sizeof any.sa_family) == 0 && listen(listener, 1) == 0, "listen");
+  return listener;
+}
+
+int FullSocket() {
+  const int socket = SocketPair()[0];
+  while (send(socket, "x", 1, MSG_DONTWAIT) == 1) {
+  }
+  return socket;
+}
+
+std::map<std::string, Wait> Waits(std::chrono::milliseconds timeout, int semaphore) {
+  const timespec limit{0, timeout.count() * 1'000'000};
+  const auto timed_out = [](long result) { return result == -1 && errno == EAGAIN; };
+  aio_context_t context = 0;
+  Require(syscall(SYS_io_setup, 1, &context) == 0, "io_setup");
+  return {{"epoll_wait",
+           [=, set = epoll_create1(0)] {
+             epoll_event event{};
+             return epoll_wait(set, &event, 1, static_cast<int>(timeout.count())) == 0;
+           }},
+          {"sigtimedwait",
+           [=] {
+             const sigset_t none{};
+             return timed_out(sigtimedwait(&none, nullptr, &limit));
+           }},
+          {"semtimedop",
+           [=] {
+             sembuf take{0, -1, 0};
+             return timed_out(semtimedop(semaphore, &take, 1, &limit)) || !running;
+           }},
+          {"io_getevents",
+           [=] {
+             io_event event{};
+             return syscall(SYS_io_getevents, context, 1, 1, &event, &limit) == 0;
+           }},
+          {"recv",
+           [=, socket = WithTimeout(SocketPair()[0], SO_RCVTIMEO, timeout)] {
+             char byte = 0;
+             return timed_out(recv(socket, &byte, 1, 0));
+           }},
+          {"send",
+           [=, socket = WithTimeout(FullSocket(), SO_SNDTIMEO, timeout)] {
+             return timed_out(send(socket, "x", 1, 0));
+           }},
+          {"accept", [=, socket = WithTimeout(Listener(), SO_RCVTIMEO, timeout)] {
+             return timed_out(accept(socket, nullptr, nullptr));
+           }}};
+}
+
+// One thread for each call, which works for 200 µs and then waits until the timeout. Prints how
+// often a wait took nearly twice that, as one that was started again would.
+template <int kMilliseconds>
+void WorkAndWait() {
+  constexpr std::chrono::milliseconds kTimeout{kMilliseconds};
+  static std::atomic<int> waits = 0;
+  static std::atomic<int> overlong = 0;
+  const int semaphore = semget(IPC_PRIVATE, 1, 0600);
+  std::vector<std::function<void()>> loops;
+  for (const auto& call : Waits(kTimeout, semaphore)) {
+    loops.emplace_back([=] {
+      for (;; ++waits) {
+        SpinFor(200us);
+        const auto start = TargetClock::now();
+        Require(call.second(), call.first.c_str());
+        overlong += TargetClock::now() - start > kTimeout * 19 / 10 ? 1 : 0;
+      }
+    });
+  }
+  RunUntilTold(loops);
+  std::printf("%d %d\n", waits.load(), overlong.load());
+  running = false;
+  semctl(semaphore, 0, IPC_RMID);
+}
+
+// Threads that move 1 MiB in one call, to a peer that takes `kPeerPause` µs over each 64 KB. Prints
+// how many calls there were, and how many returned short.
+template <int kPeerPause>
+void Transfer() {
+  constexpr ssize_t kSize = 1 << 20;
+  static std::array<char, kSize> large;
+  static std::atomic<int> calls = 0;
+  static std::atomic<int> cut = 0;
+  const auto mover = [](const std::function<ssize_t()>& call) {
+    return [call] {
+      for (;; ++calls) {
+        SpinFor(200us);
+        const ssize_t count = call();
+        Require(count > 0, "transfer");
+        cut += count < kSize ? 1 : 0;
+      }
+    };
+  };
+  const auto peer = [](const std::function<ssize_t(char*, std::size_t)>& call) {
+    return [call] {
+      for (std::array<char, 4096> small{};;) {
+        for (int i = 0; i < 16; ++i) Require(call(small.data(), small.size()) > 0, "peer");
+        std::this_thread::sleep_for(std::chrono::microseconds(kPeerPause));
+      }
+    };
+  };
+  Pair piped{};
+  Require(pipe(piped.data()) == 0, "pipe");
+  const Pair sent = SocketPair();
+  const Pair received = SocketPair();
+  RunUntilTold(
+      {mover([=] { return write(piped[1], large.data(), kSize); }),
+       peer([=](char* to, std::size_t size) { return read(piped[0], to, size); }),
+       mover([=] { return send(sent[1], large.data(), kSize, 0); }),
+       peer([=](char* to, std::size_t size) { return read(sent[0], to, size); }),
+       mover([=] { return recv(received[0], large.data(), kSize, MSG_WAITALL); }),
+       peer([=](char* from, std::size_t size) { return write(received[1], from, size); })});
+  std::printf("%d %d\n", calls.load(), cut.load());
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  RunCase(argc, argv,
+          {{"short-waits", WorkAndWait<1>},
+           {"long-waits", WorkAndWait<300>},
+           {"fast-transfers", Transfer<0>},
+           {"slow-transfers", Transfer<2000>}});
+  static_cast<void>(std::fflush(stdout));
+  _exit(0);
+}

@@ -1,0 +1,127 @@
+// How the perf engine answers instants from the kernel's records, and which code was where.
+#include <gmock/gmock.h>
+
+#include <random>
+
+#include "sampler/code_history.h"
+#include "sampler/thread_timeline.h"
+#include "tests/support/files.h"
+
+namespace stackpoll::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+ThreadTimeline::Stack StackAt(Time time, std::uint64_t pc) {
+  return std::make_shared<StackCopy>(
+      StackCopy{.registers = Registers::FromProc({.sp = 1, .pc = pc}), .copied_at = time});
+}
+
+TEST(ThreadTimeline, AnswersOnlyWhatTheRecordsTell) {
+  ThreadTimeline timeline(1000);
+  EXPECT_FALSE(timeline.TakeAnswer());
+  timeline.OnTimerSample(StackAt(Time{1ms}, 1));
+  timeline.OnTimerSample(StackAt(Time{2ms}, 2));
+  EXPECT_EQ(timeline.TakeAnswer().value().stack->registers.pc(), 2);
+  EXPECT_EQ(timeline.TakeAnswer().value().stack->registers.pc(), 1);
+  EXPECT_FALSE(timeline.TakeAnswer()) << "no sample may be used twice";
+
+  for (const bool preempted : {true, false}) {
+    timeline.OnSwitchSample(StackAt(Time{3ms}, 3));
+    timeline.OnSwitchOut(Time{3ms}, preempted);
+    const ThreadTimeline::Answer answer = timeline.TakeAnswer().value();
+    EXPECT_EQ(std::tuple(answer.blocked, answer.displaced, answer.stack->registers.pc()),
+              std::tuple(!preempted, false, 3));
+  }
+  timeline.Forget();
+  EXPECT_FALSE(timeline.TakeAnswer());
+}
+
+// The thread runs 200 µs of each millisecond: 180 in its work, and 20 in falling asleep, where the
+// kernel holds a timer over until 10 µs after the next wake-up.
+TEST(ThreadTimeline, GivesOverdueSamplesToTheSleepThatTheyWereDueIn) {
+  constexpr std::uint64_t kWork = 1;
+  constexpr std::uint64_t kSleep = 2;
+  constexpr double kTimerHz = 1500;
+  std::mt19937 random(4);
+  std::bernoulli_distribution timer_in_a_microsecond(kTimerHz / 1e6);
+  std::bernoulli_distribution instant_in_a_microsecond(1000 / 1e6);
+  ThreadTimeline timeline(kTimerHz);
+  double answers = 0;
+  double in_sleep = 0;
+  bool overdue = false;
+  for (Time wake{}; wake < Time{20s}; wake += 1ms) {
+    timeline.OnSwitchIn(wake);
+    for (auto awake = 0us; awake < 200us; ++awake) {
+      const bool due = timer_in_a_microsecond(random);
+      overdue |= due && awake >= 180us;
+      if ((due && awake < 180us) || (awake == 10us && std::exchange(overdue, false))) {
+        timeline.OnTimerSample(StackAt(wake + awake, kWork));
+      }
+      if (const auto answer =
+              instant_in_a_microsecond(random) ? timeline.TakeAnswer() : std::nullopt) {
+        ++answers;
+        in_sleep += answer->stack->registers.pc() == kSleep ? 1 : 0;
+      }
+    }
+    timeline.OnSwitchSample(StackAt(wake + 195us, kSleep));
+    timeline.OnSwitchOut(wake + 200us, false);
+  }
+  EXPECT_NEAR(in_sleep / answers, 0.1, FourSigma(0.1, answers));
+}
+
+class CodeAtOnePlace : public testing::Test {
+ protected:
+  static constexpr RuntimeAddress kPlace{0x1000};
+
+  static Mapping MappingOf(const Module& module) {
+    return {.start = kPlace, .end = RuntimeAddress{0x2000}, .executable = true, .module = &module};
+  }
+
+  void Read(Duration time, const Module* module) {
+    const auto map = std::make_shared<MemoryMap>(MemoryMap{.read_at = Time{time}});
+    if (module != nullptr) map->mappings.push_back(MappingOf(*module));
+    history_.Add(map, Time{time + 1ms});
+  }
+
+  const Module* At(Duration time) const {
+    const std::shared_ptr<const MemoryMap> map = history_.At(Time{time});
+    return map->FindCode(kPlace) != nullptr ? map->FindCode(kPlace)->module : nullptr;
+  }
+
+  const Module first_{"first", {}};
+  const Module second_{"second", {}};
+  CodeHistory history_;
+};
+
+TEST_F(CodeAtOnePlace, IsUnknownBetweenTwoReadsThatDiffer) {
+  Read(0s, &first_);
+  Read(1s, &first_);
+  history_.NoteConfirmed(MappingOf(first_), Time{2s});
+  Read(4s, &second_);
+  EXPECT_EQ(At(500ms), &first_);
+  EXPECT_EQ(At(2s), &first_);
+  EXPECT_EQ(At(3s), nullptr);
+  EXPECT_EQ(At(5s), &second_);
+  EXPECT_THAT(history_.ContestedPlaces(Time{5s}), testing::ElementsAre(kPlace));
+}
+
+TEST_F(CodeAtOnePlace, IsKnownIfTheKernelSaidWhenItChanged) {
+  Read(0s, &first_);
+  history_.NoteNewCode(kPlace, Time{2s});
+  Read(4s, &second_);
+  EXPECT_EQ(At(1s), &first_);
+  EXPECT_EQ(At(3s), &second_);
+}
+
+TEST_F(CodeAtOnePlace, HasNoRivalWhenItIsOnlyLoadedOrUnloaded) {
+  Read(0s, nullptr);
+  Read(2s, &first_);
+  Read(4s, nullptr);
+  EXPECT_EQ(At(1s), &first_);
+  EXPECT_EQ(At(3s), &first_);
+  EXPECT_EQ(At(5s), nullptr);
+}
+
+}  // namespace
+}  // namespace stackpoll::test
