@@ -38,7 +38,7 @@ std::size_t WeightOf(const Recorder::Event& event) {
 class Recorder::Stream {
  public:
   Stream(const std::string& path, ProcessRow process, Time start, const TargetFiles& files)
-      : writer_(path), namer_(builder_, files), pid_(process.pid), start_(start), sources_(files) {
+      : writer_(path), files_(files), pid_(process.pid), start_(start) {
     if (process.engine == "perf") correlator_.ExpectDisplacedSamples();
     const auto unix_time = std::chrono::system_clock::now() + (start - Clock::now());
     writer_.pending().run.started_unix_s = std::chrono::system_clock::to_time_t(unix_time);
@@ -123,18 +123,20 @@ class Recorder::Stream {
   }
 
   void Write() {
+    files_.RefreshOwner();
     sources_.SaveAroundFrames(builder_, namer_.build_times());
     writer_.Commit();
   }
 
   ProfileWriter writer_;
   ProfileBuilder builder_{writer_.pending()};
-  StackNamer namer_;
+  TargetFiles files_;
+  StackNamer namer_{builder_, files_};
   Correlator correlator_{builder_};
   std::int64_t pid_;
   Time start_;
   Time latest_;
-  SourceSaver sources_;
+  SourceSaver sources_{files_};
   std::unordered_map<std::uint64_t, Thread> threads_;  // By serial.
   Id thread_count_ = 0;
 };

@@ -15,7 +15,7 @@ using BuildTimes = std::map<std::string, std::chrono::nanoseconds>;
 // Copies the source around sampled lines into a profile, which can then be read anywhere.
 class SourceSaver {
  public:
-  explicit SourceSaver(TargetFiles target) : target_(std::move(target)) {}
+  explicit SourceSaver(const TargetFiles& target) : target_(target) {}
 
   // Adds source rows for the frames that the builder has put out, and warns of each file that has
   // been written since its module was.
@@ -33,7 +33,7 @@ class SourceSaver {
   void FlagIfStale(File& file, const FrameRow& frame, const BuildTimes& build_times,
                    ProfileBuilder& builder);
 
-  TargetFiles target_;
+  const TargetFiles& target_;
   std::map<std::string, File> files_;
   int flagged_ = 0;
 };

@@ -5,9 +5,7 @@
 namespace stackpoll {
 
 StackNamer::StackNamer(ProfileBuilder& builder, const TargetFiles& target)
-    : builder_(builder),
-      search_(target.search),
-      generated_code_(target.inner_pid, target.search.root, target.owner.uid) {}
+    : builder_(builder), target_(target), generated_code_(target.inner_pid, target.search.root) {}
 
 StackNamer::Named StackNamer::Name(const CallStack& stack, bool blocked) {
   std::vector<Id> frames;
@@ -15,14 +13,21 @@ StackNamer::Named StackNamer::Name(const CallStack& stack, bool blocked) {
   for (const CodeLocation& code : stack.frames) {
     if (code.module == nullptr) {
       // Not remembered, since a runtime puts new code where old code was.
-      const std::string_view name = generated_code_.NameAt(RuntimeAddress{Raw(code.address)});
+      const std::string_view name =
+          generated_code_.NameAt(RuntimeAddress{Raw(code.address)}, target_.owner.uid);
       frames.push_back(builder_.InternFrame({.function = std::string{name}}));
       clues.emplace_back();
       continue;
     }
     const Location& location = Lookup(code);
     frames.insert(frames.end(), location.frames.begin(), location.frames.end());
+    // The driver's wait has no name, and spends a third of its time between its yields.
+    const bool calls_yield = clues.size() == 1 && clues.front().yields &&
+                             !IsCudaDriver(stack.frames.front().module->path());
     clues.insert(clues.end(), location.clues.begin(), location.clues.end());
+    if (!location.driver_function) continue;
+    if (calls_yield) yielding_driver_functions_.insert(*location.driver_function);
+    clues.back().yields |= yielding_driver_functions_.contains(*location.driver_function);
   }
   Named named{.state = StateOf(clues, blocked)};
   for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
@@ -37,6 +42,8 @@ const StackNamer::Location& StackNamer::Lookup(const CodeLocation& code) {
   Location& location = entry->second;
   if (!is_new) return location;
 
+  const std::optional<FunctionCode> function = module->FunctionAt(code.address);
+  if (function && IsCudaDriver(module->path())) location.driver_function = function->start;
   build_times_[module->path()] = module->modified_unix();
   const SourceFrames frames = symbolizer_.Name(module->path(), module->fd(), code.address);
   if (symbolizer_.HasFailedOn(module->fd())) {
@@ -56,7 +63,6 @@ const StackNamer::Location& StackNamer::Lookup(const CodeLocation& code) {
                  .cuda_call = clue.call != CudaCall::kNone};
     if (frame.function.empty()) {
       // By the function's start, so that a hot loop in a stripped file is one row and not fifty.
-      const std::optional<FunctionCode> function = module->FunctionAt(code.address);
       row.address = static_cast<std::int64_t>(Raw(function ? function->start : code.address));
     }
     location.frames.push_back(builder_.InternFrame(std::move(row)));

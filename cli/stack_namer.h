@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <vector>
 
 #include "cli/source_saver.h"
@@ -31,16 +32,18 @@ class StackNamer {
   struct Location {
     std::vector<Id> frames;
     std::vector<StateClue> clues;
+    std::optional<ElfAddress> driver_function;
   };
 
   const Location& Lookup(const CodeLocation& code);
 
   ProfileBuilder& builder_;
-  DebugSearch search_;
-  IsolatedSymbolizer symbolizer_{search_};
+  const TargetFiles& target_;
+  IsolatedSymbolizer symbolizer_{target_.search};
   JitSymbols generated_code_;
   std::map<std::pair<const Module*, ElfAddress>, Location> locations_;
   BuildTimes build_times_;
+  std::set<ElfAddress> yielding_driver_functions_;
 };
 
 }  // namespace stackpoll

@@ -99,7 +99,7 @@ std::string_view StateOf(std::span<const StateClue> stack, bool blocked) {
   if (holds(CudaCall::kWait)) return state::kGpuWait;
   if (holds(CudaCall::kSubmit)) {
     // The driver yields in a loop while its queue to the GPU is full.
-    return stack.front().yields ? state::kGpuWait : state::kCudaApi;
+    return std::ranges::any_of(stack, &StateClue::yields) ? state::kGpuWait : state::kCudaApi;
   }
   if (holds(CudaCall::kOther)) return state::kCudaApi;
   return blocked ? state::kBlocked : state::kCpu;

@@ -25,7 +25,7 @@ bool IsCupti(std::string_view module);
 // What one frame tells about its thread's state.
 struct StateClue {
   CudaCall call = CudaCall::kNone;
-  bool yields = false;
+  bool yields = false;  // It is sched_yield, or a function of the driver that calls it.
 };
 
 StateClue ClueOf(std::string_view function, std::string_view module, bool has_lines);

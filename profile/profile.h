@@ -81,7 +81,7 @@ struct InstantRow {
   std::int64_t time_ns = 0;  // Since sampling started.
   std::int64_t lateness_ns = 0;
   std::int64_t queued_ns = 0;  // The part of the lateness that was spent waiting for a core.
-  bool presumed = false;       // Some thread's stack was inferred, and may be wrong.
+  bool presumed = false;       // Some thread may have been elsewhere than its sample says.
 };
 
 // One thread with the same stack and state at `count` consecutive instants.

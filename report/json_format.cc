@@ -138,6 +138,7 @@ std::string FormatJson(const Report& report) {
                      {"samples", report.samples},
                      {"missed", report.run.missed},
                      {"late", report.late},
+                     {"in_doubt", report.in_doubt},
                      {"duration_s", static_cast<double>(report.run.duration_ns) / 1e9},
                      {"confidence", report.confidence},
                      {"warnings", ArrayOf(report.warnings, WarningJson)},

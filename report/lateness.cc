@@ -16,7 +16,7 @@ bool IsLate(const InstantRow& instant) {
 
 void AllowForLateness(const Profile& profile, Estimator& estimator, Report& report) {
   report.late = std::ranges::count_if(profile.instants, IsLate);
-  const std::int64_t presumed = std::ranges::count_if(
+  const std::int64_t presumed = report.in_doubt = std::ranges::count_if(
       profile.instants, [](const InstantRow& row) { return row.presumed && !IsLate(row); });
   const std::int64_t due = report.samples + report.run.missed;
   const double doubt = static_cast<double>(report.late + presumed + report.run.missed) /
@@ -31,13 +31,16 @@ void AllowForLateness(const Profile& profile, Estimator& estimator, Report& repo
       fmt::format("{} were served late and {} missed", report.late, report.run.missed);
   if (presumed > 0) {
     counts += fmt::format(
-        ", and at {} a thread was presumed to be in a large transfer, which a "
-        "stop would cut short",
+        ", and at {} a thread was going to sleep or may have been in a large "
+        "transfer, so that its place is in doubt",
         presumed);
   }
-  const char* remedy = presumed > report.late + report.run.missed
-                           ? "Use --engine perf, which stops nothing"
-                           : "Leave stackpoll a free core, run it as root, or lower --rate";
+  const char* remedy = "Leave stackpoll a free core, run it as root, or lower --rate";
+  if (presumed > report.late + report.run.missed) {
+    remedy =
+        "The perf engine is free of that for threads that last and switch under 5000 times a "
+        "second; `stackpoll doctor` says how to get it";
+  }
   report.warnings.push_back(
       {"late-samples", fmt::format("of {} instants, {}, which could move any share by {:.1f} "
                                    "points; narrower intervals are widened by that. {}",

@@ -113,6 +113,7 @@ struct Report {
   RunRow run;
   std::int64_t samples = 0;
   std::int64_t late = 0;
+  std::int64_t in_doubt = 0;  // Instants that were on time, but have a presumed sample.
   double confidence = 0;
   std::vector<Warning> warnings;
   std::vector<ProcessRow> processes;

@@ -29,6 +29,7 @@ struct ThreadSnapshot {
   std::shared_ptr<const StackCopy> stack;
   // When the thread had this stack, if that was not at the snapshot's time.
   std::optional<Time> displaced_to;
+  bool presumed = false;  // The thread may have been elsewhere at that time.
 };
 
 // Every thread of the target at one instant.
@@ -37,7 +38,6 @@ struct Snapshot {
   // When the last thread was looked at. Nothing if all were known from the kernel's records, or had
   // not run since an earlier look, so that it does not matter how late we came.
   std::optional<Time> looked_at;
-  bool presumed = false;  // Some thread's stack was inferred, and may be wrong.
   std::vector<ThreadSnapshot> threads;
 };
 

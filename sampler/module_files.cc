@@ -91,10 +91,16 @@ Mapping ModuleFiles::ToMapping(const MapsEntry& entry, const std::vector<MapsEnt
                   .main_stack = entry.path == "[stack]"};
   if (!entry.executable || !(entry.path == kVdso || entry.path.starts_with('/'))) return mapping;
 
-  std::unique_ptr<Module>& module = modules_[entry.file_id + entry.path];
-  if (module && module->WasRewritten()) retired_.push_back(std::move(module));
+  const std::string key = entry.file_id + entry.path;
+  if (generated_.contains(key)) return mapping;
+  std::unique_ptr<Module>& module = modules_[key];
+  if (module && module->is_elf() && module->WasRewritten()) retired_.push_back(std::move(module));
   if (!module) module = Open(entry, all, tid);
-  if (!module || IsGeneratedCode(*module)) return mapping;
+  if (module && IsGeneratedCode(*module)) {
+    generated_.insert(key);
+    module.reset();
+  }
+  if (!module) return mapping;
   mapping.module = module.get();
   mapping.load_bias = LoadBias(*module, entry);
   return mapping;

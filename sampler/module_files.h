@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 
 #include "sampler/memory_map.h"
@@ -24,6 +25,7 @@ class ModuleFiles {
 
   const Process& process_;
   std::map<std::string, std::unique_ptr<Module>> modules_;
+  std::set<std::string> generated_;
   std::vector<std::unique_ptr<Module>> retired_;  // Their files have been written over.
 };
 

@@ -14,25 +14,29 @@ using namespace std::chrono_literals;
 // its instant, which this keeps to 5 ms.
 double TimerRate(double rate_hz) { return rate_hz + std::max(200.0, rate_hz / 2); }
 
-// That shift would favour the start of a short life, so a new thread is probed until it is this
-// old.
-constexpr Duration kFeedAge = 250ms;
+// That shift favours the start of a life, so a new thread has faster timers, which keep it to 1 ms.
+constexpr double kYoungExtraHz = 800;
+constexpr Duration kYouth = 250ms;
+
+// Many threads are gone before a feed would be of use.
+constexpr Duration kFeedAge = 2ms;
 constexpr Duration kIdleFeedLife = 5s;
 
 // Further behind than this, the rate is more than we can serve.
 constexpr Duration kMostBacklog = 250ms;
 
-// Each sleep costs a thread with a feed about 8 µs.
-constexpr double kMostSleepHz = 20'000;
-constexpr double kMostSleepHzIfPtraceCanServe = 5'000;
+// Each switch costs a thread with a feed a sample. On a core that it shares with us, we cause up to
+// three for each instant ourselves, which come on top of these.
+constexpr double kMostSwitchHz = 20'000;
+constexpr double kMostSwitchHzIfPtraceCanServe = 5'000;
 
-// Enough looks to have found a thread in its large transfers, if that is why it sleeps so often.
+// Enough looks to have found a thread in its large transfers, if that is why it switches so often.
 constexpr int kLooksBeforeStops = 30;
 
 // A sample takes 64 KB of its ring, whatever it holds, and rings are locked memory.
 constexpr std::size_t kMostFeeds = 256;
-std::size_t RingBytes(std::size_t feeds) {
-  if (feeds < 8) return 4 << 20;
+std::size_t RingBytes(std::size_t feeds, bool young) {
+  if (feeds < 8 && !young) return 4 << 20;
   return feeds < 32 ? 1 << 20 : 512 << 10;
 }
 
@@ -54,7 +58,7 @@ PerfEngine::PerfEngine(const Process& process, AddressSpace& space, double rate_
     : space_(space),
       timer_hz_(TimerRate(rate_hz)),
       may_stop_(may_stop),
-      most_sleep_hz_(may_stop ? kMostSleepHzIfPtraceCanServe : kMostSleepHz),
+      most_switch_hz_((may_stop ? kMostSwitchHzIfPtraceCanServe : kMostSwitchHz) + 3 * rate_hz),
       kept_open_(OpenIdleEvent(process)),
       roster_(process, space) {}
 
@@ -104,7 +108,10 @@ void PerfEngine::BeginPeek() {
 
 PerfEngine::Thread& PerfEngine::StateOf(const ThreadWatch& watch, Time now) {
   const auto [entry, is_new] = threads_.try_emplace(watch.identity().serial);
-  if (is_new && now > first_instant_.value_or(now)) entry->second.feed_from = now + kFeedAge;
+  if (is_new && now > first_instant_.value_or(now)) {
+    entry->second.feed_from = now + kFeedAge;
+    entry->second.young_until = now + kYouth;
+  }
   return entry->second;
 }
 
@@ -150,7 +157,8 @@ void PerfEngine::ReviewFeed(ThreadWatch& watch, Thread& thread, Time now) {
     }
     return;
   }
-  if (thread.feed->sleep_hz() > most_sleep_hz_) {
+  if (now >= thread.young_until) thread.feed->set_timer_hz(timer_hz_);
+  if (thread.feed->switch_hz() > most_switch_hz_) {
     thread.restless = {now, watch.ReadRunCount().value_or(0)};
   }
   if (thread.restless || thread.feed->ended() || IsForPtrace(watch, thread) ||
@@ -164,7 +172,7 @@ bool PerfEngine::HasCalmedDown(const ThreadWatch& watch, Thread& thread, Time no
   const auto [since, runs_then] = *thread.restless;
   if (now - since < 500ms) return false;
   const std::uint64_t runs = watch.ReadRunCount().value_or(0);
-  if (static_cast<double>(runs - runs_then) > most_sleep_hz_ / 2 * Seconds(now - since)) {
+  if (static_cast<double>(runs - runs_then) > most_switch_hz_ / 2 * Seconds(now - since)) {
     thread.restless = {now, runs};
     return false;
   }
@@ -175,8 +183,11 @@ bool PerfEngine::HasCalmedDown(const ThreadWatch& watch, Thread& thread, Time no
 
 void PerfEngine::OpenFeed(const ThreadWatch& watch, Thread& thread, Time now) {
   const std::size_t feeds = CountFeeds();
-  if (feeds < kMostFeeds)
-    thread.feed = ThreadFeed::Open(watch, space_, timer_hz_, RingBytes(feeds));
+  const bool young = now < thread.young_until;
+  if (feeds < kMostFeeds) {
+    thread.feed = ThreadFeed::Open(watch, space_, timer_hz_ + (young ? kYoungExtraHz : 0),
+                                   RingBytes(feeds, young));
+  }
   if (!thread.feed) thread.feed_from = now + 1s;
 }
 
@@ -186,8 +197,11 @@ std::size_t PerfEngine::CountFeeds() const {
 }
 
 Time PerfEngine::deadline() const {
-  const bool waiting = roster_.capturing() || CountFeeds() > 0;
-  return waiting ? last_advance_ + ThreadFeed::LongestNeglect(timer_hz_) : Time::max();
+  Time deadline = roster_.capturing() ? last_advance_ + 1ms : Time::max();
+  for (const auto& [serial, thread] : threads_) {
+    if (thread.feed) deadline = std::min(deadline, last_advance_ + thread.feed->LongestNeglect());
+  }
+  return deadline;
 }
 
 void PerfEngine::Advance(Time horizon) {

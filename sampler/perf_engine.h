@@ -31,9 +31,10 @@ class PerfEngine final : public Engine {
  private:
   struct Thread {
     std::unique_ptr<ThreadFeed> feed;
-    Time feed_from;   // Not before then is it to get one.
+    Time feed_from;  // Not before then is it to get one.
+    Time young_until;
     Time checked_at;  // When /proc last confirmed our right to look at it.
-    // While it sleeps too often for a feed: since when, and its run count then.
+    // While it switches too often for a feed: since when, and its run count then.
     std::optional<std::pair<Time, std::uint64_t>> restless;
     int restless_looks = 0;
   };
@@ -50,7 +51,7 @@ class PerfEngine final : public Engine {
   AddressSpace& space_;
   const double timer_hz_;
   const bool may_stop_;
-  const double most_sleep_hz_;
+  const double most_switch_hz_;
   // The first event on a machine, and the last, make the kernel patch its code, which takes 10 ms.
   PerfEvent kept_open_;
   Roster roster_;

@@ -18,23 +18,30 @@ class PerfProbe final : public Capture {
         map_(std::move(map)) {}
 
   Status Poll() override {
+    using Kind = PerfRecord::Kind;
     while (status_ == Status::kWaiting) {
       std::optional<PerfRecord> record = ring_.Pop(Time::max(), *map_);
       if (!record) break;
-      stack_ = std::move(record->stack);
-      if (stack_) {
+      if (record->stack) {
+        stack_ = std::move(record->stack);
+        at_switch_ = record->event == switches_.id();
         status_ = Status::kReady;
-      } else if (record->kind == PerfRecord::Kind::kExit ||
-                 record->kind == PerfRecord::Kind::kSample) {
+      } else if (record->kind == Kind::kExit || record->kind == Kind::kSample) {
         status_ = Status::kGone;
       }
     }
     return status_;
   }
 
+  // Setting up takes tens of microseconds. A thread that is found going to sleep may have been at
+  // work before, and no thread that was asleep is ever found at work to make up for that.
   std::optional<ThreadSnapshot> Take(ThreadWatch& watch, const MemoryMap& /*map*/) override {
     stack_->shortfalls = watch.shortfalls();
-    return ThreadSnapshot{watch.identity(), false, std::make_shared<StackCopy>(std::move(*stack_))};
+    const bool presumed =
+        stack_->in_system_call && (at_switch_ || watch.HasBlockedAt(stack_->registers.pc()));
+    return ThreadSnapshot{.thread = watch.identity(),
+                          .stack = std::make_shared<StackCopy>(std::move(*stack_)),
+                          .presumed = presumed};
   }
 
   bool stops_thread() const override { return false; }
@@ -46,6 +53,7 @@ class PerfProbe final : public Capture {
   std::shared_ptr<const MemoryMap> map_;
   Status status_ = Status::kWaiting;
   std::optional<StackCopy> stack_;
+  bool at_switch_ = false;
 };
 
 }  // namespace

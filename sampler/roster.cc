@@ -13,6 +13,8 @@ namespace {
 
 using Activity = ThreadWatch::Activity;
 
+constexpr Duration kLongestWait = std::chrono::seconds(2);
+
 UniqueFd OpenChildSignals() {
   sigset_t signals;
   sigemptyset(&signals);
@@ -89,7 +91,10 @@ bool Roster::Look(ThreadWatch& watch, const OpenSnapshot& open, const Means& mea
   }
   open->threads.push_back({watch.identity(), blocked, watch.stack()});
   // It went into an uninterruptible sleep before our stop landed, and may stay there for long.
-  if (is_pending) pending->Settle(ThreadSnapshot{watch.identity(), false, watch.stack()});
+  if (is_pending) {
+    pending->Settle(
+        ThreadSnapshot{.thread = watch.identity(), .stack = watch.stack(), .presumed = true});
+  }
   return true;
 }
 
@@ -99,8 +104,9 @@ bool Roster::LookAtRunning(ThreadWatch& watch, const OpenSnapshot& open, const M
   if (means.may_stop) {
     const Verdict verdict = watch.transfers().Judge(watch.runs_at_look());
     if (verdict != Verdict::kOutside) {
-      open->presumed |= verdict == Verdict::kPresumablyInside;
-      open->threads.push_back({watch.identity(), false, watch.transfers().stack()});
+      open->threads.push_back({.thread = watch.identity(),
+                               .stack = watch.transfers().stack(),
+                               .presumed = verdict == Verdict::kPresumablyInside});
       return true;
     }
     if (Await(StartStop(process_, watch, false, cut_transfers_), watch, open)) return true;
@@ -133,6 +139,10 @@ void Roster::Collect() {
     const bool watched =
         watch != watches_.end() && watch->second.identity().serial == pending.identity.serial;
     if (status == Capture::Status::kWaiting && (watched || pending.capture->stops_thread())) {
+      // A thread that is starved of a core must not keep everything else from being saved.
+      if (!pending.waiting.empty() && Clock::now() - pending.waiting.front()->time > kLongestWait) {
+        pending.Settle(ThreadSnapshot{pending.identity});
+      }
       return false;
     }
     pending.Settle(status == Capture::Status::kReady && watched

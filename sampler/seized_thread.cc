@@ -6,6 +6,7 @@
 #include <sys/uio.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <atomic>
 #include <csignal>
 #include <utility>
@@ -22,17 +23,18 @@ namespace {
 std::atomic<pid_t> last_seized = 0;
 
 // The threads, other than the leader, that this one has seized. They are tried by id, since a wait
-// for any child would keep finding one that has stopped.
+// for any child would keep finding one that has stopped. One that is reaped here is taken off.
 thread_local std::vector<pid_t> seized_threads;
 
 void ReapDeadThreads(int /*signal*/) {
   const int saved_errno = errno;
-  for (const pid_t tid : seized_threads) {
+  for (pid_t& tid : seized_threads) {
     siginfo_t info{};
     const auto id = static_cast<id_t>(tid);
     if (waitid(P_PID, id, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0 && info.si_pid != 0 &&
         info.si_code != CLD_TRAPPED) {
       waitid(P_PID, id, &info, WEXITED | WNOHANG | __WALL);
+      tid = 0;
     }
   }
   errno = saved_errno;
@@ -72,6 +74,7 @@ std::optional<SeizedThread> SeizedThread::Interrupt(pid_t pid, pid_t tid) {
   // This fails only if the thread has died or changed its id since, which Poll() finds out.
   ptrace(PTRACE_INTERRUPT, tid, nullptr, nullptr);
   reaping.reset();
+  std::erase(seized_threads, 0);
   if (tid != pid) seized_threads.push_back(tid);
   return SeizedThread(pid, tid);
 }
@@ -117,6 +120,7 @@ void SeizedThread::Detach() const {
 
 SeizedThread::Status SeizedThread::Poll() {
   if (stopped_) return Status::kStopped;
+  if (tid_ != pid_ && std::ranges::count(seized_threads, tid_) == 0) return Status::kExited;
   // WNOWAIT leaves a pending signal with the kernel, which delivers it even if we are killed now.
   siginfo_t info{};
   const auto id = static_cast<id_t>(tid_);

@@ -38,8 +38,15 @@ class StopCapture final : public Capture {
     if (const std::uint64_t size = InterruptibleTransferSize(process_, thread_.tid(), call)) {
       cut_transfers_ += result > 0 && static_cast<std::uint64_t>(result) < size ? 1 : 0;
       watch.transfers().Note(call, true, stack, map);
+    } else {
+      watch.transfers().NoteElsewhere(call.sp);
     }
-    return ThreadSnapshot{watch.identity(), blocked_ || woken, stack};
+    // It went to sleep after the look, and may have been at work before.
+    const bool presumed = !blocked_ && call.number >= 0 && WasInterrupted(result);
+    return ThreadSnapshot{.thread = watch.identity(),
+                          .blocked = blocked_ || woken,
+                          .stack = stack,
+                          .presumed = presumed};
   }
 
   bool stops_thread() const override { return true; }

@@ -10,6 +10,7 @@
 #include <sys/sysmacros.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <climits>
 #include <initializer_list>
 
@@ -60,7 +61,10 @@ std::uint64_t BytesToSend(pid_t tid, const SyscallState& call) {
   switch (call.number) {
     case SYS_write:
       return argument[2];
+    case SYS_sendfile:
+      return argument[3];
     case SYS_writev:
+    case SYS_pwritev2:
       return VectorBytes(tid, argument[1], argument[2]);
     case SYS_sendto:
       return (argument[3] & MSG_DONTWAIT) != 0 ? 0 : argument[2];
@@ -81,6 +85,11 @@ bool CanReissueAfterEintr(std::int64_t number) {
        SYS_connect,    SYS_recvfrom,     SYS_recvmsg,        SYS_recvmmsg,        SYS_sendto,
        SYS_sendmsg,    SYS_sendmmsg,     SYS_read,           SYS_readv,           SYS_write,
        SYS_writev,     SYS_sendfile,     SYS_splice,         SYS_preadv2,         SYS_pwritev2});
+}
+
+bool WasInterrupted(std::int64_t result) {
+  // From ERESTART_RESTARTBLOCK to ERESTARTSYS, which are private to the kernel.
+  return result == -EINTR || (result >= -516 && result <= -512);
 }
 
 bool IsWait(const SyscallState& call) {
@@ -112,6 +121,12 @@ std::uint64_t InterruptibleTransferSize(const Process& process, pid_t tid,
       return (argument[3] & MSG_WAITALL) != 0 ? argument[2] : 0;
     case SYS_recvmsg:
       return (argument[2] & MSG_WAITALL) != 0 ? MessageBytes(tid, argument[1]) : 0;
+    case SYS_sendmmsg:
+    case SYS_recvmmsg: {
+      const bool waits_for_all =
+          argument[2] > 1 && (argument[3] & (MSG_DONTWAIT | MSG_WAITFORONE)) == 0;
+      return waits_for_all && WaitsForRoom(process, tid, argument[0]) ? argument[2] : 0;
+    }
     case SYS_io_getevents:
       return argument[1] > 1 ? argument[1] : 0;
     case SYS_getrandom:

@@ -14,6 +14,9 @@ namespace stackpoll {
 // Whether the call has done nothing when it fails with EINTR. close(2), for one, is not like that.
 bool CanReissueAfterEintr(std::int64_t number);
 
+// Whether the result says that a signal or a stop has ended the call, or is about to restart it.
+bool WasInterrupted(std::int64_t result);
+
 // Whether the call is there to wait, and is not told to return at once.
 bool IsWait(const SyscallState& call);
 

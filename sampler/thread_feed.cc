@@ -40,14 +40,14 @@ ThreadFeed::ThreadFeed(const ThreadWatch& watch, AddressSpace& space, double tim
     : tid_(watch.identity().tid),
       shortfalls_(watch.shortfalls()),
       space_(space),
-      timer_hz_(timer_hz),
       switches_(std::move(switches)),
       ring_(std::move(ring)),
       timeline_(timer_hz) {}
 
 bool ThreadFeed::AddTimers() {
   for (int i = 0; i < kTimers; ++i) {
-    std::optional<PerfEvent> event = PerfEvent::OpenTimer(tid_, FromSeconds(kTimers / timer_hz_));
+    std::optional<PerfEvent> event =
+        PerfEvent::OpenTimer(tid_, FromSeconds(kTimers / timeline_.timer_hz()));
     if (!event || !event->WriteToRingOf(switches_)) return false;
     timers_.push_back({.event = std::move(*event), .fired = true});
   }
@@ -71,7 +71,7 @@ void ThreadFeed::Take(PerfRecord record) {
     case Kind::kSwitchIn:
       return timeline_.OnSwitchIn(record.time);
     case Kind::kSwitchOut:
-      if (!record.preempted) CountSleep(record.time);
+      CountSwitch(record.time);
       return timeline_.OnSwitchOut(record.time, record.preempted);
     case Kind::kNewCode:
       return space_.NoteNewCode(record.address, record.time);
@@ -104,13 +104,14 @@ bool ThreadFeed::KeepsRepeat() {
   if (!std::ranges::all_of(timers_, &Timer::fired)) return false;
   double repeat_hz = 0;
   for (const Timer& timer : timers_) repeat_hz += 1 / Seconds(timer.period);
-  return std::bernoulli_distribution(std::min(timer_hz_ / repeat_hz, 1.0))(random_);
+  return std::bernoulli_distribution(std::min(timeline_.timer_hz() / repeat_hz, 1.0))(random_);
 }
 
-void ThreadFeed::CountSleep(Time time) {
-  constexpr int kSleepsPerEstimate = 200;
-  if (++sleeps_ < kSleepsPerEstimate) return;
-  sleep_hz_ = std::exchange(sleeps_, 0) / Seconds(time - std::exchange(sleeps_since_, time));
+void ThreadFeed::CountSwitch(Time time) {
+  constexpr int kSwitchesPerEstimate = 200;
+  if (++switch_count_ < kSwitchesPerEstimate) return;
+  switch_hz_ =
+      std::exchange(switch_count_, 0) / Seconds(time - std::exchange(counted_since_, time));
 }
 
 void ThreadFeed::SetTimers() {
@@ -119,10 +120,11 @@ void ThreadFeed::SetTimers() {
   for (Timer& timer : timers_) {
     if (!std::exchange(timer.fired, false)) continue;
     const Duration now = timeline_.CpuTime(Clock::now());
-    const Duration gap = FromSeconds(std::exponential_distribution<double>(timer_hz_)(random_));
+    const Duration gap =
+        FromSeconds(std::exponential_distribution<double>(timeline_.timer_hz())(random_));
     last_point_ = std::max(last_point_, now) + gap;
     // A short period would flood the ring if it were left to repeat.
-    timer.period = std::max(last_point_ - now, FromSeconds(0.25 / timer_hz_));
+    timer.period = std::max(last_point_ - now, FromSeconds(0.25 / timeline_.timer_hz()));
     timer.event.SetPeriod(timer.period);
   }
 }

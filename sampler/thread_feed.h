@@ -23,7 +23,8 @@ class ThreadFeed {
 
   // Gives each timer that has fired its next point. Call it at least once in LongestNeglect().
   void SetTimers();
-  static Duration LongestNeglect(double timer_hz) { return FromSeconds(1.5 / timer_hz); }
+  Duration LongestNeglect() const { return FromSeconds(1.5 / timeline_.timer_hz()); }
+  void set_timer_hz(double timer_hz) { timeline_.set_timer_hz(timer_hz); }
 
   // For the instant at the last horizon.
   std::optional<ThreadTimeline::Answer> TakeAnswer(const MemoryMap& map);
@@ -31,8 +32,8 @@ class ThreadFeed {
   // The thread has exited, or has called exec.
   bool ended() const { return ended_; }
   Time last_record() const { return last_record_; }
-  // How often a second the thread has lately gone to sleep.
-  double sleep_hz() const { return sleep_hz_; }
+  // How often a second the thread has lately left its core, to sleep, to yield or by force.
+  double switch_hz() const { return switch_hz_; }
 
  private:
   struct Timer {
@@ -47,12 +48,11 @@ class ThreadFeed {
   void Take(PerfRecord record);
   void TakeSample(PerfRecord record);
   bool KeepsRepeat();
-  void CountSleep(Time time);
+  void CountSwitch(Time time);
 
   pid_t tid_;
   std::shared_ptr<Shortfalls> shortfalls_;
   AddressSpace& space_;
-  double timer_hz_;
   PerfEvent switches_;
   PerfRing ring_;
   std::vector<Timer> timers_;
@@ -63,9 +63,9 @@ class ThreadFeed {
   bool ended_ = false;
   Time last_record_ = Clock::now();
 
-  int sleeps_ = 0;
-  Time sleeps_since_ = Clock::now();
-  double sleep_hz_ = 0;
+  int switch_count_ = 0;
+  Time counted_since_ = Clock::now();
+  double switch_hz_ = 0;
 };
 
 }  // namespace stackpoll

@@ -1,6 +1,7 @@
 #include "sampler/thread_timeline.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 namespace stackpoll {
@@ -11,11 +12,7 @@ using namespace std::chrono_literals;
 // With timer samples at 1.5 times the rate of instants, about one instant in 2000 finds none left.
 constexpr std::size_t kMostSpares = 16;
 
-// A timer that falls due while the kernel takes its thread off the core, with interrupts off, fires
-// 10 µs after the thread is back (perf_swevent_start_hrtimer). Left like that, the code after a
-// sleep gets the time that it takes to fall asleep. Such samples land in this window.
-constexpr Duration kOverdueFrom = 5us;
-constexpr Duration kOverdueUntil = 15us;
+constexpr Duration kWakeupBin = 4us;
 
 }  // namespace
 
@@ -25,25 +22,29 @@ void ThreadTimeline::OnTimerSample(Stack stack) {
     on_core_since_ = time;
     left_.reset();
   }
-  const Duration awake = time - *on_core_since_;
-  if (slept_ && left_ && awake >= kOverdueFrom && awake < kOverdueUntil) {
-    // The window keeps the samples that its length is worth, and the rest go where they were due.
-    if (wakeup_quota_ > 0) {
-      wakeup_quota_ -= 1;
-    } else {
-      stack = left_;
-    }
-  }
+  if (slept_ && left_ && IsOverdue(time - *on_core_since_)) stack = left_;
   spares_.push_back(std::move(stack));
   if (spares_.size() > kMostSpares) spares_.pop_front();
 }
 
+// A timer that falls due while the kernel takes its thread off the core, with interrupts off, fires
+// 10 µs after the thread is back (perf_swevent_start_hrtimer). Left like that, the code after a
+// sleep gets the time that it takes to fall asleep. How long after the record of the switch such
+// samples land depends on the machine, so they are taken to be whatever a bin has too many of.
+bool ThreadTimeline::IsOverdue(Duration awake) {
+  const auto index = static_cast<std::size_t>(awake / kWakeupBin);
+  if (index >= wakeup_bins_.size()) return false;
+  WakeupBin& bin = wakeup_bins_[index];
+  if (bin.kept > bin.expected + std::sqrt(bin.expected)) return true;
+  ++bin.kept;
+  return false;
+}
+
 void ThreadTimeline::OnSwitchOut(Time time, bool preempted) {
-  if (on_core_since_ && slept_ && left_) {
-    const Duration in_window = std::clamp(time - *on_core_since_, kOverdueFrom, kOverdueUntil);
-    constexpr double kMostSaved = 8;
-    wakeup_quota_ =
-        std::min(wakeup_quota_ + Seconds(in_window - kOverdueFrom) * timer_hz_, kMostSaved);
+  Duration awake = on_core_since_ && slept_ && left_ ? time - *on_core_since_ : Duration{0};
+  for (WakeupBin& bin : wakeup_bins_) {
+    bin.expected += Seconds(std::clamp(awake, Duration{0}, kWakeupBin)) * timer_hz_;
+    awake -= kWakeupBin;
   }
   cpu_time_ = CpuTime(time);
   on_core_since_.reset();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <deque>
 #include <memory>
 #include <optional>
@@ -9,7 +10,7 @@
 
 namespace stackpoll {
 
-// Answers instants for one thread from its perf records, given in order. docs/architecture.md has
+// Answers instants for one thread from its perf records, given in order. docs/engines.md has
 // the reasoning.
 //
 // Off a core, the thread is where it left it. On a core, the instant takes the latest timer sample
@@ -26,6 +27,8 @@ class ThreadTimeline {
 
   // `timer_hz` is the mean rate of timer samples in the thread's CPU time.
   explicit ThreadTimeline(double timer_hz) : timer_hz_(timer_hz) {}
+  double timer_hz() const { return timer_hz_; }
+  void set_timer_hz(double timer_hz) { timer_hz_ = timer_hz; }
 
   void OnTimerSample(Stack stack);
   void OnSwitchSample(Stack stack) { leaving_ = std::move(stack); }
@@ -44,13 +47,21 @@ class ThreadTimeline {
   Duration CpuTime(Time time) const;
 
  private:
+  // The timer samples in a few microseconds at a fixed time after each wake-up.
+  struct WakeupBin {
+    double expected = 0;
+    double kept = 0;
+  };
+
+  bool IsOverdue(Duration awake);
+
   double timer_hz_;
   std::optional<Time> on_core_since_;
   Duration cpu_time_{};
   Stack leaving_;
   Stack left_;  // At the latest switch.
   bool slept_ = false;
-  double wakeup_quota_ = 0;
+  std::array<WakeupBin, 10> wakeup_bins_;
   std::deque<Stack> spares_;
 };
 

@@ -77,7 +77,9 @@ void ThreadWatch::Keep(StackCopy copy, const SyscallState& call, const MemoryMap
   stack_ = std::make_shared<StackCopy>(std::move(copy));
   call_ = call;
   RememberRecent(blocked_at_, call.pc);
-  if (InterruptibleTransferSize(process_, identity_.tid, call) == 0) return;
+  if (InterruptibleTransferSize(process_, identity_.tid, call) == 0) {
+    return transfers_.NoteElsewhere(call.sp);
+  }
   transfers_.Note(call, false, stack_, map);
   // What the guard has just read must be from within this call.
   if (still_at_ != ReadRunCount()) transfers_.Note(call, true, stack_, map);

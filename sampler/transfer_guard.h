@@ -26,6 +26,9 @@ class TransferGuard {
   void Note(const SyscallState& call, bool returned, std::shared_ptr<const StackCopy> stack,
             const MemoryMap& map);
 
+  // Call when it has been found anywhere else, and cannot move.
+  void NoteElsewhere(std::uint64_t sp);
+
   // For a thread that is running, and has been put on a core `runs` times.
   Verdict Judge(std::uint64_t runs);
 
@@ -43,6 +46,7 @@ class TransferGuard {
   std::shared_ptr<const StackCopy> stack_;
   std::vector<std::pair<std::size_t, std::uint64_t>> return_addresses_;  // By word above sp.
   std::optional<CallCounts> counts_in_call_;
+  Time noted_at_;
   std::uint64_t runs_ = 0;
   Time runs_since_;
 };

@@ -1,5 +1,7 @@
 #include "sampler/unwind_stage.h"
 
+#include <algorithm>
+
 namespace stackpoll {
 namespace {
 
@@ -47,7 +49,7 @@ void UnwindStage::Complete(Job& job) {
   }
   latest_ = std::move(present);
   job.sample.time = job.snapshot.time;
-  job.sample.presumed = job.snapshot.presumed;
+  job.sample.presumed = std::ranges::any_of(job.snapshot.threads, &ThreadSnapshot::presumed);
   job.sample.lateness = job.snapshot.looked_at.value_or(job.due) - job.due;
   job.sample.queued = std::min(job.sample.queued, job.sample.lateness);
   job.sink(std::move(job.sample));

@@ -42,22 +42,22 @@ std::string_view JitMap::NameAt(RuntimeAddress address) const {
   return entry->second.name;
 }
 
-JitSymbols::JitSymbols(std::int64_t pid, int root, uid_t owner)
-    : path_(fmt::format("/tmp/perf-{}.map", pid)), root_(root), owner_(owner) {}
+JitSymbols::JitSymbols(std::int64_t pid, int root)
+    : path_(fmt::format("/tmp/perf-{}.map", pid)), root_(root) {}
 
-std::string_view JitSymbols::NameAt(RuntimeAddress address) {
-  CatchUp();
+std::string_view JitSymbols::NameAt(RuntimeAddress address, uid_t owner) {
+  CatchUp(owner);
   return map_.NameAt(address);
 }
 
-void JitSymbols::CatchUp() {
+void JitSymbols::CatchUp(uid_t owner) {
   struct stat status {};
   const bool open = file_ && fstat(file_.get(), &status) == 0;
   // Some runtimes write the whole file anew, in place or under a new inode.
   if (!open || status.st_nlink == 0 || status.st_size < read_) {
     UniqueFd file = OpenRegularFileInRoot(path_, root_);
     // Anyone can write to /tmp, so a file counts only if the target's owner made it.
-    if (!file || fstat(file.get(), &status) != 0 || status.st_uid != owner_) return;
+    if (!file || fstat(file.get(), &status) != 0 || status.st_uid != owner) return;
     file_ = std::move(file);
     read_ = 0;
     map_ = {};

@@ -35,16 +35,15 @@ class JitMap {
 class JitSymbols {
  public:
   // `pid` is the one that the target knows itself by. `root` is its root folder, and is borrowed.
-  JitSymbols(std::int64_t pid, int root, uid_t owner);
+  JitSymbols(std::int64_t pid, int root);
 
-  std::string_view NameAt(RuntimeAddress address);
+  std::string_view NameAt(RuntimeAddress address, uid_t owner);
 
  private:
-  void CatchUp();
+  void CatchUp(uid_t owner);
 
   std::string path_;
   int root_;
-  uid_t owner_;
   UniqueFd file_;
   off_t read_ = 0;
   JitMap map_;

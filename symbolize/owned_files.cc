@@ -46,10 +46,14 @@ class [[nodiscard]] ActingAs {
 }  // namespace
 
 UniqueFd OpenAsOwner(const std::string& path, int root, const FileOwner& owner) {
-  const ActingAs acting(owner);
-  if (!acting.succeeded()) return {};
-  UniqueFd file = OpenRegularFileInRoot(path, root);
-  return file ? std::move(file) : OpenRegularFile(path);
+  const auto open_as = [&](const FileOwner& user, bool in_root) {
+    const ActingAs acting(user);
+    if (!acting.succeeded()) return UniqueFd{};
+    return in_root ? OpenRegularFileInRoot(path, root) : OpenRegularFile(path);
+  };
+  if (root < 0 || !path.starts_with('/')) return open_as(owner, false);
+  UniqueFd file = open_as(owner, true);
+  return file ? std::move(file) : open_as(geteuid() == 0 ? FileOwner{} : owner, false);
 }
 
 std::vector<std::string> ReadSourceLines(const UniqueFd& file) {

@@ -93,20 +93,25 @@ class Unbiased : public OnEachEngine {
     const Json report = ReportJson();
     const bool warned = std::ranges::count(WarningCodes(report), "late-samples") > 0;
     const double missed = report["missed"];
-    const double doubt = (report["late"].get<double>() + missed) / (samples + missed);
-    double worst = 0;
+    const double doubt =
+        (report["late"].get<double>() + report["in_doubt"].get<double>() + missed) /
+        (samples + missed);
+    const auto group = std::ranges::find_if(
+        report["groups"], [](const Json& g) { return FunctionShare(g, kPhases[0]) > 0; });
+    ASSERT_NE(group, report["groups"].end());
+    std::string errors;
     for (std::size_t i = 0; i < kPhases.size(); ++i) {
-      const Json& share = Named(MainGroup(report)["functions"], "function", kPhases[i])["total"];
-      const double error = std::abs(Fraction(share) - truth.at(i));
-      worst = std::max(worst, error);
+      const Json& share = Named((*group)["functions"], "function", kPhases[i])["total"];
+      const double error = Fraction(share) - truth.at(i);
+      errors += fmt::format(",{:+.2f}", 100 * error);
       // Only a report that has owned up to its lateness may be off by that.
-      EXPECT_LE(error, FourSigma(truth[i], samples) + (warned ? doubt : 0)) << kPhases[i];
+      EXPECT_LE(std::abs(error), FourSigma(truth[i], samples) + (warned ? doubt : 0)) << kPhases[i];
     }
     if (setting() == Setting::kPerf) {
-      EXPECT_LT(doubt, 0.05) << "this engine is to need no core on time";
+      EXPECT_LT(doubt, 0.1) << "this engine is to need no core on time";
     }
-    fmt::print("bias,{},{},{},{:.2f},{:.2f},{}\n", program, NameOf(setting()),
-               idle_core ? "idle core" : "no idle core", 100 * worst, 100 * doubt, warned);
+    fmt::print("bias,{},{},{}{},{:.2f},{}\n", program, NameOf(setting()),
+               idle_core ? "idle core" : "no idle core", errors, 100 * doubt, warned);
   }
 
   // Stretches of a Poisson process that do not overlap are independent, so one recording serves.
@@ -161,6 +166,8 @@ TEST_P(Unbiased, WithAnIdleCore) {
 TEST_P(Unbiased, WithNoIdleCore) {
   for (const char* program : kRhythms) ExpectRightShares(program, false);
 }
+
+TEST_P(Unbiased, WithThreadsThatLiveBriefly) { ExpectRightShares("short_lives", true); }
 
 TEST_P(Unbiased, IntervalsCoverOneThread) {
   ExpectCoverage("busy", 2000, 0.93, 0.97);

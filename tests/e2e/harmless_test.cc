@@ -71,9 +71,17 @@ TEST_P(Harmless, LargeTransfersAreCutOnlyByPtraceRarelyAndNeverUncounted) {
     std::printf("%s: %.0f of %.0f calls were cut\n", pace, counts.at(1), counts.at(0));
     EXPECT_GT(counts.at(0), 10) << pace;
     EXPECT_EQ(counts.at(1), CutsReported(report)) << pace;
-    // Each of the three threads is in its transfer at most of the instants.
-    EXPECT_LE(counts.at(1), UsesPtrace() ? 0.01 * 3 * kInstants : 0) << pace;
+    // Each of the four threads is in its transfer at most of the instants.
+    EXPECT_LE(counts.at(1), UsesPtrace() ? 0.01 * 4 * kInstants : 0) << pace;
   }
+}
+
+TEST_P(Harmless, AnOldTransferDoesNotHideLaterWork) {
+  const auto target = StartTarget({"calls", "one-transfer"});
+  const Json report = Attach(*target, {"-n", "1000", "-d", "1"});
+  EXPECT_LT(FunctionShare(MainGroup(report), "(anonymous namespace)::WriteOnce"),
+            0.3 + FourSigma(0.3, 1000));
+  FinishUnharmed(*target);
 }
 
 TEST_P(Harmless, EveryQueuedSignalArrives) {

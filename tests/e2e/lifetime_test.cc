@@ -7,6 +7,7 @@
 #include <random>
 #include <thread>
 
+#include "profile/reader.h"
 #include "tests/support/engines.h"
 
 namespace stackpoll::test {
@@ -127,6 +128,16 @@ TEST_P(Lifetimes, ThreadsThatSwitchAllTheTimeAreSampled) {
   EXPECT_EQ(MainGroup(report)["samples"], 500);
   EXPECT_LT(IncompleteShare(MainGroup(report)), 0.1);
   EXPECT_GT(FinishUnharmed(*target).at(0), 1000);
+}
+
+// A feed would have the kernel copy a stack at each of their switches.
+TEST_P(Lifetimes, ThreadsThatYieldAllTheTimeKeepNoFeed) {
+  const auto target = StartTarget({"lives", "yields"});
+  Attach(*target, {"-n", "300", "-r", "1000"});
+  const Profile profile = ReadProfile(Path("stackpoll.db"));
+  const auto looked_at = [](const InstantRow& instant) { return instant.lateness_ns > 0; };
+  EXPECT_GT(std::ranges::count_if(profile.instants, looked_at), 250);
+  FinishUnharmed(*target);
 }
 
 }  // namespace

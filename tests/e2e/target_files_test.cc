@@ -178,6 +178,26 @@ TEST_F(FilesOfTheTarget, SourceIsSavedOnlyFromRegularFilesThatItsOwnerCouldRead)
   }
 }
 
+TEST_F(FilesOfTheTarget, SourceIsSavedWithTheRightsThatItsOwnerHasByThen) {
+  if (geteuid() != 0) GTEST_SKIP() << "only root can change its user";
+  BuildApp();
+  Shell("chmod 600 work.c");
+  const auto profiler =
+      StartStackpoll({"record", "-q", "--", "setpriv", "--reuid", "65534", "--regid", "65534",
+                      "--clear-groups", "--pdeathsig", "KILL", "./app"});
+  AwaitSamples(50);
+  profiler->Terminate();
+  EXPECT_THAT(SavedSource(), testing::AllOf(HasSubstr("Calls Work"), Not(HasSubstr("The loop"))));
+}
+
+TEST_F(FilesOfTheTarget, RootInAnotherRootFolderGetsOnlyPublicSourcesFromOurs) {
+  if (geteuid() != 0) GTEST_SKIP() << "only root can change its root folder";
+  Shell("mkdir jail; gcc -O2 -g -static main.c work.c -o jail/app; chmod 600 work.c");
+  Attach(*StartTarget({Which("chroot"), Path("jail"), "/app"}), briefly_);
+  ExpectEveryStackStartsWith(CallsOfWork());
+  EXPECT_THAT(SavedSource(), testing::AllOf(HasSubstr("Calls Work"), Not(HasSubstr("The loop"))));
+}
+
 // Everything that the loader does not read is fair game.
 TEST_F(FilesOfTheTarget, ACorruptOneCostsOnlyItsOwnNames) {
   BuildAppWithLibrary();

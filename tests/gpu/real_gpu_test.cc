@@ -45,7 +45,7 @@ TEST_F(RealGpu, TwoAttachesAgreeWithTheProgramsOwnTiming) {
   Child target({Built("examples/gpu_phases"), "600", Path("steps")});
   std::this_thread::sleep_for(3s);
   const Json first = Attach(target, {"-n", "4000", "-r", "800"});
-  const Json second = Attach(target, {"-n", "4000", "-r", "800"});
+  const Json second = Attach(target, {"-n", "4000", "-r", "800", "--engine", "ptrace"});
   const Outcome outcome = target.Terminate();
   EXPECT_EQ(outcome.status, 0) << outcome.err;
   EXPECT_EQ(outcome.out, UnprofiledResult());

@@ -1,8 +1,9 @@
 // Programs that make the calls which a stop disturbs. None retries a call.
 #include <linux/aio_abi.h>
-#include <netinet/in.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
 #include <sys/sem.h>
+#include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
@@ -152,14 +153,43 @@ void Transfer() {
   Require(pipe(piped.data()) == 0, "pipe");
   const Pair sent = SocketPair();
   const Pair received = SocketPair();
+  const Pair spliced = SocketPair();
+  const int file = memfd_create("sent", 0);
+  Require(ftruncate(file, kSize) == 0, "ftruncate");
   RunUntilTold(
       {mover([=] { return write(piped[1], large.data(), kSize); }),
        peer([=](char* to, std::size_t size) { return read(piped[0], to, size); }),
        mover([=] { return send(sent[1], large.data(), kSize, 0); }),
-       peer([=](char* to, std::size_t size) { return read(sent[0], to, size); }),
+       peer([=](char* to, std::size_t size) { return read(sent[0], to, size); }), mover([=] {
+         off_t start = 0;
+         return sendfile(spliced[1], file, &start, kSize);
+       }),
+       peer([=](char* to, std::size_t size) { return read(spliced[0], to, size); }),
        mover([=] { return recv(received[0], large.data(), kSize, MSG_WAITALL); }),
        peer([=](char* from, std::size_t size) { return write(received[1], from, size); })});
   std::printf("%d %d\n", calls.load(), cut.load());
+}
+
+[[gnu::noinline]] void WriteOnce(int pipe) {
+  std::array<char, 200'000> bytes{};
+  Require(write(pipe, bytes.data(), bytes.size()) == std::ssize(bytes), "write");
+}
+
+// Nothing overwrites the frames of its one transfer.
+void TransferOnceAndWork() {
+  Pair piped{};
+  Require(pipe(piped.data()) == 0, "pipe");
+  std::thread([=] {
+    std::this_thread::sleep_for(300ms);
+    for (std::array<char, 4096> small{}; read(piped[0], small.data(), small.size()) > 0;) {
+    }
+  }).detach();
+  Ready();
+  WriteOnce(piped[1]);
+  while (running) {
+    SpinFor(1ms);
+    std::this_thread::sleep_for(1ms);
+  }
 }
 
 }  // namespace
@@ -168,6 +198,7 @@ int main(int argc, char** argv) {
   RunCase(argc, argv,
           {{"short-waits", WorkAndWait<1>},
            {"long-waits", WorkAndWait<300>},
+           {"one-transfer", TransferOnceAndWork},
            {"fast-transfers", Transfer<0>},
            {"slow-transfers", Transfer<2000>}});
   static_cast<void>(std::fflush(stdout));

@@ -90,6 +90,20 @@ void TwoSleeps() {
   }
 }
 
+// The same kind of rhythm, in threads that each live for a tenth of a second.
+void ShortLives() {
+  while (running) {
+    std::thread([] {
+      Charge(kFirst);
+      for (const Moment end = TargetClock::now() + 100ms; TargetClock::now() < end;) {
+        First([] { SpinFor(100us); });
+        Second([] { SpinFor(20us); });
+        Third([] { SleepUntil(TargetClock::now() + 300us); });
+      }
+    }).join();
+  }
+}
+
 // $PERIOD_US long, and never asleep.
 void Busy() {
   const std::chrono::nanoseconds period =
@@ -107,12 +121,13 @@ constexpr std::chrono::nanoseconds kTeamPeriod = 5ms;
 void Worker(bool steady, Moment burst_end) {
   pthread_setname_np(pthread_self(), "worker");
   Charge(kFirst);
-  if (burst_end != Moment{}) return First([=] { SleepUntil(burst_end); });
-  while (running) {
+  if (burst_end != Moment{}) First([=] { SleepUntil(burst_end); });
+  while (running && burst_end == Moment{}) {
     const Moment start = PeriodStart(kTeamPeriod);
     if (!steady) First([=] { SleepUntil(start + kTeamPeriod * 3 / 10); });
     Second([=] { SleepUntil(start + kTeamPeriod); });
   }
+  NotATailCall();
 }
 
 void RunWorkers(int count, Moment burst_end) {
@@ -145,6 +160,7 @@ int main(int argc, char** argv) {
            {"locked_10ms", Locked<10>},
            {"system_calls", InSystemCalls},
            {"two_sleeps", TwoSleeps},
+           {"short_lives", ShortLives},
            {"busy", Busy},
            {"lock_step", [] { RunWorkers(8, {}); }},
            {"bursts", Bursts}});

@@ -124,6 +124,20 @@ void PlaysPingPong() {
   std::printf("%ld\n", count);
 }
 
+// Two threads on one core that yield to each other.
+void Yields() {
+  cpu_set_t one;
+  CPU_ZERO(&one);
+  CPU_SET(static_cast<std::size_t>(sched_getcpu()), &one);
+  sched_setaffinity(0, sizeof one, &one);
+  const auto yield = [] {
+    while (running) sched_yield();
+  };
+  std::thread(yield).detach();
+  Ready();
+  yield();
+}
+
 void Crowds() {
   for (int i = 0; i < 400; ++i) {
     std::thread([] {
@@ -144,6 +158,7 @@ int main(int argc, char** argv) {
                   {"dying-leader", LosesItsLeader<400>},
                   {"execs", Execs},
                   {"ping-pong", PlaysPingPong},
+                  {"yields", Yields},
                   {"crowds", Crowds},
                   {"stranger", [] { Stranger(60s); }}});
 }
