@@ -185,7 +185,7 @@ void PerfEngine::OpenFeed(const ThreadWatch& watch, Thread& thread, Time now) {
   const std::size_t feeds = CountFeeds();
   const bool young = now < thread.young_until;
   if (feeds < kMostFeeds) {
-    thread.feed = ThreadFeed::Open(watch, space_, timer_hz_ + (young ? kYoungExtraHz : 0),
+    thread.feed = ThreadFeed::Open(watch, space_, overdue_, timer_hz_ + (young ? kYoungExtraHz : 0),
                                    RingBytes(feeds, young));
   }
   if (!thread.feed) thread.feed_from = now + 1s;

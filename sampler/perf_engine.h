@@ -55,6 +55,7 @@ class PerfEngine final : public Engine {
   // The first event on a machine, and the last, make the kernel patch its code, which takes 10 ms.
   PerfEvent kept_open_;
   Roster roster_;
+  OverdueFilter overdue_;
   std::shared_ptr<const MemoryMap> map_;
   std::map<std::uint64_t, Thread> threads_;  // By serial.
   std::optional<Time> first_instant_;

@@ -41,8 +41,11 @@ class StopCapture final : public Capture {
     } else {
       watch.transfers().NoteElsewhere(call.sp);
     }
-    // It went to sleep after the look, and may have been at work before.
-    const bool presumed = !blocked_ && call.number >= 0 && WasInterrupted(result);
+    // It went to sleep after the look, and may have been at work before. At lower rates that is
+    // under a point, and looks that are spoilt by a wake-up err as much the other way.
+    constexpr double kRestlessHz = 5000;
+    const bool presumed =
+        !blocked_ && call.number >= 0 && WasInterrupted(result) && watch.run_hz() > kRestlessHz;
     return ThreadSnapshot{.thread = watch.identity(),
                           .blocked = blocked_ || woken,
                           .stack = stack,

@@ -21,13 +21,14 @@ std::optional<PerfRing> MapLargestRing(const PerfEvent& event, std::size_t bytes
 }  // namespace
 
 std::unique_ptr<ThreadFeed> ThreadFeed::Open(const ThreadWatch& watch, AddressSpace& space,
-                                             double timer_hz, std::size_t ring_bytes) {
+                                             OverdueFilter& overdue, double timer_hz,
+                                             std::size_t ring_bytes) {
   std::optional<PerfEvent> switches = PerfEvent::OpenSwitches(watch.identity().tid);
   if (!switches) return nullptr;
   std::optional<PerfRing> ring = MapLargestRing(*switches, ring_bytes);
   if (!ring) return nullptr;
   std::unique_ptr<ThreadFeed> feed{
-      new ThreadFeed(watch, space, timer_hz, std::move(*switches), std::move(*ring))};
+      new ThreadFeed(watch, space, overdue, timer_hz, std::move(*switches), std::move(*ring))};
   // The id was still this thread's when the events were opened, if it is so now.
   if (!feed->AddTimers() || !watch.Exists() || !feed->switches_.Enable()) return nullptr;
   feed->SetTimers();
@@ -35,14 +36,14 @@ std::unique_ptr<ThreadFeed> ThreadFeed::Open(const ThreadWatch& watch, AddressSp
   return feed;
 }
 
-ThreadFeed::ThreadFeed(const ThreadWatch& watch, AddressSpace& space, double timer_hz,
-                       PerfEvent switches, PerfRing ring)
+ThreadFeed::ThreadFeed(const ThreadWatch& watch, AddressSpace& space, OverdueFilter& overdue,
+                       double timer_hz, PerfEvent switches, PerfRing ring)
     : tid_(watch.identity().tid),
       shortfalls_(watch.shortfalls()),
       space_(space),
       switches_(std::move(switches)),
       ring_(std::move(ring)),
-      timeline_(timer_hz) {}
+      timeline_(timer_hz, overdue) {}
 
 bool ThreadFeed::AddTimers() {
   for (int i = 0; i < kTimers; ++i) {

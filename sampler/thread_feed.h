@@ -16,7 +16,8 @@ class ThreadFeed {
  public:
   // Null, with errno set, if the kernel refuses. The ring is smaller than asked if it has to be.
   static std::unique_ptr<ThreadFeed> Open(const ThreadWatch& watch, AddressSpace& space,
-                                          double timer_hz, std::size_t ring_bytes);
+                                          OverdueFilter& overdue, double timer_hz,
+                                          std::size_t ring_bytes);
 
   // Takes in the records up to `horizon`, which never goes back.
   void Read(Time horizon, const MemoryMap& map);
@@ -42,8 +43,8 @@ class ThreadFeed {
     bool fired = false;
   };
 
-  ThreadFeed(const ThreadWatch& watch, AddressSpace& space, double timer_hz, PerfEvent switches,
-             PerfRing ring);
+  ThreadFeed(const ThreadWatch& watch, AddressSpace& space, OverdueFilter& overdue, double timer_hz,
+             PerfEvent switches, PerfRing ring);
   bool AddTimers();
   void Take(PerfRecord record);
   void TakeSample(PerfRecord record);

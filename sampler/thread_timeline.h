@@ -1,11 +1,11 @@
 #pragma once
 
-#include <array>
 #include <deque>
 #include <memory>
 #include <optional>
 
 #include "base/clock.h"
+#include "sampler/overdue_filter.h"
 #include "sampler/stack_copy.h"
 
 namespace stackpoll {
@@ -26,7 +26,8 @@ class ThreadTimeline {
   };
 
   // `timer_hz` is the mean rate of timer samples in the thread's CPU time.
-  explicit ThreadTimeline(double timer_hz) : timer_hz_(timer_hz) {}
+  ThreadTimeline(double timer_hz, OverdueFilter& overdue)
+      : timer_hz_(timer_hz), overdue_(overdue) {}
   double timer_hz() const { return timer_hz_; }
   void set_timer_hz(double timer_hz) { timer_hz_ = timer_hz; }
 
@@ -47,21 +48,13 @@ class ThreadTimeline {
   Duration CpuTime(Time time) const;
 
  private:
-  // The timer samples in a few microseconds at a fixed time after each wake-up.
-  struct WakeupBin {
-    double expected = 0;
-    double kept = 0;
-  };
-
-  bool IsOverdue(Duration awake);
-
   double timer_hz_;
+  OverdueFilter& overdue_;
   std::optional<Time> on_core_since_;
   Duration cpu_time_{};
   Stack leaving_;
   Stack left_;  // At the latest switch.
   bool slept_ = false;
-  std::array<WakeupBin, 10> wakeup_bins_;
   std::deque<Stack> spares_;
 };
 

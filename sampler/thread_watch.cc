@@ -94,10 +94,20 @@ void ThreadWatch::NoteStop(std::shared_ptr<const StackCopy> stack, bool blocked)
       frame_pointer && stack->registers.pc() == shortfalls_->frame_pointer_at) {
     RememberRecent(known_frames_, KnownFrame::Of(*stack, *frame_pointer));
   }
+  UpdateRunRate(stack->copied_at);
   still_at_ = ReadRunCount();
   still_since_ = stack->copied_at;
   stack_ = std::move(stack);
   activity_ = blocked ? Activity::kBlocked : Activity::kReleased;
+}
+
+void ThreadWatch::UpdateRunRate(Time now) {
+  if (rate_from_ && now - rate_from_->first < std::chrono::milliseconds(20)) return;
+  if (rate_from_) {
+    run_hz_ =
+        static_cast<double>(runs_at_look_ - rate_from_->second) / Seconds(now - rate_from_->first);
+  }
+  rate_from_ = {now, runs_at_look_};
 }
 
 bool ThreadWatch::WantsStop() const {

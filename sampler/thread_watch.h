@@ -53,6 +53,9 @@ class ThreadWatch {
   std::optional<std::uint64_t> ReadRunCount() const;
   std::uint64_t runs_at_look() const { return runs_at_look_; }
 
+  // How often a second it has lately been put on a core.
+  double run_hz() const { return run_hz_; }
+
   bool HasBlockedAt(std::uint64_t pc) const;
 
   const std::shared_ptr<const StackCopy>& stack() const { return stack_; }
@@ -73,6 +76,7 @@ class ThreadWatch {
     bool operator==(const KnownFrame&) const = default;
   };
 
+  void UpdateRunRate(Time now);
   void Keep(StackCopy copy, const SyscallState& call, const MemoryMap& map);
 
   const Process& process_;
@@ -81,6 +85,8 @@ class ThreadWatch {
   bool refused_;
   UniqueFd schedstat_;
   std::uint64_t runs_at_look_ = 0;
+  std::optional<std::pair<Time, std::uint64_t>> rate_from_;  // With the run count then.
+  double run_hz_ = 0;
 
   // These hold for as long as the thread's run count is `still_at_`.
   std::optional<std::uint64_t> still_at_;

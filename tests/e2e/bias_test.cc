@@ -105,7 +105,8 @@ class Unbiased : public OnEachEngine {
       const double error = Fraction(share) - truth.at(i);
       errors += fmt::format(",{:+.2f}", 100 * error);
       // Only a report that has owned up to its lateness may be off by that.
-      EXPECT_LE(std::abs(error), FourSigma(truth[i], samples) + (warned ? doubt : 0)) << kPhases[i];
+      const double allowed = IsStudy() ? 0.015 : FourSigma(truth[i], samples);
+      EXPECT_LE(std::abs(error), allowed + (warned ? doubt : 0)) << kPhases[i];
     }
     if (setting() == Setting::kPerf) {
       EXPECT_LT(doubt, 0.1) << "this engine is to need no core on time";

@@ -56,6 +56,11 @@ TEST_F(ProfileFile, OfFormatOneOpensWhole) {
   EXPECT_TRUE(ReadFile(path_) == fixture_);
 }
 
+TEST_F(ProfileFile, OfFormatTwoOpensWhole) {
+  ExpectHolds(ReportJson({Source("tests/data/format-2.db")}),
+              Json::parse(ReadFile(Source("tests/data/format-2.json")).value()), "");
+}
+
 TEST_F(ProfileFile, FromANewerReleaseIsRefused) {
   ExpectRefusalAfter("PRAGMA user_version = " + std::to_string(kFormatVersion + 1),
                      "format version");

@@ -18,7 +18,8 @@ ThreadTimeline::Stack StackAt(Time time, std::uint64_t pc) {
 }
 
 TEST(ThreadTimeline, AnswersOnlyWhatTheRecordsTell) {
-  ThreadTimeline timeline(1000);
+  OverdueFilter filter;
+  ThreadTimeline timeline(1000, filter);
   EXPECT_FALSE(timeline.TakeAnswer());
   timeline.OnTimerSample(StackAt(Time{1ms}, 1));
   timeline.OnTimerSample(StackAt(Time{2ms}, 2));
@@ -46,7 +47,8 @@ TEST(ThreadTimeline, GivesOverdueSamplesToTheSleepThatTheyWereDueIn) {
   std::mt19937 random(4);
   std::bernoulli_distribution timer_in_a_microsecond(kTimerHz / 1e6);
   std::bernoulli_distribution instant_in_a_microsecond(1000 / 1e6);
-  ThreadTimeline timeline(kTimerHz);
+  OverdueFilter filter;
+  ThreadTimeline timeline(kTimerHz, filter);
   double answers = 0;
   double in_sleep = 0;
   bool overdue = false;
