@@ -10,12 +10,10 @@ std::vector<Id> OperationsSeenBy(const Profile& profile, const SampleRow& run, I
   std::vector<Id> operations;
   if (run.state != state::kGpuWait && run.state != state::kCudaApi) return operations;
   if (run.displaced) {
-    const auto key = [](const ThreadActivityRow& row) {
-      return std::pair{row.instant, row.thread};
-    };
-    for (const ThreadActivityRow& row : std::ranges::equal_range(
-             profile.thread_activity, std::pair{instant, run.thread}, {}, key)) {
-      operations.push_back(row.operation);
+    const std::vector<ThreadActivityRow>& rows = profile.thread_activity;
+    for (auto row = std::ranges::lower_bound(rows, ThreadActivityRow{instant, run.thread, 0});
+         row != rows.end() && row->instant == instant && row->thread == run.thread; ++row) {
+      operations.push_back(row->operation);
     }
     return operations;
   }

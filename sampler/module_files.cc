@@ -94,7 +94,8 @@ Mapping ModuleFiles::ToMapping(const MapsEntry& entry, const std::vector<MapsEnt
   const std::string key = entry.file_id + entry.path;
   if (generated_.contains(key)) return mapping;
   std::unique_ptr<Module>& module = modules_[key];
-  if (module && module->is_elf() && module->WasRewritten()) retired_.push_back(std::move(module));
+  if (module && module->is_elf() && module->WasRewritten())
+    retired_.push_back(std::exchange(module, nullptr));
   if (!module) module = Open(entry, all, tid);
   if (module && IsGeneratedCode(*module)) {
     generated_.insert(key);

@@ -27,7 +27,7 @@ constexpr Duration kMostBacklog = 250ms;
 
 // Each switch costs a thread with a feed a sample. On a core that it shares with us, we cause up to
 // three for each instant ourselves, which come on top of these.
-constexpr double kMostSwitchHz = 20'000;
+constexpr double kMostSwitchHz = 10'000;
 constexpr double kMostSwitchHzIfPtraceCanServe = 5'000;
 
 // Enough looks to have found a thread in its large transfers, if that is why it switches so often.

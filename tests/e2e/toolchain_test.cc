@@ -1,4 +1,5 @@
 // The same lines come out of every compiler, linker and way of storing debug information.
+#include <fmt/format.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
 
@@ -131,10 +132,10 @@ TEST_F(Toolchains, MiniDebugInfoGivesNames) {
 
 TEST_F(Toolchains, StaleDebugFilesGiveNothing) {
   for (const std::string id : {"sha1", "none"}) {
-    Build("gcc $C -Wl,--build-id=" + id + "; " + split_off +
-          "objcopy --add-gnu-debuglink=app.dbg app; "
-          "gcc $C -Wl,--build-id=" +
-          id + " -DWORK=Work -DSPIN=Stale -o app.dbg");
+    Build(fmt::format(
+        "C=\"$C -Wl,--build-id={}\"; gcc $C; {} objcopy --add-gnu-debuglink=app.dbg app; "
+        "gcc $C -DWORK=Work -DSPIN=Stale -o app.dbg",
+        id, split_off));
     ExpectEverywhere({Path("app")}, {{""}, {""}});
   }
   Build(

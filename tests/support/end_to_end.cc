@@ -25,7 +25,7 @@ std::string EndToEnd::Reachable(const std::string& built) const {
   namespace fs = std::filesystem;
   if (!manner_.user) return Built(built);
   fs::permissions(directory_.path(), fs::perms::all);
-  const std::string copy = Path(BaseName(built));
+  std::string copy = Path(BaseName(built));
   fs::copy_file(Built(built), copy, fs::copy_options::skip_existing);
   return copy;
 }
