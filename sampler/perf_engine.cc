@@ -1,5 +1,7 @@
 #include "sampler/perf_engine.h"
 
+#include <sys/resource.h>
+
 #include <algorithm>
 
 #include "sampler/perf_probe.h"
@@ -35,7 +37,17 @@ constexpr int kLooksBeforeStops = 30;
 
 // A sample takes 64 KB of its ring, whatever it holds, and rings are locked memory.
 constexpr std::size_t kMostFeeds = 256;
+
+bool MayLockPlenty() {
+  rlimit limit{};
+  getrlimit(RLIMIT_MEMLOCK, &limit);
+  return limit.rlim_cur >= (256 << 20) || OwnCapabilities().Has(CAP_IPC_LOCK);
+}
+
 std::size_t RingBytes(std::size_t feeds, bool young) {
+  static const bool plenty = MayLockPlenty();
+  // The usual allowance is 8 MiB and half a MiB for each core, and probes need their share too.
+  if (!plenty) return feeds == 0 && !young ? 2 << 20 : 512 << 10;
   if (feeds < 8 && !young) return 4 << 20;
   return feeds < 32 ? 1 << 20 : 512 << 10;
 }
