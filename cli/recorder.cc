@@ -42,6 +42,7 @@ class Recorder::Stream {
     if (process.engine == "perf") correlator_.ExpectDisplacedSamples();
     const auto unix_time = std::chrono::system_clock::now() + (start - Clock::now());
     writer_.pending().run.started_unix_s = std::chrono::system_clock::to_time_t(unix_time);
+    writer_.pending().run.started_unix_ns = Duration{unix_time.time_since_epoch()}.count();
     writer_.pending().processes.push_back(std::move(process));
     correlator_.SetStart(start);
   }
@@ -66,11 +67,12 @@ class Recorder::Stream {
     Write();
   }
 
-  void Finish(const SamplingProgress& progress) {
+  void Finish(const SamplingProgress& progress, bool whole) {
     builder_.FlushOpenRuns();
     correlator_.Finish();
     SetProgress(progress);
     writer_.pending().run.finished = true;
+    writer_.pending().run.whole = whole;
     Write();
   }
 
@@ -175,11 +177,11 @@ void Recorder::Run() {
   }
 }
 
-void Recorder::Finish(const SamplingProgress& progress) {
+void Recorder::Finish(const SamplingProgress& progress, bool whole) {
   queue_.Close();
   thread_.join();
   if (failure_) std::rethrow_exception(failure_);
-  stream_->Finish(progress);
+  stream_->Finish(progress, whole);
   stream_.reset();
 }
 

@@ -32,7 +32,7 @@ class Recorder {
   bool failed() const { return failed_; }
 
   // Writes the rest. Throws Error if any of it could not be written.
-  void Finish(const SamplingProgress& progress);
+  void Finish(const SamplingProgress& progress, bool whole);
 
  private:
   class Stream;

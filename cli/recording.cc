@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 #include <sys/resource.h>
 
+#include <algorithm>
 #include <array>
 #include <climits>
 #include <csignal>
@@ -101,7 +102,9 @@ std::string Recording::Run() {
     recorder_.Add(ExplainCutTransfers(count));
   }
   gpu_.Finish(space_, recorder_);
-  recorder_.Finish(sampler_.progress());
+  const bool whole = command_ != nullptr && end == SamplingEnd::kTargetExited &&
+                     options_.delay == Duration::zero();
+  recorder_.Finish(sampler_.progress(), whole);
   output_.Sync();
   if (const std::optional<Error> failure = gpu_.failure()) {
     output_.Demote();
@@ -130,7 +133,12 @@ Time Recording::Prepare() {
   }
   progress_.Show("attaching");
   // A first look shows what each thread's stack needs, so that no sample has to go without.
-  if (!interrupted_) sampler_.Peek(250ms);
+  // A second one fetches that, which may wake the thread, before the first sample could see it.
+  for (int look = 0; look < 2 && !interrupted_; ++look) {
+    const auto whole = [](const ThreadSample& thread) { return thread.stack->complete; };
+    const std::optional<std::vector<ThreadSample>> threads = sampler_.Peek(250ms);
+    if (!threads || std::ranges::all_of(*threads, whole)) break;
+  }
   if (!interrupted_) gpu_.Connect(process_, space_, sampler_, recorder_, cancelled);
   if (interrupted_) throw Error("interrupted before the first sample, so nothing was saved");
   if (!process_.LiveThread()) {

@@ -32,10 +32,12 @@ inline constexpr std::string_view kFunction = "function";
 struct RunRow {
   std::string version;  // Of the stackpoll that wrote the file.
   std::int64_t started_unix_s = 0;
+  std::int64_t started_unix_ns = 0;
   std::int64_t duration_ns = 0;  // Without the pauses.
   std::int64_t paused_ns = 0;
   std::int64_t missed = 0;
   bool finished = false;  // False if the profiler was killed, or is still writing.
+  bool whole = false;     // It holds a launched command from its start to its exit.
 };
 
 struct ProcessRow {

@@ -15,7 +15,8 @@ inline constexpr std::int64_t kFormatVersion = 2;
 // empty and a column as 0.
 constexpr std::int64_t FirstVersionWith(std::string_view name) {
   const bool second = name == "thread_activity" || name == "instants.presumed" ||
-                      name == "samples.cut" || name == "samples.displaced";
+                      name == "samples.cut" || name == "samples.displaced" ||
+                      name == "run.started_unix_ns" || name == "run.whole";
   return second ? 2 : 1;
 }
 
@@ -45,7 +46,8 @@ struct Table;
 #define C STACKPOLL_COLUMN
 
 STACKPOLL_TABLE(RunRow, "run", "version",
-                C(version), C(started_unix_s), C(duration_ns), C(paused_ns), C(missed), C(finished));
+                C(version), C(started_unix_s), C(duration_ns), C(paused_ns), C(missed), C(finished),
+                C(started_unix_ns), C(whole));
 STACKPOLL_TABLE(ProcessRow, "processes", "id",
                 C(id), C(pid), C(host), C(rank), C(command), C(engine));
 STACKPOLL_TABLE(ThreadRow, "threads", "id",

@@ -66,7 +66,7 @@ void AddressSpace::CheckContestedCode() {
   for (const RuntimeAddress place : places) {
     const Mapping* mapping = map->Find(place);
     if (mapping != nullptr && mapping->module != nullptr) code.push_back(mapping);
-    filled |= mapping == nullptr && ReadWord(place);
+    filled |= mapping == nullptr && ReadValue<char>(live_thread_, place);
   }
   if (filled || (!code.empty() && !Confirm(code))) Refresh();
 }
@@ -74,10 +74,6 @@ void AddressSpace::CheckContestedCode() {
 void AddressSpace::NoteNewCode(RuntimeAddress start, Time time) {
   const std::lock_guard lock(mutex_);
   history_.NoteNewCode(start, time);
-}
-
-std::optional<std::uint64_t> AddressSpace::ReadWord(RuntimeAddress address) const {
-  return ReadValue<std::uint64_t>(live_thread_, address);
 }
 
 }  // namespace stackpoll

@@ -37,9 +37,6 @@ class AddressSpace {
   // The kernel has reported code being mapped.
   void NoteNewCode(RuntimeAddress start, Time time);
 
-  // Through a thread that was alive at the last refresh.
-  std::optional<std::uint64_t> ReadWord(RuntimeAddress address) const;
-
   const DebugSearch& debug_search() const { return search_; }
 
  private:

@@ -24,6 +24,9 @@ constexpr Duration kYouth = 250ms;
 constexpr Duration kFeedAge = 2ms;
 constexpr Duration kIdleFeedLife = 5s;
 
+// A thread that has gone to sleep must not hold its instants back for long.
+constexpr Duration kLongestDebt = 250ms;
+
 // Further behind than this, the rate is more than we can serve.
 constexpr Duration kMostBacklog = 250ms;
 
@@ -31,6 +34,8 @@ constexpr Duration kMostBacklog = 250ms;
 // three for each instant ourselves, which come on top of these.
 constexpr double kMostSwitchHz = 10'000;
 constexpr double kMostSwitchHzIfPtraceCanServe = 5'000;
+
+constexpr Duration kCalmingTime = 500ms;
 
 // Enough looks to have found a thread in its large transfers, if that is why it switches so often.
 constexpr int kLooksBeforeStops = 30;
@@ -85,14 +90,10 @@ bool PerfEngine::Begin(Time due) {
   roster_.ForEachThread([&](ThreadWatch& watch) {
     if (missed) return true;
     Thread& thread = StateOf(watch, now);
-    if (!AnswerFromFeed(watch, thread, *open)) {
+    if (!AnswerFromFeed(watch, thread, open)) {
       const Time last_look = watch.still_since();
       missed = now - due > kMaxLateness && !watch.HasBeenStillSince(due);
-      if (missed) return true;
-      if (!LookLive(watch, thread, open)) {
-        threads_.erase(watch.identity().serial);
-        return false;
-      }
+      if (!missed && !LookLive(watch, thread, open)) return false;
       const bool ran =
           !watch.is_still() || (last_look != Time{} && watch.still_since() != last_look);
       if (!ran && !thread.feed) return true;
@@ -111,11 +112,8 @@ void PerfEngine::BeginPeek() {
   map_ = space_.current();
   const auto open = std::make_shared<Snapshot>(Snapshot{.time = now});
   roster_.Enqueue(open);
-  roster_.ForEachThread([&](ThreadWatch& watch) {
-    if (LookLive(watch, StateOf(watch, now), open)) return true;
-    threads_.erase(watch.identity().serial);
-    return false;
-  });
+  roster_.ForEachThread(
+      [&](ThreadWatch& watch) { return LookLive(watch, StateOf(watch, now), open); });
 }
 
 PerfEngine::Thread& PerfEngine::StateOf(const ThreadWatch& watch, Time now) {
@@ -127,70 +125,85 @@ PerfEngine::Thread& PerfEngine::StateOf(const ThreadWatch& watch, Time now) {
   return entry->second;
 }
 
-bool PerfEngine::AnswerFromFeed(ThreadWatch& watch, Thread& thread, Snapshot& snapshot) {
+void PerfEngine::Thread::ReadFeed(Time horizon, const MemoryMap& map) {
+  feed->Read(horizon, map);
+  for (ThreadTimeline::Stack spare; !debts.empty() && (spare = feed->TakeSpare());) {
+    debts.front().open->threads.push_back({debts.front().thread, false, spare, spare->copied_at});
+    debts.pop_front();
+  }
+  GiveUpDebtsBefore(horizon - kLongestDebt);
+}
+
+void PerfEngine::Thread::GiveUpDebtsBefore(Time time) {
+  for (; !debts.empty() && debts.front().open->time < time; debts.pop_front()) {
+    debts.front().open->threads.push_back(
+        {.thread = debts.front().thread, .stack = feed->last_switch(), .presumed = true});
+  }
+}
+
+void PerfEngine::Thread::CloseFeed() {
+  GiveUpDebtsBefore(Time::max());
+  feed.reset();
+}
+
+bool PerfEngine::AnswerFromFeed(ThreadWatch& watch, Thread& thread,
+                                const Roster::OpenSnapshot& open) {
   if (!thread.feed) return false;
-  thread.feed->Read(snapshot.time, *map_);
+  thread.ReadFeed(open->time, *map_);
   if (thread.feed->ended() || IsForPtrace(watch, thread)) return false;
   // Open events go on working after the target has made itself secret.
-  if (snapshot.time - thread.checked_at > 100ms) {
-    thread.checked_at = snapshot.time;
+  if (open->time - thread.checked_at > 100ms) {
+    thread.checked_at = open->time;
     if (!watch.Exists()) return false;
   }
   std::optional<ThreadTimeline::Answer> answer = thread.feed->TakeAnswer(*map_);
   if (!answer) return false;
-  if (thread.feed->last_record() > snapshot.time - 250ms) watch.NoteActivity();
-  const Time copied_at = answer->stack->copied_at;
-  snapshot.threads.push_back({watch.identity(), answer->blocked, std::move(answer->stack),
-                              answer->displaced ? std::optional{copied_at} : std::nullopt});
+  if (thread.feed->last_record() > open->time - 250ms) watch.NoteActivity();
+  if (answer->stack) {
+    open->threads.push_back(
+        {watch.identity(), answer->blocked, answer->stack,
+         answer->displaced ? std::optional{answer->stack->copied_at} : std::nullopt});
+  } else {
+    thread.debts.push_back({open, watch.identity()});
+  }
   return true;
 }
 
+// Forgets the thread, and returns false, if it is gone.
 bool PerfEngine::LookLive(ThreadWatch& watch, Thread& thread, const Roster::OpenSnapshot& open) {
   Roster::Means means{.may_stop = may_stop_};
   if (!IsForPtrace(watch, thread)) {
     means.without_stop = [this](ThreadWatch& running) { return StartProbe(running, map_); };
   }
-  thread.restless_looks += thread.restless && thread.restless_looks < kLooksBeforeStops ? 1 : 0;
-  return roster_.Look(watch, open, means);
+  const bool restless = open->time < thread.restless_until;
+  thread.restless_looks = restless ? std::min(thread.restless_looks + 1, kLooksBeforeStops) : 0;
+  if (roster_.Look(watch, open, means)) return true;
+  thread.CloseFeed();
+  threads_.erase(watch.identity().serial);
+  return false;
 }
 
 bool PerfEngine::IsForPtrace(ThreadWatch& watch, const Thread& thread) const {
   if (!may_stop_) return false;
   const bool has_transfers = watch.transfers().stack() != nullptr;
   return watch.shortfalls()->beyond_perf ||
-         (thread.restless && thread.restless_looks >= kLooksBeforeStops && !has_transfers);
+         (thread.restless_looks == kLooksBeforeStops && !has_transfers);
 }
 
 void PerfEngine::ReviewFeed(ThreadWatch& watch, Thread& thread, Time now) {
+  // The feed's own records will not do for this: a full ring drops them.
+  watch.UpdateRunRate();
+  if (watch.run_hz() > most_switch_hz_ / (now < thread.restless_until ? 2 : 1)) {
+    thread.restless_until = now + kCalmingTime;
+  }
+  const bool suits = now >= thread.restless_until && !IsForPtrace(watch, thread);
   if (!thread.feed) {
-    if (now >= thread.feed_from && HasCalmedDown(watch, thread, now) &&
-        !IsForPtrace(watch, thread)) {
-      OpenFeed(watch, thread, now);
-    }
-    return;
+    if (suits && now >= thread.feed_from) OpenFeed(watch, thread, now);
+  } else if (!suits || thread.feed->ended() || now - thread.feed->last_record() > kIdleFeedLife) {
+    thread.CloseFeed();
+  } else if (now >= thread.young_until) {
+    thread.feed->set_timer_hz(timer_hz_);
   }
-  if (now >= thread.young_until) thread.feed->set_timer_hz(timer_hz_);
-  if (thread.feed->switch_hz() > most_switch_hz_) {
-    thread.restless = {now, watch.ReadRunCount().value_or(0)};
-  }
-  if (thread.restless || thread.feed->ended() || IsForPtrace(watch, thread) ||
-      now - thread.feed->last_record() > kIdleFeedLife) {
-    thread.feed.reset();
-  }
-}
-
-bool PerfEngine::HasCalmedDown(const ThreadWatch& watch, Thread& thread, Time now) const {
-  if (!thread.restless) return true;
-  const auto [since, runs_then] = *thread.restless;
-  if (now - since < 500ms) return false;
-  const std::uint64_t runs = watch.ReadRunCount().value_or(0);
-  if (static_cast<double>(runs - runs_then) > most_switch_hz_ / 2 * Seconds(now - since)) {
-    thread.restless = {now, runs};
-    return false;
-  }
-  thread.restless.reset();
-  thread.restless_looks = 0;
-  return true;
 }
 
 void PerfEngine::OpenFeed(const ThreadWatch& watch, Thread& thread, Time now) {
@@ -221,13 +234,13 @@ void PerfEngine::Advance(Time horizon) {
   last_advance_ = Clock::now();
   for (auto& [serial, thread] : threads_) {
     if (!thread.feed) continue;
-    thread.feed->Read(std::min(horizon, Clock::now()), *map_);
+    thread.ReadFeed(std::min(horizon, Clock::now()), *map_);
     thread.feed->SetTimers();
   }
 }
 
 void PerfEngine::Rest() {
-  for (auto& [serial, thread] : threads_) thread.feed.reset();
+  for (auto& [serial, thread] : threads_) thread.CloseFeed();
 }
 
 }  // namespace stackpoll

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <map>
 
 #include "sampler/roster.h"
@@ -29,22 +30,31 @@ class PerfEngine final : public Engine {
   void Abandon() override { roster_.Abandon(); }
 
  private:
+  // A snapshot in which the thread was running, and which waits for its next timer sample.
+  struct Debt {
+    Roster::OpenSnapshot open;
+    ThreadIdentity thread;
+  };
+
   struct Thread {
     std::unique_ptr<ThreadFeed> feed;
+    std::deque<Debt> debts;
     Time feed_from;  // Not before then is it to get one.
     Time young_until;
-    Time checked_at;  // When /proc last confirmed our right to look at it.
-    // While it switches too often for a feed: since when, and its run count then.
-    std::optional<std::pair<Time, std::uint64_t>> restless;
+    Time checked_at;      // When /proc last confirmed our right to look at it.
+    Time restless_until;  // Until then, it counts as switching too often for a feed.
     int restless_looks = 0;
+
+    void ReadFeed(Time horizon, const MemoryMap& map);
+    void GiveUpDebtsBefore(Time time);
+    void CloseFeed();
   };
 
   Thread& StateOf(const ThreadWatch& watch, Time now);
-  bool AnswerFromFeed(ThreadWatch& watch, Thread& thread, Snapshot& snapshot);
+  bool AnswerFromFeed(ThreadWatch& watch, Thread& thread, const Roster::OpenSnapshot& open);
   bool LookLive(ThreadWatch& watch, Thread& thread, const Roster::OpenSnapshot& open);
   bool IsForPtrace(ThreadWatch& watch, const Thread& thread) const;
   void ReviewFeed(ThreadWatch& watch, Thread& thread, Time now);
-  bool HasCalmedDown(const ThreadWatch& watch, Thread& thread, Time now) const;
   void OpenFeed(const ThreadWatch& watch, Thread& thread, Time now);
   std::size_t CountFeeds() const;
 

@@ -4,11 +4,11 @@ namespace stackpoll {
 
 bool PtraceEngine::Begin(Time due) {
   if (Clock::now() - due > kMaxLateness) return false;
-  BeginPeek();
+  LookAtAll();
   return true;
 }
 
-void PtraceEngine::BeginPeek() {
+void PtraceEngine::LookAtAll() {
   const Time now = Clock::now();
   const auto open = std::make_shared<Snapshot>(Snapshot{.time = now, .looked_at = now});
   roster_.Enqueue(open);

@@ -12,7 +12,7 @@ class PtraceEngine final : public Engine {
 
   std::string_view name() const override { return "ptrace"; }
   bool Begin(Time due) override;
-  void BeginPeek() override;
+  void BeginPeek() override { LookAtAll(); }
   int fd() const override { return roster_.fd(); }
   Time deadline() const override { return Time::max(); }
   void Advance(Time /*horizon*/) override { roster_.Advance(); }
@@ -24,6 +24,8 @@ class PtraceEngine final : public Engine {
   void Abandon() override { roster_.Abandon(); }
 
  private:
+  void LookAtAll();
+
   Roster roster_;
 };
 

@@ -6,6 +6,7 @@
 #include <csignal>
 
 #include "base/error.h"
+#include "base/signal_set.h"
 #include "sampler/stop_capture.h"
 
 namespace stackpoll {
@@ -16,9 +17,7 @@ using Activity = ThreadWatch::Activity;
 constexpr Duration kLongestWait = std::chrono::seconds(2);
 
 UniqueFd OpenChildSignals() {
-  sigset_t signals;
-  sigemptyset(&signals);
-  sigaddset(&signals, SIGCHLD);
+  const sigset_t signals = SignalSet({SIGCHLD});
   UniqueFd fd{signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK)};
   if (!fd) throw Error("cannot create a signalfd: " + ErrnoText(), "raise `ulimit -n`");
   return fd;
@@ -58,44 +57,42 @@ void Roster::ForEachThread(const std::function<bool(ThreadWatch&)>& visit) {
 }
 
 bool Roster::Look(ThreadWatch& watch, const OpenSnapshot& open, const Means& means) {
-  const pid_t tid = watch.identity().tid;
   const Activity activity = watch.Look(*map_);
-  const auto pending = std::ranges::find(pending_, watch.identity().serial,
-                                         [](const Pending& p) { return p.identity.serial; });
-  const bool is_pending = pending != pending_.end();
   if (IsOutOfReach(activity)) {
     // The files of a thread that is exiting belong to root, and are refused like a secretive one's.
-    lost_access_ |= activity == Activity::kUnreadable && process_.HasMemory(tid);
+    lost_access_ |= activity == Activity::kUnreadable && process_.HasMemory(watch.identity().tid);
     // A leader that exits ahead of its threads is not reported to its tracer until they follow.
     Collect();
-    for (Pending& other : pending_) {
-      if (other.identity.serial == watch.identity().serial) other.Settle(std::nullopt);
-    }
+    if (Pending* pending = PendingOf(watch)) pending->Settle(std::nullopt);
     return false;
   }
-  if (activity == Activity::kRunning || watch.still_since() > open->time) {
-    open->looked_at = Clock::now();
-  }
-  // If the capture is ready, what /proc showed may be our own stop.
-  if (is_pending &&
-      (activity == Activity::kRunning || pending->capture->Poll() == Capture::Status::kReady)) {
-    pending->waiting.push_back(open);
-    return true;
-  }
-  if (activity == Activity::kRunning) return LookAtRunning(watch, open, means);
+  const bool running = activity == Activity::kRunning;
+  if (running || watch.still_since() > open->time) open->looked_at = Clock::now();
 
-  const bool blocked = activity == Activity::kBlocked;
-  if (blocked && !is_pending && means.may_stop && watch.WantsStop() &&
-      Await(StartStop(process_, watch, true, cut_transfers_), watch, open)) {
-    return true;
-  }
-  open->threads.push_back({watch.identity(), blocked, watch.stack()});
-  // It went into an uninterruptible sleep before our stop landed, and may stay there for long.
-  if (is_pending) {
+  if (Pending* pending = PendingOf(watch)) {
+    // If the capture is ready, what /proc showed may be our own stop.
+    if (running || pending->woke_it || pending->capture->Poll() == Capture::Status::kReady) {
+      pending->waiting.push_back(open);
+      return true;
+    }
+    // It went into an uninterruptible sleep before our stop landed, and may stay there for long.
     pending->Settle(
         ThreadSnapshot{.thread = watch.identity(), .stack = watch.stack(), .presumed = true});
+  } else if (running) {
+    return LookAtRunning(watch, open, means);
+  } else if (activity == Activity::kBlocked && means.may_stop && watch.WantsStop() &&
+             Await(StartStop(process_, watch, true, cut_transfers_), watch, open)) {
+    pending_.back().woke_it = true;
+    return true;
   }
+  open->threads.push_back({watch.identity(), activity == Activity::kBlocked, watch.stack()});
   return true;
+}
+
+Roster::Pending* Roster::PendingOf(const ThreadWatch& watch) {
+  const auto pending = std::ranges::find(pending_, watch.identity().serial,
+                                         [](const Pending& p) { return p.identity.serial; });
+  return pending != pending_.end() ? &*pending : nullptr;
 }
 
 bool Roster::LookAtRunning(ThreadWatch& watch, const OpenSnapshot& open, const Means& means) {

@@ -55,10 +55,12 @@ class Roster {
     std::unique_ptr<Capture> capture;
     ThreadIdentity identity;
     std::vector<OpenSnapshot> waiting;
+    bool woke_it = false;  // It was blocked, and looks so until it gets a core to stop on.
 
     void Settle(const std::optional<ThreadSnapshot>& result);
   };
 
+  Pending* PendingOf(const ThreadWatch& watch);
   bool LookAtRunning(ThreadWatch& watch, const OpenSnapshot& open, const Means& means);
   bool Await(std::unique_ptr<Capture> capture, const ThreadWatch& watch, const OpenSnapshot& open);
   void Collect();

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "base/files.h"
+#include "base/signal_set.h"
 #include "sampler/arch.h"
 #include "sampler/procfs.h"
 
@@ -40,25 +41,6 @@ void ReapDeadThreads(int /*signal*/) {
   errno = saved_errno;
 }
 
-// A thread in exec holds a lock that PTRACE_SEIZE needs, until all other threads are gone. Those
-// that we trace are not gone until we reap them, so that must be possible during the seize.
-class [[nodiscard]] ReapingMeanwhile {
- public:
-  ReapingMeanwhile() {
-    [[maybe_unused]] thread_local const auto installed = std::signal(SIGCHLD, ReapDeadThreads);
-    sigset_t child;
-    sigemptyset(&child);
-    sigaddset(&child, SIGCHLD);
-    pthread_sigmask(SIG_UNBLOCK, &child, &mask_);
-  }
-  ReapingMeanwhile(const ReapingMeanwhile&) = delete;
-  ReapingMeanwhile& operator=(const ReapingMeanwhile&) = delete;
-  ~ReapingMeanwhile() { pthread_sigmask(SIG_SETMASK, &mask_, nullptr); }
-
- private:
-  sigset_t mask_{};
-};
-
 bool IsOurChild(pid_t pid) {
   return StatusNumber(ReadFile(fmt::format("/proc/{}/status", pid)).value_or(""), "PPid") ==
          getpid();
@@ -67,8 +49,13 @@ bool IsOurChild(pid_t pid) {
 }  // namespace
 
 std::optional<SeizedThread> SeizedThread::Interrupt(pid_t pid, pid_t tid) {
-  std::optional<ReapingMeanwhile> reaping;
-  if (!seized_threads.empty()) reaping.emplace();
+  // A thread in exec holds a lock that PTRACE_SEIZE needs, until all other threads are gone. Those
+  // that we trace are not gone until we reap them, so that must be possible during the seize.
+  std::optional<ScopedSignalMask> reaping;
+  if (!seized_threads.empty()) {
+    [[maybe_unused]] thread_local const auto installed = std::signal(SIGCHLD, ReapDeadThreads);
+    reaping.emplace(SIG_UNBLOCK, SignalSet({SIGCHLD}));
+  }
   last_seized = tid;
   if (ptrace(PTRACE_SEIZE, tid, nullptr, nullptr) != 0) return std::nullopt;
   // This fails only if the thread has died or changed its id since, which Poll() finds out.

@@ -10,6 +10,7 @@
 #include <csignal>
 #include <cstddef>
 
+#include "base/signal_set.h"
 #include "sampler/seized_thread.h"
 
 namespace stackpoll {
@@ -44,10 +45,7 @@ int SurvivorMain(void* argument) {
   prctl(PR_SET_NAME, "sp-capture");  // Not matched by `pkill stackpoll`.
   static_cast<void>(std::signal(kOrphanedSignal, OnOrphaned));
   static_cast<void>(std::signal(SIGALRM, SIG_DFL));
-  sigset_t signals;
-  sigemptyset(&signals);
-  sigaddset(&signals, kOrphanedSignal);
-  sigaddset(&signals, SIGALRM);
+  const sigset_t signals = SignalSet({kOrphanedSignal, SIGALRM});
   pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
   prctl(PR_SET_PDEATHSIG, kOrphanedSignal);
   if (getppid() != task.parent || !task.can_work()) return 0;

@@ -72,7 +72,6 @@ void ThreadFeed::Take(PerfRecord record) {
     case Kind::kSwitchIn:
       return timeline_.OnSwitchIn(record.time);
     case Kind::kSwitchOut:
-      CountSwitch(record.time);
       return timeline_.OnSwitchOut(record.time, record.preempted);
     case Kind::kNewCode:
       return space_.NoteNewCode(record.address, record.time);
@@ -106,13 +105,6 @@ bool ThreadFeed::KeepsRepeat() {
   double repeat_hz = 0;
   for (const Timer& timer : timers_) repeat_hz += 1 / Seconds(timer.period);
   return std::bernoulli_distribution(std::min(timeline_.timer_hz() / repeat_hz, 1.0))(random_);
-}
-
-void ThreadFeed::CountSwitch(Time time) {
-  constexpr int kSwitchesPerEstimate = 200;
-  if (++switch_count_ < kSwitchesPerEstimate) return;
-  switch_hz_ =
-      std::exchange(switch_count_, 0) / Seconds(time - std::exchange(counted_since_, time));
 }
 
 void ThreadFeed::SetTimers() {

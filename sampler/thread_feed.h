@@ -30,11 +30,13 @@ class ThreadFeed {
   // For the instant at the last horizon.
   std::optional<ThreadTimeline::Answer> TakeAnswer(const MemoryMap& map);
 
+  // These serve an instant whose answer had no stack: see ThreadTimeline.
+  ThreadTimeline::Stack TakeSpare() { return timeline_.TakeSpare(); }
+  ThreadTimeline::Stack last_switch() const { return timeline_.last_switch(); }
+
   // The thread has exited, or has called exec.
   bool ended() const { return ended_; }
   Time last_record() const { return last_record_; }
-  // How often a second the thread has lately left its core, to sleep, to yield or by force.
-  double switch_hz() const { return switch_hz_; }
 
  private:
   struct Timer {
@@ -49,7 +51,6 @@ class ThreadFeed {
   void Take(PerfRecord record);
   void TakeSample(PerfRecord record);
   bool KeepsRepeat();
-  void CountSwitch(Time time);
 
   pid_t tid_;
   std::shared_ptr<Shortfalls> shortfalls_;
@@ -63,10 +64,6 @@ class ThreadFeed {
   bool overflowed_ = false;
   bool ended_ = false;
   Time last_record_ = Clock::now();
-
-  int switch_count_ = 0;
-  Time counted_since_ = Clock::now();
-  double switch_hz_ = 0;
 };
 
 }  // namespace stackpoll

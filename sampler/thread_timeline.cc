@@ -27,6 +27,7 @@ void ThreadTimeline::OnSwitchOut(Time time, bool preempted) {
   cpu_time_ = CpuTime(time);
   on_core_since_.reset();
   left_ = std::exchange(leaving_, nullptr);
+  if (left_) last_switch_ = left_;
   slept_ = !preempted;
 }
 
@@ -43,10 +44,14 @@ std::optional<ThreadTimeline::Answer> ThreadTimeline::TakeAnswer() {
   if (!on_core_since_) {
     return left_ ? std::optional{Answer{.blocked = slept_, .stack = left_}} : std::nullopt;
   }
-  if (spares_.empty()) return std::nullopt;
-  Answer answer{.displaced = true, .stack = std::move(spares_.back())};
+  return Answer{.displaced = true, .stack = TakeSpare()};
+}
+
+ThreadTimeline::Stack ThreadTimeline::TakeSpare() {
+  if (spares_.empty()) return nullptr;
+  Stack spare = std::move(spares_.back());
   spares_.pop_back();
-  return answer;
+  return spare;
 }
 
 Duration ThreadTimeline::CpuTime(Time time) const {

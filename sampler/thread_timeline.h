@@ -16,13 +16,15 @@ namespace stackpoll {
 // Off a core, the thread is where it left it. On a core, the instant takes the latest timer sample
 // that no other has taken. Timer samples and such instants are independent Poisson processes in the
 // thread's CPU time, so the samples that get taken are one too, as the departures from a queue are.
+// If none is left, the instant has to wait for the next. A look at the thread would come too late,
+// and so turn work into sleep.
 class ThreadTimeline {
  public:
   using Stack = std::shared_ptr<const StackCopy>;
   struct Answer {
     bool blocked = false;
     bool displaced = false;  // The stack is from the time that it was copied, not from now.
-    Stack stack;
+    Stack stack;             // Null if it is to be the next spare.
   };
 
   // `timer_hz` is the mean rate of timer samples in the thread's CPU time.
@@ -40,6 +42,10 @@ class ThreadTimeline {
 
   // For an instant after the last record and before the next. Nothing if the records do not tell.
   std::optional<Answer> TakeAnswer();
+  // The latest timer sample that no instant has taken, or null.
+  Stack TakeSpare();
+  // The stack with which the thread last left a core, whatever has happened since, or null.
+  const Stack& last_switch() const { return last_switch_; }
 
   // The stack with which the thread left its core, if it is off it.
   Stack* resting_stack() { return !on_core_since_ && left_ ? &left_ : nullptr; }
@@ -54,6 +60,7 @@ class ThreadTimeline {
   Duration cpu_time_{};
   Stack leaving_;
   Stack left_;  // At the latest switch.
+  Stack last_switch_;
   bool slept_ = false;
   std::deque<Stack> spares_;
 };

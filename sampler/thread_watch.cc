@@ -94,20 +94,24 @@ void ThreadWatch::NoteStop(std::shared_ptr<const StackCopy> stack, bool blocked)
       frame_pointer && stack->registers.pc() == shortfalls_->frame_pointer_at) {
     RememberRecent(known_frames_, KnownFrame::Of(*stack, *frame_pointer));
   }
-  UpdateRunRate(stack->copied_at);
+  UpdateRunRate();
   still_at_ = ReadRunCount();
   still_since_ = stack->copied_at;
   stack_ = std::move(stack);
   activity_ = blocked ? Activity::kBlocked : Activity::kReleased;
 }
 
-void ThreadWatch::UpdateRunRate(Time now) {
-  if (rate_from_ && now - rate_from_->first < std::chrono::milliseconds(20)) return;
+void ThreadWatch::UpdateRunRate() {
+  const Time now = Clock::now();
+  const std::optional<std::uint64_t> runs = ReadRunCount();
+  if (!runs) return;
   if (rate_from_) {
-    run_hz_ =
-        static_cast<double>(runs_at_look_ - rate_from_->second) / Seconds(now - rate_from_->first);
+    const auto [then, runs_then] = *rate_from_;
+    constexpr std::uint64_t kEnoughRuns = 200;
+    if (now - then < std::chrono::milliseconds(20) && *runs - runs_then < kEnoughRuns) return;
+    run_hz_ = static_cast<double>(*runs - runs_then) / Seconds(now - then);
   }
-  rate_from_ = {now, runs_at_look_};
+  rate_from_ = {now, *runs};
 }
 
 bool ThreadWatch::WantsStop() const {

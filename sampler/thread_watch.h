@@ -53,8 +53,9 @@ class ThreadWatch {
   std::optional<std::uint64_t> ReadRunCount() const;
   std::uint64_t runs_at_look() const { return runs_at_look_; }
 
-  // How often a second it has lately been put on a core.
+  // How often a second it has lately been put on a core, as of the last update or stop.
   double run_hz() const { return run_hz_; }
+  void UpdateRunRate();
 
   bool HasBlockedAt(std::uint64_t pc) const;
 
@@ -76,7 +77,6 @@ class ThreadWatch {
     bool operator==(const KnownFrame&) const = default;
   };
 
-  void UpdateRunRate(Time now);
   void Keep(StackCopy copy, const SyscallState& call, const MemoryMap& map);
 
   const Process& process_;

@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "base/files.h"
+#include "base/signal_set.h"
 #include "gpu/agent/session.h"
 
 namespace stackpoll::agent {
@@ -69,22 +70,6 @@ class Slot {
   std::atomic<bool> exiting_ = false;
 };
 
-// Threads inherit this, so none of the target's signals is ever handled on one of ours.
-class [[nodiscard]] SignalsBlocked {
- public:
-  SignalsBlocked() {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous_);
-  }
-  SignalsBlocked(const SignalsBlocked&) = delete;
-  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
-  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &previous_, nullptr); }
-
- private:
-  sigset_t previous_{};
-};
-
 // Runs a session that is open already, or else opens one first.
 void AgentMain(Session* session) noexcept {
   pthread_setname_np(pthread_self(), protocol::kAgentThreadName);
@@ -102,7 +87,8 @@ void AgentMain(Session* session) noexcept {
 }
 
 void Begin(bool launched) noexcept {
-  const SignalsBlocked blocked;
+  // Threads inherit this, so none of the target's signals is ever handled on one of ours.
+  const ScopedSignalMask blocked(SIG_SETMASK, AllSignals());
   try {
     // When launched, callbacks must be on before cuInit returns. When attached, this is a borrowed
     // thread, and everything is left to our own.

@@ -4,12 +4,14 @@
 #include <sched.h>
 
 #include <csignal>
+#include <cstring>
 #include <thread>
 
 #include "base/files.h"
 #include "profile/reader.h"
 #include "report/report.h"
 #include "tests/support/engines.h"
+#include "tests/targets/phase_log.h"
 
 namespace stackpoll::test {
 namespace {
@@ -27,6 +29,37 @@ void KeepToOneCore() {
   CPU_SET(core, &allowed);
   sched_setaffinity(0, sizeof allowed, &allowed);
 }
+
+// What the target says of itself. An interval speaks of its own stretch of time, in which the
+// shares are not the usual ones if the machine has stalled.
+class PhaseLog {
+ public:
+  PhaseLog(const std::string& path, const RunRow& run)
+      : start_ns_(run.started_unix_ns -
+                  Duration{std::chrono::system_clock::now().time_since_epoch()}.count() +
+                  Duration{Clock::now().time_since_epoch()}.count()) {
+    const std::string bytes = ReadFile(path).value();
+    phases_.resize(bytes.size() / sizeof(LoggedPhase));
+    std::memcpy(phases_.data(), bytes.data(), bytes.size());
+  }
+
+  // Between two times of the profile.
+  double FirstPhaseShare(std::int64_t from_ns, std::int64_t to_ns) const {
+    std::int64_t first = 0;
+    std::int64_t all = 0;
+    for (const LoggedPhase& phase : phases_) {
+      const std::int64_t overlap =
+          std::min(phase.end_ns - start_ns_, to_ns) - std::max(phase.begin_ns - start_ns_, from_ns);
+      all += std::max<std::int64_t>(overlap, 0);
+      first += overlap > 0 && phase.phase == 0 ? overlap : 0;
+    }
+    return static_cast<double>(first) / static_cast<double>(all);
+  }
+
+ private:
+  std::int64_t start_ns_;
+  std::vector<LoggedPhase> phases_;
+};
 
 // Cuts a profile into consecutive ones.
 class Windows {
@@ -124,15 +157,22 @@ class Unbiased : public OnEachEngine {
     Id samples = 0;
     for (int i = 0; i < intervals; ++i) samples += size_of(i);
     std::filesystem::remove(Path("stackpoll.db"));
-    const double truth =
-        Record(program, samples, 2000, {.environment = {fmt::format("PERIOD_US={}", period_us)}})
-            .at(0);
+    std::filesystem::remove(Path("phases"));
+    Record(
+        program, samples, 2000,
+        {.environment = {fmt::format("PERIOD_US={}", period_us), "PHASE_LOG=" + Path("phases")}});
 
-    Windows windows(ReadProfile(Path("stackpoll.db")));
+    Profile whole = ReadProfile(Path("stackpoll.db"));
+    const PhaseLog log(Path("phases"), whole.run);
+    Windows windows(std::move(whole));
+    std::int64_t end_ns = 0;
     double covered = 0;
     double widened = 0;
     for (int i = 0; i < intervals; ++i) {
-      const Report report = Analyze(windows.Next(size_of(i)), {});
+      const Profile& window = windows.Next(size_of(i));
+      const std::int64_t begin_ns = std::exchange(end_ns, window.instants.back().time_ns);
+      const double truth = log.FirstPhaseShare(begin_ns, end_ns);
+      const Report report = Analyze(window, {});
       const Share share = FirstPhase(report, program == "busy");
       covered += share.low <= truth && truth <= share.high ? 1 : 0;
       widened += std::ranges::count(report.warnings, "late-samples", &Warning::code) > 0 ? 1 : 0;

@@ -5,6 +5,7 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include <array>
 #include <csignal>
 #include <cstdlib>
 #include <filesystem>
@@ -46,9 +47,19 @@ Child::Child(const Words& command, const ChildOptions& options)
     : out_(memfd_create("out", MFD_CLOEXEC)), err_(memfd_create("err", MFD_CLOEXEC)) {
   fcntl(out_.get(), F_SETFL, O_APPEND);
   fcntl(err_.get(), F_SETFL, O_APPEND);
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) throw std::runtime_error("pipe failed");
+  const UniqueFd until_exec{ends[0]};
+  UniqueFd held_by_child{ends[1]};
   pid_ = fork();
   if (pid_ < 0) throw std::runtime_error("fork failed");
-  if (pid_ > 0) return;
+  if (pid_ > 0) {
+    // A signal that is sent sooner would meet the test's own dispositions and process group.
+    held_by_child.Reset();
+    char none = 0;
+    static_cast<void>(TEMP_FAILURE_RETRY(read(until_exec.get(), &none, 1)));
+    return;
+  }
   dup2(out_.get(), STDOUT_FILENO);
   dup2(err_.get(), STDERR_FILENO);
   Execute(command, options);

@@ -1,5 +1,6 @@
 // Programs with a rhythm that a careless sampler falls into step with. Each times its own phases,
-// from SIGUSR1 on, and prints their shares of its threads' time when it ends.
+// from SIGUSR1 on, and prints their shares of its threads' time when it ends. With $PHASE_LOG
+// set, it also writes every phase to that file.
 #include <fcntl.h>
 #include <pthread.h>
 #include <sys/prctl.h>
@@ -9,6 +10,7 @@
 #include <thread>
 #include <vector>
 
+#include "tests/targets/phase_log.h"
 #include "tests/targets/target.h"
 
 namespace {
@@ -17,12 +19,17 @@ using Moment = TargetClock::time_point;
 
 enum Phase { kFirst, kSecond, kThird };
 std::array<std::atomic<std::int64_t>, 3> phase_ns;
+std::vector<LoggedPhase> logged;
+std::atomic<std::size_t> logged_count;
 
 // Charges the time since this thread's last call, or its first.
 [[gnu::always_inline]] inline void Charge(Phase phase) {
   thread_local Moment last = TargetClock::now();
   const Moment now = TargetClock::now();
   phase_ns[phase] += (now - last).count();
+  if (const std::size_t at = logged_count++; at < logged.size()) {
+    logged[at] = {phase, last.time_since_epoch().count(), now.time_since_epoch().count()};
+  }
   last = now;
 }
 
@@ -154,6 +161,8 @@ int main(int argc, char** argv) {
   static_cast<void>(std::signal(SIGUSR1, [](int) {
     for (auto& ns : phase_ns) ns = 0;
   }));
+  const char* log = std::getenv("PHASE_LOG");
+  if (log != nullptr) logged.resize(2'000'000);
   Ready();
   RunCase(argc, argv,
           {{"locked_1ms", Locked<1>},
@@ -164,6 +173,12 @@ int main(int argc, char** argv) {
            {"busy", Busy},
            {"lock_step", [] { RunWorkers(8, {}); }},
            {"bursts", Bursts}});
+  if (log != nullptr) {
+    const std::size_t bytes = logged_count * sizeof(LoggedPhase);
+    Require(logged_count <= logged.size() &&
+                write(creat(log, 0644), logged.data(), bytes) == static_cast<ssize_t>(bytes),
+            "log");
+  }
   const auto all = static_cast<double>(phase_ns[kFirst] + phase_ns[kSecond] + phase_ns[kThird]);
   for (const auto& ns : phase_ns) std::printf("%f\n", static_cast<double>(ns) / all);
 }

@@ -25,7 +25,10 @@ TEST(ThreadTimeline, AnswersOnlyWhatTheRecordsTell) {
   timeline.OnTimerSample(StackAt(Time{2ms}, 2));
   EXPECT_EQ(timeline.TakeAnswer().value().stack->registers.pc(), 2);
   EXPECT_EQ(timeline.TakeAnswer().value().stack->registers.pc(), 1);
-  EXPECT_FALSE(timeline.TakeAnswer()) << "no sample may be used twice";
+  EXPECT_FALSE(timeline.TakeAnswer().value().stack) << "no sample may be used twice";
+  timeline.OnTimerSample(StackAt(Time{2500us}, 4));
+  EXPECT_EQ(timeline.TakeSpare()->registers.pc(), 4);
+  EXPECT_FALSE(timeline.TakeSpare());
 
   for (const bool preempted : {true, false}) {
     timeline.OnSwitchSample(StackAt(Time{3ms}, 3));
@@ -60,10 +63,9 @@ TEST(ThreadTimeline, GivesOverdueSamplesToTheSleepThatTheyWereDueIn) {
       if ((due && awake < 180us) || (awake == 10us && std::exchange(overdue, false))) {
         timeline.OnTimerSample(StackAt(wake + awake, kWork));
       }
-      if (const auto answer =
-              instant_in_a_microsecond(random) ? timeline.TakeAnswer() : std::nullopt) {
+      if (const auto stack = instant_in_a_microsecond(random) ? timeline.TakeSpare() : nullptr) {
         ++answers;
-        in_sleep += answer->stack->registers.pc() == kSleep ? 1 : 0;
+        in_sleep += stack->registers.pc() == kSleep ? 1 : 0;
       }
     }
     timeline.OnSwitchSample(StackAt(wake + 195us, kSleep));
