@@ -13,6 +13,11 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# Most of the time that a file takes to build goes into headers that its neighbours share.
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 12 CACHE STRING "Files in a batch; 0 for all")
+function(build_in_batches)
+  set_target_properties(${ARGN} PROPERTIES UNITY_BUILD ON)
+endfunction()
 
 include(GNUInstallDirs)
 set(STACKPOLL_AGENT_DIRECTORY "lib/stackpoll")
@@ -48,6 +53,8 @@ add_subdirectory(gpu)
 add_subdirectory(report)
 add_subdirectory(cli)
 add_subdirectory(examples)
+build_in_batches(stackpoll_base stackpoll_elf stackpoll_sampler stackpoll_symbolize
+  stackpoll_profile stackpoll_gpu stackpoll_report stackpoll_cli)
 
 if(STACKPOLL_TESTS)
   find_package(GTest CONFIG QUIET)

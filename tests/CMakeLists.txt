@@ -13,13 +13,12 @@ target_compile_definitions(test_support PUBLIC
   STACKPOLL_SOURCE_FROM_BUILD="${source_from_build}")
 # Tests wait far more than they compute, and take half the time to build like this.
 target_compile_options(test_support PUBLIC -O0)
-set_target_properties(test_support PROPERTIES UNITY_BUILD ON)
+build_in_batches(test_support)
 
 function(add_test_program name)
   add_executable(${name}_tests ${ARGN})
   target_link_libraries(${name}_tests PRIVATE test_support GTest::gtest_main)
-  # Most of the time that it takes to build a test goes into the headers that all of them share.
-  set_target_properties(${name}_tests PROPERTIES UNITY_BUILD ON)
+  build_in_batches(${name}_tests)
   add_dependencies(${name}_tests stackpoll test_programs)
   # Tests that sample need the cores to themselves.
   gtest_discover_tests(${name}_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
@@ -28,7 +27,7 @@ endfunction()
 
 add_test_program(unit
   unit/correlation_test.cc unit/cubin_test.cc unit/cuda_calls_test.cc unit/fuzz_test.cc
-  unit/gate_test.cc  unit/intervals_test.cc unit/profile_test.cc unit/protocol_test.cc unit/report_test.cc
+  unit/gate_test.cc unit/intervals_test.cc unit/profile_test.cc unit/protocol_test.cc unit/report_test.cc
   unit/sampler_test.cc unit/text_test.cc unit/timeline_test.cc ../gpu/agent/gate.cc)
 add_test_program(e2e
   e2e/agent_test.cc e2e/bad_input_test.cc e2e/bias_test.cc e2e/command_test.cc e2e/doctor_test.cc
