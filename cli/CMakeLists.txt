@@ -1,6 +1,8 @@
 add_library(stackpoll_cli STATIC
-  checks_gpu.cc checks_host.cc console.cc doctor_command.cc target_files.cc gpu_setup.cc launcher.cc options.cc progress_bar.cc record_command.cc recorder.cc
-  recording.cc report_command.cc signals.cc source_saver.cc stack_namer.cc values.cc)
+  annotate_command.cc checks_gpu.cc checks_host.cc console.cc diff_command.cc doctor_command.cc
+  gpu_setup.cc launcher.cc live_screen.cc monitor.cc progress_bar.cc record_command.cc recorder.cc
+  recording.cc report_command.cc signals.cc source_saver.cc stack_namer.cc target_files.cc
+  views.cc options.cc reading_options.cc values.cc)
 target_link_libraries(stackpoll_cli
   PUBLIC stackpoll_gpu stackpoll_report
   PRIVATE CLI11::CLI11 fmt::fmt)

@@ -10,10 +10,10 @@
 
 namespace stackpoll {
 
-enum class Verdict { kOk, kLimited, kNo };
+enum class Grade { kOk, kLimited, kNo };
 
 struct Finding {
-  Verdict verdict = Verdict::kOk;
+  Grade grade = Grade::kOk;
   std::string topic;
   std::string fact;
   std::string fix;

@@ -47,51 +47,49 @@ void FindCupti(const MemoryMap& target, GpuFacts& facts) {
 
 Finding JudgeDriver(const GpuFacts& facts) {
   if (!facts.driver) {
-    return {Verdict::kNo, "GPU driver", "No NVIDIA driver is loaded, so there is no GPU data.",
+    return {Grade::kNo, "GPU driver", "No NVIDIA driver is loaded, so there is no GPU data.",
             "for host code, nothing; otherwise install the driver, or give the container the GPU"};
   }
   const std::string name = "NVIDIA driver" + (facts.driver->empty() ? "" : " " + *facts.driver);
-  if (facts.device_usable) return {Verdict::kOk, "GPU driver", name + " is loaded."};
-  return {Verdict::kNo, "GPU driver", name + " is loaded, but /dev/nvidiactl cannot be used.",
+  if (facts.device_usable) return {Grade::kOk, "GPU driver", name + " is loaded."};
+  return {Grade::kNo, "GPU driver", name + " is loaded, but /dev/nvidiactl cannot be used.",
           "give the job a GPU (docker: --gpus all), or join the group that owns that file"};
 }
 
 Finding JudgeAgent(const GpuFacts& facts) {
   if (const auto& error = facts.agent_trouble) {
-    return {Verdict::kNo, "GPU agent", fmt::format("No kernel times: {}.", error->what()),
+    return {Grade::kNo, "GPU agent", fmt::format("No kernel times: {}.", error->what()),
             error->remedy()};
   }
   if (facts.target_uses_cuda == false) {
-    return {Verdict::kLimited, "GPU agent", "The process has not loaded the CUDA driver.",
+    return {Grade::kLimited, "GPU agent", "The process has not loaded the CUDA driver.",
             "if it is to use the GPU, attach once it does"};
   }
-  return {Verdict::kOk, "GPU agent", "It is installed, and nothing is known to keep it out."};
+  return {Grade::kOk, "GPU agent", "It is installed, and nothing is known to keep it out."};
 }
 
 Finding JudgeCupti(const GpuFacts& facts) {
   const std::string fix =
       "install CUDA 12.8 Update 1 or later, or set STACKPOLL_CUPTI to its libcupti.so";
-  if (facts.cupti_path.empty())
-    return {Verdict::kNo, "CUPTI", "No libcupti.so can be loaded.", fix};
+  if (facts.cupti_path.empty()) return {Grade::kNo, "CUPTI", "No libcupti.so can be loaded.", fix};
   if (facts.cupti_version == 0) {
-    return {Verdict::kOk, "CUPTI",
-            facts.cupti_path + " will be used; its version was not checked."};
+    return {Grade::kOk, "CUPTI", facts.cupti_path + " will be used; its version was not checked."};
   }
   const std::string name =
       fmt::format("{} (API version {})", facts.cupti_path, facts.cupti_version);
   if (facts.cupti_version >= kFirstCuptiWithLines)
-    return {Verdict::kOk, "CUPTI", name + " will be used."};
-  return {Verdict::kLimited, "CUPTI", name + " gives kernel times, but no lines in kernels.", fix};
+    return {Grade::kOk, "CUPTI", name + " will be used."};
+  return {Grade::kLimited, "CUPTI", name + " gives kernel times, but no lines in kernels.", fix};
 }
 
 Finding JudgeCounters(const GpuFacts& facts) {
   const std::string parameters = facts.driver_parameters.value_or("");
   const std::string_view setting = StatusField(parameters, "RmProfilingAdminOnly");
-  if (setting == "0") return {Verdict::kOk, "counters", "Every user may read GPU counters."};
+  if (setting == "0") return {Grade::kOk, "counters", "Every user may read GPU counters."};
   if (facts.administrator) {
-    return {Verdict::kOk, "counters", "The target has the capability that GPU counters may need."};
+    return {Grade::kOk, "counters", "The target has the capability that GPU counters may need."};
   }
-  return {Verdict::kLimited, "counters",
+  return {Grade::kLimited, "counters",
           setting.empty()
               ? "The driver does not say who may read GPU counters, which lines in kernels need."
               : "GPU counters are for administrators, so there are kernel times but no lines in "
@@ -129,7 +127,7 @@ Findings CheckGpu(const GpuFacts& facts) {
   Findings findings = {JudgeDriver(facts), JudgeAgent(facts), JudgeCupti(facts)};
   findings.push_back(facts.driver
                          ? JudgeCounters(facts)
-                         : Finding{Verdict::kNo, "counters", "GPU counters need the driver."});
+                         : Finding{Grade::kNo, "counters", "GPU counters need the driver."});
   return findings;
 }
 

@@ -10,6 +10,7 @@
 #include "cli/recording.h"
 #include "elf/debuginfod.h"
 #include "profile/reader.h"
+#include "report/analysis.h"
 #include "report/instants.h"
 #include "report/own_code.h"
 #include "sampler/perf_engine.h"
@@ -62,15 +63,15 @@ Finding JudgeModule(const std::string& module, const ModuleUse& use) {
   const bool lines = 2 * use.with_line > use.stacks;
   const bool names = 2 * use.with_name > use.stacks;
   if (module.empty()) {
-    if (names) return {Verdict::kOk, "lines", "Generated code is named from its perf map."};
-    return {Verdict::kLimited, "lines", "Generated code has no names.",
+    if (names) return {Grade::kOk, "lines", "Generated code is named from its perf map."};
+    return {Grade::kLimited, "lines", "Generated code has no names.",
             "have its runtime write /tmp/perf-PID.map, as node --perf-basic-prof does"};
   }
-  if (lines) return {Verdict::kOk, "lines", module + " has line information."};
+  if (lines) return {Grade::kOk, "lines", module + " has line information."};
   const std::string fact =
       fmt::format("{} has no line information{}", module, names ? "" : " and no names");
-  if (!use.own) return {Verdict::kOk, "lines", fact + "; its time goes to the lines that call it."};
-  return {Verdict::kLimited, "lines", fact + ".",
+  if (!use.own) return {Grade::kOk, "lines", fact + "; its time goes to the lines that call it."};
+  return {Grade::kLimited, "lines", fact + ".",
           "rebuild it with -g and do not strip it, or give its debug file's folder to --debug-dir"};
 }
 
@@ -111,15 +112,15 @@ Finding CheckTracing(const Process* process) {
   try {
     process != nullptr ? CheckCanSample(*process) : CheckOwnChild();
   } catch (const Error& error) {
-    return {Verdict::kNo, "ptrace", fmt::format("stackpoll {}.", error.what()), error.remedy()};
+    return {Grade::kNo, "ptrace", fmt::format("stackpoll {}.", error.what()), error.remedy()};
   }
   if (process != nullptr) {
-    return {Verdict::kOk, "ptrace", fmt::format("Process {} can be sampled.", process->pid())};
+    return {Grade::kOk, "ptrace", fmt::format("Process {} can be sampled.", process->pid())};
   }
   if (OwnCapabilities().Has(CAP_SYS_PTRACE))
-    return {Verdict::kOk, "ptrace", "Any process can be sampled."};
-  if (YamaScope() == 0) return {Verdict::kOk, "ptrace", "Your own processes can be sampled."};
-  return {Verdict::kLimited, "ptrace",
+    return {Grade::kOk, "ptrace", "Any process can be sampled."};
+  if (YamaScope() == 0) return {Grade::kOk, "ptrace", "Your own processes can be sampled."};
+  return {Grade::kLimited, "ptrace",
           "Commands can be launched, but Yama refuses attaching (kernel.yama.ptrace_scope is 1).",
           "launch with `stackpoll record -- COMMAND`, or use sudo"};
 }
@@ -128,18 +129,18 @@ Findings CheckEngines(const Process* process) {
   try {
     const Process self(getpid());
     OpenIdleEvent(process != nullptr ? *process : self);
-    return {{Verdict::kOk, "perf",
+    return {{Grade::kOk, "perf",
              "The perf engine is allowed: it stops nothing, and needs no free core."}};
   } catch (const Error& error) {
     Findings findings = {
-        {Verdict::kLimited, "perf",
+        {Grade::kLimited, "perf",
          fmt::format("stackpoll {}. It will use ptrace, which stops running threads briefly.",
                      error.what()),
          error.remedy()}};
     if (std::async(std::launch::async, [] { return PunctualThread().real_time(); }).get()) {
-      findings.push_back({Verdict::kOk, "timing", "Real-time priority keeps samples on time."});
+      findings.push_back({Grade::kOk, "timing", "Real-time priority keeps samples on time."});
     } else {
-      findings.push_back({Verdict::kLimited, "timing",
+      findings.push_back({Grade::kLimited, "timing",
                           "Without real-time priority, samples are late when every core is busy.",
                           "leave a core free, or ask for `ulimit -r 1`, or use sudo"});
     }
@@ -150,9 +151,9 @@ Findings CheckEngines(const Process* process) {
 Findings CheckDebuginfod() {
   if (!WantsDebuginfod()) return {};
   if (HasDebuginfodClient()) {
-    return {{Verdict::kOk, "debuginfod", "Missing debug files are fetched from DEBUGINFOD_URLS."}};
+    return {{Grade::kOk, "debuginfod", "Missing debug files are fetched from DEBUGINFOD_URLS."}};
   }
-  return {{Verdict::kNo, "debuginfod", "DEBUGINFOD_URLS is set, but its client library is missing.",
+  return {{Grade::kNo, "debuginfod", "DEBUGINFOD_URLS is set, but its client library is missing.",
            "install libdebuginfod1"}};
 }
 
@@ -166,7 +167,7 @@ Findings CheckHotModules(const DoctorOptions& options) {
   for (const Warning& warning : Analyze(profile, {}).warnings) {
     if (warning.code == "no-line-info" || warning.code == "drift") continue;
     findings.push_back(
-        {Verdict::kLimited, "sampling", fmt::format("{}: {}.", warning.code, warning.message)});
+        {Grade::kLimited, "sampling", fmt::format("{}: {}.", warning.code, warning.message)});
   }
   return findings;
 }

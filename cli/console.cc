@@ -5,19 +5,11 @@
 
 #include "base/files.h"
 #include "report/terminal_text.h"
-#include "report/text_views.h"
 
 namespace stackpoll {
 namespace {
 
 constexpr std::size_t kUsualWidth = 80;
-
-// In a log, one message is one line, so that it can be searched for.
-void PrintMessage(const std::string& message) {
-  const bool wrap = isatty(STDERR_FILENO) != 0;
-  WriteAll(STDERR_FILENO,
-           wrap ? Wrap(message, TerminalWidth(STDERR_FILENO), "  ") : Printable(message) + "\n");
-}
 
 }  // namespace
 
@@ -26,10 +18,23 @@ std::size_t TerminalWidth(int fd) {
   return ioctl(fd, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : kUsualWidth;
 }
 
-void Print(int fd, std::string_view text, std::string_view name) {
-  if (WriteAll(fd, text) || errno == EPIPE) return;
+bool IsInBackground(int fd) {
+  const pid_t foreground = tcgetpgrp(fd);
+  return foreground > 0 && foreground != getpgrp();
+}
+
+bool Print(int fd, std::string_view text, std::string_view name) {
+  if (WriteAll(fd, text)) return true;
+  if (errno == EPIPE) return false;
   throw Error(fmt::format("cannot write to {}: {}", name, ErrnoText()),
               "free some space, or write elsewhere");
+}
+
+// In a log, one message is one line, so that it can be searched for.
+void PrintMessage(const std::string& message) {
+  const bool wrap = isatty(STDERR_FILENO) != 0;
+  WriteAll(STDERR_FILENO,
+           wrap ? Wrap(message, TerminalWidth(STDERR_FILENO), "  ") : Printable(message) + "\n");
 }
 
 void PrintError(const Error& error) { PrintMessage("stackpoll: " + error.Sentence()); }
@@ -38,16 +43,6 @@ void PrintWarnings(const std::vector<Warning>& warnings) {
   for (const Warning& warning : warnings) {
     PrintMessage(fmt::format("warning ({}): {}", warning.code, warning.message));
   }
-}
-
-std::string RenderText(const Report& report, const ViewOptions& view, int fd) {
-  const TextOptions options{
-      .width = std::clamp<std::size_t>(TerminalWidth(fd), 60, 160),
-      .colour = isatty(fd) != 0 && !Environment("NO_COLOR") && Environment("TERM") != "dumb",
-      .verbose = view.verbose,
-      .idle = view.idle};
-  return view.view == View::kByFunction ? FormatByFunction(report, options)
-                                        : FormatByLine(report, options);
 }
 
 }  // namespace stackpoll

@@ -5,21 +5,23 @@
 #include <string_view>
 
 #include "base/error.h"
-#include "cli/options.h"
-#include "report/report.h"
+#include "profile/profile.h"
 
 namespace stackpoll {
 
 // The width of the terminal on `fd`; 80 if it is none.
 std::size_t TerminalWidth(int fd);
 
-// A reader that has gone is no failure. Anything else throws Error, which calls `fd` by `name`.
-void Print(int fd, std::string_view text, std::string_view name);
+// Whether `fd` is a terminal that some other job has.
+bool IsInBackground(int fd);
 
+// Returns false if the reader has gone, which is no failure. Anything else throws Error, which
+// calls `fd` by `name`.
+bool Print(int fd, std::string_view text, std::string_view name);
+
+// One message on stderr.
+void PrintMessage(const std::string& message);
 void PrintError(const Error& error);
 void PrintWarnings(const std::vector<Warning>& warnings);
-
-// The text view that `view` asks for, laid out for `fd`.
-std::string RenderText(const Report& report, const ViewOptions& view, int fd);
 
 }  // namespace stackpoll

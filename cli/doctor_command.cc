@@ -17,7 +17,7 @@ std::string Describe(const Finding& finding, std::size_t width) {
     const std::string lines = Wrap(text, std::max(width, 2 * kIndent) - kIndent);
     return ReplaceAll(lines.substr(0, lines.size() - 1), "\n", "\n" + indent) + "\n";
   };
-  std::string text = fmt::format("{:<9}{:<13}{}", kWords[static_cast<std::size_t>(finding.verdict)],
+  std::string text = fmt::format("{:<9}{:<13}{}", kWords[static_cast<std::size_t>(finding.grade)],
                                  finding.topic, paragraph(finding.fact));
   if (!finding.fix.empty()) text += indent + paragraph("Fix: " + finding.fix + ".");
   return text;
@@ -31,7 +31,7 @@ int RunDoctor(const DoctorOptions& options) {
   const Process* process = target ? &*target : nullptr;
 
   Findings findings = {CheckTracing(process)};
-  const bool can_sample = findings.front().verdict != Verdict::kNo;
+  const bool can_sample = findings.front().grade != Grade::kNo;
   const auto add = [&](const Findings& more) {
     findings.insert(findings.end(), more.begin(), more.end());
   };

@@ -29,6 +29,9 @@ int Run(std::vector<std::string> arguments) {
     }
     static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
     if (const auto* report = std::get_if<ReportOptions>(&command)) return RunReport(*report);
+    if (const auto* annotate = std::get_if<AnnotateOptions>(&command))
+      return RunAnnotate(*annotate);
+    if (const auto* diff = std::get_if<DiffOptions>(&command)) return RunDiff(*diff);
     if (const auto* doctor = std::get_if<DoctorOptions>(&command)) return RunDoctor(*doctor);
     Print(STDOUT_FILENO, std::get<PrintText>(command).text, "stdout");
     return 0;

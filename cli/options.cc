@@ -1,12 +1,11 @@
 #include "cli/options.h"
 
-#include <CLI/CLI.hpp>
 #include <fmt/format.h>
 
 #include <array>
-#include <filesystem>
 
 #include "base/text.h"
+#include "cli/reading_options.h"
 #include "cli/values.h"
 
 namespace stackpoll {
@@ -21,63 +20,13 @@ lines take the wall time, on the host and inside GPU kernels, with error bars.
   stackpoll 41872                    take 1000 samples of process 41872
   stackpoll 41872 -d 30s             sample it for 30 seconds
   stackpoll record -- ./solver a.in  launch a program and sample it to its end
-  stackpoll report --by function     read the last profile again
-  stackpoll report -f json           the same, for programs
+  stackpoll top 41872                watch its table as the intervals narrow
+  stackpoll annotate step            the source of step(), from the last profile
+  stackpoll report --by tree         its calls, down into the kernels
+  stackpoll report -o profile.html   one page to explore and to share
+  stackpoll diff old.db new.db       did a change help?
   stackpoll doctor -p 41872          what will work here, and how to fix the rest
 )";
-
-using Setter = std::function<void(const std::string&)>;
-
-CLI::Option* AddValue(CLI::App& app, const std::string& names, const std::string& kind,
-                      const std::string& help, const Setter& set) {
-  return app.add_option_function<std::string>(names, set, help)->type_name(kind);
-}
-
-template <typename Enum>
-CLI::Option* AddChoice(CLI::App& app, const std::string& names, const std::string& help, Enum& into,
-                       std::vector<std::pair<std::string, Enum>> choices) {
-  std::string list;
-  for (const auto& [name, value] : choices) list += (list.empty() ? "" : "|") + name;
-  const std::string option = names.substr(names.rfind("--"));
-  return AddValue(app, names, list, help, [&into, choices, option, list](const std::string& text) {
-    for (const auto& [name, value] : choices) {
-      if (name != text) continue;
-      into = value;
-      return;
-    }
-    throw UsageError(fmt::format("{} cannot be '{}'", option, text), "give one of " + list);
-  });
-}
-
-void AddViewOptions(CLI::App& app, ViewOptions& view) {
-  app.option_defaults()->group("What to show");
-  AnalysisOptions& analysis = view.analysis;
-  AddChoice(app, "--by", "Lines, or one table of functions and kernels [line]", view.view,
-            {{"line", View::kByLine}, {"function", View::kByFunction}});
-  AddValue(app, "--confidence", "P", "Of the intervals [0.95]",
-           [&](const std::string& text) { analysis.confidence = ParseConfidence(text); });
-  AddChoice(app, "--interval", "Wilson's, or Clopper and Pearson's [wilson]", analysis.method,
-            {{"wilson", IntervalMethod::kWilson}, {"exact", IntervalMethod::kExact}});
-  app.add_option("--own", analysis.own_globs, "Count these files or modules as your code")
-      ->type_name("GLOB")
-      ->allow_extra_args(false);
-  app.add_option("--library", analysis.library_globs, "Charge these to the lines that call them")
-      ->type_name("GLOB")
-      ->allow_extra_args(false);
-  app.add_flag("--all-frames", analysis.all_frames, "Show library code too");
-  app.add_flag("--idle", view.idle, "Show idle threads too");
-  app.add_flag("-v,--verbose", view.verbose, "Every row, whole names, standard deviations");
-}
-
-void AddRepeated(CLI::App& app, const std::string& name, const std::string& kind,
-                 const std::string& help, const Setter& add) {
-  const auto add_all = [add](const std::vector<std::string>& values) {
-    std::ranges::for_each(values, add);
-  };
-  app.add_option_function<std::vector<std::string>>(name, add_all, help)
-      ->type_name(kind)
-      ->allow_extra_args(false);
-}
 
 void AddSearchOptions(CLI::App& app, DebugSearch& search) {
   AddRepeated(app, "--debug-dir", "DIR", "Look here too for debug files",
@@ -93,11 +42,13 @@ void AddRecordOptions(CLI::App& app, RecordOptions& record) {
   AddValue(app, "-p,--pid", "PID", "The process to attach to",
            [&](const std::string& text) { record.pid = ParsePid(text); });
   AddValue(app, "-n,--samples", "N", "Instants to take [1000; launched: until exit]",
-           [&](const std::string& text) { plan.samples = ParseSampleCount(text); });
+           [&](const std::string& text) { plan.samples = ParseCount("--samples", text); });
   AddValue(app, "-r,-F,--rate", "HZ", "Mean instants a second [200]",
            [&](const std::string& text) { plan.rate_hz = ParseRate(text); });
   AddValue(app, "-d,--duration", "TIME", "Stop after 30s, 500ms, 2m; or spread -n over it",
            [&](const std::string& text) { plan.duration = ParseTime("--duration", text); });
+  AddValue(app, "--precision", "P", "Stop when every interval is within 1%, say, of its share",
+           [&](const std::string& text) { record.precision = ParsePrecision(text); });
   AddValue(app, "--delay", "TIME", "Wait before the first instant",
            [&](const std::string& text) { record.delay = ParseTime("--delay", text); });
   AddValue(app, "-o,--output", "FILE", "The profile; %p pid, %h host [stackpoll.db]",
@@ -121,14 +72,6 @@ void AddRecordOptions(CLI::App& app, RecordOptions& record) {
   AddViewOptions(app, record.view);
 }
 
-void AddReportOptions(CLI::App& app, ReportOptions& report) {
-  app.add_option("FILE", report.input, "The profile [stackpoll.db]")->type_name("");
-  AddChoice(app, "-f,--format", "[from the extension of -o, else text]", report.format,
-            {{"text", Format::kText}, {"json", Format::kJson}});
-  app.add_option("-o,--output", report.output, "Write here instead of stdout")->type_name("OUT");
-  AddViewOptions(app, report.view);
-}
-
 void AddDoctorOptions(CLI::App& app, DoctorOptions& doctor) {
   AddValue(app, "-p,--pid", "PID", "Check this process too, by sampling it for a second",
            [&](const std::string& text) { doctor.pid = ParsePid(text); });
@@ -137,7 +80,8 @@ void AddDoctorOptions(CLI::App& app, DoctorOptions& doctor) {
 
 // `words` are the arguments before "--" that are not options.
 void CompleteRecord(RecordOptions& record, const std::vector<std::string>& words, bool launching) {
-  const std::string usage = "run `stackpoll PID` or `stackpoll record -- COMMAND`";
+  const std::string usage = record.live ? "run `stackpoll top PID`"
+                                        : "run `stackpoll PID` or `stackpoll record -- COMMAND`";
   for (const std::string& word : words) {
     if (word.starts_with('-')) {
       throw UsageError("unknown option " + word, "see `stackpoll record --help`");
@@ -159,24 +103,14 @@ void CompleteRecord(RecordOptions& record, const std::vector<std::string>& words
     throw UsageError(fmt::format("-n and -d ask for over {} instants a second", kMaxRateHz),
                      "take fewer samples, or allow more time");
   }
-  if (!launching && !plan.samples && !plan.duration) plan.samples = kDefaultSamples;
-}
-
-Format FormatOfExtension(const std::string& output) {
-  constexpr auto kOthers = std::to_array<std::string_view>(
-      {".csv", ".html", ".pprof", ".folded", ".speedscope", ".callgrind"});
-  const std::string extension = std::filesystem::path(output).extension();
-  if (IsOneOf(extension, kOthers)) {
-    throw UsageError(fmt::format("there is no {} format", extension.substr(1)),
-                     "choose one with -f text or -f json");
-  }
-  return extension == ".json" ? Format::kJson : Format::kText;
+  const bool open_ended = launching || record.live || record.precision;
+  if (!open_ended && !plan.samples && !plan.duration) plan.samples = kDefaultSamples;
 }
 
 // `stackpoll PID` and `stackpoll -n 100 PID` stand for `stackpoll record ...`.
 void SpellOutCommand(std::vector<std::string>& arguments) {
-  constexpr auto kComplete =
-      std::to_array<std::string_view>({"record", "report", "doctor", "-h", "--help", "--version"});
+  constexpr auto kComplete = std::to_array<std::string_view>(
+      {"record", "top", "report", "annotate", "diff", "doctor", "-h", "--help", "--version"});
   if (arguments.empty()) {
     throw UsageError("no process or command to sample",
                      "run `stackpoll PID`, or `stackpoll --help`");
@@ -196,6 +130,9 @@ Command ParseCommandLine(std::vector<std::string> arguments) {
   SpellOutCommand(arguments);
   RecordOptions record;
   ReportOptions report;
+  RecordOptions top{.live = true, .view = {.verdict = false}};
+  AnnotateOptions annotate;
+  DiffOptions diff;
   DoctorOptions doctor;
   const auto dashes =
       arguments.front() == "record" ? std::ranges::find(arguments, "--") : arguments.end();
@@ -208,12 +145,18 @@ Command ParseCommandLine(std::vector<std::string> arguments) {
   app.require_subcommand(1);
   CLI::App& recording =
       *app.add_subcommand("record", "Sample a process (-p PID) or a command (-- COMMAND)");
-  CLI::App& reporting = *app.add_subcommand("report", "Print a saved profile");
+  CLI::App& watching = *app.add_subcommand("top", "Record a process, and show its table live");
+  CLI::App& reporting = *app.add_subcommand("report", "Print or export a saved profile");
+  CLI::App& annotating = *app.add_subcommand("annotate", "Print source with each line's share");
+  CLI::App& comparing = *app.add_subcommand("diff", "Compare two profiles");
   CLI::App& doctoring =
       *app.add_subcommand("doctor", "Say what will work here, and how to fix the rest");
   AddDoctorOptions(doctoring, doctor);
   AddRecordOptions(*recording.allow_extras(), record);
+  AddRecordOptions(*watching.allow_extras(), top);
   AddReportOptions(reporting, report);
+  AddAnnotateOptions(annotating, annotate);
+  AddDiffOptions(comparing, diff);
   const std::string help = fmt::format("see `stackpoll {} --help`", arguments.front());
   try {
     std::ranges::reverse(arguments);
@@ -231,7 +174,19 @@ Command ParseCommandLine(std::vector<std::string> arguments) {
     CompleteRecord(record, recording.remaining(), launching);
     return record;
   }
-  if (reporting.count("--format") == 0) report.format = FormatOfExtension(report.output);
+  if (watching.parsed()) {
+    CompleteRecord(top, watching.remaining(), false);
+    return top;
+  }
+  if (annotating.parsed()) {
+    CheckSelection(annotate.view.selection);
+    return annotate;
+  }
+  if (comparing.parsed()) {
+    CheckSelection(diff.view.selection);
+    return diff;
+  }
+  CompleteReport(reporting, report);
   return report;
 }
 

@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "elf/debug_files.h"
 #include "report/report.h"
+#include "report/selection.h"
 #include "sampler/engines.h"
 #include "sampler/schedule.h"
 
@@ -18,21 +19,25 @@ namespace stackpoll {
 inline constexpr const char* kDefaultProfile = "stackpoll.db";
 
 enum class GpuMode { kAuto, kLines, kKernels, kOff };
-enum class View { kByLine, kByFunction };
-enum class Format { kText, kJson };
+enum class View { kByLine, kByFunction, kByFile, kByModule, kByThread, kTree, kCallers };
+enum class Format { kText, kJson, kCsv, kHtml, kPprof, kFolded, kSpeedscope, kCallgrind };
 
 // How a profile is presented, by `report` or at the end of `record`.
 struct ViewOptions {
   AnalysisOptions analysis;
+  Selection selection;
   View view = View::kByLine;
+  std::optional<std::size_t> top;
   bool idle = false;
   bool verbose = false;
+  bool verdict = true;
 };
 
 struct RecordOptions {
   pid_t pid = 0;                     // To attach to, or else
   std::vector<std::string> command;  // to launch.
   Plan plan;
+  std::optional<double> precision;
   Duration delay{};
   std::string output = kDefaultProfile;
   EngineChoice engine = EngineChoice::kAuto;
@@ -40,6 +45,7 @@ struct RecordOptions {
   GpuMode gpu = GpuMode::kAuto;
   bool save_source = true;
   bool quiet = false;
+  bool live = false;  // As `top`.
   ViewOptions view;
 };
 
@@ -47,6 +53,21 @@ struct ReportOptions {
   std::string input = kDefaultProfile;
   std::string output;  // Empty for stdout.
   Format format = Format::kText;
+  std::optional<std::size_t> stacks;
+  ViewOptions view;
+};
+
+struct AnnotateOptions {
+  std::string input = kDefaultProfile;
+  std::string subject;  // A function or a source file; empty for the hottest functions.
+  ViewOptions view;
+};
+
+struct DiffOptions {
+  std::string before;
+  std::string after;
+  Format format = Format::kText;
+  std::optional<double> fail_above;  // As a fraction.
   ViewOptions view;
 };
 
@@ -60,7 +81,8 @@ struct PrintText {
   std::string text;
 };
 
-using Command = std::variant<PrintText, RecordOptions, ReportOptions, DoctorOptions>;
+using Command = std::variant<PrintText, RecordOptions, ReportOptions, AnnotateOptions, DiffOptions,
+                             DoctorOptions>;
 
 class UsageError : public Error {
  public:

@@ -13,13 +13,13 @@ ProgressBar::ProgressBar(bool wanted)
 
 void ProgressBar::Show(const std::string& text) {
   if (!enabled_ || text == shown_) return;
-  const pid_t foreground = tcgetpgrp(STDERR_FILENO);
-  if (foreground > 0 && foreground != getpgrp()) return;
+  if (IsInBackground(STDERR_FILENO)) return;
   shown_ = text;
   WriteAll(STDERR_FILENO, "\r" + KeepStart(text, TerminalWidth(STDERR_FILENO) - 1) + "\x1b[K");
 }
 
-void ProgressBar::Show(const Plan& plan, const SamplingProgress& progress) {
+void ProgressBar::Show(const Plan& plan, const SamplingProgress& progress,
+                       const std::string& more) {
   constexpr std::size_t kCells = 24;
   std::string bar;
   if (plan.samples || plan.duration) {
@@ -29,9 +29,9 @@ void ProgressBar::Show(const Plan& plan, const SamplingProgress& progress) {
     const auto filled = static_cast<std::size_t>(std::min(done, 1.0) * kCells);
     bar = fmt::format("[{:-<{}}] ", std::string(filled, '#'), kCells);
   }
-  Show(fmt::format("{}{}{} samples, {:.1f} s; Ctrl-C keeps them", bar, progress.taken,
-                   plan.samples ? fmt::format("/{}", *plan.samples) : "",
-                   Seconds(progress.elapsed)));
+  Show(fmt::format("{}{}{} samples, {:.1f} s{}; Ctrl-C keeps them", bar, progress.taken,
+                   plan.samples ? fmt::format("/{}", *plan.samples) : "", Seconds(progress.elapsed),
+                   more));
 }
 
 }  // namespace stackpoll

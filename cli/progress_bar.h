@@ -16,7 +16,7 @@ class ProgressBar {
   ~ProgressBar() { Show(""); }
 
   void Show(const std::string& text);
-  void Show(const Plan& plan, const SamplingProgress& progress);
+  void Show(const Plan& plan, const SamplingProgress& progress, const std::string& more);
 
  private:
   bool enabled_;

@@ -3,27 +3,27 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/recording.h"
+#include "cli/views.h"
 #include "profile/reader.h"
 #include "report/terminal_text.h"
 
 namespace stackpoll {
 namespace {
 
-Report ReadBack(const std::string& path, const RecordOptions& options) {
-  return Analyze(ReadProfile(path), options.view.analysis);
+std::unique_ptr<Analysis> ReadBack(const std::string& path, const RecordOptions& options) {
+  return AnalyzeFor(ReadProfile(path), options.view);
 }
 
-void PrintClosingReport(const Report& report, const std::string& path, const RecordOptions& options,
-                        int fd) {
+void PrintClosingReport(const Analysis& analysis, const std::string& path,
+                        const RecordOptions& options, int fd) {
   if (!options.quiet) {
-    const std::string file = path == kDefaultProfile ? "" : " " + path;
+    const std::string file = path == kDefaultProfile ? "" : " -i " + path;
     const std::string next =
-        Wrap(fmt::format("Saved {}; next: stackpoll report{} --by function", path, file),
-             TerminalWidth(fd));
-    Print(fd, RenderText(report, options.view, fd) + "\n" + next,
+        Wrap(fmt::format("Saved {}; next: stackpoll annotate{}", path, file), TerminalWidth(fd));
+    Print(fd, RenderText(analysis, options.view, fd) + "\n" + next,
           fd == STDOUT_FILENO ? "stdout" : "stderr");
   }
-  PrintWarnings(report.warnings);
+  PrintWarnings(analysis.report().warnings);
 }
 
 int AwaitExit(const LaunchedCommand& command, const Signals& signals) {
@@ -43,7 +43,7 @@ int Launch(const RecordOptions& options, const Signals& signals, GpuSetup& gpu) 
   });
   AllowManyOpenFiles();
   std::string path;
-  std::optional<Report> report;
+  std::unique_ptr<Analysis> report;
   try {
     path = Recording(options, signals, gpu, &command).Run();
     report = ReadBack(path, options);
@@ -69,13 +69,16 @@ int Launch(const RecordOptions& options, const Signals& signals, GpuSetup& gpu) 
 }  // namespace
 
 int RunRecord(const RecordOptions& options) {
+  if (options.live && !LiveScreen::IsPossible()) {
+    throw UsageError("top needs a terminal", "run `stackpoll PID` to get one report");
+  }
   const Signals signals;
   GpuSetup gpu(options.gpu, !options.command.empty());
   if (!options.command.empty()) return Launch(options, signals, gpu);
 
   AllowManyOpenFiles();
   const std::string path = Recording(options, signals, gpu, nullptr).Run();
-  PrintClosingReport(ReadBack(path, options), path, options, STDOUT_FILENO);
+  PrintClosingReport(*ReadBack(path, options), path, options, STDOUT_FILENO);
   return 0;
 }
 

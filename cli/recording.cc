@@ -101,6 +101,7 @@ std::string Recording::Run() {
   if (const std::uint64_t count = sampler_.progress().cut_transfers; count > 0) {
     recorder_.Add(ExplainCutTransfers(count));
   }
+  if (std::optional<Warning> warning = monitor_.ExplainImprecision()) recorder_.Add(*warning);
   gpu_.Finish(space_, recorder_);
   const bool whole = command_ != nullptr && end == SamplingEnd::kTargetExited &&
                      options_.delay == Duration::zero();
@@ -151,11 +152,15 @@ Time Recording::Prepare() {
 SamplingEnd Recording::Sample(Time start) {
   sampler_.Start(options_.plan, start,
                  [this](InstantSample instant) { recorder_.Add(std::move(instant)); });
+  progress_.Show("");
   while (!sampler_.done()) {
-    if (interrupted_ || recorder_.failed() || gpu_.failure()) sampler_.Stop();
-    progress_.Show(options_.plan, sampler_.progress());
+    if (interrupted_ || recorder_.failed() || gpu_.failure() || monitor_.Update(output_.path())) {
+      sampler_.Stop();
+    }
+    if (!options_.live) progress_.Show(options_.plan, sampler_.progress(), monitor_.Status());
     Listen(Clock::now() + 100ms, sampler_.done_fd());
   }
+  monitor_.Release();
   return sampler_.Join();
 }
 
@@ -164,6 +169,7 @@ void Recording::Listen(Time deadline, int fd) {
   if (!signal || (command_ != nullptr && ForwardSignal(*signal, *command_))) return;
   if (*signal == SIGTSTP) {
     progress_.Show("");
+    monitor_.Release();
     sampler_.Pause();
     sampler_.AwaitRest();
     static_cast<void>(raise(SIGSTOP));

@@ -4,6 +4,7 @@
 
 #include "cli/gpu_setup.h"
 #include "cli/launcher.h"
+#include "cli/monitor.h"
 #include "cli/progress_bar.h"
 #include "cli/recorder.h"
 #include "cli/signals.h"
@@ -41,6 +42,7 @@ class Recording {
   Recorder recorder_;
   Sampler sampler_;
   ProgressBar progress_;
+  Monitor monitor_{options_};
   bool interrupted_ = false;
 };
 

@@ -33,9 +33,9 @@ pid_t ParsePid(std::string_view text) {
   return *pid;
 }
 
-std::uint64_t ParseSampleCount(std::string_view text) {
+std::uint64_t ParseCount(std::string_view option, std::string_view text) {
   const auto count = ParseInteger<std::int64_t>(text);
-  if (!count || *count < 1) Reject("--samples", text, "a whole number, 1 or more");
+  if (!count || *count < 1) Reject(option, text, "a whole number, 1 or more");
   return static_cast<std::uint64_t>(*count);
 }
 
@@ -56,6 +56,25 @@ double ParseConfidence(std::string_view text) {
     Reject("--confidence", text, "a number between 0 and 1, such as 0.95");
   }
   return confidence;
+}
+
+double ParsePrecision(std::string_view text) {
+  std::string_view unit = text;
+  double precision = TakeNumber(unit);
+  if (unit == "%") precision /= 100;
+  if ((!unit.empty() && unit != "%") || !(precision >= 0.0001 && precision <= 0.25)) {
+    Reject("--precision", text, "a margin from 0.01% to 25%, such as 1%");
+  }
+  return precision;
+}
+
+double ParsePoints(std::string_view text) {
+  std::string_view unit = text;
+  const double points = TakeNumber(unit);
+  if ((!unit.empty() && unit != "%") || !(points >= 0 && points <= 100)) {
+    Reject("--fail-above", text, "percentage points from 0 to 100, such as 2");
+  }
+  return points / 100;
 }
 
 Duration ParseTime(std::string_view option, std::string_view text) {

@@ -12,9 +12,12 @@
 namespace stackpoll {
 
 pid_t ParsePid(std::string_view text);
-std::uint64_t ParseSampleCount(std::string_view text);
+std::uint64_t ParseCount(std::string_view option, std::string_view text);
 double ParseRate(std::string_view text);
 double ParseConfidence(std::string_view text);
+// Both give a fraction: from 1% or 0.01, and from points.
+double ParsePrecision(std::string_view text);
+double ParsePoints(std::string_view text);
 
 // 30, 30s, 500ms, 2m or 1h.
 Duration ParseTime(std::string_view option, std::string_view text);

@@ -7,6 +7,7 @@ find_package(fmt 9 REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
 find_package(SQLite3 3.31 REQUIRED)
 find_package(zydis 4 REQUIRED)
+find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_writer.hpp REQUIRED)
 pkg_check_modules(libdw REQUIRED IMPORTED_TARGET libdw>=0.186 libelf)
 pkg_check_modules(compression REQUIRED IMPORTED_TARGET zlib libzstd)
 

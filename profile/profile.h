@@ -107,6 +107,10 @@ struct GpuRow {
   // An instant without activity is idle if it is within these times, and unknown otherwise.
   std::int64_t known_from_ns = 0;
   std::int64_t known_until_ns = 0;
+
+  bool IsKnownAt(std::int64_t time_ns) const {
+    return time_ns >= known_from_ns && time_ns < known_until_ns;
+  }
 };
 
 struct OperationRow {

@@ -15,13 +15,20 @@ bool Names(Id id, const std::vector<Row>& rows) {
 // Far above any real count or time, and low enough for sums and differences not to overflow.
 bool IsAmount(std::int64_t value) { return value >= 0 && value < (std::int64_t{1} << 56); }
 
+// Far above the 4096 frames of the deepest stack, with their inlined calls.
+constexpr int kDeepestStack = 1 << 18;
+
 class Checker {
  public:
   explicit Checker(const Profile& profile) : p_(profile), next_instant_(profile.threads.size()) {}
 
   bool operator()(const ThreadRow& row) const { return Names(row.process, p_.processes); }
-  bool operator()(const StackRow& row) const {
-    return row.caller >= kNoId && row.caller < row.id && Names(row.frame, p_.frames);
+  bool operator()(const FrameRow& row) const { return IsAmount(row.line); }
+  bool operator()(const SourceRow& row) const { return IsAmount(row.line); }
+  bool operator()(const StackRow& row) {
+    if (row.caller < kNoId || row.caller >= row.id || !Names(row.frame, p_.frames)) return false;
+    depths_.push_back(row.caller == kNoId ? 1 : depths_[Index(row.caller)] + 1);
+    return depths_.back() <= kDeepestStack;
   }
   bool operator()(const InstantRow& row) const {
     return IsAmount(row.time_ns) && IsAmount(row.lateness_ns);
@@ -62,12 +69,14 @@ class Checker {
  private:
   const Profile& p_;
   std::vector<Id> next_instant_;
+  std::vector<int> depths_;
 };
 
 }  // namespace
 
 std::optional<std::string> FindInconsistency(const Profile& profile) {
-  if (!IsAmount(profile.run.missed) || !IsAmount(profile.run.duration_ns)) {
+  if (!IsAmount(profile.run.missed) || !IsAmount(profile.run.duration_ns) ||
+      !IsAmount(profile.run.paused_ns)) {
     return "the run table holds an impossible number";
   }
   std::optional<std::string> fault;

@@ -69,7 +69,7 @@ void WarnOfMissingKernelLines(Report& report) {
 
 }  // namespace
 
-void AddCaveats(Report& report) {
+void AddCaveats(Report& report, Grain grain) {
   if (!report.run.finished) {
     report.warnings.push_back({"unfinished",
                                "this recording was cut off or is still going on; it holds all but "
@@ -81,6 +81,7 @@ void AddCaveats(Report& report) {
                                "higher --rate, or with less --delay"});
   }
   WarnOfIncompleteStacks(report);
+  if (grain == Grain::kFile || grain == Grain::kModule) return;
   WarnOfMissingHostLines(report);
   WarnOfMissingKernelLines(report);
 }

@@ -5,6 +5,6 @@
 namespace stackpoll {
 
 // Adds the warnings that follow from a report's own numbers.
-void AddCaveats(Report& report);
+void AddCaveats(Report& report, Grain grain);
 
 }  // namespace stackpoll

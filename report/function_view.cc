@@ -12,14 +12,14 @@ std::string FormatByFunction(const Report& report, const TextOptions& options) {
   if (report.whole_run.empty()) return page.Take();
 
   page.Blank();
-  page.Row({{"  of the whole run    self  where  function", Style::kDim}});
+  page.Row({{"  of the whole run     innermost          where  function", Style::kDim}});
   std::size_t rows = 0;
   for (const RunShare& row : report.whole_run) {
     if (!page.HasRoomFor(rows, row.total, kRows)) break;
     ++rows;
     const std::string where = row.gpu == kNoId ? "host" : fmt::format("GPU {}", row.gpu);
     page.Row(
-        {{fmt::format("{} {}  {:<5}  ", Page::ShareCell(row.total), Page::PercentCell(row.self),
+        {{fmt::format("{}  {}  {:<5}  ", Page::ShareCell(row.total), Page::ShareCell(row.self),
                       where)},
          {row.gpu == kNoId ? page.Name(row.name) : page.KernelName(row.name), Style::kAccent}});
   }

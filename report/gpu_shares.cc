@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "report/kernel_lines.h"
+#include "report/selection.h"
 #include "report/tally.h"
 
 namespace stackpoll {
@@ -28,7 +29,7 @@ TimelineCounts CountInstants(const Profile& profile, const GpuRow& gpu) {
   for (const InstantRow& instant : profile.instants) {
     if (busy[Index(instant.id)]) {
       ++counts.busy;
-    } else if (instant.time_ns < gpu.known_from_ns || instant.time_ns >= gpu.known_until_ns) {
+    } else if (!gpu.IsKnownAt(instant.time_ns)) {
       ++counts.unknown;
     }
   }
@@ -118,9 +119,9 @@ GpuReport AnalyzeGpu(const Profile& profile, const OwnCode& own_code, const Esti
     const OperationRow& operation = profile.operations[Index(id)];
     if (operation.kind == operation_kind::kKernel) {
       KernelReport& kernel =
-          report.kernels.emplace_back(KernelReport{operation.name, share_of(hits)});
+          report.kernels.emplace_back(KernelReport{operation.name, share_of(hits), id});
       DivideKernel(profile, own_code, estimator, sorter.kernels()[id], kernel);
-    } else {
+    } else if (operation.kind != kFilteredOut) {
       report.copies.push_back({operation.name, share_of(hits)});
     }
   }

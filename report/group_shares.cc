@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/text.h"
+#include "report/selection.h"
 
 namespace stackpoll {
 namespace {
@@ -35,9 +36,10 @@ const GroupShares::StackCounters& GroupShares::CountersOf(Id stack) {
   // Sets, because a line counts once in a stack whatever the recursion.
   std::set<Tally::Counter> counters;
   const Frames shown = own_code_.Shown(stack, shows_all_);
-  for (const FrameRow* frame : shown) counters.insert(line_totals_.Of(Place::Of(*frame), tally_));
+  for (const FrameRow* frame : shown)
+    counters.insert(line_totals_.Of(own_code_.RowOf(*frame), tally_));
   entry->second.lines.assign(counters.begin(), counters.end());
-  if (!shown.empty()) counters.insert(line_selves_.Of(Place::Of(*shown.front()), tally_));
+  if (!shown.empty()) counters.insert(line_selves_.Of(own_code_.RowOf(*shown.front()), tally_));
 
   const Frames frames = FramesOf(profile_, stack);
   for (const FrameRow* frame : frames) {
@@ -53,16 +55,16 @@ const GroupShares::StackCounters& GroupShares::CountersOf(Id stack) {
 
 void GroupShares::Add(const Observation& thread) {
   ++threads_now_;
-  active_now_ |= thread.state != state::kBlocked;
-  incomplete_ += thread.complete ? 0 : 1;
-  cut_ += thread.cut ? 1 : 0;
+  active_now_ |= thread.state != state::kBlocked && thread.state != kFilteredOut;
+  incomplete_ += thread.run->complete ? 0 : 1;
+  cut_ += thread.run->cut ? 1 : 0;
   tally_.Add(states_.Of(thread.state, tally_));
   const StackCounters& counters = CountersOf(thread.stack);
   for (const Tally::Counter counter : counters.all) tally_.Add(counter);
 
-  if (thread.state != state::kGpuWait) return;
+  if (thread.WaitsFor().empty()) return;
   for (const Tally::Counter line : counters.lines) {
-    for (const Id operation : thread.gpu_operations) tally_.Add(waits_[line].Of(operation, tally_));
+    for (const Id operation : thread.WaitsFor()) tally_.Add(waits_[line].Of(operation, tally_));
   }
 }
 
@@ -80,6 +82,7 @@ GroupReport GroupShares::Finish(const Estimator& estimator) const {
                      .threads = group_.main ? 1 : std::ssize(group_.threads),
                      .samples = static_cast<std::int64_t>(tally_.trials().count),
                      .thread_samples = static_cast<std::int64_t>(tally_.trials().m),
+                     .trials = tally_.trials(),
                      .incomplete_stacks = incomplete_,
                      .cut_stacks = cut_,
                      .lines = Lines(estimator)};
@@ -129,7 +132,7 @@ void GroupShares::MarkTrunk(std::vector<LineShare>& lines) const {
   for (const Id stack : group_.stacks) {
     std::vector<LineShare*> met;
     for (const FrameRow* frame : own_code_.Shown(stack, shows_all_)) {
-      const auto line = trunk.find(Place::Of(*frame));
+      const auto line = trunk.find(own_code_.RowOf(*frame));
       if (line != trunk.end()) met.push_back(line->second);
     }
     if (met.empty() || met.size() < trunk.size()) continue;

@@ -15,7 +15,8 @@ class GroupShares {
  public:
   GroupShares(const Profile& profile, const OwnCode& own_code, const ThreadGroup& group);
 
-  // Call Add() for each of the group's threads at an instant, then EndInstant().
+  // Call Add() for each of the group's threads at an instant, then EndInstant(), as often as
+  // you like.
   void Add(const Observation& thread);
   void EndInstant();
 

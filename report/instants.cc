@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "report/selection.h"
+
 namespace stackpoll {
 namespace {
 
@@ -47,7 +49,7 @@ void ForEachInstant(const Profile& profile, const std::function<void(const Insta
           !operations.empty() && run->state == state::kCudaApi &&
           std::ranges::binary_search(profile.slow_calls,
                                      SlowCallRow{id, profile.threads[Index(run->thread)].tid});
-      threads.push_back({run->thread, run->stack, run->complete, run->cut,
+      threads.push_back({run, run->thread, run->state == kFilteredOut ? kNoId : run->stack,
                          held ? state::kGpuWait : std::string_view{run->state},
                          std::move(operations)});
     }

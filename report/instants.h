@@ -11,12 +11,15 @@ namespace stackpoll {
 
 // One thread at one instant.
 struct Observation {
+  const SampleRow* run = nullptr;
   Id thread = 0;
-  Id stack = kNoId;
-  bool complete = false;
-  bool cut = false;
+  Id stack = kNoId;        // None if it is filtered out.
   std::string_view state;  // As recorded, but for calls that the timeline shows to be waits.
   std::vector<Id> gpu_operations;  // In a CUDA call: what was running when the stack was taken.
+
+  std::span<const Id> WaitsFor() const {
+    return state == state::kGpuWait ? gpu_operations : std::span<const Id>{};
+  }
 };
 
 struct Instant {

@@ -32,20 +32,25 @@ Share Estimator::Binomial(double fraction, double n) const {
   Share share{.fraction = fraction, .n = n};
   if (n <= 0) return share;
   const double p = fraction;
-  if (method_ == IntervalMethod::kWilson) {
+  if (method_ != IntervalMethod::kExact) {
     const double zz = z_ * z_ / n;
     const double margin = z_ * std::sqrt(p * (1 - p) / n + zz / (4 * n));
     share.low = p > 0 ? std::max((p + zz / 2 - margin) / (1 + zz), 0.0) : 0;
     share.high = p < 1 ? std::min((p + zz / 2 + margin) / (1 + zz), 1.0) : 1;
-    return share;
+    constexpr double kSmallCount = 20;
+    if (method_ == IntervalMethod::kWilson || n * std::min(p, 1 - p) >= kSmallCount) return share;
+  } else {
+    share.low = share.high = p;
   }
   // Boost's root finder gives up on shapes near 0, where the bound is 0 or 1 to many digits.
   constexpr double kTiny = 0.01;
   const double tail = (1 - confidence_) / 2;
   const double hits = p * n;
   const double misses = (1 - p) * n;
-  share.low = hits > kTiny ? boost::math::ibeta_inv(hits, misses + 1, tail) : 0;
-  share.high = misses > kTiny ? boost::math::ibetac_inv(hits + 1, misses, tail) : 1;
+  share.low =
+      std::min(share.low, hits > kTiny ? boost::math::ibeta_inv(hits, misses + 1, tail) : 0);
+  share.high =
+      std::max(share.high, misses > kTiny ? boost::math::ibetac_inv(hits + 1, misses, tail) : 1);
   return share;
 }
 
@@ -81,6 +86,16 @@ Share Estimator::OfBatches(const Hits& hits, const Trials& batches, double sampl
   const double t = quantile(boost::math::students_t(count - 1), (1 + confidence_) / 2);
   const double n = p * (1 - p) / variance * (count - 1) / count * (z_ * z_) / (t * t);
   return Binomial(p, std::clamp(n, 1.0, std::max(samples, 1.0)));
+}
+
+Estimate Difference(const Estimate& a, const Estimate& b) {
+  const double difference = a.value - b.value;
+  return {difference, difference - std::hypot(a.value - a.low, b.high - b.value),
+          difference + std::hypot(a.high - a.value, b.value - b.low)};
+}
+
+Estimate GainWithout(const Share& share) {
+  return {1 / (1 - share.fraction), 1 / (1 - share.low), 1 / (1 - share.high)};
 }
 
 Share Product(const Share& a, const Share& b) {

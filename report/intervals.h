@@ -6,7 +6,13 @@
 
 namespace stackpoll {
 
-enum class IntervalMethod { kWilson, kExact };
+enum class IntervalMethod {
+  kWilson,
+  kExact,
+  // Wilson's, or the exact one where that is wider and the count is small. At a very high
+  // confidence, Wilson's bound on a few hits fails many times as often as it should.
+  kGuardedWilson,
+};
 
 struct Share {
   double fraction = 0;
@@ -47,6 +53,10 @@ class Estimator {
   // From now on, this fraction of the instants might have fallen anywhere. It widens the intervals
   // whose margin is less than that.
   void set_doubt(double doubt) { doubt_ = doubt; }
+  double doubt() const { return doubt_; }
+
+  // The normal quantile of the confidence.
+  double z() const { return z_; }
 
  private:
   double confidence_;
@@ -54,6 +64,22 @@ class Estimator {
   double z_;
   double doubt_ = 0;
 };
+
+struct Estimate {
+  double value = 0;
+  double low = 0;
+  double high = 0;
+
+  static Estimate Of(const Share& share, double scale = 1) {
+    return {share.fraction * scale, share.low * scale, share.high * scale};
+  }
+};
+
+// a − b, of independent estimates. From Wilson's intervals, this is Newcombe's hybrid score one.
+Estimate Difference(const Estimate& a, const Estimate& b);
+
+// How many times as fast something gets when this share of its time is taken away.
+Estimate GainWithout(const Share& share);
 
 // The product of two independent shares, with both their errors (MOVER on the log scale).
 Share Product(const Share& a, const Share& b);

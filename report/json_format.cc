@@ -1,29 +1,11 @@
 #include "report/json_format.h"
 
-#include <nlohmann/json.hpp>
-
-#include <cmath>
+#include "report/json_values.h"
+#include "report/verdict.h"
 
 namespace stackpoll {
+namespace json {
 namespace {
-
-using Json = nlohmann::ordered_json;
-
-Json OrNull(const std::string& text) { return text.empty() ? Json() : Json(text); }
-
-template <typename Rows, typename Convert>
-Json ArrayOf(const Rows& rows, Convert convert) {
-  Json array = Json::array();
-  for (const auto& row : rows) array.push_back(convert(row));
-  return array;
-}
-
-Json ShareJson(const Share& share) {
-  Json json = {{"fraction", share.fraction}, {"low", share.low}, {"high", share.high}};
-  if (share.hits) json["hits"] = *share.hits;
-  json["n"] = share.n == std::floor(share.n) ? Json(std::llround(share.n)) : Json(share.n);
-  return json;
-}
 
 Json SharesByName(const std::vector<NamedShare>& shares) {
   Json json = Json::object();
@@ -35,14 +17,6 @@ Json NamedShares(const std::vector<NamedShare>& shares, const char* name, const 
   return ArrayOf(shares, [&](const NamedShare& named) -> Json {
     return {{name, OrNull(named.name)}, {share, ShareJson(named.share)}};
   });
-}
-
-Json PlaceJson(const Place& place) {
-  Json json = {{"file", OrNull(place.file)},
-               {"line", place.line > 0 ? Json(place.line) : Json()},
-               {"function", OrNull(place.function)}};
-  if (!place.module.empty()) json.update({{"module", place.module}, {"offset", place.offset}});
-  return json;
 }
 
 Json LineJson(const LineShare& line) {
@@ -119,10 +93,6 @@ Json ProcessJson(const ProcessRow& process) {
           {"command", process.command}, {"engine", process.engine}};
 }
 
-Json WarningJson(const Warning& warning) {
-  return {{"code", warning.code}, {"message", warning.message}};
-}
-
 Json RunShareJson(const RunShare& row) {
   return {{"name", OrNull(row.name)},
           {"module", OrNull(row.module)},
@@ -131,22 +101,50 @@ Json RunShareJson(const RunShare& row) {
           {"self", ShareJson(row.self)}};
 }
 
-}  // namespace
-
-std::string FormatJson(const Report& report) {
-  const Json json = {{"schema", 1},
-                     {"samples", report.samples},
-                     {"missed", report.run.missed},
-                     {"late", report.late},
-                     {"in_doubt", report.in_doubt},
-                     {"duration_s", static_cast<double>(report.run.duration_ns) / 1e9},
-                     {"confidence", report.confidence},
-                     {"warnings", ArrayOf(report.warnings, WarningJson)},
-                     {"processes", ArrayOf(report.processes, ProcessJson)},
-                     {"groups", ArrayOf(report.groups, GroupJson)},
-                     {"gpus", ArrayOf(report.gpus, GpuJson)},
-                     {"whole_run", ArrayOf(report.whole_run, RunShareJson)}};
-  return json.dump(1, ' ', false, Json::error_handler_t::replace) + "\n";
+Json VerdictJson(const Report& report) {
+  if (!report.verdict) return nullptr;
+  const Verdict& verdict = *report.verdict;
+  Json json = {{"group", report.groups[verdict.group].name},
+               {"bound_by", OrNull(verdict.bound_by)},
+               {"causes", SharesByName(verdict.causes)},
+               {"top_line", nullptr},
+               {"rival", nullptr},
+               {"text", VerdictSentences(report)}};
+  if (const std::optional<LineShare>& top = verdict.top_line) {
+    json["top_line"] = PlaceJson(top->place);
+    json["top_line"].update({{"total", ShareJson(top->total)},
+                             {"gain", EstimateJson(GainWithout(top->total), "times")}});
+  }
+  if (const std::optional<Lead>& lead = verdict.lead) {
+    json["rival"] = PlaceJson(lead->rival);
+    json["rival"].update(
+        {{"told_apart", lead->told_apart},
+         {"samples_needed",
+          lead->samples_needed ? Json(std::llround(*lead->samples_needed)) : Json()}});
+  }
+  return json;
 }
+
+Json ReportJson(const Report& report) {
+  return {{"schema", 1},
+          {"samples", report.samples},
+          {"missed", report.run.missed},
+          {"late", report.late},
+          {"in_doubt", report.in_doubt},
+          {"duration_s", static_cast<double>(report.run.duration_ns) / 1e9},
+          {"confidence", report.confidence},
+          {"warnings", ArrayOf(report.warnings, WarningJson)},
+          {"processes", ArrayOf(report.processes, ProcessJson)},
+          {"groups", ArrayOf(report.groups, GroupJson)},
+          {"gpus", ArrayOf(report.gpus, GpuJson)},
+          {"whole_run", ArrayOf(report.whole_run, RunShareJson)},
+          {"selection", OrNull(report.selection)},
+          {"verdict", VerdictJson(report)}};
+}
+
+}  // namespace
+}  // namespace json
+
+std::string FormatJson(const Report& report) { return json::Dump(json::ReportJson(report), 1); }
 
 }  // namespace stackpoll

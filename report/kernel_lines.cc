@@ -27,9 +27,11 @@ class KernelTally {
     const double weight = weigh_by_time ? static_cast<double>(batch.traced_ns) : count;
     if (count == 0 || weight == 0) return;
     samples_ += count;
+    batches_.push_back({weight});
     std::set<Stalls*> touched;
     for (const PcSampleRow* sample : batch.samples) {
       const double amount = weight * static_cast<double>(sample->count) / count;
+      batches_.back().by_stack[sample->stack] += amount;
       for (const Tally::Counter counter : CountersOf(sample->stack)) {
         tally_.Add(counter, amount);
         const auto line = stalls_.find(counter);
@@ -45,7 +47,10 @@ class KernelTally {
     for (Stalls* stalls : touched) stalls->tally.EndTrial(std::exchange(stalls->in_batch, 0));
   }
 
-  void Finish(const Estimator& estimator, KernelReport& kernel) const {
+  void Finish(const Estimator& estimator, KernelReport& kernel) {
+    kernel.batches = std::move(batches_);
+    kernel.pc_samples = samples_;
+    kernel.shows_all = shows_all_;
     const auto row = [&](const Place& place, Tally::Counter counter) {
       const Share part = estimator.OfBatches(tally_.hits(counter), tally_.trials(), samples_);
       return KernelLine{place, Product(kernel.total, part), part};
@@ -70,7 +75,7 @@ class KernelTally {
     const auto [entry, is_new] = stacks_.try_emplace(stack);
     if (!is_new) return entry->second;
     for (const FrameRow* frame : own_code_.Shown(stack, shows_all_)) {
-      const Tally::Counter counter = lines_.Of(Place::Of(*frame), tally_);
+      const Tally::Counter counter = lines_.Of(own_code_.RowOf(*frame), tally_);
       stalls_.try_emplace(counter);
       entry->second.insert(counter);
     }
@@ -88,6 +93,7 @@ class KernelTally {
   Counters<Place> functions_;
   std::map<Tally::Counter, Stalls> stalls_;  // By line.
   std::map<Id, std::set<Tally::Counter>> stacks_;
+  std::vector<WeightedBatch> batches_;
   double samples_ = 0;
 };
 

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 namespace stackpoll {
-namespace {
 
 // Lateness biases shares only if it depends on what the target does. A timer that fires late on an
 // idle core does not, and in virtual machines 100 µs of that is common. Waiting for a core does:
@@ -11,8 +10,6 @@ namespace {
 bool IsLate(const InstantRow& instant) {
   return instant.queued_ns > 50'000 || instant.lateness_ns > 1'000'000;
 }
-
-}  // namespace
 
 void AllowForLateness(const Profile& profile, Estimator& estimator, Report& report) {
   report.late = std::ranges::count_if(profile.instants, IsLate);

@@ -4,6 +4,8 @@
 
 namespace stackpoll {
 
+bool IsLate(const InstantRow& instant);
+
 // Counts the instants that may be biased. If they could move a share by more than its interval, has
 // `estimator` widen the intervals, and adds a warning.
 void AllowForLateness(const Profile& profile, Estimator& estimator, Report& report);

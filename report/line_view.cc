@@ -7,28 +7,16 @@
 #include "report/names.h"
 #include "report/terminal_text.h"
 #include "report/text_views.h"
+#include "report/verdict.h"
 
 namespace stackpoll {
 namespace {
-
-using Style = Page::Style;
 
 constexpr std::size_t kHostRows = 12;
 constexpr std::size_t kKernelRows = 8;
 constexpr std::size_t kRowsInKernel = 4;
 constexpr std::size_t kWaitRows = 3;
-constexpr std::size_t kUsefulSource = 22;  // Columns.
-
-std::string_view StateLabel(std::string_view name) {
-  if (name == state::kCpu) return "running";
-  if (name == state::kGpuWait) return "waiting for GPU";
-  if (name == state::kCudaApi) return "in CUDA calls";
-  return name;
-}
-
-std::string Plural(std::int64_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
+constexpr std::size_t kUsefulSource = 32;  // Columns.
 
 class LineView {
  public:
@@ -36,36 +24,23 @@ class LineView {
 
   std::string Render() {
     page_.Headline(report_);
-    std::int64_t idle_threads = 0;
-    for (const GroupReport& group : report_.groups) {
-      if (group.idle && !page_.options().idle) {
-        idle_threads += group.threads;
-      } else {
-        Group(group);
-      }
-    }
-    for (const GpuReport& gpu : report_.gpus) Gpu(gpu);
-    if (idle_threads > 0) {
+    if (report_.verdict && page_.options().verdict) {
       page_.Blank();
-      page_.Row({{Plural(idle_threads, "idle thread") + " not shown (--idle).", Style::kDim}});
+      for (const std::string& sentence : VerdictSentences(report_))
+        page_.Paragraph(sentence, "", "  ");
     }
+    for (const GroupReport* group : page_.Groups(report_)) Group(*group);
+    for (const GpuReport& gpu : report_.gpus) Gpu(gpu);
+    page_.IdleNote(report_);
     return page_.Take();
   }
 
  private:
-  void Group(const GroupReport& group) {
-    page_.Blank();
-    const std::string threads = group.threads > 1 ? ", " + Plural(group.threads, "thread") : "";
-    page_.Row({{group.main ? "main thread" : group.name, Style::kBold},
-               {threads + (group.idle ? ", idle" : "")},
-               {group.threads > 1 ? " (shares of their combined time)" : "", Style::kDim}});
-    std::vector<std::string> states;
-    for (const auto& [name, share] : group.states) {
-      if (share.fraction > 0)
-        states.push_back(fmt::format("{} {}", StateLabel(name), Page::FormatShare(share)));
-    }
-    page_.Flow(states);
+  using Style = Page::Style;
 
+  void Group(const GroupReport& group) {
+    page_.Heading(group);
+    page_.States(group);
     std::vector<const LineShare*> shown;
     std::int64_t left_out = 0;
     for (const LineShare& line : group.lines) {
@@ -80,15 +55,13 @@ class LineView {
       }
     }
     if (shown.empty()) return;
-    StartTable(shown, "on the stack", "self");
+    StartTable(shown, "on the stack");
     for (const LineShare* line : shown) HostLine(*line);
     if (left_out > 0) Note(Plural(left_out, "colder line") + " not shown (-v)");
-    if (group.main) BestGain(shown);
   }
 
   template <typename Row>
-  void StartTable(const std::vector<const Row*>& rows, std::string_view first,
-                  std::string_view second) {
+  void StartTable(const std::vector<const Row*>& rows, std::string_view title) {
     place_width_ = DisplayWidth("line");
     function_width_ = DisplayWidth("function") + 2;
     for (const Row* row : rows) {
@@ -103,21 +76,16 @@ class LineView {
     }
     function_above_.clear();
     page_.Blank();
-    page_.Row({{fmt::format("  {:<15}{:>9}  {:<{}}  {:<{}}source", first, second, "line",
+    page_.Row({{fmt::format("  {:<{}}{:<{}}  {:<{}}source", title, kIndent - 2, "line",
                             place_width_, function_width_ > 0 ? "function" : "", function_width_),
                 Style::kDim}});
   }
 
-  static std::string Location(const Place& place) {
-    return fmt::format("{}:{}", BaseName(place.file),
-                       place.line > 0 ? std::to_string(place.line) : "?");
-  }
-
   // Where there is no room for a column of functions, a name stands above each run of its lines.
-  void PlaceRow(const Place& place, const Share& share, const Share& second) {
+  void PlaceRow(const Place& place, const Share& share, bool calls) {
     const std::string function = page_.Name(FunctionOrOffset(place));
     std::vector<Page::Cell> cells = {{Page::ShareCell(share)},
-                                     {" " + Page::PercentCell(second) + "  "}};
+                                     {calls ? " › " : "   ", Style::kDim}};
     if (place.file.empty()) {
       function_above_.clear();
       cells.push_back({function, Style::kAccent});
@@ -127,26 +95,33 @@ class LineView {
         function_width_ == 0) {
       page_.Row({{std::string(kIndent, ' ') + "in " + function, Style::kDim}});
     }
-    const auto source = report_.sources.find({place.file, place.line});
     cells.push_back(
         {PadRight(KeepEnd(Location(place), place_width_), place_width_ + 2), Style::kAccent});
     if (function_width_ > 0) cells.push_back({PadRight(function, function_width_)});
-    cells.push_back({source != report_.sources.end() ? std::string{Trim(source->second)} : ""});
+    cells.push_back({std::string{Trim(report_.SourceOf(place))}});
     page_.Row(cells);
   }
 
   void HostLine(const LineShare& line) {
-    PlaceRow(line.place, line.total, line.self);
-    if (page_.options().verbose) Spread(line.total);
+    const bool calls = 2 * line.self.fraction < line.total.fraction;
+    PlaceRow(line.place, line.total, calls);
+    const bool verbose = page_.options().verbose;
+    if (verbose) Spread(line.total);
+    const double smaller_part =
+        std::min(line.self.fraction, line.total.fraction - line.self.fraction);
+    if (smaller_part > (verbose ? 0 : 0.1 * line.total.fraction))
+      Part(line.self, "on this line itself");
     // Its callers wait for the same, which need not be said again for each of them.
-    if (2 * line.self.fraction < line.total.fraction && !page_.options().verbose) return;
-    std::size_t rows = 0;
-    for (const auto& [name, share] : line.waits_for) {
-      if (!page_.HasRoomFor(rows++, share, kWaitRows)) break;
-      page_.Row({{Page::ShareCell(share), Style::kDim},
-                 {std::string(kIndent - Page::kShareWidth, ' ') + "└ waits for " +
-                  page_.KernelName(name)}});
+    if (calls && !verbose) return;
+    for (std::size_t i = 0; i < line.waits_for.size(); ++i) {
+      const auto& [name, share] = line.waits_for[i];
+      if (!verbose && (i == kWaitRows || (i > 0 && share.fraction < Page::kNegligible))) break;
+      Part(share, "waits for " + page_.KernelName(name));
     }
+  }
+
+  void Part(const Share& share, const std::string& what) {
+    page_.Row({{Page::ShareCell(share), Style::kDim}, {"   └ " + what}});
   }
 
   void Spread(const Share& share) {
@@ -160,23 +135,8 @@ class LineView {
     page_.Row({{std::string(kIndent, ' ') + text, Style::kDim}});
   }
 
-  void BestGain(const std::vector<const LineShare*>& lines) {
-    const auto top = std::ranges::find_if(lines, [](const LineShare* line) {
-      return line->total.high < 0.99 && !line->place.file.empty();
-    });
-    if (top == lines.end() || (*top)->total.low < 0.05) return;
-    const Share& share = (*top)->total;
-    page_.Blank();
-    page_.Paragraph(fmt::format("Removing {} gains at most {:.2f}× [{:.2f}, {:.2f}].",
-                                KeepEnd(Location((*top)->place), 40), 1 / (1 - share.fraction),
-                                1 / (1 - share.low), 1 / (1 - share.high)),
-                    "  ");
-  }
-
   void Gpu(const GpuReport& gpu) {
-    page_.Blank();
-    page_.Row({{fmt::format("GPU {}", gpu.gpu.id), Style::kBold},
-               {gpu.gpu.name.empty() ? "" : " (" + gpu.gpu.name + ")"}});
+    page_.Heading(gpu.gpu);
     std::vector<std::string> totals = {"busy " + Page::FormatShare(gpu.busy)};
     if (gpu.unknown.fraction > 0) totals.push_back("unknown " + Page::FormatShare(gpu.unknown));
     page_.Flow(totals);
@@ -188,7 +148,7 @@ class LineView {
       kernels.push_back(&kernel);
       std::ranges::copy(HotLines(kernel), std::back_inserter(lines));
     }
-    if (!kernels.empty() || !gpu.copies.empty()) StartTable(lines, "of wall time", "of kernel");
+    if (!kernels.empty() || !gpu.copies.empty()) StartTable(lines, "running");
     for (const KernelReport* kernel : kernels) Kernel(*kernel);
     if (kernels.size() < gpu.kernels.size()) {
       Note(Plural(std::ssize(gpu.kernels) - std::ssize(kernels), "colder kernel") +
@@ -209,17 +169,15 @@ class LineView {
 
   void Operation(const std::string& name, const Share& share) {
     page_.Row(
-        {{Page::ShareCell(share) + "  ", Style::kBold}, {page_.KernelName(name), Style::kBold}});
+        {{Page::ShareCell(share) + "   ", Style::kBold}, {page_.KernelName(name), Style::kBold}});
   }
 
   void Kernel(const KernelReport& kernel) {
     Operation(kernel.name, kernel.total);
     function_above_ = page_.Name(kernel.name);
     for (const KernelLine* line : HotLines(kernel)) {
-      PlaceRow(line->place, line->total, line->in_kernel);
-      if (!page_.options().verbose || line->stalls.empty()) continue;
-      const NamedShare& stall = line->stalls.front();
-      Note(fmt::format("└ {} in {} of its samples", stall.name, Page::FormatShare(stall.share)));
+      PlaceRow(line->place, line->total, false);
+      page_.KernelLineNotes(*line, kIndent, 1);
     }
   }
 
@@ -239,7 +197,7 @@ class LineView {
                     "  ");
   }
 
-  static constexpr std::size_t kIndent = Page::kShareWidth + 9;
+  static constexpr std::size_t kIndent = Page::kShareWidth + 3;
 
   const Report& report_;
   Page page_;

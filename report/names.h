@@ -10,7 +10,30 @@ namespace stackpoll {
 // A demangled name without its return type, parameters and template arguments.
 std::string ShortName(std::string_view function);
 
+// Keeps the template arguments, which are often all that tells kernels apart.
+std::string ShortKernelName(std::string_view kernel);
+
 // The function, or module+offset for code with no name.
 std::string FunctionOrOffset(const Place& place);
+
+// "file.cc:12", without the folder.
+std::string Location(const Place& place);
+
+// Its location, or else its function or offset.
+std::string ShortLabel(const Place& place);
+
+// "main thread", or the group's name.
+std::string GroupLabel(const GroupReport& group);
+// "GPU 0 (NVIDIA H200)".
+std::string GpuLabel(const GpuRow& gpu);
+std::string_view StateLabel(std::string_view state);
+std::string ProgramName(const Report& report, const ProcessRow& process);
+std::string Plural(std::int64_t count, std::string_view noun);
+
+// Whether a name or glob that the user gave stands for the function: whole, shortened, or from a
+// "::" on.
+bool NamesFunction(const std::string& pattern, const std::string& function);
+// The same for a path: whole, or from a slash on.
+bool NamesPath(const std::string& pattern, const std::string& path);
 
 }  // namespace stackpoll

@@ -1,11 +1,10 @@
 #include "report/own_code.h"
 
-#include <fnmatch.h>
-
 #include <array>
 #include <utility>
 
 #include "base/text.h"
+#include "report/names.h"
 
 namespace stackpoll {
 namespace {
@@ -38,21 +37,18 @@ bool IsLibraryByDefault(const FrameRow& frame) {
          frame.function.ends_with("@plt") || StartsWithAny(frame.function, kGluePrefixes);
 }
 
-// A glob is tried on the source file and on the module, whole and from each slash on.
 bool Matches(const std::vector<std::string>& globs, const FrameRow& frame) {
   return std::ranges::any_of(globs, [&](const std::string& glob) {
-    const auto matches = [&](const std::string& path) {
-      return !path.empty() && (fnmatch(glob.c_str(), path.c_str(), 0) == 0 ||
-                               fnmatch(("*/" + glob).c_str(), path.c_str(), 0) == 0);
-    };
-    return matches(frame.file) || matches(frame.module);
+    return NamesPath(glob, frame.file) || NamesPath(glob, frame.module);
   });
 }
 
 }  // namespace
 
 OwnCode::OwnCode(const Profile& profile, const AnalysisOptions& options)
-    : profile_(profile), all_frames_(options.all_frames) {
+    : profile_(profile),
+      grain_(options.grain),
+      all_frames_(options.all_frames || grain_ == Grain::kModule) {
   for (const FrameRow& frame : profile.frames) {
     if (Matches(options.own_globs, frame)) {
       owners_.push_back(Owner::kUserByRequest);
@@ -61,6 +57,12 @@ OwnCode::OwnCode(const Profile& profile, const AnalysisOptions& options)
       owners_.push_back(library ? Owner::kLibrary : Owner::kUser);
     }
   }
+}
+
+Place OwnCode::RowOf(const FrameRow& frame) const {
+  if (grain_ == Grain::kLine) return Place::Of(frame);
+  if (grain_ == Grain::kModule || frame.file.empty()) return {.module = frame.module};
+  return {.file = frame.file, .line = grain_ == Grain::kFile ? 0 : frame.line};
 }
 
 Frames OwnCode::Own(Id stack) const {

@@ -28,10 +28,14 @@ class OwnCode {
 
   Frames Shown(Id stack, bool all) const { return all ? FramesOf(profile_, stack) : Own(stack); }
 
+  // The row of `lines` that a frame counts for.
+  Place RowOf(const FrameRow& frame) const;
+
  private:
   enum class Owner : char { kLibrary, kUser, kUserByRequest };
 
   const Profile& profile_;
+  Grain grain_;
   bool all_frames_;
   std::vector<Owner> owners_;  // By frame.
 };

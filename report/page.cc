@@ -7,13 +7,11 @@
 
 #include "base/text.h"
 #include "report/names.h"
+#include "report/stalls.h"
 #include "report/terminal_text.h"
 
 namespace stackpoll {
 namespace {
-
-// Rows under this share are left to -v.
-constexpr double kNegligible = 0.005;
 
 std::string Percent(double tenths) {
   return tenths >= 1000 ? "100" : fmt::format("{:.1f}", std::max(tenths, 0.0) / 10);
@@ -43,16 +41,6 @@ std::string_view Escape(Page::Style style) {
   return "";
 }
 
-std::string ProgramName(const Report& report, const ProcessRow& process) {
-  const auto main = std::ranges::find_if(
-      report.groups, [&](const GroupReport& g) { return g.main && g.process == process.id; });
-  std::string_view command = process.command;
-  const std::string_view program = BaseName(TakeUntil(command, ' '));
-  // The kernel keeps 15 bytes of a thread's name, and a script's is not that of its interpreter.
-  return main == report.groups.end() || program.starts_with(main->name) ? std::string{program}
-                                                                        : main->name;
-}
-
 }  // namespace
 
 std::string Page::FormatShare(const Share& share) {
@@ -63,20 +51,16 @@ std::string Page::ShareCell(const Share& share) {
   return fmt::format("{:>6} [{:>4}, {:>4}]", Point(share), Low(share), High(share));
 }
 
-std::string Page::PercentCell(const Share& share) { return fmt::format("{:>6}", Point(share)); }
-
 std::string Page::Name(std::string_view function) const {
   return options_.verbose ? std::string{function} : ShortName(function);
 }
 
 std::string Page::KernelName(std::string_view kernel) const {
-  const std::size_t open = kernel.find('<');
-  const std::size_t close = kernel.rfind(">(");
-  if (options_.verbose || close == std::string_view::npos) return Name(kernel);
-  return Name(kernel).append(kernel.substr(open, close + 1 - open));
+  return options_.verbose ? std::string{kernel} : ShortKernelName(kernel);
 }
 
 bool Page::HasRoomFor(std::size_t rows_so_far, const Share& share, std::size_t usual_rows) const {
+  if (options_.top) return rows_so_far < *options_.top;
   return options_.verbose ||
          (rows_so_far < usual_rows && (rows_so_far == 0 || share.fraction >= kNegligible));
 }
@@ -93,8 +77,11 @@ void Page::Row(const std::vector<Cell>& cells) {
   text_ += '\n';
 }
 
-void Page::Paragraph(std::string_view text, std::string_view indent) {
-  text_.append(indent).append(Wrap(text, options_.width - indent.size(), indent));
+void Page::Paragraph(std::string_view text, std::string_view indent, std::string_view hang) {
+  const std::string wrapped = Wrap(text, options_.width - indent.size(), hang);
+  for (std::string_view rest = wrapped; !rest.empty();) {
+    text_.append(indent).append(TakeUntil(rest, '\n')) += '\n';
+  }
 }
 
 void Page::Flow(const std::vector<std::string>& items) {
@@ -119,9 +106,67 @@ void Page::Headline(const Report& report) {
   Paragraph(fmt::format("{}: {} sample{} in {:.1f} s{}.", who, report.samples,
                         report.samples == 1 ? "" : "s",
                         static_cast<double>(report.run.duration_ns) / 1e9, missed));
+  if (!report.selection.empty()) Paragraph("Selected: " + report.selection + ".");
   if (report.samples == 0) return;
   Row({{fmt::format("Ranges are {:.12g}% confidence intervals.", 100 * report.confidence),
         Style::kDim}});
+}
+
+void Page::Heading(const GroupReport& group) {
+  Blank();
+  const std::string threads = group.threads > 1 ? ", " + Plural(group.threads, "thread") : "";
+  const std::string_view denominator = group.threads > 1 ? "their combined time" : "its time";
+  const std::string rest = threads + (group.idle ? ", idle" : "");
+  const std::string note = fmt::format(" (shares of {})", denominator);
+  const std::size_t room = options_.width - std::min(rest.size() + note.size(), options_.width);
+  Row({{options_.verbose ? GroupLabel(group) : KeepStart(GroupLabel(group), room), Style::kBold},
+       {rest},
+       {note, Style::kDim}});
+}
+
+void Page::Heading(const GpuRow& gpu) {
+  Blank();
+  Row({{KeepStart(GpuLabel(gpu), options_.width - 22), Style::kBold},
+       {" (shares of wall time)", Style::kDim}});
+}
+
+void Page::States(const GroupReport& group) {
+  std::vector<std::string> states;
+  for (const auto& [name, share] : group.states) {
+    if (share.fraction > 0)
+      states.push_back(fmt::format("{} {}", StateLabel(name), FormatShare(share)));
+  }
+  Flow(states);
+}
+
+std::vector<const GroupReport*> Page::Groups(const Report& report) const {
+  std::vector<const GroupReport*> groups;
+  for (const GroupReport& group : report.groups) {
+    if (!group.idle || options_.idle) groups.push_back(&group);
+  }
+  return groups;
+}
+
+void Page::IdleNote(const Report& report) {
+  std::int64_t threads = 0;
+  for (const GroupReport& group : report.groups) threads += group.idle ? group.threads : 0;
+  if (threads == 0 || options_.idle) return;
+  Blank();
+  Row({{Plural(threads, "idle thread") + " not shown (--idle).", Style::kDim}});
+}
+
+void Page::KernelLineNotes(const KernelLine& line, std::size_t indent, std::size_t most_stalls) {
+  const std::string margin(indent, ' ');
+  Row({{fmt::format("{}└ {} of the kernel", margin, FormatShare(line.in_kernel)), Style::kDim}});
+  std::size_t rows = 0;
+  for (const auto& [name, share] : line.stalls) {
+    if (!options_.verbose && (rows == most_stalls || (rows > 0 && share.fraction < 0.1))) break;
+    ++rows;
+    const std::string_view words = StallInWords(name);
+    Paragraph(fmt::format("└ {} of the line: {}", FormatShare(share),
+                          words.empty() ? name : fmt::format("{} ({})", words, name)),
+              margin, "  ");
+  }
 }
 
 }  // namespace stackpoll

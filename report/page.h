@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,6 +14,8 @@ struct TextOptions {
   bool colour = false;
   bool verbose = false;  // More rows, whole names, and each count's standard deviation.
   bool idle = false;     // Show idle thread groups too.
+  bool verdict = true;
+  std::optional<std::size_t> top;  // The rows of each table, if not the usual number.
 };
 
 // What the text views have in common: shares, names and rows that fit the width.
@@ -20,6 +23,9 @@ class Page {
  public:
   enum class Style { kPlain, kBold, kDim, kAccent };
   static constexpr std::size_t kShareWidth = 19;
+
+  // Rows under this share are left to -v.
+  static constexpr double kNegligible = 0.005;
 
   explicit Page(const TextOptions& options) : options_(options) {}
 
@@ -30,10 +36,8 @@ class Page {
   static std::string FormatShare(const Share& share);
   // The same, padded so that a column of them lines up.
   static std::string ShareCell(const Share& share);
-  static std::string PercentCell(const Share& share);
 
   std::string Name(std::string_view function) const;
-  // Keeps the template arguments, which are often all that tells kernels apart.
   std::string KernelName(std::string_view kernel) const;
 
   // Which of a list's rows to print: the first few that are not negligible.
@@ -45,13 +49,26 @@ class Page {
   };
   // Joins the cells, and cuts the row at the page's width unless it is verbose.
   void Row(const std::vector<Cell>& cells);
-  void Paragraph(std::string_view text, std::string_view indent = "");
+  // Rows after the first have `hang` after their indent.
+  void Paragraph(std::string_view text, std::string_view indent = "", std::string_view hang = "");
   // Puts as many items on a row as fit.
   void Flow(const std::vector<std::string>& items);
   void Blank() { text_ += '\n'; }
 
   // Which process, how many samples, and what the ranges mean.
   void Headline(const Report& report);
+
+  // These name a section and the denominator of its shares.
+  void Heading(const GroupReport& group);
+  void Heading(const GpuRow& gpu);
+  void States(const GroupReport& group);
+
+  // The groups to show. IdleNote() accounts for the others.
+  std::vector<const GroupReport*> Groups(const Report& report) const;
+  void IdleNote(const Report& report);
+
+  // A kernel line's share of its kernel, and what its warps do.
+  void KernelLineNotes(const KernelLine& line, std::size_t indent, std::size_t most_stalls);
 
  private:
   TextOptions options_;

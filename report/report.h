@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,12 +12,22 @@
 
 namespace stackpoll {
 
+// What one row of a report's `lines` stands for.
+enum class Grain {
+  kLine,
+  kSourceLine,  // Whichever functions it is in.
+  kFile,
+  kModule,
+};
+
 struct AnalysisOptions {
   double confidence = 0.95;
   IntervalMethod method = IntervalMethod::kWilson;
   bool all_frames = false;
   std::vector<std::string> own_globs;
   std::vector<std::string> library_globs;
+  Grain grain = Grain::kLine;
+  bool split_threads = false;  // Each thread is a group.
 };
 
 // What is unknown is empty, or 0.
@@ -33,6 +44,7 @@ struct Place {
       return {frame.file, frame.line, frame.function};
     return {.module = frame.module, .offset = frame.address};
   }
+  bool has_source() const { return !file.empty() && line > 0; }
   auto operator<=>(const Place&) const = default;
 };
 
@@ -57,6 +69,7 @@ struct FunctionShare {
 };
 
 struct GroupReport {
+  Id id = 0;  // Of its ThreadGroup.
   std::string name;
   std::string entry;  // The function that its threads start in.
   Id process = 0;
@@ -66,6 +79,7 @@ struct GroupReport {
   std::int64_t threads = 0;
   std::int64_t samples = 0;
   std::int64_t thread_samples = 0;
+  Trials trials;
   std::int64_t incomplete_stacks = 0;
   std::int64_t cut_stacks = 0;  // Among the incomplete ones.
   std::vector<NamedShare> states;
@@ -80,11 +94,22 @@ struct KernelLine {
   std::vector<NamedShare> stalls;
 };
 
+// How one batch of PC samples divides `weight` of a kernel's time.
+struct WeightedBatch {
+  double weight = 0;
+  std::map<Id, double> by_stack;
+};
+
 struct KernelReport {
   std::string name;
   Share total;
+  Id operation = 0;
   std::vector<KernelLine> functions;
   std::vector<KernelLine> lines;
+  // For the views that divide it in other ways.
+  std::vector<WeightedBatch> batches;
+  double pc_samples = 0;
+  bool shows_all = false;
 };
 
 struct GpuReport {
@@ -109,6 +134,23 @@ struct RunShare {
   Share self;
 };
 
+// Whether the top line of a group takes more than the largest line apart from it.
+struct Lead {
+  Place rival;
+  bool told_apart = false;
+  std::optional<double> samples_needed;  // To tell, if the gap is as it looks and is not tiny.
+};
+
+struct Verdict {
+  std::size_t group = 0;  // The one of `groups` that it is about.
+  // One of the names of `causes`, if the intervals show that it sets the pace.
+  std::string bound_by;
+  std::vector<NamedShare> causes;  // Of the group's time: gpu, copies, launches, host, blocking.
+  std::optional<std::size_t> saturated_gpu;  // If that is the evidence.
+  std::optional<LineShare> top_line;
+  std::optional<Lead> lead;
+};
+
 struct Report {
   RunRow run;
   std::int64_t samples = 0;
@@ -120,7 +162,15 @@ struct Report {
   std::vector<GroupReport> groups;
   std::vector<GpuReport> gpus;
   std::vector<RunShare> whole_run;
+  std::optional<Verdict> verdict;
+  std::string selection;  // In words; empty for the whole profile.
   std::map<std::pair<std::string, std::int64_t>, std::string> sources;
+
+  // Empty if it was not saved.
+  std::string_view SourceOf(const Place& place) const {
+    const auto source = sources.find({place.file, place.line});
+    return source != sources.end() ? std::string_view{source->second} : "";
+  }
 };
 
 // Lists in a report are in this order: by the given share, largest first.
@@ -128,7 +178,5 @@ template <typename Row>
 void SortByShare(std::vector<Row>& rows, Share Row::*share) {
   std::ranges::stable_sort(rows, std::greater{}, [&](const Row& r) { return (r.*share).fraction; });
 }
-
-Report Analyze(const Profile& profile, const AnalysisOptions& options);
 
 }  // namespace stackpoll

@@ -60,7 +60,7 @@ void MakeNamesUnique(std::vector<ThreadGroup>& groups) {
 
 }  // namespace
 
-std::vector<ThreadGroup> GroupThreads(const Profile& profile, const OwnCode& own_code) {
+std::vector<ThreadGroup> GroupThreads(const Profile& profile, const OwnCode& own_code, bool split) {
   std::map<Id, ThreadHistory> histories;
   for (const SampleRow& run : profile.samples) {
     if (profile.threads[Index(run.thread)].profiler) continue;
@@ -69,13 +69,13 @@ std::vector<ThreadGroup> GroupThreads(const Profile& profile, const OwnCode& own
     if (run.complete) history.whole_stacks[run.stack] += run.count;
   }
 
-  std::map<std::tuple<Id, bool, std::string, std::string>, ThreadGroup> by_key;
+  std::map<std::tuple<Id, bool, Id, std::string, std::string>, ThreadGroup> by_key;
   for (const auto& [id, history] : histories) {
     const ThreadRow& thread = profile.threads[Index(id)];
-    const std::string name = thread.main ? thread.name : WithoutNumber(thread.name);
+    const std::string name = split || thread.main ? thread.name : WithoutNumber(thread.name);
     const std::string entry = CommonestEntry(profile, own_code, history);
-    ThreadGroup& group = thread.main ? by_key[{thread.process, false, "", ""}]
-                                     : by_key[{thread.process, true, name, entry}];
+    ThreadGroup& group = thread.main ? by_key[{thread.process, false, 0, "", ""}]
+                                     : by_key[{thread.process, true, split ? id : 0, name, entry}];
     std::tie(group.name, group.entry, group.process, group.main) =
         std::tie(name, entry, thread.process, thread.main);
     group.threads.push_back(id);
@@ -85,7 +85,7 @@ std::vector<ThreadGroup> GroupThreads(const Profile& profile, const OwnCode& own
   std::vector<ThreadGroup> groups;
   groups.reserve(by_key.size());
   for (auto& [key, group] : by_key) groups.push_back(std::move(group));
-  MakeNamesUnique(groups);
+  if (!split) MakeNamesUnique(groups);
   return groups;
 }
 

@@ -22,17 +22,18 @@ struct FunctionCounts {
 
 }  // namespace
 
-std::vector<RunShare> WholeRunShares(const Profile& profile, const OwnCode& own_code,
-                                     const Estimator& estimator, const ThreadSelection& threads,
-                                     const std::vector<GpuReport>& gpus) {
+std::vector<RunShare> WholeRunShares(const Analysis& analysis) {
+  const Profile& profile = analysis.profile();
+  const Estimator& estimator = analysis.estimator();
+  const std::vector<const GroupReport*> groups = analysis.GroupsInView(false);
   std::map<std::pair<std::string, std::string>, FunctionCounts> functions;
-  std::map<std::pair<Id, bool>, std::vector<FunctionCounts*>> stacks;
+  std::map<std::pair<Id, Id>, std::vector<FunctionCounts*>> stacks;
   ForEachInstant(profile, [&](const Instant& instant) {
     for (const Observation& thread : instant.threads) {
-      const std::optional<bool> shows_all = threads[Index(thread.thread)];
-      if (!shows_all) continue;
-      const auto [stack, is_new] = stacks.try_emplace({thread.stack, *shows_all});
-      for (const FrameRow* frame : is_new ? own_code.Shown(thread.stack, *shows_all) : Frames{}) {
+      const Id group = analysis.GroupOf(thread);
+      if (groups[Index(group)] == nullptr) continue;
+      const auto [stack, is_new] = stacks.try_emplace({thread.stack, group});
+      for (const FrameRow* frame : is_new ? analysis.Shown(group, thread.stack) : Frames{}) {
         stack->second.push_back(&functions[{FunctionOrOffset(Place::Of(*frame)), frame->module}]);
       }
       for (FunctionCounts* function : stack->second) function->total.Hit(instant.id);
@@ -48,7 +49,7 @@ std::vector<RunShare> WholeRunShares(const Profile& profile, const OwnCode& own_
                     estimator.OfInstants(counts.total.hits, instants),
                     estimator.OfInstants(counts.self.hits, instants)});
   }
-  for (const GpuReport& gpu : gpus) {
+  for (const GpuReport& gpu : analysis.report().gpus) {
     for (const KernelReport& kernel : gpu.kernels) {
       rows.push_back({kernel.name, "", gpu.gpu.id, kernel.total, kernel.total});
     }

@@ -85,6 +85,8 @@ bool PerfEngine::Begin(Time due) {
   if (!first_instant_) first_instant_ = now;
   map_ = space_.current();
   const auto open = std::make_shared<Snapshot>(Snapshot{.time = due});
+  const bool late = now - due > kMaxLateness;
+  if (!late) last_on_time_ = now;
   bool missed = false;
   std::vector<ThreadWatch*> active;
   roster_.ForEachThread([&](ThreadWatch& watch) {
@@ -92,12 +94,14 @@ bool PerfEngine::Begin(Time due) {
     Thread& thread = StateOf(watch, now);
     if (!AnswerFromFeed(watch, thread, open)) {
       const Time last_look = watch.still_since();
-      missed = now - due > kMaxLateness && !watch.HasBeenStillSince(due);
+      missed = late && !watch.HasBeenStillSince(due);
       if (!missed && !LookLive(watch, thread, open)) return false;
       const bool ran =
           !watch.is_still() || (last_look != Time{} && watch.still_since() != last_look);
       if (!ran && !thread.feed) return true;
     }
+    // A thread that has come and gone while we were away is in no record.
+    missed |= late && thread.feed && thread.feed->last_birth() > last_on_time_;
     active.push_back(&watch);
     return true;
   });

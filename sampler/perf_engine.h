@@ -69,6 +69,7 @@ class PerfEngine final : public Engine {
   std::shared_ptr<const MemoryMap> map_;
   std::map<std::uint64_t, Thread> threads_;  // By serial.
   std::optional<Time> first_instant_;
+  Time last_on_time_;  // When an instant was last served without delay.
   Time last_advance_;
 };
 

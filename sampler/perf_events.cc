@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 
 #include "base/byte_reader.h"
@@ -126,6 +127,12 @@ PerfRecord ParsePerfRecord(std::span<const std::byte> bytes, const MemoryMap& ma
       break;
     case PERF_RECORD_COMM:
       if ((header.misc & PERF_RECORD_MISC_COMM_EXEC) != 0) record.kind = Kind::kExec;
+      break;
+    case PERF_RECORD_FORK:
+      // The child's process id, and then the parent's.
+      if (const auto ids = reader.Take<std::array<std::uint32_t, 2>>(); ids[0] == ids[1]) {
+        record.kind = Kind::kNewThread;
+      }
       break;
     case PERF_RECORD_EXIT:
       record.kind = Kind::kExit;

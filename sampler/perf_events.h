@@ -48,7 +48,17 @@ class PerfEvent {
 };
 
 struct PerfRecord {
-  enum class Kind { kSample, kSwitchIn, kSwitchOut, kNewCode, kExec, kExit, kLost, kOther };
+  enum class Kind {
+    kSample,
+    kSwitchIn,
+    kSwitchOut,
+    kNewCode,
+    kNewThread,
+    kExec,
+    kExit,
+    kLost,
+    kOther
+  };
   Kind kind = Kind::kOther;
   Time time;
   std::uint64_t event = 0;         // For kSample, its id.

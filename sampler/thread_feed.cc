@@ -75,6 +75,9 @@ void ThreadFeed::Take(PerfRecord record) {
       return timeline_.OnSwitchOut(record.time, record.preempted);
     case Kind::kNewCode:
       return space_.NoteNewCode(record.address, record.time);
+    case Kind::kNewThread:
+      last_birth_ = record.time;
+      return;
     case Kind::kExec:
     case Kind::kExit:
       ended_ = true;

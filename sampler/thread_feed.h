@@ -37,6 +37,8 @@ class ThreadFeed {
   // The thread has exited, or has called exec.
   bool ended() const { return ended_; }
   Time last_record() const { return last_record_; }
+  // When the thread last started another.
+  Time last_birth() const { return last_birth_; }
 
  private:
   struct Timer {
@@ -61,6 +63,7 @@ class ThreadFeed {
   ThreadTimeline timeline_;
   std::minstd_rand random_{std::random_device{}()};
   Duration last_point_{};  // In CPU time: the latest that a timer is set for.
+  Time last_birth_;
   bool overflowed_ = false;
   bool ended_ = false;
   Time last_record_ = Clock::now();

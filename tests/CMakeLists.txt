@@ -26,14 +26,24 @@ function(add_test_program name)
 endfunction()
 
 add_test_program(unit
-  unit/correlation_test.cc unit/cubin_test.cc unit/cuda_calls_test.cc unit/fuzz_test.cc
-  unit/gate_test.cc unit/intervals_test.cc unit/profile_test.cc unit/protocol_test.cc unit/report_test.cc
-  unit/sampler_test.cc unit/text_test.cc unit/timeline_test.cc ../gpu/agent/gate.cc)
+  unit/correlation_test.cc unit/cubin_test.cc unit/cuda_calls_test.cc unit/diff_test.cc
+  unit/fuzz_test.cc unit/gate_test.cc unit/intervals_test.cc unit/profile_test.cc
+  unit/protocol_test.cc unit/report_test.cc unit/sampler_test.cc unit/text_test.cc
+  unit/timeline_test.cc unit/verdict_test.cc unit/views_test.cc ../gpu/agent/gate.cc)
 add_test_program(e2e
   e2e/agent_test.cc e2e/bad_input_test.cc e2e/bias_test.cc e2e/command_test.cc e2e/doctor_test.cc
   e2e/harmless_test.cc e2e/lifetime_test.cc e2e/loader_test.cc e2e/outside_check_test.cc
-  e2e/sampling_test.cc e2e/stacks_test.cc e2e/target_files_test.cc e2e/toolchain_test.cc)
+  e2e/reading_test.cc e2e/sampling_test.cc e2e/stacks_test.cc e2e/target_files_test.cc
+  e2e/toolchain_test.cc)
 add_test_program(gpu gpu/real_gpu_test.cc)
 
 add_executable(record_channel gpu/record_channel.cc)
 target_link_libraries(record_channel PRIVATE test_support)
+
+# Programs that we did not write read the exports and the HTML page.
+find_program(NODE node)
+foreach(name exports page)
+  add_test(NAME Readers.${name} COMMAND "${NODE}" "${CMAKE_CURRENT_SOURCE_DIR}/readers/${name}.mjs")
+  set_tests_properties(Readers.${name} PROPERTIES LABELS readers RUN_SERIAL ON
+    DISABLED $<NOT:$<BOOL:${NODE}>> ENVIRONMENT "STACKPOLL=$<TARGET_FILE:stackpoll>")
+endforeach()

@@ -167,6 +167,18 @@ TEST_F(BadInput, NonsenseOptions) {
       {{"report", "--confidence", "95"}, "--confidence"},
       {{"report", "--interval", "wald"}, "wilson|exact"},
       {{"report", "-f", "xml"}, "text|json"},
+      {{"1", "--precision", "1"}, "--precision"},
+      {{"top"}, "stackpoll top PID"},
+      {{"top", "1"}, "needs a terminal"},
+      {{"report", "--by", "colour"}, "line|function|file"},
+      {{"report", "--top", "0"}, "--top"},
+      {{"report", "--top", "3", "-f", "json"}, "are for text"},
+      {{"report", "--stacks", "3", "--by", "tree"}, "excludes"},
+      {{"report", "--from", "2", "--to", "1"}, "not after"},
+      {{"report", "-f", "html", "--interval", "exact"}, "Wilson"},
+      {{"annotate", "a", "b"}, "b"},
+      {{"diff", "a.db"}, "AFTER"},
+      {{"diff", "a.db", "b.db", "--fail-above", "much"}, "--fail-above"},
       {{"report", "a.db", "b.db"}, "b.db"}};
   for (const auto& [arguments, cause] : mistakes) {
     SCOPED_TRACE(testing::PrintToString(arguments));

@@ -9,7 +9,7 @@
 
 #include "base/files.h"
 #include "profile/reader.h"
-#include "report/report.h"
+#include "report/analysis.h"
 #include "tests/support/engines.h"
 #include "tests/targets/phase_log.h"
 
@@ -17,8 +17,6 @@ namespace stackpoll::test {
 namespace {
 
 constexpr std::array<std::string_view, 3> kPhases = {"void First<", "void Second<", "void Third<"};
-
-bool IsStudy() { return Environment("STACKPOLL_STUDY").has_value(); }
 
 void KeepToOneCore() {
   cpu_set_t allowed;

@@ -64,24 +64,24 @@ TEST_F(Doctor, FailsOnAProcessThatCannotBeSampledAndSaysWhy) {
 }
 
 TEST_F(Doctor, JudgesTheGpuByWhatTheDriverSays) {
-  const auto verdict = [](const GpuFacts& facts, std::string_view topic) {
+  const auto grade = [](const GpuFacts& facts, std::string_view topic) {
     const Findings findings = CheckGpu(facts);
-    return std::ranges::find(findings, topic, &Finding::topic)->verdict;
+    return std::ranges::find(findings, topic, &Finding::topic)->grade;
   };
   GpuFacts facts{.driver = "580.1",
                  .device_usable = true,
                  .driver_parameters = "A: 1\nRmProfilingAdminOnly: 1\n",
                  .cupti_path = "libcupti.so.12",
                  .cupti_version = 22};
-  EXPECT_EQ(verdict(facts, "GPU driver"), Verdict::kOk);
-  EXPECT_EQ(verdict(facts, "CUPTI"), Verdict::kLimited);
-  EXPECT_EQ(verdict(facts, "counters"), Verdict::kLimited);
+  EXPECT_EQ(grade(facts, "GPU driver"), Grade::kOk);
+  EXPECT_EQ(grade(facts, "CUPTI"), Grade::kLimited);
+  EXPECT_EQ(grade(facts, "counters"), Grade::kLimited);
   facts.administrator = true;
-  EXPECT_EQ(verdict(facts, "counters"), Verdict::kOk);
+  EXPECT_EQ(grade(facts, "counters"), Grade::kOk);
   facts = {.driver = "", .driver_parameters = "RmProfilingAdminOnly: 0\n"};
-  EXPECT_EQ(verdict(facts, "GPU driver"), Verdict::kNo);
-  EXPECT_EQ(verdict(facts, "CUPTI"), Verdict::kNo);
-  EXPECT_EQ(verdict(facts, "counters"), Verdict::kOk);
+  EXPECT_EQ(grade(facts, "GPU driver"), Grade::kNo);
+  EXPECT_EQ(grade(facts, "CUPTI"), Grade::kNo);
+  EXPECT_EQ(grade(facts, "counters"), Grade::kOk);
 }
 
 using EngineOption = Doctor;

@@ -4,6 +4,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
+#include "base/files.h"
 #include "base/text.h"
 
 namespace stackpoll::test {
@@ -39,11 +40,22 @@ std::unique_ptr<Child> EndToEnd::StartTarget(Words command, ChildOptions options
   if (!command[0].starts_with('/')) command[0] = Reachable("tests/" + command[0]);
   auto target = std::make_unique<Child>(command, InManner(std::move(options)));
   target->AwaitOutput("ready");
+  // It may have lost its core while it said so, and has yet to get to what it is there for.
+  const auto run_ns = [&] {
+    return std::strtoll(ReadFile("/proc/" + target->pid_text() + "/schedstat").value_or("").c_str(),
+                        nullptr, 10);
+  };
+  Eventually(
+      [&, then = run_ns()] {
+        return StateLetter(target->pid()) != 'R' || run_ns() > then + 5'000'000;
+      },
+      std::chrono::seconds(1));
   return target;
 }
 
 std::unique_ptr<Child> EndToEnd::StartStackpoll(Words arguments, ChildOptions options) const {
-  const bool records = !arguments.empty() && arguments[0] != "report" && arguments[0] != "doctor";
+  const bool records =
+      !arguments.empty() && !IsOneOf(arguments[0], Words{"report", "annotate", "diff", "doctor"});
   if (records && !manner_.engine.empty()) {
     arguments.insert(arguments.begin() + 1, {"--engine", manner_.engine});
   }

@@ -35,6 +35,8 @@ void WriteFile(const std::string& path, std::string_view contents) {
   std::ofstream(path, std::ios::binary) << contents;
 }
 
+bool IsStudy() { return Environment("STACKPOLL_STUDY").has_value(); }
+
 double FourSigma(double share, double n) { return 4 * std::sqrt(share * (1 - share) / n); }
 
 }  // namespace stackpoll::test

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "gpu/correlator.h"
 #include "profile/reader.h"
+#include "report/analysis.h"
 #include "report/json_format.h"
 #include "sampler/schedule.h"
 #include "tests/gpu/self_timing.h"

@@ -6,9 +6,12 @@
 #include "profile/database.h"
 #include "profile/reader.h"
 #include "profile/schema.h"
+#include "report/export/exports.h"
+#include "report/html/html_format.h"
 #include "report/json_format.h"
 #include "report/text_views.h"
 #include "tests/support/end_to_end.h"
+#include "tests/support/every_view.h"
 #include "tests/support/sketch.h"
 
 namespace stackpoll::test {
@@ -71,7 +74,11 @@ TEST_F(ProfileFile, ThatIsInconsistentIsRefused) {
        {"UPDATE stacks SET caller = id", "UPDATE stacks SET frame = 1000000",
         "UPDATE samples SET count = count + 1", "DELETE FROM instants WHERE id = 5",
         "UPDATE activity SET gpu = 3", "UPDATE pc_samples SET count = -1", "DELETE FROM run",
-        "UPDATE frames SET line = 'x'", "DROP TABLE sources",
+        "UPDATE frames SET line = 'x'", "UPDATE frames SET line = 9223372036854775807",
+        "UPDATE run SET paused_ns = -1",
+        "WITH RECURSIVE s(i) AS (SELECT count(*) FROM stacks UNION ALL SELECT i + 1 FROM s LIMIT "
+        "270000) INSERT INTO stacks SELECT i, i - 1, 0 FROM s",
+        "DROP TABLE sources",
         "DROP TABLE warnings; CREATE VIEW warnings AS SELECT 1 code, 2 message"}) {
     ExpectRefusalAfter(sql, "damaged");
   }
@@ -85,9 +92,12 @@ TEST_F(ProfileFile, WithRandomDamageIsReportedOrRefused) {
     for (int j = 0; j < 3; ++j) damaged[random() % damaged.size()] = static_cast<char>(random());
     WriteFile(path_, damaged);
     try {
-      const Report report = Analyze(ReadProfile(path_), {});
-      EXPECT_TRUE(Json::accept(FormatJson(report)));
-      EXPECT_THAT(FormatByLine(report, {}), HasSubstr("samples"));
+      const Analysis analysis(ReadProfile(path_), {},
+                              {.ignore = {"one_warp"}, .from = std::chrono::seconds(1)});
+      EXPECT_TRUE(Json::accept(FormatJson(analysis.report())));
+      EXPECT_THAT(FormatHtml(analysis, true), HasSubstr("gapsNs"));
+      EXPECT_THAT(FormatCallgrind(CountStacks(analysis, true)), HasSubstr("summary: "));
+      EXPECT_THAT(EveryTextView(analysis.profile()), HasSubstr("samples"));
     } catch (const Error&) {
       ++refused;
     }

@@ -1,8 +1,5 @@
 // The analysis, on profiles whose every sample is chosen.
-#include "report/json_format.h"
-#include "report/text_views.h"
-#include "tests/support/end_to_end.h"
-#include "tests/support/sketch.h"
+#include "tests/support/sketching.h"
 
 namespace stackpoll::test {
 namespace {
@@ -11,51 +8,9 @@ using testing::Contains;
 using testing::ElementsAre;
 using testing::IsEmpty;
 
-class Analysis : public testing::Test {
- protected:
-  // Samples the main thread, cycling through `stacks`.
-  void Repeat(int count, const std::vector<Id>& stacks, std::int64_t queued_ns = 0) {
-    for (int i = 0; i < count; ++i) {
-      sketch_.Instant(queued_ns);
-      sketch_.Sample(main_, stacks[static_cast<std::size_t>(i) % stacks.size()]);
-    }
-  }
+class Analyzing : public Sketching {};
 
-  Json Result(const AnalysisOptions& options = {}) {
-    return Json::parse(FormatJson(Analyze(sketch_.Finish(), options)));
-  }
-
-  std::vector<std::string> ShownFunctions(const AnalysisOptions& options) {
-    const Json report = Result(options);
-    std::vector<std::string> names;
-    for (const Json& line : MainGroup(report)["lines"]) names.push_back(line["function"]);
-    std::ranges::sort(names);
-    return names;
-  }
-
-  Id At(const std::string& function, int line) {
-    return sketch_.Stack({Line(function, "/home/me/a.cu", line)});
-  }
-
-  // A GPU on which `kernel` runs at every instant, and a batch for each of `traced_ns`.
-  Id AddGpu(const std::vector<std::int64_t>& traced_ns) {
-    Profile& rows = sketch_.rows();
-    const Id kernel = sketch_.builder().InternOperation(operation_kind::kKernel, "kernel");
-    rows.gpus.push_back({.level = "lines", .known_until_ns = INT64_MAX});
-    for (const InstantRow& instant : rows.instants)
-      rows.activity.push_back({instant.id, 0, kernel});
-    for (const std::int64_t ns : traced_ns) {
-      rows.batch_times.push_back({std::ssize(rows.batches), kernel, ns});
-      rows.batches.push_back({.id = std::ssize(rows.batches)});
-    }
-    return kernel;
-  }
-
-  Sketch sketch_;
-  Id main_ = sketch_.Thread("solver");
-};
-
-TEST_F(Analysis, ChargesLibrariesToTheLineThatCalledThem) {
+TEST_F(Analyzing, ChargesLibrariesToTheLineThatCalledThem) {
   Repeat(10, {sketch_.Stack({{.function = "_start"},
                              Line("main", "/home/me/a.cu", 9),
                              Line("solve", "/home/me/vendor/x.h", 5),
@@ -73,7 +28,7 @@ TEST_F(Analysis, ChargesLibrariesToTheLineThatCalledThem) {
   EXPECT_EQ(FunctionShare(MainGroup(report), "memcpy", "self"), 1);
 }
 
-TEST_F(Analysis, TheTrunkTakesOneRowOfText) {
+TEST_F(Analyzing, TheTrunkTakesOneRowOfText) {
   const auto under_trunk = [&](int line) {
     return sketch_.Stack({Line("main", "a.c", 1), Line("run", "a.c", 2), Line("loop", "a.c", 3),
                           Line("work", "a.c", line)});
@@ -85,7 +40,7 @@ TEST_F(Analysis, TheTrunkTakesOneRowOfText) {
   EXPECT_EQ(MainGroup(Result())["lines"].size(), 5);
 }
 
-TEST_F(Analysis, AnIncompleteStackStaysInTheDenominator) {
+TEST_F(Analyzing, AnIncompleteStackStaysInTheDenominator) {
   for (int i = 0; i < 100; ++i) {
     sketch_.Instant();
     sketch_.Sample(main_, i % 4 == 0 ? kNoId : At("f", 1), state::kCpu, i % 4 != 0);
@@ -96,7 +51,7 @@ TEST_F(Analysis, AnIncompleteStackStaysInTheDenominator) {
   EXPECT_THAT(WarningCodes(report), ElementsAre("incomplete-stacks"));
 }
 
-TEST_F(Analysis, LatenessWidensIntervalsOnlyWhenItCouldMatter) {
+TEST_F(Analyzing, LatenessWidensIntervalsOnlyWhenItCouldMatter) {
   Repeat(990, {At("f", 1), At("g", 2)});
   Repeat(10, {At("f", 1), At("g", 2)}, 200'000);
   EXPECT_THAT(WarningCodes(Result()), IsEmpty());
@@ -106,14 +61,14 @@ TEST_F(Analysis, LatenessWidensIntervalsOnlyWhenItCouldMatter) {
   EXPECT_NEAR(MainGroup(report)["lines"][0]["total"]["low"], 0.4691 - 260.0 / 1250, 1e-4);
 }
 
-TEST_F(Analysis, SaysWhenSharesDrift) {
+TEST_F(Analyzing, SaysWhenSharesDrift) {
   Repeat(500, {At("f", 1), At("f", 1), At("g", 2)});
   EXPECT_THAT(WarningCodes(Result()), IsEmpty());
   Repeat(500, {At("f", 1), At("g", 2), At("g", 2)});
   EXPECT_THAT(WarningCodes(Result()), ElementsAre("drift"));
 }
 
-TEST_F(Analysis, GroupsByNameAndEntryAndLeavesOutTheProfilersThreads) {
+TEST_F(Analyzing, GroupsByNameAndEntryAndLeavesOutTheProfilersThreads) {
   const std::vector<std::pair<Id, Id>> others = {{sketch_.Thread("pool-1"), At("Work", 1)},
                                                  {sketch_.Thread("pool-12"), At("Work", 1)},
                                                  {sketch_.Thread("pool-3"), At("Log", 2)},
@@ -131,7 +86,7 @@ TEST_F(Analysis, GroupsByNameAndEntryAndLeavesOutTheProfilersThreads) {
   EXPECT_EQ(Named(report["whole_run"], "name", "Work")["total"]["hits"], 100);
 }
 
-TEST_F(Analysis, WeightsBatchesByTracedTimeAndNotBySamples) {
+TEST_F(Analyzing, WeightsBatchesByTracedTimeAndNotBySamples) {
   Repeat(100, {At("main", 9)});
   const Id kernel = AddGpu({30, 10});
   sketch_.rows().pc_samples = {{0, kernel, At("kernel", 1), "wait", 10},
@@ -144,7 +99,7 @@ TEST_F(Analysis, WeightsBatchesByTracedTimeAndNotBySamples) {
   EXPECT_DOUBLE_EQ(Fraction(lines[1]["stalls"]["math"]), 0.25);
 }
 
-TEST_F(Analysis, ASeparateFunctionJoinsItsKernelOnlyIfThatIsCertain) {
+TEST_F(Analyzing, ASeparateFunctionJoinsItsKernelOnlyIfThatIsCertain) {
   Repeat(100, {At("main", 9)});
   const Id kernel = AddGpu({10, 10});
   const Id function = sketch_.builder().InternOperation(operation_kind::kFunction, "helper");
@@ -161,12 +116,12 @@ TEST_F(Analysis, ASeparateFunctionJoinsItsKernelOnlyIfThatIsCertain) {
   EXPECT_DOUBLE_EQ(Fraction(shared["device_functions"][0]["of_pc_samples"]), 0.4);
 }
 
-TEST_F(Analysis, AnEmptyProfileIsReportedAsThat) {
+TEST_F(Analyzing, AnEmptyProfileIsReportedAsThat) {
   EXPECT_THAT(WarningCodes(Result()), ElementsAre("no-samples"));
   EXPECT_THAT(FormatByLine(Analyze(sketch_.Finish(), {}), {}), HasSubstr("0 samples"));
 }
 
-TEST_F(Analysis, JsonHasNullForTheUnknownAndOnlyUtf8) {
+TEST_F(Analyzing, JsonHasNullForTheUnknownAndOnlyUtf8) {
   Repeat(2,
          {sketch_.Stack({{.address = 16}}), sketch_.Stack({Line("caf\xe9", "/home/me/a.c", 0)})});
   const Json report = Result();

@@ -4,10 +4,12 @@
 
 #include <random>
 
+#include "report/analysis.h"
 #include "report/names.h"
 #include "report/terminal_text.h"
 #include "report/text_views.h"
 #include "symbolize/demangle.h"
+#include "tests/support/every_view.h"
 #include "tests/support/sketch.h"
 
 namespace stackpoll::test {
@@ -61,8 +63,7 @@ TEST(TextViews, FitEightyColumnsWhateverTheNames) {
       sketch.Instant();
       for (const Id thread : threads) sketch.Sample(thread, sketch.Stack({frame}));
     }
-    const Report report = Analyze(sketch.Finish(), {});
-    const std::string text = FormatByLine(report, {}) + FormatByFunction(report, {});
+    const std::string text = EveryTextView(sketch.Finish());
     for (std::string_view rest = text; !rest.empty();) {
       const std::string_view line = TakeUntil(rest, '\n');
       ASSERT_LE(DisplayWidth(line), 80) << line;

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+
+#include "report/report.h"
+
+namespace stackpoll {
+
+// Gives the lines of two profiles names that hold across edits of their source.
+class LineMatcher {
+ public:
+  // Also moves the frames of lines that cannot be told apart onto the first of them, so that they
+  // are counted as one.
+  LineMatcher(Profile& before, Profile& after);
+
+  enum class Side { kBefore, kAfter };
+  std::string KeyOf(const Place& place, Side side) const;
+
+  // Whether some lines could be matched by their numbers alone.
+  bool lacks_source() const { return lacks_source_; }
+
+ private:
+  void MergeTwins(Profile& profile, Side side);
+
+  using Sources = std::map<std::pair<std::string, std::int64_t>, std::string>;
+  Sources before_;
+  Sources after_;
+  std::set<std::string> edited_;  // By base name, since the two may be from different checkouts.
+  bool lacks_source_ = false;
+};
+
+}  // namespace stackpoll

@@ -1,0 +1,175 @@
+#include "report/selection.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <set>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "report/instants.h"
+#include "report/names.h"
+#include "report/window.h"
+
+namespace stackpoll {
+namespace {
+
+bool FitsGlob(const std::string& glob, const std::string& text) {
+  return !text.empty() && (glob == text || fnmatch(glob.c_str(), text.c_str(), 0) == 0);
+}
+
+// Which stacks and GPU operations hold a frame that one of the patterns names.
+class PatternHits {
+ public:
+  PatternHits(const Profile& profile, const std::vector<std::string>& patterns) {
+    const auto any = [&](const auto& fits) { return std::ranges::any_of(patterns, fits); };
+    std::vector<bool> frames;
+    for (const FrameRow& frame : profile.frames) {
+      frames.push_back(any([&](const std::string& pattern) {
+        return NamesFunction(pattern, frame.function) || NamesPath(pattern, frame.file) ||
+               NamesPath(pattern, frame.module) ||
+               (frame.line > 0 && NamesPath(pattern, fmt::format("{}:{}", frame.file, frame.line)));
+      }));
+    }
+    for (const StackRow& stack : profile.stacks) {
+      stacks_.push_back(frames[Index(stack.frame)] || HasStack(stack.caller));
+    }
+    for (const OperationRow& operation : profile.operations) {
+      if (any([&](const std::string& pattern) { return NamesFunction(pattern, operation.name); })) {
+        operations_.insert(operation.id);
+      }
+    }
+    for (const PcSampleRow& sample : profile.pc_samples) {
+      if (HasStack(sample.stack)) operations_.insert(sample.operation);
+    }
+  }
+
+  bool HasStack(Id stack) const { return stack != kNoId && stacks_[Index(stack)]; }
+  bool HasOperation(Id operation) const { return operations_.contains(operation); }
+  bool Has(const Observation& thread) const {
+    return HasStack(thread.stack) ||
+           std::ranges::any_of(thread.WaitsFor(), [this](Id id) { return HasOperation(id); });
+  }
+  bool empty() const { return operations_.empty() && std::ranges::count(stacks_, true) == 0; }
+
+ private:
+  std::vector<bool> stacks_;
+  std::set<Id> operations_;
+};
+
+void KeepThreads(Profile& profile, const std::vector<std::string>& patterns) {
+  std::vector<bool> kept(profile.threads.size());
+  for (const std::string& pattern : patterns) {
+    bool found = false;
+    for (const ThreadRow& thread : profile.threads) {
+      if (FitsGlob(pattern, thread.name) || pattern == std::to_string(thread.tid) ||
+          (pattern == "main" && thread.main)) {
+        kept[Index(thread.id)] = found = true;
+      }
+    }
+    if (!found) {
+      throw Error(fmt::format("no thread of this profile is '{}'", pattern),
+                  "`stackpoll report --by thread --idle` lists their names and ids");
+    }
+  }
+  std::erase_if(profile.samples, [&](const SampleRow& row) { return !kept[Index(row.thread)]; });
+}
+
+// The others become one nameless operation, so that the GPU stays as busy as it was.
+void KeepOperations(Profile& profile, const std::set<Id>& kept) {
+  const Id rest = std::ssize(profile.operations);
+  profile.operations.push_back({rest, std::string{kFilteredOut}, "work that is filtered out"});
+  const auto merge = [&](auto& rows) {
+    for (auto& row : rows) {
+      const bool separate =
+          profile.operations[Index(row.operation)].kind == operation_kind::kFunction;
+      if (!separate && !kept.contains(row.operation)) row.operation = rest;
+    }
+  };
+  const auto merge_sorted = [&](auto& rows) {
+    merge(rows);
+    std::sort(rows.begin(), rows.end());
+    rows.erase(std::unique(rows.begin(), rows.end()), rows.end());
+  };
+  merge_sorted(profile.activity);
+  merge_sorted(profile.thread_activity);
+  merge(profile.batch_times);
+  merge(profile.pc_samples);
+}
+
+void Filter(Profile& profile, const Selection& selection) {
+  const PatternHits focus(profile, selection.focus);
+  const PatternHits ignore(profile, selection.ignore);
+  std::set<Id> operations;
+  for (const OperationRow& operation : profile.operations) {
+    if ((selection.focus.empty() || focus.HasOperation(operation.id)) &&
+        !ignore.HasOperation(operation.id)) {
+      operations.insert(operation.id);
+    }
+  }
+  // What a thread waits for changes within a run of samples, so the runs are made anew.
+  std::vector<SampleRow> samples;
+  std::vector<std::optional<std::size_t>> latest(profile.threads.size());
+  ForEachInstant(profile, [&](const Instant& instant) {
+    for (const Observation& thread : instant.threads) {
+      const bool kept = (selection.focus.empty() || focus.Has(thread)) && !ignore.Has(thread);
+      if (kept) operations.insert(thread.WaitsFor().begin(), thread.WaitsFor().end());
+      const std::string_view state = kept ? std::string_view{thread.run->state} : kFilteredOut;
+      std::optional<std::size_t>& last = latest[Index(thread.thread)];
+      if (last && instant.id > thread.run->first_instant && samples[*last].state == state) {
+        ++samples[*last].count;
+        continue;
+      }
+      last = samples.size();
+      SampleRow& run = samples.emplace_back(*thread.run);
+      run.first_instant = instant.id;
+      run.count = 1;
+      run.state = state;
+    }
+  });
+  profile.samples = std::move(samples);
+  KeepOperations(profile, operations);
+}
+
+void RequireMatches(const Profile& profile, const Selection& selection) {
+  for (const std::string& pattern : selection.focus) {
+    if (!PatternHits(profile, {pattern}).empty()) continue;
+    throw Error(fmt::format("no sample has a function, file or module that is '{}'", pattern),
+                "give a whole name or a glob such as '*solve*'; `--by function -v` lists them");
+  }
+}
+
+}  // namespace
+
+Profile Select(Profile profile, const Selection& selection) {
+  if (selection.from || selection.to) {
+    const double seconds = Seconds(Duration{profile.run.duration_ns + profile.run.paused_ns});
+    KeepWindow(profile, selection.from.value_or(Duration::zero()).count(),
+               selection.to.value_or(Duration::max()).count());
+    if (profile.instants.empty()) {
+      throw Error("no sample lies between --from and --to",
+                  fmt::format("give times within the recording's {:.3f} s", seconds));
+    }
+  }
+  if (!selection.threads.empty()) KeepThreads(profile, selection.threads);
+  RequireMatches(profile, selection);
+  if (!selection.focus.empty() || !selection.ignore.empty()) Filter(profile, selection);
+  return profile;
+}
+
+std::string Describe(const Selection& selection) {
+  std::vector<std::string> parts;
+  const auto add = [&](std::string_view words, const std::vector<std::string>& names) {
+    if (!names.empty()) parts.push_back(fmt::format("{} {}", words, fmt::join(names, " or ")));
+  };
+  if (selection.from) parts.push_back(fmt::format("from {:g} s", Seconds(*selection.from)));
+  if (selection.to) parts.push_back(fmt::format("until {:g} s", Seconds(*selection.to)));
+  add("thread", selection.threads);
+  add("stacks with", selection.focus);
+  add("stacks without", selection.ignore);
+  return fmt::format("{}", fmt::join(parts, ", "));
+}
+
+}  // namespace stackpoll

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/clock.h"
+#include "profile/profile.h"
+
+namespace stackpoll {
+
+// The state of samples, and the kind of GPU operations, that `focus` or `ignore` has set aside.
+// They stay in the denominator, so that a share means the same with and without a filter.
+inline constexpr std::string_view kFilteredOut = "filtered_out";
+
+// The part of a profile that a report is to be about. docs/reading.md says what patterns match.
+struct Selection {
+  std::vector<std::string> focus;
+  std::vector<std::string> ignore;
+  std::vector<std::string> threads;
+  std::optional<Duration> from;
+  std::optional<Duration> to;
+};
+
+// Throws Error if a part of the selection leaves nothing.
+Profile Select(Profile profile, const Selection& selection);
+
+// Empty if it selects everything.
+std::string Describe(const Selection& selection);
+
+}  // namespace stackpoll

@@ -1,0 +1,48 @@
+#include <fmt/format.h>
+
+#include "base/text.h"
+#include "report/names.h"
+#include "report/terminal_text.h"
+#include "report/text_views.h"
+
+namespace stackpoll {
+
+std::string FormatByThread(const Analysis& analysis, const TextOptions& options) {
+  const Report& report = analysis.report();
+  constexpr std::size_t kThreads = 32;
+  Page page(options);
+  page.Headline(report);
+  std::vector<const GroupReport*> threads = page.Groups(report);
+  std::ranges::stable_sort(threads, std::greater{}, [](const GroupReport* thread) {
+    const auto blocked = std::ranges::find(thread->states, state::kBlocked, &NamedShare::name);
+    return std::pair{thread->main, thread->thread_samples - blocked->share.hits.value_or(0)};
+  });
+  const std::size_t shown =
+      std::min(options.top.value_or(options.verbose ? SIZE_MAX : kThreads), threads.size());
+  for (const GroupReport* thread : std::span{threads}.first(shown)) {
+    page.Blank();
+    page.Row(
+        {{thread->name, Page::Style::kBold},
+         {fmt::format(", tid {}{}",
+                      analysis.profile().threads[Index(analysis.group(thread->id).threads[0])].tid,
+                      thread->main ? ", main" : "")},
+         {fmt::format(" (shares of its {})", Plural(thread->samples, "sample")),
+          Page::Style::kDim}});
+    page.States(*thread);
+    const auto top = std::ranges::max_element(
+        thread->lines, {}, [](const LineShare& line) { return line.self.fraction; });
+    if (top == thread->lines.end()) continue;
+    page.Row({{"  most on "},
+              {KeepEnd(ShortLabel(top->place), 30), Page::Style::kAccent},
+              {fmt::format(" {}  {}", Page::FormatShare(top->self),
+                           Trim(report.SourceOf(top->place)))}});
+  }
+  if (shown < threads.size()) {
+    page.Blank();
+    page.Row({{fmt::format("{} more not shown (-v).", threads.size() - shown), Page::Style::kDim}});
+  }
+  page.IdleNote(report);
+  return page.Take();
+}
+
+}  // namespace stackpoll

@@ -1,0 +1,185 @@
+#include "report/verdict.h"
+
+#include <cmath>
+#include <set>
+#include <unordered_map>
+
+#include "report/tally.h"
+
+namespace stackpoll {
+namespace {
+
+// A GPU that is surely busier than this sets the pace, whatever the host does meanwhile.
+constexpr double kSaturated = 0.9;
+
+double ActiveTime(const GroupReport& group) {
+  double share = 0;
+  for (const auto& [name, state] : group.states) {
+    share += name != state::kBlocked && name != kFilteredOut ? state.fraction : 0;
+  }
+  return share * static_cast<double>(group.thread_samples);
+}
+
+// The main thread, unless it mostly sleeps while others do more.
+std::size_t PaceSetter(const std::vector<GroupReport>& groups) {
+  std::size_t best = 0;
+  if (groups[0].main &&
+      2 * ActiveTime(groups[0]) >= static_cast<double>(groups[0].thread_samples)) {
+    return best;
+  }
+  for (std::size_t i = 1; i < groups.size(); ++i) {
+    const bool candidate = !groups[i].idle && !groups[i].helper;
+    if (candidate && ActiveTime(groups[i]) > ActiveTime(groups[best])) best = i;
+  }
+  return best;
+}
+
+std::string_view CauseOf(const Profile& profile, const Observation& thread) {
+  if (thread.state == state::kCpu) return "host";
+  if (thread.state == state::kCudaApi) return "launches";
+  if (thread.state == state::kBlocked) return "blocking";
+  if (thread.state != state::kGpuWait) return "";
+  const auto is_copy = [&](Id id) {
+    return profile.operations[Index(id)].kind == operation_kind::kCopy;
+  };
+  return !thread.WaitsFor().empty() && std::ranges::all_of(thread.WaitsFor(), is_copy) ? "copies"
+                                                                                       : "gpu";
+}
+
+std::vector<NamedShare> CountCauses(const Analysis& analysis, Id group) {
+  Tally tally;
+  Counters<std::string_view> causes;
+  ForEachInstant(analysis.profile(), [&](const Instant& instant) {
+    double threads = 0;
+    for (const Observation& thread : instant.threads) {
+      if (analysis.GroupOf(thread) != group) continue;
+      ++threads;
+      const std::string_view cause = CauseOf(analysis.profile(), thread);
+      if (!cause.empty()) tally.Add(causes.Of(cause, tally));
+    }
+    tally.EndTrial(threads);
+  });
+  std::vector<NamedShare> shares;
+  for (const auto& [cause, counter] : causes) {
+    shares.push_back(
+        {std::string{cause}, analysis.estimator().OfInstants(tally.hits(counter), tally.trials())});
+  }
+  SortByShare(shares, &NamedShare::share);
+  return shares;
+}
+
+// "gpu" or "copies", if the one or the other is shown to fill most of a saturated GPU's time.
+std::string WorkOfSaturated(const Analysis& analysis, const GpuReport& gpu) {
+  std::set<Id> with_kernel;
+  for (const ActivityRow& row : analysis.profile().activity) {
+    if (row.gpu == gpu.gpu.id &&
+        analysis.profile().operations[Index(row.operation)].kind != operation_kind::kCopy) {
+      with_kernel.insert(row.instant);
+    }
+  }
+  const Share copies_alone = analysis.estimator().OfInstants(
+      gpu.busy.hits.value_or(0) - std::ssize(with_kernel), analysis.report().samples);
+  return copies_alone.low > 0.5 ? "copies" : "gpu";
+}
+
+// Calls `visit` at each instant with the rows on the stack of each of the group's threads.
+template <typename Visit>
+void ForEachRowSet(const Analysis& analysis, const GroupReport& group, Visit visit) {
+  std::map<Place, std::size_t> rows;
+  for (const LineShare& line : group.lines) rows.emplace(line.place, rows.size());
+  std::unordered_map<Id, std::set<std::size_t>> by_stack;
+  std::vector<const std::set<std::size_t>*> threads;
+  ForEachInstant(analysis.profile(), [&](const Instant& instant) {
+    threads.clear();
+    for (const Observation& thread : instant.threads) {
+      if (analysis.GroupOf(thread) != group.id) continue;
+      const auto [entry, is_new] = by_stack.try_emplace(thread.stack);
+      for (const FrameRow* frame : is_new ? analysis.Shown(group.id, thread.stack) : Frames{}) {
+        entry->second.insert(rows.at(analysis.own_code().RowOf(*frame)));
+      }
+      threads.push_back(&entry->second);
+    }
+    visit(threads);
+  });
+}
+
+// The largest row that is neither a caller nor a callee of the top one, for the most part.
+std::optional<std::size_t> FindRival(const Analysis& analysis, const GroupReport& group,
+                                     std::size_t top) {
+  std::vector<std::int64_t> together(group.lines.size());
+  ForEachRowSet(analysis, group, [&](const auto& threads) {
+    for (const std::set<std::size_t>* rows : threads) {
+      if (!rows->contains(top)) continue;
+      for (const std::size_t row : *rows) ++together[row];
+    }
+  });
+  for (std::size_t row = top + 1; row < group.lines.size(); ++row) {
+    if (2 * together[row] < group.lines[row].total.hits) return row;
+  }
+  return std::nullopt;
+}
+
+// McNemar's test, with the instant as the pair.
+Lead TestLead(const Analysis& analysis, const GroupReport& group, std::size_t top,
+              std::size_t rival) {
+  double sum = 0;
+  double squares = 0;
+  double largest = 0;  // For the continuity correction.
+  ForEachRowSet(analysis, group, [&](const auto& threads) {
+    double difference = 0;
+    for (const std::set<std::size_t>* rows : threads) {
+      difference += (rows->contains(top) ? 1 : 0) - (rows->contains(rival) ? 1 : 0);
+    }
+    sum += difference;
+    largest = std::max(largest, std::abs(difference));
+    squares += difference * difference;
+  });
+  Lead lead{.rival = group.lines[rival].place};
+  // Each instant in doubt could pass from the one line to the other.
+  const double gap =
+      sum - 2 * analysis.estimator().doubt() * static_cast<double>(group.thread_samples);
+  if (gap <= 0) return lead;
+  const double z = analysis.estimator().z();
+  lead.told_apart = gap - largest > z * std::sqrt(squares);
+  constexpr double kPowerOfEightyPercent = 0.8416;
+  const double times = std::pow(z + kPowerOfEightyPercent, 2) * squares / (gap * gap);
+  if (!lead.told_apart)
+    lead.samples_needed = times * static_cast<double>(analysis.report().samples);
+  return lead;
+}
+
+}  // namespace
+
+std::optional<Verdict> Judge(const Analysis& analysis) {
+  const Report& report = analysis.report();
+  if (report.groups.empty()) return std::nullopt;
+  Verdict verdict{.group = PaceSetter(report.groups)};
+  const GroupReport& group = report.groups[verdict.group];
+
+  verdict.causes = CountCauses(analysis, group.id);
+  if (!verdict.causes.empty() && verdict.causes[0].share.low > 0.5) {
+    verdict.bound_by = verdict.causes[0].name;
+  }
+  for (std::size_t i = 0; i < report.gpus.size() && !verdict.saturated_gpu; ++i) {
+    const bool waits = verdict.bound_by == "gpu" || verdict.bound_by == "copies";
+    if (report.gpus[i].busy.low > kSaturated) {
+      verdict.saturated_gpu = i;
+      verdict.bound_by = WorkOfSaturated(analysis, report.gpus[i]);
+    } else if (report.gpus[i].busy.high > kSaturated && !waits) {
+      verdict.bound_by.clear();  // The host may only be filling the time that the GPU needs.
+    }
+  }
+
+  const auto top = std::ranges::find_if(group.lines, [](const LineShare& line) {
+    return !line.trunk && (line.total.high < 0.99 || 2 * line.self.fraction > line.total.fraction);
+  });
+  if (top == group.lines.end()) return verdict;
+  verdict.top_line = *top;
+  const auto row = static_cast<std::size_t>(top - group.lines.begin());
+  if (const auto rival = FindRival(analysis, group, row)) {
+    verdict.lead = TestLead(analysis, group, row, *rival);
+  }
+  return verdict;
+}
+
+}  // namespace stackpoll

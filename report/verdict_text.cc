@@ -1,0 +1,94 @@
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "report/names.h"
+#include "report/page.h"
+#include "report/terminal_text.h"
+#include "report/verdict.h"
+
+namespace stackpoll {
+namespace {
+
+struct CauseWords {
+  std::string_view bound_by;
+  std::string_view activity;
+};
+
+CauseWords WordsFor(std::string_view cause) {
+  if (cause == "gpu") return {"the GPU", "waiting for the GPU"};
+  if (cause == "copies") return {"copies", "waiting for copies"};
+  if (cause == "launches") return {"launches", "in launches and other CUDA calls"};
+  if (cause == "blocking") return {"blocking", "blocked"};
+  return {"host code", "running host code"};
+}
+
+std::string Subject(const GroupReport& group) {
+  if (group.main) return "the main thread";
+  return fmt::format("{} {}", group.threads > 1 ? "the group" : "the thread",
+                     KeepStart(group.name, 40));
+}
+
+std::string CauseSentence(const Report& report, const Verdict& verdict) {
+  const std::string subject = Subject(report.groups[verdict.group]);
+  const auto spent = [&](std::size_t i, std::string_view of) {
+    return fmt::format("{}{} {}", Page::FormatShare(verdict.causes[i].share), of,
+                       WordsFor(verdict.causes[i].name).activity);
+  };
+  if (verdict.saturated_gpu) {
+    const GpuReport& gpu = report.gpus[*verdict.saturated_gpu];
+    return fmt::format("Bound by {}: GPU {} is busy for {} of the wall time.",
+                       WordsFor(verdict.bound_by).bound_by, gpu.gpu.id,
+                       Page::FormatShare(gpu.busy));
+  }
+  if (!verdict.bound_by.empty()) {
+    return fmt::format("Bound by {}: {} spends {}.", WordsFor(verdict.bound_by).bound_by, subject,
+                       spent(0, " of its time"));
+  }
+  return fmt::format("No one cause is shown to set the pace: {} spends {}{}.", subject,
+                     spent(0, " of its time"),
+                     verdict.causes.size() > 1 ? " and " + spent(1, "") : "");
+}
+
+std::string LeadSentence(const Lead& lead) {
+  const std::string rival = KeepEnd(ShortLabel(lead.rival), 40);
+  if (lead.told_apart) return fmt::format("It takes more than {}, the next.", rival);
+  if (!lead.samples_needed)
+    return fmt::format("It cannot be told from {}; they may be equal.", rival);
+  const double unit = std::pow(10, std::max(std::floor(std::log10(*lead.samples_needed)) - 1, 0.0));
+  return fmt::format(
+      "It cannot be told from {} yet; a gap of this size takes about {:.0f} samples.", rival,
+      std::ceil(*lead.samples_needed / unit) * unit);
+}
+
+std::string GainSentence(const Report& report, const Verdict& verdict, const LineShare& line) {
+  const std::string name = KeepEnd(ShortLabel(line.place), 40);
+  const std::string subject = Subject(report.groups[verdict.group]);
+  const Estimate gain = GainWithout(line.total);
+  const double low = std::floor(100 * gain.low) / 100;
+  if (gain.high > 1000) {
+    return fmt::format(
+        "{} takes {} of the time of {}, too much to put a limit on what removing it gains.", name,
+        Page::FormatShare(line.total), subject);
+  }
+  return fmt::format("Removing {} makes {} at most {:.2f}× [{:.2f}, {:.2f}] as fast.", name,
+                     subject, gain.value, low, std::ceil(100 * gain.high) / 100);
+}
+
+}  // namespace
+
+std::vector<std::string> VerdictSentences(const Report& report) {
+  std::vector<std::string> sentences;
+  if (!report.verdict) return sentences;
+  const Verdict& verdict = *report.verdict;
+  const std::vector<NamedShare>& states = report.groups[verdict.group].states;
+  // A filter may have hidden the cause.
+  const bool filtered = std::ranges::count(states, kFilteredOut, &NamedShare::name) > 0;
+  if (!verdict.causes.empty() && (!filtered || !verdict.bound_by.empty()))
+    sentences.push_back(CauseSentence(report, verdict));
+  if (verdict.top_line) sentences.push_back(GainSentence(report, verdict, *verdict.top_line));
+  if (verdict.lead) sentences.push_back(LeadSentence(*verdict.lead));
+  return sentences;
+}
+
+}  // namespace stackpoll
