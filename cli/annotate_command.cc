@@ -12,6 +12,8 @@ namespace stackpoll {
 namespace {
 
 Error ExplainNothingToAnnotate(const Profile& profile, const std::string& subject, bool is_file) {
+  if (profile.samples.empty())
+    return Error("the profile has no samples", "record for longer, or at a higher --rate");
   const auto is_meant = [&](const FrameRow& frame) {
     return subject.empty() || is_file || NamesFunction(subject, frame.function);
   };
@@ -26,7 +28,9 @@ Error ExplainNothingToAnnotate(const Profile& profile, const std::string& subjec
                              subject.empty() ? "the profile" : "'" + subject + "'"),
                  "rebuild with -g, and kernels with -lineinfo");
   }
-  return Error("none of the selected samples is there", "add --idle, or select more");
+  return Error("none of the selected samples is on such a line",
+               subject.empty() ? "rebuild your code with -g, or add --all-frames or --idle"
+                               : "add --idle, or select more");
 }
 
 }  // namespace
@@ -46,6 +50,7 @@ int RunAnnotate(const AnnotateOptions& options) {
   const TextOptions layout = TextOptionsFor(view, STDOUT_FILENO);
   // What is asked for by name is shown, library code or not.
   for (const bool all_frames : {view.analysis.all_frames, true}) {
+    if (subject.empty() && all_frames != options.view.analysis.all_frames) break;
     view.analysis.all_frames = all_frames;
     const std::unique_ptr<Analysis> analysis = AnalyzeFor(profile, view);
     const Report& report = analysis->report();

@@ -69,12 +69,12 @@ std::string Monitor::Status() const {
 
 std::optional<Warning> Monitor::ExplainImprecision() const {
   if (!options_.precision || (precise_ && margin_ <= *options_.precision)) return std::nullopt;
-  return Warning{"precision-not-reached",
-                 precise_
-                     ? "some intervals are wider than --precision because of late samples or "
-                       "unknown GPU time, which more samples would not mend; see the other warnings"
-                     : "sampling ended before every interval was within --precision; allow more "
-                       "time, or raise --rate"};
+  return Warning{
+      "precision-not-reached",
+      precise_ ? "some intervals are wider than --precision, because of late samples, unknown GPU "
+                 "time or threads that are seldom there; more samples might never mend that"
+               : "sampling ended before every interval was within --precision; allow more "
+                 "time, or raise --rate"};
 }
 
 }  // namespace stackpoll

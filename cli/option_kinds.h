@@ -17,7 +17,7 @@ inline CLI::Option* AddValue(CLI::App& app, const std::string& names, const std:
 
 template <typename Enum>
 CLI::Option* AddChoice(CLI::App& app, const std::string& names, const std::string& help, Enum& into,
-                       std::vector<std::pair<std::string, Enum>> choices) {
+                       const std::vector<std::pair<std::string, Enum>>& choices) {
   std::string list;
   for (const auto& [name, value] : choices) list += (list.empty() ? "" : "|") + name;
   const std::string option = names.substr(names.rfind("--"));

@@ -109,8 +109,8 @@ class Recorder::Stream {
     builder_.AddSample({.thread = thread.row.id,
                         .stack = thread.named.stack,
                         .state = std::string{state},
-                        .complete = sample.stack->complete,
-                        .cut = sample.stack->cut,
+                        .complete = sample.stack->complete && !thread.named.cut,
+                        .cut = sample.stack->cut || thread.named.cut,
                         .displaced = sample.displaced_to.has_value()});
     if (sample.displaced_to && (state == state::kGpuWait || state == state::kCudaApi)) {
       correlator_.AddDisplacedSample(instant, thread.row, *sample.displaced_to);

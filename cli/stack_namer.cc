@@ -30,6 +30,8 @@ StackNamer::Named StackNamer::Name(const CallStack& stack, bool blocked) {
     clues.back().yields |= yielding_driver_functions_.contains(*location.driver_function);
   }
   Named named{.state = StateOf(clues, blocked)};
+  named.cut = std::ssize(frames) > kDeepestStack;
+  if (named.cut) frames.resize(kDeepestStack);
   for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
     named.stack = builder_.InternStack(named.stack, *frame);
   }

@@ -19,6 +19,7 @@ class StackNamer {
   struct Named {
     Id stack = kNoId;
     std::string_view state;
+    bool cut = false;
   };
 
   StackNamer(ProfileBuilder& builder, const TargetFiles& target);

@@ -9,6 +9,7 @@
 namespace stackpoll {
 
 std::unique_ptr<Analysis> AnalyzeFor(Profile profile, const ViewOptions& view) {
+  RequireMatches(view.selection, {&profile});
   AnalysisOptions options = view.analysis;
   if (view.view == View::kByFile) options.grain = Grain::kFile;
   if (view.view == View::kByModule) options.grain = Grain::kModule;

@@ -32,6 +32,7 @@ bool Take(std::string_view& in, T& value) {
     return taken;
   } else if constexpr (std::is_scalar_v<T>) {
     if (in.size() < sizeof value) return false;
+    // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): it is read by its size.
     std::memcpy(&value, in.data(), sizeof value);
     in.remove_prefix(sizeof value);
     return true;

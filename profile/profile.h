@@ -71,6 +71,9 @@ struct FrameRow {
   auto operator<=>(const FrameRow&) const = default;
 };
 
+// In frames, inlined calls included. A file with a deeper stack is refused.
+inline constexpr int kDeepestStack = 1 << 15;
+
 // Stacks form a tree: a stack is a frame called from a shorter stack, whose id is lower.
 struct StackRow {
   Id id = 0;

@@ -15,9 +15,6 @@ bool Names(Id id, const std::vector<Row>& rows) {
 // Far above any real count or time, and low enough for sums and differences not to overflow.
 bool IsAmount(std::int64_t value) { return value >= 0 && value < (std::int64_t{1} << 56); }
 
-// Far above the 4096 frames of the deepest stack, with their inlined calls.
-constexpr int kDeepestStack = 1 << 18;
-
 class Checker {
  public:
   explicit Checker(const Profile& profile) : p_(profile), next_instant_(profile.threads.size()) {}

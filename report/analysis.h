@@ -11,7 +11,7 @@ namespace stackpoll {
 // A profile with its report, and what the report was made with, for views that count other things.
 class Analysis {
  public:
-  // Throws Error if the selection names what the profile does not have.
+  // Throws Error as Select() does.
   Analysis(Profile profile, const AnalysisOptions& options, const Selection& selection = {});
   Analysis(const Analysis&) = delete;
   Analysis& operator=(const Analysis&) = delete;

@@ -8,6 +8,18 @@
 namespace stackpoll {
 namespace {
 
+// A path that comes back to a line goes on from that line's first place in it.
+std::vector<Place> WithoutRecursion(const Frames& frames) {
+  std::vector<Place> path;
+  std::set<Place> in_path;
+  for (const FrameRow* frame : frames) {
+    const Place place = Place::Of(*frame);
+    if (in_path.insert(place).second) path.push_back(place);
+    for (; path.back() != place; path.pop_back()) in_path.erase(path.back());
+  }
+  return path;
+}
+
 // Paths, merged by their beginnings. Node 0 is the root.
 struct Trie {
   struct Node {
@@ -36,7 +48,7 @@ struct Trie {
   std::size_t Follow(std::size_t node, Frames frames, TreeDirection direction,
                      std::set<std::size_t>& passed) {
     if (direction == TreeDirection::kCallees) std::ranges::reverse(frames);
-    for (const FrameRow* frame : frames) passed.insert(node = Child(node, Place::Of(*frame)));
+    for (const Place& place : WithoutRecursion(frames)) passed.insert(node = Child(node, place));
     return node;
   }
 
@@ -142,6 +154,7 @@ class Flattener {
 
   static std::vector<Item> Children(Item parent, std::size_t depth) {
     std::vector<Item> items;
+    items.reserve(parent.node->children.size());
     for (const auto& [key, child] : parent.node->children) {
       items.push_back(
           {parent.trie, &parent.trie->nodes[child], depth, parent.factor, parent.operation});

@@ -82,6 +82,7 @@ GroupReport GroupShares::Finish(const Estimator& estimator) const {
                      .threads = group_.main ? 1 : std::ssize(group_.threads),
                      .samples = static_cast<std::int64_t>(tally_.trials().count),
                      .thread_samples = static_cast<std::int64_t>(tally_.trials().m),
+                     .active_instants = active_instants_,
                      .trials = tally_.trials(),
                      .incomplete_stacks = incomplete_,
                      .cut_stacks = cut_,

@@ -112,8 +112,9 @@ Json VerdictJson(const Report& report) {
                {"text", VerdictSentences(report)}};
   if (const std::optional<LineShare>& top = verdict.top_line) {
     json["top_line"] = PlaceJson(top->place);
-    json["top_line"].update({{"total", ShareJson(top->total)},
-                             {"gain", EstimateJson(GainWithout(top->total), "times")}});
+    json["top_line"].update(
+        {{"total", ShareJson(top->total)},
+         {"gain", verdict.gain ? EstimateJson(*verdict.gain, "times") : Json()}});
   }
   if (const std::optional<Lead>& lead = verdict.lead) {
     json["rival"] = PlaceJson(lead->rival);

@@ -24,10 +24,10 @@ class LineView {
 
   std::string Render() {
     page_.Headline(report_);
-    if (report_.verdict && page_.options().verdict) {
+    const std::vector<std::string> verdict = VerdictSentences(report_);
+    if (!verdict.empty() && page_.options().verdict) {
       page_.Blank();
-      for (const std::string& sentence : VerdictSentences(report_))
-        page_.Paragraph(sentence, "", "  ");
+      for (const std::string& sentence : verdict) page_.Paragraph(sentence, "", "  ");
     }
     for (const GroupReport* group : page_.Groups(report_)) Group(*group);
     for (const GpuReport& gpu : report_.gpus) Gpu(gpu);

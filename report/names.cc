@@ -22,6 +22,18 @@ std::size_t OperatorLength(std::string_view text) {
   return identifier ? 0 : end;
 }
 
+// Up to the bracket that closes the first; 0 if none does. Within parentheses, < and > may compare.
+std::size_t BracketLength(std::string_view text) {
+  int parentheses = 0;
+  int angles = 0;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    parentheses += (text[i] == '(' ? 1 : 0) - (text[i] == ')' ? 1 : 0);
+    if (parentheses == 0) angles += (text[i] == '<' ? 1 : 0) - (text[i] == '>' ? 1 : 0);
+    if (parentheses == 0 && angles == 0) return i + 1;
+  }
+  return 0;
+}
+
 bool NamesTail(const std::string& pattern, const std::string& text, const std::string& separator) {
   if (text.empty()) return false;
   return text == pattern || text.ends_with(separator + pattern) ||
@@ -29,43 +41,49 @@ bool NamesTail(const std::string& pattern, const std::string& text, const std::s
          fnmatch(("*" + separator + pattern).c_str(), text.c_str(), 0) == 0;
 }
 
-}  // namespace
-
-std::string ShortName(std::string_view function) {
+std::string Shorten(std::string_view function, bool with_arguments) {
   if (!Contains(function, "(") && !Contains(function, "<")) return std::string{function};
   constexpr std::string_view kAnonymous = "(anonymous namespace)::";
   std::string name;
-  int depth = 0;
   bool after_parameters = false;
   for (std::string_view rest = function; !rest.empty();) {
     std::size_t step = 1;
     const char c = rest.front();
     if (rest.starts_with(kAnonymous)) {
       step = kAnonymous.size();
-    } else if (const std::size_t length = depth == 0 ? OperatorLength(rest) : 0; length > 0) {
+    } else if (const std::size_t length = OperatorLength(rest); length > 0) {
       name += rest.substr(0, step = length);
       after_parameters = true;
+    } else if (rest.starts_with("[abi:")) {
+      step = std::min(rest.find(']'), rest.size() - 1) + 1;
     } else if (c == '(' || c == '<') {
-      ++depth;
-    } else if (c == ')' || c == '>') {
-      after_parameters |= --depth == 0 && c == ')';
-    } else if (depth == 0 && c == ' ') {
+      step = BracketLength(rest);
+      if (step == 0) return std::string{function};
+      if (c == '<' && with_arguments) name += rest.substr(0, step);
+      // With no name yet, these are decltype's, in the return type.
+      after_parameters |= c == '(' && !name.empty();
+    } else if (c == ' ') {
       // Before the parameters a space ends the return type; after them it starts a qualifier.
       if (!after_parameters) name.clear();
       if (after_parameters) step = std::min(rest.find_first_of(":<("), rest.size());
-    } else if (depth == 0) {
+    } else {
       name += c;
     }
     rest.remove_prefix(step);
   }
-  return name.empty() || depth != 0 ? std::string{function} : name;
+  return name.empty() ? std::string{function} : name;
 }
 
-std::string ShortKernelName(std::string_view kernel) {
-  const std::size_t open = kernel.find('<');
-  const std::size_t close = kernel.rfind(">(");
-  if (close == std::string_view::npos || open > close) return ShortName(kernel);
-  return ShortName(kernel).append(kernel.substr(open, close + 1 - open));
+}  // namespace
+
+std::string ShortName(std::string_view function) { return Shorten(function, false); }
+
+std::string TemplateName(std::string_view function) { return Shorten(function, true); }
+
+std::string DisplayName(std::string_view function) {
+  constexpr std::size_t kLongestWithArguments = 40;
+  const std::string name = TemplateName(function);
+  return name.size() <= kLongestWithArguments ? name : ShortName(function);
 }
 
 std::string FunctionOrOffset(const Place& place) {
@@ -80,7 +98,7 @@ std::string Location(const Place& place) {
 }
 
 std::string ShortLabel(const Place& place) {
-  return place.file.empty() ? ShortName(FunctionOrOffset(place)) : Location(place);
+  return place.file.empty() ? DisplayName(FunctionOrOffset(place)) : Location(place);
 }
 
 std::string GroupLabel(const GroupReport& group) { return group.main ? "main thread" : group.name; }
@@ -113,7 +131,8 @@ std::string Plural(std::int64_t count, std::string_view noun) {
 
 bool NamesFunction(const std::string& pattern, const std::string& function) {
   return (!function.empty() && pattern == function) ||
-         NamesTail(pattern, ShortName(function), "::");
+         NamesTail(pattern, ShortName(function), "::") ||
+         NamesTail(pattern, TemplateName(function), "::");
 }
 
 bool NamesPath(const std::string& pattern, const std::string& path) {

@@ -11,7 +11,9 @@ namespace stackpoll {
 std::string ShortName(std::string_view function);
 
 // Keeps the template arguments, which are often all that tells kernels apart.
-std::string ShortKernelName(std::string_view kernel);
+std::string TemplateName(std::string_view function);
+// Keeps them if they are short.
+std::string DisplayName(std::string_view function);
 
 // The function, or module+offset for code with no name.
 std::string FunctionOrOffset(const Place& place);

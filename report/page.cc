@@ -52,11 +52,11 @@ std::string Page::ShareCell(const Share& share) {
 }
 
 std::string Page::Name(std::string_view function) const {
-  return options_.verbose ? std::string{function} : ShortName(function);
+  return options_.verbose ? std::string{function} : DisplayName(function);
 }
 
 std::string Page::KernelName(std::string_view kernel) const {
-  return options_.verbose ? std::string{kernel} : ShortKernelName(kernel);
+  return options_.verbose ? std::string{kernel} : TemplateName(kernel);
 }
 
 bool Page::HasRoomFor(std::size_t rows_so_far, const Share& share, std::size_t usual_rows) const {

@@ -11,7 +11,7 @@ bool IsPrecise(const Share& share, const Estimator& estimator, double margin);
 // The same for every state, line and kernel that more samples would tell more about.
 bool IsPrecise(const Report& report, const Estimator& estimator, double margin);
 
-// The widest distance from one of those shares to a bound of its interval, as reported.
+// The widest distance from a share that is shown to a bound of its interval.
 double WidestMargin(const Report& report);
 
 }  // namespace stackpoll

@@ -79,6 +79,7 @@ struct GroupReport {
   std::int64_t threads = 0;
   std::int64_t samples = 0;
   std::int64_t thread_samples = 0;
+  std::int64_t active_instants = 0;  // At which some thread did anything but block.
   Trials trials;
   std::int64_t incomplete_stacks = 0;
   std::int64_t cut_stacks = 0;  // Among the incomplete ones.
@@ -147,7 +148,10 @@ struct Verdict {
   std::string bound_by;
   std::vector<NamedShare> causes;  // Of the group's time: gpu, copies, launches, host, blocking.
   std::optional<std::size_t> saturated_gpu;  // If that is the evidence.
+  // A line of the group, or the largest kernel or copy of that GPU. None under a filter.
   std::optional<LineShare> top_line;
+  // Not for several threads, where one straggler can hold up all the others.
+  std::optional<Estimate> gain;
   std::optional<Lead> lead;
 };
 

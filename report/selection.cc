@@ -16,16 +16,13 @@
 namespace stackpoll {
 namespace {
 
-bool FitsGlob(const std::string& glob, const std::string& text) {
-  return !text.empty() && (glob == text || fnmatch(glob.c_str(), text.c_str(), 0) == 0);
-}
-
 // Which stacks and GPU operations hold a frame that one of the patterns names.
 class PatternHits {
  public:
   PatternHits(const Profile& profile, const std::vector<std::string>& patterns) {
     const auto any = [&](const auto& fits) { return std::ranges::any_of(patterns, fits); };
     std::vector<bool> frames;
+    frames.reserve(profile.frames.size());
     for (const FrameRow& frame : profile.frames) {
       frames.push_back(any([&](const std::string& pattern) {
         return NamesFunction(pattern, frame.function) || NamesPath(pattern, frame.file) ||
@@ -59,20 +56,17 @@ class PatternHits {
   std::set<Id> operations_;
 };
 
+bool NamesThread(const std::string& pattern, const ThreadRow& thread) {
+  return pattern == thread.name || fnmatch(pattern.c_str(), thread.name.c_str(), 0) == 0 ||
+         pattern == std::to_string(thread.tid) || (pattern == "main" && thread.main);
+}
+
 void KeepThreads(Profile& profile, const std::vector<std::string>& patterns) {
-  std::vector<bool> kept(profile.threads.size());
-  for (const std::string& pattern : patterns) {
-    bool found = false;
-    for (const ThreadRow& thread : profile.threads) {
-      if (FitsGlob(pattern, thread.name) || pattern == std::to_string(thread.tid) ||
-          (pattern == "main" && thread.main)) {
-        kept[Index(thread.id)] = found = true;
-      }
-    }
-    if (!found) {
-      throw Error(fmt::format("no thread of this profile is '{}'", pattern),
-                  "`stackpoll report --by thread --idle` lists their names and ids");
-    }
+  std::vector<bool> kept;
+  kept.reserve(profile.threads.size());
+  for (const ThreadRow& thread : profile.threads) {
+    kept.push_back(std::ranges::any_of(
+        patterns, [&](const std::string& p) { return NamesThread(p, thread); }));
   }
   std::erase_if(profile.samples, [&](const SampleRow& row) { return !kept[Index(row.thread)]; });
 }
@@ -133,15 +127,30 @@ void Filter(Profile& profile, const Selection& selection) {
   KeepOperations(profile, operations);
 }
 
-void RequireMatches(const Profile& profile, const Selection& selection) {
+}  // namespace
+
+void RequireMatches(const Selection& selection, const std::vector<const Profile*>& profiles) {
   for (const std::string& pattern : selection.focus) {
-    if (!PatternHits(profile, {pattern}).empty()) continue;
-    throw Error(fmt::format("no sample has a function, file or module that is '{}'", pattern),
-                "give a whole name or a glob such as '*solve*'; `--by function -v` lists them");
+    if (std::ranges::all_of(profiles,
+                            [&](const Profile* p) { return PatternHits(*p, {pattern}).empty(); })) {
+      throw Error(fmt::format("no sample has a function, file or module that is '{}'", pattern),
+                  "give a whole name or a glob such as '*solve*'; `--by function -v` lists them");
+    }
+  }
+  for (const std::string& pattern : selection.threads) {
+    const auto is_named = [&](const ThreadRow& thread) { return NamesThread(pattern, thread); };
+    if (std::ranges::none_of(profiles, [&](const Profile* p) {
+          return std::ranges::any_of(p->threads, is_named);
+        })) {
+      throw Error(fmt::format("no thread is '{}'", pattern),
+                  "`stackpoll report --by thread --idle` lists their names and ids");
+    }
   }
 }
 
-}  // namespace
+bool IsFiltered(const Profile& profile) {
+  return !profile.operations.empty() && profile.operations.back().kind == kFilteredOut;
+}
 
 Profile Select(Profile profile, const Selection& selection) {
   if (selection.from || selection.to) {
@@ -154,7 +163,6 @@ Profile Select(Profile profile, const Selection& selection) {
     }
   }
   if (!selection.threads.empty()) KeepThreads(profile, selection.threads);
-  RequireMatches(profile, selection);
   if (!selection.focus.empty() || !selection.ignore.empty()) Filter(profile, selection);
   return profile;
 }

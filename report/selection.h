@@ -23,8 +23,14 @@ struct Selection {
   std::optional<Duration> to;
 };
 
-// Throws Error if a part of the selection leaves nothing.
+// Throws Error unless each of `focus` and `threads` names something in one of the profiles.
+void RequireMatches(const Selection& selection, const std::vector<const Profile*>& profiles);
+
+// Throws Error if the range of time holds no instant.
 Profile Select(Profile profile, const Selection& selection);
+
+// Whether `focus` or `ignore` has been applied to it.
+bool IsFiltered(const Profile& profile);
 
 // Empty if it selects everything.
 std::string Describe(const Selection& selection);

@@ -88,7 +88,8 @@ std::string KeepStart(std::string_view text, std::size_t width) {
   std::string kept;
   std::size_t used = 1;
   for (const Glyph& glyph : Glyphs(text)) {
-    if ((used += glyph.width) > width) break;
+    used += glyph.width;
+    if (used > width) break;
     kept += glyph.bytes;
   }
   return kept.append(width > 0 ? kEllipsis : "");

@@ -23,25 +23,9 @@ std::vector<std::size_t> LargestNodes(const CallTree& tree, std::size_t count) {
   return nodes;
 }
 
-// Recursion would fill the page, so a line that calls itself takes one row.
-CallTree WithoutRecursion(const CallTree& tree) {
-  CallTree kept;
-  std::vector<std::pair<const CallNode*, std::size_t>>
-      path;  // With the depth that each is shown at.
-  for (const CallNode& node : tree) {
-    path.resize(node.depth);
-    const bool repeats = !path.empty() && !node.is_operation && !path.back().first->is_operation &&
-                         path.back().first->place == node.place;
-    path.emplace_back(&node, path.empty() ? 0 : path.back().second + (repeats ? 0 : 1));
-    if (!repeats) kept.emplace_back(node).depth = path.back().second;
-  }
-  return kept;
-}
-
-void TreeRows(Page& page, const Report& report, const CallTree& whole, TreeDirection direction) {
+void TreeRows(Page& page, const Report& report, const CallTree& tree, TreeDirection direction) {
   using Style = Page::Style;
   const TextOptions& options = page.options();
-  const CallTree tree = options.verbose ? whole : WithoutRecursion(whole);
   const auto shown =
       LargestNodes(tree, options.top.value_or(options.verbose ? SIZE_MAX : kTreeRows));
   for (const std::size_t i : shown) {

@@ -12,24 +12,19 @@ namespace {
 // A GPU that is surely busier than this sets the pace, whatever the host does meanwhile.
 constexpr double kSaturated = 0.9;
 
-double ActiveTime(const GroupReport& group) {
-  double share = 0;
-  for (const auto& [name, state] : group.states) {
-    share += name != state::kBlocked && name != kFilteredOut ? state.fraction : 0;
-  }
-  return share * static_cast<double>(group.thread_samples);
-}
-
-// The main thread, unless it mostly sleeps while others do more.
-std::size_t PaceSetter(const std::vector<GroupReport>& groups) {
+// The main thread, unless it mostly sleeps while another group is shown to work most of the time.
+std::size_t PaceSetter(const Analysis& analysis) {
+  const Report& report = analysis.report();
+  const std::vector<GroupReport>& groups = report.groups;
   std::size_t best = 0;
-  if (groups[0].main &&
-      2 * ActiveTime(groups[0]) >= static_cast<double>(groups[0].thread_samples)) {
-    return best;
-  }
+  if (groups[0].main && 2 * groups[0].active_instants >= report.samples) return best;
   for (std::size_t i = 1; i < groups.size(); ++i) {
-    const bool candidate = !groups[i].idle && !groups[i].helper;
-    if (candidate && ActiveTime(groups[i]) > ActiveTime(groups[best])) best = i;
+    const bool lasts =
+        analysis.estimator().OfInstants(groups[i].active_instants, report.samples).low > 0.5;
+    if (!groups[i].helper && (lasts || !groups[0].main) &&
+        groups[i].active_instants > groups[best].active_instants) {
+      best = i;
+    }
   }
   return best;
 }
@@ -80,6 +75,14 @@ std::string WorkOfSaturated(const Analysis& analysis, const GpuReport& gpu) {
   const Share copies_alone = analysis.estimator().OfInstants(
       gpu.busy.hits.value_or(0) - std::ssize(with_kernel), analysis.report().samples);
   return copies_alone.low > 0.5 ? "copies" : "gpu";
+}
+
+std::optional<LineShare> LargestOperation(const GpuReport& gpu) {
+  std::vector<NamedShare> operations = gpu.copies;
+  for (const KernelReport& kernel : gpu.kernels) operations.push_back({kernel.name, kernel.total});
+  SortByShare(operations, &NamedShare::share);
+  if (operations.empty()) return std::nullopt;
+  return LineShare{{.function = operations[0].name}, operations[0].share};
 }
 
 // Calls `visit` at each instant with the rows on the stack of each of the group's threads.
@@ -153,7 +156,7 @@ Lead TestLead(const Analysis& analysis, const GroupReport& group, std::size_t to
 std::optional<Verdict> Judge(const Analysis& analysis) {
   const Report& report = analysis.report();
   if (report.groups.empty()) return std::nullopt;
-  Verdict verdict{.group = PaceSetter(report.groups)};
+  Verdict verdict{.group = PaceSetter(analysis)};
   const GroupReport& group = report.groups[verdict.group];
 
   verdict.causes = CountCauses(analysis, group.id);
@@ -170,11 +173,22 @@ std::optional<Verdict> Judge(const Analysis& analysis) {
     }
   }
 
+  // What is left of a line after a filter sets no limit on what removing it gains.
+  if (IsFiltered(analysis.profile())) {
+    if (verdict.bound_by.empty()) verdict.causes.clear();
+    return verdict;
+  }
+  if (verdict.saturated_gpu) {
+    verdict.top_line = LargestOperation(report.gpus[*verdict.saturated_gpu]);
+    if (verdict.top_line) verdict.gain = GainWithout(verdict.top_line->total);
+    return verdict;
+  }
   const auto top = std::ranges::find_if(group.lines, [](const LineShare& line) {
     return !line.trunk && (line.total.high < 0.99 || 2 * line.self.fraction > line.total.fraction);
   });
   if (top == group.lines.end()) return verdict;
   verdict.top_line = *top;
+  if (group.threads == 1) verdict.gain = GainWithout(top->total);
   const auto row = static_cast<std::size_t>(top - group.lines.begin());
   if (const auto rival = FindRival(analysis, group, row)) {
     verdict.lead = TestLead(analysis, group, row, *rival);

@@ -50,8 +50,12 @@ std::string CauseSentence(const Report& report, const Verdict& verdict) {
                      verdict.causes.size() > 1 ? " and " + spent(1, "") : "");
 }
 
-std::string LeadSentence(const Lead& lead) {
-  const std::string rival = KeepEnd(ShortLabel(lead.rival), 40);
+std::string LeadSentence(const Place& top, const Lead& lead) {
+  const bool alike = ShortLabel(top) == ShortLabel(lead.rival);
+  const std::string rival = alike ? fmt::format("the same line of {} in {}",
+                                                KeepStart(DisplayName(lead.rival.function), 40),
+                                                KeepEnd(lead.rival.file, 30))
+                                  : KeepEnd(ShortLabel(lead.rival), 40);
   if (lead.told_apart) return fmt::format("It takes more than {}, the next.", rival);
   if (!lead.samples_needed)
     return fmt::format("It cannot be told from {}; they may be equal.", rival);
@@ -63,16 +67,17 @@ std::string LeadSentence(const Lead& lead) {
 
 std::string GainSentence(const Report& report, const Verdict& verdict, const LineShare& line) {
   const std::string name = KeepEnd(ShortLabel(line.place), 40);
-  const std::string subject = Subject(report.groups[verdict.group]);
-  const Estimate gain = GainWithout(line.total);
-  const double low = std::floor(100 * gain.low) / 100;
-  if (gain.high > 1000) {
-    return fmt::format(
-        "{} takes {} of the time of {}, too much to put a limit on what removing it gains.", name,
-        Page::FormatShare(line.total), subject);
-  }
-  return fmt::format("Removing {} makes {} at most {:.2f}× [{:.2f}, {:.2f}] as fast.", name,
-                     subject, gain.value, low, std::ceil(100 * gain.high) / 100);
+  const std::string subject =
+      verdict.saturated_gpu ? "the GPU" : Subject(report.groups[verdict.group]);
+  const std::string takes =
+      fmt::format("{} takes {} of the time of {}", name, Page::FormatShare(line.total), subject);
+  if (!verdict.gain)
+    return takes + ". Threads can wait for each other, so removing it may gain more.";
+  const Estimate& gain = *verdict.gain;
+  if (gain.high > 1000) return takes + ", too much to put a limit on what removing it gains.";
+  return fmt::format(
+      "All else being equal, removing {} makes {} at most {:.2f}× [{:.2f}, {:.2f}] as fast.", name,
+      subject, gain.value, std::floor(100 * gain.low) / 100, std::ceil(100 * gain.high) / 100);
 }
 
 }  // namespace
@@ -81,13 +86,10 @@ std::vector<std::string> VerdictSentences(const Report& report) {
   std::vector<std::string> sentences;
   if (!report.verdict) return sentences;
   const Verdict& verdict = *report.verdict;
-  const std::vector<NamedShare>& states = report.groups[verdict.group].states;
-  // A filter may have hidden the cause.
-  const bool filtered = std::ranges::count(states, kFilteredOut, &NamedShare::name) > 0;
-  if (!verdict.causes.empty() && (!filtered || !verdict.bound_by.empty()))
-    sentences.push_back(CauseSentence(report, verdict));
-  if (verdict.top_line) sentences.push_back(GainSentence(report, verdict, *verdict.top_line));
-  if (verdict.lead) sentences.push_back(LeadSentence(*verdict.lead));
+  if (!verdict.causes.empty()) sentences.push_back(CauseSentence(report, verdict));
+  if (!verdict.top_line) return sentences;
+  sentences.push_back(GainSentence(report, verdict, *verdict.top_line));
+  if (verdict.lead) sentences.push_back(LeadSentence(verdict.top_line->place, *verdict.lead));
   return sentences;
 }
 

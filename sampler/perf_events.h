@@ -12,6 +12,7 @@
 #include "base/unique_fd.h"
 #include "sampler/stack_copy.h"
 
+// NOLINTNEXTLINE(readability-identifier-naming): the kernel's name.
 struct perf_event_mmap_page;
 
 namespace stackpoll {

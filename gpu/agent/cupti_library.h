@@ -58,6 +58,7 @@ struct Cupti {
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a name.
 #define STACKPOLL_DECLARE(name) decltype(&::name) name = nullptr;
+  // NOLINTNEXTLINE(readability-identifier-naming): they keep CUPTI's names.
   STACKPOLL_CUPTI_FUNCTIONS(STACKPOLL_DECLARE)
 #undef STACKPOLL_DECLARE
 };

@@ -130,6 +130,7 @@ class PcSampler::Context {
 
   void Configure() {
     std::vector<std::uint32_t> reasons;
+    reasons.reserve(stall_names_.size());
     for (const auto& [index, name] : stall_names_) reasons.push_back(index);
     std::vector<CUpti_PCSamplingConfigurationInfo> settings;
     const auto set = [&](CUpti_PCSamplingConfigurationAttributeType type) -> auto& {
@@ -231,6 +232,7 @@ void PcSampler::Collect() {
 std::vector<CUcontext> PcSampler::contexts() const {
   const std::lock_guard lock(mutex_);
   std::vector<CUcontext> handles;
+  handles.reserve(contexts_.size());
   for (const auto& [handle, context] : contexts_) handles.push_back(handle);
   return handles;
 }

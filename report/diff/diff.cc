@@ -29,7 +29,8 @@ struct Section {
   std::string label;
   bool idle = false;
   double seconds = 0;  // That a share of 1 stands for.
-  Share absent;        // The share of a row that it lacks.
+  bool has_lines = true;
+  Share absent;  // The share of a row that it lacks.
   std::map<std::string, Half> rows;
   std::set<std::string> undivided;  // Kernels that ran, and whose lines are not known.
 };
@@ -64,7 +65,7 @@ class SectionMaker {
   std::map<std::string, Section> Run() const {
     std::map<std::string, Section> sections;
     for (const GroupReport& group : report_.groups) {
-      sections[group.main ? "main" : "thread " + group.name] = OfGroup(group);
+      sections[KeyOf(group)] = OfGroup(group);
     }
     for (const GpuReport& gpu : report_.gpus)
       sections[fmt::format("GPU {}", gpu.gpu.id)] = OfGpu(gpu);
@@ -72,6 +73,16 @@ class SectionMaker {
   }
 
  private:
+  // A thread that has not named itself has the name of the program's file, which may differ.
+  std::string KeyOf(const GroupReport& group) const {
+    if (group.main) return "main";
+    const std::vector<ThreadRow>& threads = analysis_.profile().threads;
+    const std::string& name = threads[Index(analysis_.group(group.id).threads[0])].name;
+    const bool unnamed =
+        std::ranges::any_of(threads, [&](const ThreadRow& t) { return t.main && t.name == name; });
+    return unnamed ? "entry " + group.entry : "thread " + group.name;
+  }
+
   void AddLine(Section& section, DiffRow row, const Place& place, const Share& share) const {
     row.place = place;
     row.source = Trim(report_.SourceOf(place));
@@ -84,6 +95,10 @@ class SectionMaker {
                     .seconds = DurationOf(report_) * static_cast<double>(group.thread_samples) /
                                static_cast<double>(report_.samples),
                     .absent = analysis_.estimator().OfInstants(Hits{}, group.trials)};
+    double unplaced = 0;
+    for (const LineShare& line : group.lines)
+      unplaced += line.place.file.empty() ? line.self.fraction : 0;
+    section.has_lines = unplaced < 0.5;
     const DiffRow in_group{.group = group.name, .group_label = section.label};
     for (const LineShare& line : group.lines) AddLine(section, in_group, line.place, line.total);
     for (const FunctionShare& function : group.functions) {
@@ -130,6 +145,12 @@ class SectionMaker {
 };
 
 void CompareSections(const Section& before, const Section& after, Diff& diff) {
+  if (before.has_lines != after.has_lines) {
+    diff.warnings.push_back(
+        {"not-compared", fmt::format("only one profile has line information for {}, so only rows "
+                                     "that both have are compared; build both with -g",
+                                     after.label)});
+  }
   std::map<std::string_view, std::pair<const Half*, const Half*>> pairs;
   for (const auto& [key, half] : before.rows) pairs[key].first = &half;
   for (const auto& [key, half] : after.rows) pairs[key].second = &half;
@@ -138,6 +159,10 @@ void CompareSections(const Section& before, const Section& after, Diff& diff) {
     const Half& known = later != nullptr ? *later : *earlier;
     DiffRow row = known.identity;
     if (before.undivided.contains(row.kernel) || after.undivided.contains(row.kernel)) continue;
+    row.came = earlier == nullptr;
+    row.went = later == nullptr;
+    // That is a change in what is known, and not in the program.
+    if ((row.came || row.went) && before.has_lines != after.has_lines) continue;
     row.line_before = earlier != nullptr ? earlier->identity.place.line : 0;
     row.before = earlier != nullptr ? earlier->share : before.absent;
     row.after = later != nullptr ? later->share : after.absent;
@@ -168,6 +193,7 @@ Diff CompareRows(const Analysis& before, const Analysis& after, const LineMatche
   const auto later = SectionMaker(after, matcher, Side::kAfter, ambiguous).Run();
   const auto note_unmatched = [&](const Section& section, std::string_view which) {
     if (section.idle) return;
+    ++diff.uncompared;
     diff.warnings.push_back(
         {"not-compared", fmt::format("only the {} profile has {}, so its shares "
                                      "are not compared",
@@ -191,6 +217,7 @@ Diff CompareRows(const Analysis& before, const Analysis& after, const LineMatche
 
 Diff Compare(Profile before, Profile after, const AnalysisOptions& options,
              const Selection& selection) {
+  RequireMatches(selection, {&before, &after});
   const LineMatcher matcher(before, after);
   const auto compare_with = [&](const AnalysisOptions& how) {
     return CompareRows(Analysis(before, how, selection), Analysis(after, how, selection), matcher);
@@ -226,10 +253,17 @@ Diff Compare(Profile before, Profile after, const AnalysisOptions& options,
 }
 
 const DiffRow* FindRiseAbove(const Diff& diff, double fraction) {
+  const auto function_of = [](const DiffRow& row) {
+    return std::tuple{row.group, row.kernel, row.place.function};
+  };
+  std::map<decltype(function_of({})), double> gone;
+  for (const DiffRow& row : diff.lines) gone[function_of(row)] -= row.went ? row.change.low : 0;
   const DiffRow* surest = nullptr;
   for (const RowTable table : kDiffTables) {
     for (const DiffRow& row : diff.*table) {
-      if (row.change.low > (surest != nullptr ? surest->change.low : fraction)) surest = &row;
+      const double replaced = row.came && table == &Diff::lines ? gone[function_of(row)] : 0;
+      if (row.change.low - replaced <= fraction) continue;
+      if (surest == nullptr || row.change.low > surest->change.low) surest = &row;
     }
   }
   return surest;

@@ -20,6 +20,8 @@ struct DiffRow {
   std::string kernel;  // Of a line in one.
   std::string source;
   std::int64_t line_before = 0;
+  bool came = false;  // Only the later profile has it.
+  bool went = false;
 
   Share before;
   Share after;
@@ -44,6 +46,7 @@ struct Diff {
   Run after;
   double confidence = 0;
   bool whole = false;
+  std::int64_t uncompared = 0;  // Groups and GPUs that only one profile has.
   std::vector<Warning> warnings;
   // Each in order of the size of the change.
   std::vector<DiffRow> lines;
@@ -57,7 +60,8 @@ struct Diff {
 Diff Compare(Profile before, Profile after, const AnalysisOptions& options,
              const Selection& selection = {});
 
-// The row with the surest rise, if its lower bound is over `fraction`.
+// The row with the surest rise, if its lower bound is over `fraction`. A line that came
+// may be an edit of those that went from its function, so it has to rise above theirs.
 const DiffRow* FindRiseAbove(const Diff& diff, double fraction);
 
 std::string FormatDiff(const Diff& diff, const TextOptions& options);

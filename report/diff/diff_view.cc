@@ -97,6 +97,11 @@ std::string FormatDiff(const Diff& diff, const TextOptions& options) {
       "with {:.12g}% confidence. They cover sampling error, and not the noise from run to run.{}",
       changed > 0 ? std::to_string(changed) : "None", diff.size(), 100 * diff.confidence,
       diff.whole ? "" : " A share can rise while its time falls; launched runs give seconds too."));
+  if (diff.uncompared > 0) {
+    page.Paragraph(
+        fmt::format("Thread groups and GPUs that only one profile has are not compared; here, {}.",
+                    diff.uncompared));
+  }
   return page.Take() + tables.Take();
 }
 

@@ -8,6 +8,17 @@
 
 namespace stackpoll {
 
+// The two profiles may be from different checkouts, so a file goes by the end of its path: its base
+// name, with as many folders as tell it from its namesakes.
+class FileNames {
+ public:
+  FileNames(const Profile& before, const Profile& after);
+  std::string Of(std::string_view path) const;
+
+ private:
+  std::map<std::string, std::size_t, std::less<>> folders_;  // By base name.
+};
+
 // Gives the lines of two profiles names that hold across edits of their source.
 class LineMatcher {
  public:
@@ -27,7 +38,8 @@ class LineMatcher {
   using Sources = std::map<std::pair<std::string, std::int64_t>, std::string>;
   Sources before_;
   Sources after_;
-  std::set<std::string> edited_;  // By base name, since the two may be from different checkouts.
+  FileNames names_;
+  std::set<std::string> edited_;  // By those names.
   bool lacks_source_ = false;
 };
 

@@ -58,7 +58,7 @@ class PageData {
     std::vector<Id> doubtful;
     std::int64_t last_ns = 0;
     for (const InstantRow& instant : profile_.instants) {
-      gaps.push_back(instant.time_ns - std::exchange(last_ns, instant.time_ns));
+      gaps.push_back(instant.time_ns / 1000 - std::exchange(last_ns, instant.time_ns) / 1000);
       if (IsLate(instant) || instant.presumed) doubtful.push_back(instant.id);
     }
     const auto printable = [](const std::string& text) { return Printable(text); };
@@ -78,7 +78,7 @@ class PageData {
         {"warnings",
          ArrayOf(report_.warnings,
                  [](const Warning& w) { return Printable(w.code + ": " + w.message); })},
-        {"gapsNs", gaps},
+        {"gapsUs", gaps},
         {"doubtful", doubtful}};
   }
 
@@ -88,7 +88,7 @@ class PageData {
       return {{"file", files_.try_emplace(place.file, files_.size()).first->second},
               {"line", place.line},
               {"location", place.file.empty() ? "" : Printable(Location(place))},
-              {"name", Printable(ShortName(function))},
+              {"name", Printable(DisplayName(function))},
               {"function", Printable(function)}};
     });
   }
@@ -129,9 +129,10 @@ class PageData {
     Json json = Json::array();
     for (const GroupReport* group : groups) {
       if (group == nullptr) continue;
-      json.push_back({{"name", Printable(GroupLabel(*group))},
-                      {"threads", group->threads},
-                      {"runs", runs[Index(group->id)]}});
+      std::vector<std::int64_t>& list = runs[Index(group->id)];
+      for (std::size_t at = list.size(); at > 3; at -= 3) list[at - 3] -= list[at - 6];
+      json.push_back(
+          {{"name", Printable(GroupLabel(*group))}, {"threads", group->threads}, {"runs", list}});
     }
     return json;
   }
@@ -148,7 +149,7 @@ class PageData {
   }
 
   Json Operation(const OperationRow& row) {
-    Json json = {{"name", Printable(ShortKernelName(row.name))},
+    Json json = {{"name", Printable(TemplateName(row.name))},
                  {"function", Printable(row.name)},
                  {"kind", Printable(row.kind)},
                  {"lines", Json::array()},

@@ -149,7 +149,7 @@ class Unbiased : public OnEachEngine {
   // Stretches of a Poisson process that do not overlap are independent, so one recording serves.
   void ExpectCoverage(const std::string& program, int period_us, double at_least, double at_most) {
     const int intervals = IsStudy() ? 2000 : 150;
-    const Id smallest = IsStudy() ? 80 : 30;
+    const Id smallest = IsStudy() ? 50 : 30;
     // Of many sizes, since the coverage of a count swings with n.
     const auto size_of = [&](int i) { return smallest + i % (smallest / 2); };
     Id samples = 0;

@@ -11,6 +11,7 @@ namespace stackpoll::test {
 namespace {
 
 const Outcome& Succeeded(const Outcome& outcome) {
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): it is used at once.
   if (outcome.status == 0) return outcome;
   throw std::runtime_error("stackpoll ended with " + std::to_string(outcome.status) + ": " +
                            outcome.err);

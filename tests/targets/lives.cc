@@ -24,6 +24,7 @@
 
 // The parent of a vfork sleeps uninterruptibly until the child has gone.
 [[gnu::noinline]] void WaitInStateD(const timespec& time) {
+  // NOLINTNEXTLINE(bugprone-unsafe-functions): it is what is being tested.
   const pid_t child = vfork();  // NOLINT(clang-analyzer-security.insecureAPI.vfork)
   if (child == 0) {
     nanosleep(&time, nullptr);

@@ -76,6 +76,52 @@ TEST(Diffs, JoinLinesOfOneTextOnlyIfTheirFileWasEdited) {
   EXPECT_EQ(RowAt(edited, 2)["after"]["hits"], 60);
 }
 
+TEST(Diffs, KeepFilesOfOneNameApart) {
+  std::mt19937 random(1);
+  std::array profiles = {Simulate({9, 1}, 500, random), Simulate({1, 9}, 500, random)};
+  for (const std::size_t i : {0U, 1U}) {
+    profiles.at(i).frames = {{0, "app", "step", fmt::format("/{}/p/util.c", i), 3},
+                             {1, "app", "step", fmt::format("/{}/q/util.c", i), 3}};
+  }
+  const Json diff = DiffOf(profiles[0], profiles[1]);
+  EXPECT_EQ(diff["lines"].size(), 2);
+  EXPECT_GT(Named(diff["lines"], "file", "/1/q/")["change"]["low"], 0.5);
+}
+
+TEST(Diffs, MatchUnnamedThreadsOfARenamedProgram) {
+  const auto profile_of = [](const std::string& program, int line) {
+    Sketch sketch;
+    const std::array threads = {sketch.Thread(program), sketch.Thread(program)};
+    for (int i = 0; i < 100; ++i) {
+      sketch.Instant();
+      sketch.Sample(threads[0], sketch.Stack({Line("main", "a.c", 1)}));
+      sketch.Sample(threads[1], sketch.Stack({Line("work", "a.c", i < 50 ? 2 : line)}));
+    }
+    return sketch.Finish();
+  };
+  EXPECT_NE(FindRiseAbove(Compare(profile_of("app", 3), profile_of("app_new", 2), {}), 0.1),
+            nullptr);
+}
+
+TEST(Diffs, DoNotFailAGateForAnEditedLineOrForNewLineInformation) {
+  const Profile before = ProfileOfLines({{1, "a();", 500}, {2, "b();", 500}});
+  const auto fails = [&](const Profile& after) {
+    return FindRiseAbove(Compare(before, after, {}), 0) != nullptr;
+  };
+  EXPECT_FALSE(fails(ProfileOfLines({{1, "a(); // Hot.", 500}, {2, "b();", 500}})));
+  EXPECT_TRUE(fails(ProfileOfLines({{1, "a(slowly);", 800}, {2, "b();", 200}})));
+  Profile without_lines = before;
+  for (FrameRow& frame : without_lines.frames) frame = {frame.id, frame.module, frame.function};
+  EXPECT_FALSE(fails(without_lines));
+}
+
+TEST(Diffs, CanFocusOnWhatOnlyOneProfileHas) {
+  std::mt19937 random(1);
+  const Diff diff =
+      Compare(Simulate({1}, 500, random), Simulate({1, 1}, 500, random), {}, {.focus = {"f1"}});
+  EXPECT_NE(FindRiseAbove(diff, 0.3), nullptr);
+}
+
 TEST(Diffs, SayWhenLinesCanOnlyBeMatchedByNumber) {
   const Json diff = DiffOf(ProfileOfLines({{1, "", 10}}), ProfileOfLines({{1, "a();", 10}}));
   EXPECT_EQ(diff["lines"].size(), 1);

@@ -76,12 +76,15 @@ TEST_F(ProfileFile, ThatIsInconsistentIsRefused) {
         "UPDATE activity SET gpu = 3", "UPDATE pc_samples SET count = -1", "DELETE FROM run",
         "UPDATE frames SET line = 'x'", "UPDATE frames SET line = 9223372036854775807",
         "UPDATE run SET paused_ns = -1",
-        "WITH RECURSIVE s(i) AS (SELECT count(*) FROM stacks UNION ALL SELECT i + 1 FROM s LIMIT "
-        "270000) INSERT INTO stacks SELECT i, i - 1, 0 FROM s",
+
         "DROP TABLE sources",
         "DROP TABLE warnings; CREATE VIEW warnings AS SELECT 1 code, 2 message"}) {
     ExpectRefusalAfter(sql, "damaged");
   }
+  ExpectRefusalAfter(
+      "WITH RECURSIVE s(i) AS (SELECT count(*) FROM stacks UNION ALL SELECT i + 1 FROM s "
+      "LIMIT 40000) INSERT INTO stacks SELECT i, i - 1, 0 FROM s",
+      "damaged");
 }
 
 TEST_F(ProfileFile, WithRandomDamageIsReportedOrRefused) {
@@ -95,7 +98,7 @@ TEST_F(ProfileFile, WithRandomDamageIsReportedOrRefused) {
       const Analysis analysis(ReadProfile(path_), {},
                               {.ignore = {"one_warp"}, .from = std::chrono::seconds(1)});
       EXPECT_TRUE(Json::accept(FormatJson(analysis.report())));
-      EXPECT_THAT(FormatHtml(analysis, true), HasSubstr("gapsNs"));
+      EXPECT_THAT(FormatHtml(analysis, true), HasSubstr("gapsUs"));
       EXPECT_THAT(FormatCallgrind(CountStacks(analysis, true)), HasSubstr("summary: "));
       EXPECT_THAT(EveryTextView(analysis.profile()), HasSubstr("samples"));
     } catch (const Error&) {

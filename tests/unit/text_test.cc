@@ -32,6 +32,10 @@ TEST(Names, AreShortenedToWhatIdentifiesThem) {
             "main::{lambda#1}::operator()");
   EXPECT_EQ(ShortName("operator new(unsigned long)"), "operator new");
   EXPECT_EQ(ShortName("operators::apply<int>(int)"), "operators::apply");
+  EXPECT_EQ(ShortName("label[abi:cxx11](int)"), "label");
+  EXPECT_EQ(ShortName("decltype ({parm#1}((3)>(1))) call<F>(F)"), "call");
+  EXPECT_EQ(DisplayName("void V<float>::run<((1)>(0))>(long) const"), "V<float>::run<((1)>(0))>");
+  EXPECT_EQ(DisplayName("f<" + std::string(50, 'x') + ">(int)"), "f");
 }
 
 TEST(Shares, AreRoundedSoAsNotToOverstate) {

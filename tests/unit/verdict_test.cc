@@ -48,6 +48,7 @@ TEST_F(Judging, ABusyHostBesideASaturatedGpuIsNotTheCause) {
   Spend(200, state::kCpu);
   AddGpu({});
   EXPECT_EQ(BoundBy(), "gpu");
+  EXPECT_EQ(Result()["verdict"]["top_line"]["function"], "kernel");
   // Nor is it shown to be, if the GPU's time is unknown.
   sketch_.rows().activity.clear();
   sketch_.rows().gpus[0].known_until_ns = 0;
@@ -77,6 +78,23 @@ TEST_F(Judging, GivesTheGainAndComparesTheTopLineWithOneApartFromIt) {
                    1 / (1 - line["total"]["high"].get<double>()));
   EXPECT_EQ(verdict["rival"]["line"], 2);
   EXPECT_EQ(verdict["rival"]["told_apart"], true);
+}
+
+TEST_F(Judging, IsNotAboutAThreadThatOnlyWorkedBriefly) {
+  const Id worker = sketch_.Thread("worker");
+  for (int i = 0; i < 200; ++i) {
+    Spend(1, state::kBlocked);
+    if (i < 60) sketch_.Sample(worker, At("work", 2));
+  }
+  EXPECT_EQ(BoundBy(), "blocking");
+}
+
+TEST_F(Judging, PutsNoLimitOnTheGainForSeveralThreadsOrUnderAFilter) {
+  std::mt19937 random(1);
+  EXPECT_FALSE(Analyze(Simulate({3, 1}, 100, random, 4), {}).verdict.value().gain);
+  Repeat(100, {At("f", 1), At("g", 2), At("h", 3)});
+  EXPECT_FALSE(Result()["verdict"]["top_line"].is_null());
+  EXPECT_TRUE(Result({}, {.ignore = {"f"}})["verdict"]["top_line"].is_null());
 }
 
 double HowOftenToldApart(const std::vector<double>& weights, Id instants, Id threads, int trials) {

@@ -71,11 +71,17 @@ TEST_F(Viewing, CallersRunOutFromKernelLinesToTheHost) {
                   "0 kernel:31 18.75", "1 kernel:0 18.75", "2 step():9 18.75", "3 main:5 18.75"));
 }
 
-TEST_F(Viewing, DeepRecursionTakesOneRowOfTheTree) {
-  Repeat(10, {sketch_.Stack(std::vector(4000, Line("fib", "a.c", 3)))});
-  const std::string text = FormatTree(Analysis(sketch_.Finish(), {}), TreeDirection::kCallees, {});
-  EXPECT_EQ(text.find("a.c:3"), text.rfind("a.c:3"));
-  EXPECT_THAT(text, HasSubstr("fib a.c:3"));
+TEST_F(Viewing, RecursionIsFoldedBeforeItIsCounted) {
+  for (const std::size_t depth : {1U, 2U, 3U, 4000U}) {
+    std::vector<FrameRow> frames = {Line("main", "a.c", 1)};
+    for (std::size_t i = 0; i < depth; ++i) frames.push_back(Line("f", "a.c", 3));
+    frames.push_back(Line("f", "a.c", 5));
+    Repeat(10, {sketch_.Stack(frames)});
+  }
+  EXPECT_THAT(TreeOf(TreeDirection::kCallees),
+              ElementsAre("0 main:1 100", "1 f:3 100", "2 f:5 100"));
+  EXPECT_THAT(TreeOf(TreeDirection::kCallers),
+              ElementsAre("0 f:5 100", "1 f:3 100", "2 main:1 100"));
 }
 
 TEST_F(Viewing, AFileOrModuleCountsOnceInAStack) {
@@ -105,13 +111,14 @@ TEST_F(Viewing, ThreadsCanBeSplitAndChosen) {
     ASSERT_EQ(groups.size(), 1);
     EXPECT_EQ(StateShare(groups[0], "cpu"), running);
   }
-  EXPECT_THROW(Result({}, {.threads = {"nobody"}}), Error);
+  const Profile profile = sketch_.Finish();
+  EXPECT_THROW(RequireMatches({.threads = {"nobody"}}, {&profile}), Error);
 }
 
 TEST_F(Viewing, AFilterKeepsTheDenominator) {
   SketchSolver();
-  for (const char* pattern :
-       {"work", "ns::work", "*wor?", "b.h", "me/b.h:20", "ns::work<int>(int)"}) {
+  for (const char* pattern : {"work", "ns::work", "*wor?", "b.h", "me/b.h:20", "ns::work<int>(int)",
+                              "work<int>", "*k<int>*"}) {
     const Json focused = Result({}, {.focus = {pattern}});
     EXPECT_EQ(FunctionShare(MainGroup(focused), "main"), 0.25) << pattern;
     EXPECT_EQ(StateShare(MainGroup(focused), "filtered_out"), 0.75);
@@ -124,7 +131,8 @@ TEST_F(Viewing, AFilterKeepsTheDenominator) {
     EXPECT_EQ(FunctionShare(MainGroup(focused), "main"), 0.75) << pattern;
     EXPECT_EQ(Fraction(focused["gpus"][0]["kernels"].at(0)["total"]), 0.75);
   }
-  EXPECT_THROW(Result({}, {.focus = {"wor"}}), Error);
+  const Profile profile = sketch_.Finish();
+  EXPECT_THROW(RequireMatches({.focus = {"wor"}}, {&profile}), Error);
 }
 
 TEST_F(Viewing, WindowsAddUpToTheWhole) {

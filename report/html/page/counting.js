@@ -6,8 +6,12 @@ class Counting {
   constructor(data) {
     this.data = data;
     this.counters = new Counters(data);
-    let time = 0;
-    this.times = Float64Array.from(data.gapsNs, (gap) => (time += gap));
+    this.times = new Float64Array(data.gapsUs.length);
+    for (let i = 0, time = 0; i < this.times.length; i++)
+      this.times[i] = time += 1000 * data.gapsUs[i];
+    for (const { runs } of data.groups) {
+      for (let i = 3; i < runs.length; i += 3) runs[i] += runs[i - 3];
+    }
   }
 
   /**

@@ -25,7 +25,7 @@ interface Path {
 interface Group {
   name: string;
   threads: number;
-  /** Triples: first instant, count, path. */
+  /** Triples: first instant, count, path. In the file, the first is less that of the run before. */
   runs: number[];
 }
 
@@ -65,7 +65,7 @@ interface Data {
   verdict: string[];
   warnings: string[];
   /** From each instant's predecessor, or from 0. */
-  gapsNs: number[];
+  gapsUs: number[];
   /** Instants that were late or in doubt. */
   doubtful: number[];
   groups: Group[];

@@ -46,7 +46,7 @@ class FlameGraph {
       left: i / tops.length,
       width: 1 / tops.length,
     }));
-    const narrowest = 2 / Math.max(byId("flame").clientWidth, 1);
+    const narrowest = 4 / innerWidth;
     for (const { frame, depth, left, width } of boxes) {
       // Kernels that overlap can add up to more than the line that waits for them.
       const whole = Math.max(
@@ -74,7 +74,7 @@ class FlameGraph {
       ? `${found} ${found === 1 ? "frame matches" : "frames match"}`
       : "";
 
-    const canvas = make("div", "");
+    const canvas = make("div", "frames");
     this.boxes.clear();
     let rows = 0;
     for (const box of this.layOut()) {

@@ -41,7 +41,7 @@ class Counters {
 /**
  * Σk² for each counter. A count that changes by c at instant t changes the sum by −(2kc + 1)t, once
  * all runs have ended, so nothing need be done at the instants in between.
- * @param {number[]} runs Triples, as in a group.
+ * @param {Int32Array} runs Triples, as in a group.
  * @param {Counters} counters
  * @param {number} instants
  * @returns {Float64Array}
@@ -49,23 +49,24 @@ class Counters {
 function sumsOfSquares(runs, { ofPath, size }, instants) {
   // Event 2i begins run i and event 2i + 1 ends it. Those at one instant form a list.
   const head = new Int32Array(instants + 1).fill(-1);
-  const next = new Int32Array((2 * runs.length) / 3).map((_, event) => {
+  const next = new Int32Array((2 * runs.length) / 3);
+  for (let event = 0; event < next.length; event++) {
     const at = 3 * (event >> 1);
     const instant = runs[at] + (event % 2) * runs[at + 1];
-    const earlier = head[instant];
+    next[event] = head[instant];
     head[instant] = event;
-    return earlier;
-  });
+  }
   const [now, squares] = [new Int32Array(size), new Float64Array(size)];
-  head.forEach((first, instant) => {
-    for (let event = first; event >= 0; event = next[event]) {
+  for (let instant = 0; instant <= instants; instant++) {
+    for (let event = head[instant]; event >= 0; event = next[event]) {
       const change = event % 2 === 0 ? 1 : -1;
-      for (const counter of ofPath[runs[3 * (event >> 1) + 2]]) {
-        squares[counter] -= (2 * now[counter] * change + 1) * instant;
-        now[counter] += change;
+      const counters = ofPath[runs[3 * (event >> 1) + 2]];
+      for (let i = 0; i < counters.length; i++) {
+        squares[counters[i]] -= (2 * now[counters[i]] * change + 1) * instant;
+        now[counters[i]] += change;
       }
     }
-  });
+  }
   return squares;
 }
 
@@ -76,16 +77,20 @@ function sumsOfSquares(runs, { ofPath, size }, instants) {
  * @returns {(counter: number) => Share | undefined} Nothing for a counter without hits.
  */
 function tallyGroup(group, counters, { first, end, estimator }) {
-  const runs = [];
+  const room = new Int32Array(group.runs.length);
+  let size = 0;
   const change = new Int32Array(end - first + 1);
   for (let i = 0; i < group.runs.length; i += 3) {
     const from = Math.max(group.runs[i], first) - first;
     const to = Math.min(group.runs[i] + group.runs[i + 1], end) - first;
     if (from >= to) continue;
-    runs.push(from, to - from, group.runs[i + 2]);
+    room[size++] = from;
+    room[size++] = to - from;
+    room[size++] = group.runs[i + 2];
     change[from]++;
     change[to]--;
   }
+  const runs = room.subarray(0, size);
   const trials = { m: 0, mm: 0 };
   const threadsBefore = new Float64Array(change.length);
   for (let instant = 0, threads = 0; instant < change.length; instant++) {
