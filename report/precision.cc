@@ -21,19 +21,36 @@ std::vector<Share> SharesToJudge(const Report& report, bool lasting_only) {
   return shares;
 }
 
+double MarginOf(const Share& share) {
+  return std::max(share.high - share.fraction, share.fraction - share.low);
+}
+
+// A kernel line's interval has the error of the PC samples too, which its n does not tell in full.
+bool AreKernelLinesPrecise(const Report& report, const Estimator& estimator, double margin) {
+  for (const GpuReport& gpu : report.gpus) {
+    for (const KernelReport& kernel : gpu.kernels) {
+      const Share plain = estimator.Binomial(kernel.total.fraction, kernel.total.n);
+      for (const KernelLine& line : kernel.lines) {
+        if (MarginOf(Product(plain, line.in_kernel)) > margin) return false;
+      }
+    }
+  }
+  return true;
+}
+
 }  // namespace
 
 bool IsPrecise(const Share& share, const Estimator& estimator, double margin) {
   const Share plain = estimator.Binomial(share.fraction, share.n);
   const double worst = std::clamp(0.5, plain.low, plain.high);
   const double z = estimator.z();
-  return share.n >= z * z * worst * (1 - worst) / (margin * margin) &&
-         std::max(plain.high - plain.fraction, plain.fraction - plain.low) <= margin;
+  return share.n >= z * z * worst * (1 - worst) / (margin * margin) && MarginOf(plain) <= margin;
 }
 
 bool IsPrecise(const Report& report, const Estimator& estimator, double margin) {
   // A line that has not been seen yet has an interval too.
   return IsPrecise(Share{.n = static_cast<double>(report.samples)}, estimator, margin) &&
+         AreKernelLinesPrecise(report, estimator, margin) &&
          std::ranges::all_of(SharesToJudge(report, true), [&](const Share& share) {
            return IsPrecise(share, estimator, margin);
          });
@@ -42,7 +59,7 @@ bool IsPrecise(const Report& report, const Estimator& estimator, double margin) 
 double WidestMargin(const Report& report) {
   double widest = report.samples > 0 ? 0 : 1;
   for (const Share& share : SharesToJudge(report, false)) {
-    widest = std::max({widest, share.high - share.fraction, share.fraction - share.low});
+    widest = std::max(widest, MarginOf(share));
   }
   return widest;
 }

@@ -76,4 +76,9 @@ void AddressSpace::NoteNewCode(RuntimeAddress start, Time time) {
   history_.NoteNewCode(start, time);
 }
 
+void AddressSpace::NoteHeardUntil(Time time) {
+  const std::lock_guard lock(mutex_);
+  history_.NoteHeardUntil(time);
+}
+
 }  // namespace stackpoll

@@ -36,6 +36,7 @@ class AddressSpace {
 
   // The kernel has reported code being mapped.
   void NoteNewCode(RuntimeAddress start, Time time);
+  void NoteHeardUntil(Time time);
 
   const DebugSearch& debug_search() const { return search_; }
 

@@ -7,6 +7,7 @@ namespace {
 
 constexpr std::size_t kMostEras = 64;
 constexpr std::size_t kMostNewCode = 256;
+constexpr std::size_t kMostReads = 1024;
 constexpr std::size_t kMostContested = 8;
 constexpr Duration kContestedFor = std::chrono::seconds(10);
 
@@ -31,6 +32,7 @@ void AppendBounded(std::deque<T>& items, T item, std::size_t most) {
 }  // namespace
 
 void CodeHistory::Add(const std::shared_ptr<MemoryMap>& map, Time read_until) {
+  AppendBounded(reads_, map->read_at, kMostReads);
   const std::vector<Mapping> before =
       eras_.empty() ? std::vector<Mapping>{} : CodeOf(*eras_.back().map);
   if (!eras_.empty() && before == CodeOf(*map)) {
@@ -61,6 +63,34 @@ void CodeHistory::NoteNewCode(RuntimeAddress start, Time time) {
 }
 
 std::shared_ptr<const MemoryMap> CodeHistory::At(Time time) const {
+  std::shared_ptr<const MemoryMap> map = ByReads(time);
+  for (const auto& entry : unloaded_) {
+    const RuntimeAddress place = entry.first;
+    if (map->FindCode(place) == nullptr || !MayHaveEscapedReads(place, time)) continue;
+    const auto without = std::make_shared<MemoryMap>(*map);
+    without->code_version = ++versions_;
+    std::erase_if(without->mappings, [&](const Mapping& code) { return code.start == place; });
+    map = without;
+  }
+  return map;
+}
+
+// When we are behind, the code that was there at `time` may have come and gone between two reads.
+bool CodeHistory::MayHaveEscapedReads(RuntimeAddress place, Time time) const {
+  // A read is made just before the records of its instant are taken in.
+  constexpr Duration kSlack = std::chrono::milliseconds(2);
+  std::optional<Time> came;
+  Time went = std::max(heard_until_, time) + kSlack;
+  for (const auto& [start, mapped_at] : new_code_) {
+    if (start == place && mapped_at <= time) came = std::max(came.value_or(mapped_at), mapped_at);
+    if (start == place && mapped_at > time) went = std::min(went, mapped_at);
+  }
+  if (!came || *came < reads_.front()) return false;
+  const auto read = std::ranges::lower_bound(reads_, *came);
+  return read == reads_.end() || *read >= went;
+}
+
+std::shared_ptr<const MemoryMap> CodeHistory::ByReads(Time time) const {
   const auto after = std::ranges::upper_bound(eras_, time, {}, &Era::from);
   if (after == eras_.begin()) return after->map;
   const Era& before = *std::prev(after);

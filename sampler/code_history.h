@@ -18,6 +18,8 @@ class CodeHistory {
 
   void NoteConfirmed(const Mapping& code, Time time);
   void NoteNewCode(RuntimeAddress start, Time time);
+  // The kernel's records of new code have been noted up to this time.
+  void NoteHeardUntil(Time time) { heard_until_ = time; }
 
   // Between two reads that differ, a place that held other code in each is left out, unless
   // something else tells which it was at `time`.
@@ -34,12 +36,16 @@ class CodeHistory {
     std::map<RuntimeAddress, Time> confirmed;  // Mappings that were seen after it, by start.
   };
 
+  std::shared_ptr<const MemoryMap> ByReads(Time time) const;
+  bool MayHaveEscapedReads(RuntimeAddress place, Time time) const;
   std::shared_ptr<const MemoryMap> Between(const Era& before, const Era& after, Time time) const;
   std::optional<Time> WhenMapped(const Mapping& code, Time from, Time until) const;
 
   std::deque<Era> eras_;
   std::deque<std::pair<RuntimeAddress, Time>> new_code_;
   std::deque<std::pair<RuntimeAddress, Time>> unloaded_;
+  std::deque<Time> reads_;
+  Time heard_until_;
   mutable std::uint64_t versions_ = 0;
 };
 

@@ -107,7 +107,10 @@ bool PerfEngine::Begin(Time due) {
   });
   // This is slow, so it comes after all the looks.
   for (ThreadWatch* watch : active) ReviewFeed(*watch, StateOf(*watch, now), now);
-  if (!missed) roster_.Enqueue(open);
+  if (!missed) {
+    space_.NoteHeardUntil(due);
+    roster_.Enqueue(open);
+  }
   return !missed;
 }
 
@@ -141,7 +144,7 @@ void PerfEngine::Thread::ReadFeed(Time horizon, const MemoryMap& map) {
 void PerfEngine::Thread::GiveUpDebtsBefore(Time time) {
   for (; !debts.empty() && debts.front().open->time < time; debts.pop_front()) {
     debts.front().open->threads.push_back(
-        {.thread = debts.front().thread, .stack = feed->last_switch(), .presumed = true});
+        {.thread = debts.front().thread, .stack = feed->latest(), .presumed = true});
   }
 }
 

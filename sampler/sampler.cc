@@ -219,12 +219,12 @@ void Sampler::Wait(Time deadline, Time horizon) {
 }
 
 void Sampler::Drain() {
-  engine_->Rest();
   const Time limit = Clock::now() + kDrainLimit;
   for (SubmitFinished(); (engine_->holds_threads() || !begun_.empty()) && Clock::now() < limit;
        SubmitFinished()) {
     Wait(limit, Time::max());
   }
+  engine_->Rest();
   engine_->Abandon();
   SubmitFinished();
   const std::lock_guard lock(mutex_);

@@ -7,6 +7,7 @@
 #include <map>
 #include <unordered_map>
 
+#include "base/signal_set.h"
 #include "sampler/extra_unwind_table.h"
 
 // Exported by libunwind for remote unwinders, but declared in none of its public headers.
@@ -170,6 +171,10 @@ class StackWalker::Walker {
   }
 
   int FindUnwindRecord(unw_word_t pc, unw_proc_info_t* info, int need_unwind_info) {
+    // libunwind has blocked every signal, and is about to read a file that may have shrunk. It puts
+    // the mask back itself.
+    const sigset_t bus_error = SignalSet({SIGBUS});
+    pthread_sigmask(SIG_UNBLOCK, &bus_error, nullptr);
     const Mapping* code = map_.Find(RuntimeAddress{pc});
     if (code == nullptr || code->module == nullptr) return kGiveUp;
     const auto search = [&](int format, ElfAddress base, ElfAddress records, ElfAddress entries,

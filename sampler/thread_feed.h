@@ -32,7 +32,7 @@ class ThreadFeed {
 
   // These serve an instant whose answer had no stack: see ThreadTimeline.
   ThreadTimeline::Stack TakeSpare() { return timeline_.TakeSpare(); }
-  ThreadTimeline::Stack last_switch() const { return timeline_.last_switch(); }
+  ThreadTimeline::Stack latest() const { return timeline_.latest(); }
 
   // The thread has exited, or has called exec.
   bool ended() const { return ended_; }

@@ -18,7 +18,7 @@ void ThreadTimeline::OnTimerSample(Stack stack) {
     left_.reset();
   }
   if (left_ && overdue_.IsOverdue(time - *on_core_since_, slept_)) stack = left_;
-  spares_.push_back(std::move(stack));
+  spares_.push_back(latest_ = std::move(stack));
   if (spares_.size() > kMostSpares) spares_.pop_front();
 }
 
@@ -27,7 +27,7 @@ void ThreadTimeline::OnSwitchOut(Time time, bool preempted) {
   cpu_time_ = CpuTime(time);
   on_core_since_.reset();
   left_ = std::exchange(leaving_, nullptr);
-  if (left_) last_switch_ = left_;
+  if (left_) latest_ = left_;
   slept_ = !preempted;
 }
 

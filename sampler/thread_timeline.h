@@ -44,8 +44,8 @@ class ThreadTimeline {
   std::optional<Answer> TakeAnswer();
   // The latest timer sample that no instant has taken, or null.
   Stack TakeSpare();
-  // The stack with which the thread last left a core, whatever has happened since, or null.
-  const Stack& last_switch() const { return last_switch_; }
+  // Of a timer or a switch, taken or not; null if there has been none.
+  const Stack& latest() const { return latest_; }
 
   // The stack with which the thread left its core, if it is off it.
   Stack* resting_stack() { return !on_core_since_ && left_ ? &left_ : nullptr; }
@@ -60,7 +60,7 @@ class ThreadTimeline {
   Duration cpu_time_{};
   Stack leaving_;
   Stack left_;  // At the latest switch.
-  Stack last_switch_;
+  Stack latest_;
   bool slept_ = false;
   std::deque<Stack> spares_;
 };

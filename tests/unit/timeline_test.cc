@@ -115,7 +115,20 @@ TEST_F(CodeAtOnePlace, IsKnownIfTheKernelSaidWhenItChanged) {
   history_.NoteNewCode(kPlace, Time{2s});
   Read(4s, &second_);
   EXPECT_EQ(At(1s), &first_);
+  EXPECT_EQ(At(3s), nullptr) << "a record of another change may be still to come";
+  history_.NoteHeardUntil(Time{4s});
   EXPECT_EQ(At(3s), &second_);
+}
+
+TEST_F(CodeAtOnePlace, IsUnknownIfItCameAndWentBetweenTwoReadsThatAgree) {
+  Read(0s, &second_);
+  Read(1s, &first_);
+  history_.NoteNewCode(kPlace, Time{2s});
+  history_.NoteNewCode(kPlace, Time{4s});
+  Read(6s, &first_);
+  history_.NoteHeardUntil(Time{6s});
+  EXPECT_EQ(At(3s), nullptr);
+  EXPECT_EQ(At(5s), &first_);
 }
 
 TEST_F(CodeAtOnePlace, HasNoRivalWhenItIsOnlyLoadedOrUnloaded) {

@@ -129,6 +129,19 @@ TEST_F(Judging, TheSamplesThatItAsksForTellTheLeadersApartFourTimesInFive) {
               FourSigma(0.8, trials));
 }
 
+TEST_F(Judging, PrecisionWaitsForEnoughBatchesOfPcSamples) {
+  Spend(2000, state::kGpuWait);
+  const Id kernel = AddGpu(std::vector<std::int64_t>(200, 1000));
+  for (Id batch = 0; batch < 200; ++batch) {
+    if (batch == 10 || batch == 199) {
+      const Analysis analysis(sketch_.Finish(), {});
+      EXPECT_EQ(IsPrecise(analysis.report(), analysis.estimator(), 0.03), batch == 199);
+      EXPECT_EQ(WidestMargin(analysis.report()) <= 0.03, batch == 199);
+    }
+    sketch_.rows().pc_samples.push_back({batch, kernel, At("kernel", 5), "wait", 100});
+  }
+}
+
 // One line alone decides when to stop, which is the worst case, and is looked at all the time.
 TEST(Precision, StoppingOnItKeepsTheCoverage) {
   const int trials = IsStudy() ? 20'000 : 4000;
