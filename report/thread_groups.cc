@@ -32,12 +32,26 @@ std::string EntryOf(const Profile& profile, const OwnCode& own_code, Id stack) {
 struct ThreadHistory {
   std::set<Id> stacks;
   std::map<Id, std::int64_t> whole_stacks;  // With the instants spent in each.
+  Id first = kNoId;
+  Id last = kNoId;
 };
+
+// A thread that came and went may have been seen only on its way into or out of its function.
+bool HidesItsEntry(const Profile& profile, const OwnCode& own_code, const ThreadHistory& history) {
+  constexpr std::int64_t kBriefNs = 100'000'000;
+  const bool throughout = history.first == 0 && Index(history.last) + 1 == profile.instants.size();
+  return !throughout && !own_code.IsInAny(history.stacks) &&
+         profile.instants[Index(history.last)].time_ns -
+                 profile.instants[Index(history.first)].time_ns <
+             kBriefNs;
+}
 
 std::string CommonestEntry(const Profile& profile, const OwnCode& own_code,
                            const ThreadHistory& history) {
   std::map<std::string, std::int64_t> votes;
+  const bool has_own_code = own_code.IsInAny(history.stacks);
   for (const auto& [stack, count] : history.whole_stacks) {
+    if (has_own_code && own_code.Own(stack).empty()) continue;
     votes[EntryOf(profile, own_code, stack)] += count;
   }
   const auto best = std::ranges::max_element(votes, {}, [](const auto& v) { return v.second; });
@@ -66,14 +80,29 @@ std::vector<ThreadGroup> GroupThreads(const Profile& profile, const OwnCode& own
     if (profile.threads[Index(run.thread)].profiler) continue;
     ThreadHistory& history = histories[run.thread];
     history.stacks.insert(run.stack);
+    if (history.first == kNoId) history.first = run.first_instant;
+    history.last = run.first_instant + run.count - 1;
     if (run.complete) history.whole_stacks[run.stack] += run.count;
+  }
+
+  std::map<Id, std::string> entries;
+  std::map<std::string, std::set<std::string>> own_entries_by_name;
+  for (const auto& [id, history] : histories) {
+    const ThreadRow& thread = profile.threads[Index(id)];
+    if (!thread.main && HidesItsEntry(profile, own_code, history)) continue;
+    entries[id] = CommonestEntry(profile, own_code, history);
+    if (!thread.main && !entries[id].empty() && own_code.IsInAny(history.stacks)) {
+      own_entries_by_name[WithoutNumber(thread.name)].insert(entries[id]);
+    }
   }
 
   std::map<std::tuple<Id, bool, Id, std::string, std::string>, ThreadGroup> by_key;
   for (const auto& [id, history] : histories) {
     const ThreadRow& thread = profile.threads[Index(id)];
     const std::string name = split || thread.main ? thread.name : WithoutNumber(thread.name);
-    const std::string entry = CommonestEntry(profile, own_code, history);
+    const std::set<std::string>& likely = own_entries_by_name[WithoutNumber(thread.name)];
+    const std::string entry =
+        entries.try_emplace(id, likely.size() == 1 ? *likely.begin() : "").first->second;
     ThreadGroup& group = thread.main ? by_key[{thread.process, false, 0, "", ""}]
                                      : by_key[{thread.process, true, split ? id : 0, name, entry}];
     std::tie(group.name, group.entry, group.process, group.main) =

@@ -86,6 +86,22 @@ TEST_F(Analyzing, GroupsByNameAndEntryAndLeavesOutTheProfilersThreads) {
   EXPECT_EQ(Named(report["whole_run"], "name", "Work")["total"]["hits"], 100);
 }
 
+TEST_F(Analyzing, BriefThreadsThatWereSeenOnlyInLibcJoinTheirNamesakes) {
+  const Id helper = sketch_.Thread("solver");
+  for (const char* function : {"free", "madvise", "Work", "start_thread"}) {
+    const auto in = [&](const std::string& name) {
+      return sketch_.Stack(
+          {{.module = name == "Work" ? "" : "/usr/lib/libc.so.6", .function = name}});
+    };
+    Repeat(1, {At("main", 1)});
+    sketch_.Sample(helper, in("timer_helper"));
+    sketch_.Sample(sketch_.Thread("solver"), in(function));
+  }
+  const Json groups = Result()["groups"];
+  EXPECT_EQ(groups.size(), 3);
+  EXPECT_EQ(Named(groups, "entry", "Work")["threads"], 4);
+}
+
 TEST_F(Analyzing, WeightsBatchesByTracedTimeAndNotBySamples) {
   Repeat(100, {At("main", 9)});
   const Id kernel = AddGpu({30, 10});

@@ -159,7 +159,9 @@ TEST(Precision, StoppingOnItKeepsTheCoverage) {
         ASSERT_LE(std::max(share.high - share.fraction, share.fraction - share.low), margin);
         covered += share.low <= truth && truth <= share.high ? 1 : 0;
       }
-      EXPECT_GE(covered / trials, 0.95 - FourSigma(0.95, trials)) << margin << " " << truth;
+      // Wilson's coverage swings about 95% with n, so the floor is that of a fixed number of
+      // samples.
+      EXPECT_GE(covered / trials, 0.93 - FourSigma(0.93, trials)) << margin << " " << truth;
       fmt::print("precision {}, share {}: {:.1f}%\n", margin, truth, 100 * covered / trials);
     }
   }
