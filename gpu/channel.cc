@@ -16,14 +16,19 @@ UniqueFd NewSocket() {
   return UniqueFd{socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)};
 }
 
-// Calls bind(2) or connect(2) with the name for process `pid`.
-bool UseName(int (*call)(int, const sockaddr*, socklen_t), const UniqueFd& socket, pid_t pid,
-             std::string_view purpose = "agent") {
-  const std::string name = "stackpoll-" + std::string{purpose} + "-" + std::to_string(pid);
+using BindOrConnect = int (*)(int, const sockaddr*, socklen_t);
+
+bool UseName(BindOrConnect call, const UniqueFd& socket, const std::string& name) {
   sockaddr_un address{.sun_family = AF_UNIX};
-  name.copy(address.sun_path + 1, sizeof address.sun_path - 1);
-  const auto size = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + name.size());
+  const std::size_t length =
+      ("stackpoll-" + name).copy(address.sun_path + 1, sizeof address.sun_path - 1);
+  const auto size = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + length);
   return socket && call(socket.get(), reinterpret_cast<const sockaddr*>(&address), size) == 0;
+}
+
+bool UseName(BindOrConnect call, const UniqueFd& socket, pid_t pid,
+             const std::string& purpose = "agent") {
+  return UseName(call, socket, purpose + "-" + std::to_string(pid));
 }
 
 std::optional<ucred> Peer(const UniqueFd& socket) {
@@ -101,6 +106,11 @@ UniqueFd ConnectToProfiler() {
   // One from outside our container has no pid here, and may have no user.
   const bool plausible = peer && (peer->uid == 0 || peer->uid == geteuid() || peer->pid == 0);
   return plausible ? std::move(socket) : UniqueFd{};
+}
+
+UniqueFd LockGpu(const std::string& uuid) {
+  UniqueFd socket = NewSocket();
+  return UseName(bind, socket, "counters-" + uuid) ? std::move(socket) : UniqueFd{};
 }
 
 UniqueFd ListenForKnocks(pid_t command) {

@@ -61,4 +61,7 @@ struct Knock {
 };
 std::optional<Knock> AcceptKnock(const UniqueFd& listener);
 
+// Takes a name that only one socket in a network namespace can have. Invalid if it is taken.
+UniqueFd LockGpu(const std::string& uuid);
+
 }  // namespace stackpoll

@@ -35,11 +35,14 @@ ColdStart::ColdStart(const Process& process, AddressSpace& space, Sampler& sampl
       space_(space),
       sampler_(sampler),
       link_(std::move(link)),
-      load_(cold.gpus) {
-  // A mark ruins a stream capture that is open, so it is the last resort.
+      load_(cold.gpus),
+      can_mark_(cold.can_mark) {}
+
+// A mark ruins a stream capture that is open, so it is the last resort.
+ColdStart::Evidence ColdStart::ChooseEvidence() const {
   const std::optional<unsigned> load = load_.Percent();
-  evidence_ = load ? Evidence::kLoad : Evidence::kNone;
-  if (cold.can_mark && load.value_or(kNeverIdle) >= kNeverIdle) evidence_ = Evidence::kMarks;
+  if (can_mark_ && load.value_or(kNeverIdle) >= kNeverIdle) return Evidence::kMarks;
+  return load ? Evidence::kLoad : Evidence::kNone;
 }
 
 void ColdStart::Note(const protocol::Message& message) {
@@ -51,11 +54,15 @@ void ColdStart::Note(const protocol::Message& message) {
 }
 
 bool ColdStart::Run() {
-  const Time began = Clock::now();
-  if (evidence_ == Evidence::kMarks && !AwaitWorkInFlight()) return false;
-  // The next work is likely to take as long as that did.
-  const Duration least = std::min(Clock::now() - began, kPatience[kPatience.size() - 2]);
+  Duration least{};
   for (const Duration patience : kPatience) {
+    // Another process may have come to keep the GPU busy since the last attempt.
+    if (evidence_ != Evidence::kMarks && (evidence_ = ChooseEvidence()) == Evidence::kMarks) {
+      const Time began = Clock::now();
+      if (!AwaitWorkInFlight()) return false;
+      // The next work is likely to take as long as that did.
+      least = std::min(Clock::now() - began, kPatience[kPatience.size() - 2]);
+    }
     if (patience < least) continue;
     if (TrySubscribing(patience)) return true;
     Await([] { return false; }, Clock::now() + kBetweenAttempts);

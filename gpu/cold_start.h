@@ -34,6 +34,9 @@ class ColdStart {
   void Note(const protocol::Message& message);
 
  private:
+  enum class Evidence { kMarks, kLoad, kNone };
+
+  Evidence ChooseEvidence() const;
   bool Await(const std::function<bool()>& condition, Time deadline);
   bool AwaitWorkInFlight();
   bool TrySubscribing(Duration patience);
@@ -45,7 +48,8 @@ class ColdStart {
   Sampler& sampler_;
   Link link_;
   GpuLoad load_;
-  enum class Evidence { kMarks, kLoad, kNone } evidence_;
+  const bool can_mark_;
+  Evidence evidence_ = Evidence::kNone;
   std::uint32_t marks_ = 0;
   bool placed_ = false;  // The last of them.
   bool reached_ = false;

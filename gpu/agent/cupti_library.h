@@ -3,6 +3,7 @@
 #include <cuda.h>
 #include <cupti.h>
 #include <cupti_pcsampling.h>
+#include <cupti_profiler_target.h>
 
 #include <stdexcept>
 #include <string>
@@ -43,6 +44,8 @@ class Failure : public std::runtime_error {
   X(cuptiPCSamplingGetNumStallReasons)        \
   X(cuptiPCSamplingGetStallReasons)           \
   X(cuptiPCSamplingSetConfigurationAttribute) \
+  X(cuptiProfilerGetCounterAvailability)      \
+  X(cuptiProfilerInitialize)                  \
   X(cuptiSubscribe)                           \
   X(cuptiUnsubscribe)
 

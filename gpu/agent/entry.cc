@@ -1,6 +1,7 @@
 // The agent's ways in and out: dlopen or a direct call by the loader, the injection hooks of the
 // driver and NVTX, and the exit of the process. Nothing may be thrown, printed or signalled into
 // the target.
+#include <malloc.h>
 #include <pthread.h>
 #include <unistd.h>
 
@@ -11,6 +12,7 @@
 
 #include "base/signal_set.h"
 #include "base/text.h"
+#include "gpu/agent/counter_claim.h"
 #include "gpu/agent/nvtx.h"
 #include "gpu/agent/session.h"
 
@@ -44,7 +46,11 @@ class Slot {
 
   void Release() {
     // Subscribing again while threads are on their way out of the old callbacks has hung CUPTI.
-    if (!exiting_) std::this_thread::sleep_for(100ms);
+    if (!exiting_) {
+      std::this_thread::sleep_for(100ms);
+      // CUPTI has freed tens of megabytes, which malloc would keep, in another arena each time.
+      malloc_trim(0);
+    }
     const std::lock_guard lock(mutex_);
     session_.reset();
     freed_.notify_all();
@@ -53,6 +59,7 @@ class Slot {
  private:
   static void OnFork() {
     Get().forked_ = true;
+    CounterClaim::DropAllInChild();
     Hooks::TurnOffForGood();
   }
 

@@ -28,11 +28,13 @@ Gate::Ticket Gate::Enter(void* context, bool is_launch) {
 void Gate::Park(std::unique_lock<std::mutex>& lock) {
   if (!status_.parked_since) status_.parked_since = Clock::now();
   ++status_.parked;
-  if (!opened_.wait_for(lock, park_limit_, [this] { return !status_.closed; })) {
+  const std::uint64_t passes = passes_;
+  if (!opened_.wait_for(lock, park_limit_, [&] { return !status_.closed || passes_ != passes; })) {
     new_contexts_.clear();
     OpenLocked();
   }
   --status_.parked;
+  if (passes_ != passes) --status_.passing;
 }
 
 void Gate::Leave(const Ticket& ticket) {
@@ -103,6 +105,13 @@ void Gate::CloseAfterCurrentCalls() {
   ++round_;
   calls_before_closing_ = status_.in_flight;
   if (calls_before_closing_ == 0) status_.closed = true;
+}
+
+void Gate::PassParkedCalls() {
+  const std::lock_guard lock(mutex_);
+  ++passes_;
+  status_.passing = status_.parked;
+  opened_.notify_all();
 }
 
 void Gate::Open() {

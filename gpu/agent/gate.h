@@ -48,6 +48,9 @@ class Gate {
   void CloseAfterCurrentCalls();
   void Open();
 
+  // Lets the calls that are parked now go on. The gate stays closed to all later ones.
+  void PassParkedCalls();
+
   // CUPTI finishes its start-up inside the next launch, which takes 0.1 to 0.4 s for it.
   void ExpectWarmUp();
 
@@ -58,12 +61,13 @@ class Gate {
     bool closed = false;
     int in_flight = 0;
     int parked = 0;
+    int passing = 0;  // Of the parked calls, those that may go on and have yet to wake.
     int captures = 0;
     bool expecting_warm_up = false;
     int warming_up = 0;  // Calls.
     std::optional<Time> parked_since;
 
-    bool drained() const { return in_flight == 0 && captures == 0; }
+    bool drained() const { return in_flight == 0 && passing == 0 && captures == 0; }
   };
   Status status() const;
   std::uint64_t epoch() const { return epoch_; }
@@ -79,6 +83,7 @@ class Gate {
   std::atomic<std::uint64_t> epoch_ = 0;
   Status status_;
   std::uint64_t round_ = 0;
+  std::uint64_t passes_ = 0;
   int calls_before_closing_ = 0;  // Of earlier rounds.
   bool watching_contexts_ = false;
   Time quiet_until_;

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include <array>
 #include <cerrno>
 #include <cstring>
 
@@ -20,6 +21,16 @@ constexpr Duration kParkLimit = 10s;
 
 // Queueing work takes a few microseconds, and a sample can add some tens.
 constexpr Duration kSlowCall = 200us;
+
+// These only read what the driver has at hand, so the gate need not stop them. They were 87% of the
+// driver calls of a PyTorch training loop.
+constexpr std::array kQueries = {
+    CUPTI_DRIVER_TRACE_CBID_cuCtxGetCurrent,      CUPTI_DRIVER_TRACE_CBID_cuCtxGetDevice,
+    CUPTI_DRIVER_TRACE_CBID_cuDeviceGetAttribute, CUPTI_DRIVER_TRACE_CBID_cuDevicePrimaryCtxGetState,
+#if CUDA_VERSION >= 13000
+    CUPTI_DRIVER_TRACE_CBID_cuCtxGetDevice_v2,
+#endif
+};
 
 std::atomic<bool> turned_off = false;
 
@@ -70,6 +81,11 @@ void Hooks::Subscribe() {
 void Hooks::WatchDriverCalls(bool on) {
   cupti_.Check(cupti_.cuptiEnableDomain(on ? 1 : 0, subscriber_, CUPTI_CB_DOMAIN_DRIVER_API),
                Trouble::kTracingFailed, "cuptiEnableDomain");
+  if (!on) return;
+  // An older CUPTI refuses an id that it does not know, and then makes no such callback either.
+  for (const CUpti_CallbackId id : kQueries) {
+    cupti_.cuptiEnableCallback(0, subscriber_, CUPTI_CB_DOMAIN_DRIVER_API, id);
+  }
 }
 
 void Hooks::WatchResources() {

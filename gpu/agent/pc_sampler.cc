@@ -3,6 +3,7 @@
 #include <array>
 
 #include "base/clock.h"
+#include "gpu/agent/counter_claim.h"
 #include "gpu/agent/driver.h"
 
 namespace stackpoll::agent {
@@ -15,9 +16,9 @@ constexpr std::size_t kPcsPerRead = 4096;
 constexpr std::size_t kHardwareBufferBytes = 32 << 20;
 // With less than this left, what sampling takes might be what the target's next allocation needs.
 constexpr std::size_t kLeastFreeBytes = 256 << 20;
-// One sample from each SM every 2^N cycles. On an H200, CUPTI's default gave 32 times as many
-// samples as this, and overflowed that buffer.
-constexpr std::uint32_t kSamplingPeriodLog2 = 16;
+// One sample from each SM every 2^N cycles: about 3800 a second. CUPTI's default overflowed that
+// buffer on an H200. It holds up launches while it decodes, which doubled PyTorch's slowdown at 16.
+constexpr std::uint32_t kSamplingPeriodLog2 = 19;
 // How often CUPTI empties that buffer. It bounds how far a batch lags behind its time stamps.
 constexpr std::uint32_t kDecodeIntervalMs = 20;
 // CUDA 12.8: before it, tracing and PC sampling exclude each other.
@@ -50,7 +51,11 @@ class SampleBuffer {
 class PcSampler::Context {
  public:
   Context(const Cupti& cupti, Mailbox& mailbox, CUcontext context, std::uint32_t device)
-      : cupti_(cupti), mailbox_(mailbox), context_(context), device_(device) {
+      : cupti_(cupti),
+        mailbox_(mailbox),
+        context_(context),
+        device_(device),
+        claim_(cupti, context, DescribeDevice(device).uuid) {
     CUpti_PCSamplingEnableParams enable{.size = CUpti_PCSamplingEnableParamsSize, .ctx = context};
     Check(cupti_.cuptiPCSamplingEnable(&enable), "cuptiPCSamplingEnable");
     try {
@@ -65,11 +70,6 @@ class PcSampler::Context {
 
   Context(const Context&) = delete;
   Context& operator=(const Context&) = delete;
-
-  // While sampling is on, CUPTI may write into the configured buffer, which must then stay.
-  ~Context() {
-    if (still_on_) std::ignore = configured_.release();
-  }
 
   protocol::PcBatch Read() {
     protocol::PcBatch batch = NewBatch();
@@ -92,7 +92,7 @@ class PcSampler::Context {
   protocol::PcBatch Finish() {
     protocol::PcBatch batch = Read();
     Disable();
-    Append(configured_->data(), batch);
+    if (configured_) Append(configured_->data(), batch);
     return batch;
   }
 
@@ -104,7 +104,10 @@ class PcSampler::Context {
   void Disable() {
     CUpti_PCSamplingDisableParams request{.size = CUpti_PCSamplingDisableParamsSize,
                                           .ctx = context_};
-    still_on_ = cupti_.cuptiPCSamplingDisable(&request) != CUPTI_SUCCESS;
+    // While sampling is on, CUPTI may write into the configured buffer, which must then stay.
+    if (cupti_.cuptiPCSamplingDisable(&request) != CUPTI_SUCCESS) {
+      std::ignore = configured_.release();
+    }
   }
 
   // Each sample has exactly one "issue_stalled" reason. The "not_issued" twins count some again.
@@ -204,12 +207,12 @@ class PcSampler::Context {
   Mailbox& mailbox_;
   CUcontext context_;
   std::uint32_t device_;
+  CounterClaim claim_;
   std::map<std::uint32_t, std::uint32_t> stall_names_;  // From CUPTI's index to our number.
   std::unique_ptr<SampleBuffer> configured_;
   std::optional<SampleBuffer> reading_;
   Time batch_begin_;
   bool reported_loss_ = false;
-  bool still_on_ = false;
 };
 
 PcSampler::PcSampler(const Cupti& cupti, Mailbox& mailbox) : cupti_(cupti), mailbox_(mailbox) {}

@@ -26,6 +26,7 @@ constexpr std::uint32_t kMaxStartAttempts = 6;
 // doubles it. Attempts to stop may go on for as long as the target runs, so all but the first cost
 // next to nothing.
 constexpr Duration kFirstStartLimit = 500ms;
+constexpr Duration kBeforePassing = 100ms;  // Part of that limit.
 constexpr Duration kQueuedWorkLimit = 2s;  // At the start. The GPU is not idle meanwhile.
 constexpr Duration kFirstStopLimit = 2s;
 constexpr Duration kLaterStopLimit = 100ms;
@@ -213,6 +214,10 @@ bool Session::AwaitQueuedWork(const std::vector<CUcontext>& contexts, Duration l
 
 void Session::StartNewContexts() {
   const Duration limit = kFirstStartLimit * (1U << (attempt_ / 2));
+  // A call that stays in flight may wait for a kernel that needs the launch which closed the gate.
+  if (!hooks_->tracer().started() && !AwaitDrain(kBeforePassing) && cleared_) {
+    hooks_->gate().PassParkedCalls();
+  }
   if (!AwaitDrain(limit)) return RetreatFromStart();
   if (stopping()) return;
   std::vector<CUcontext> contexts;

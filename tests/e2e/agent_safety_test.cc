@@ -30,6 +30,23 @@ TEST_F(AgentSafety, KernelsThatNeedEachOtherAreNeverKeptApart) {
   }
 }
 
+// The double shows free counters to both, as CUPTI does until one of them has launched.
+TEST_F(AgentSafety, OfTwoProcessesOnOneGpuOnlyOneIsPcSampledAtATime) {
+  const ChildOptions shared = {.environment = {"FAKE_GPU_UUID=" + std::to_string(getpid())}};
+  const auto first = StartTarget({"fake_cuda_program", "launchers"}, shared);
+  const auto second = StartTarget({"fake_cuda_program", "launchers"}, shared);
+  const Json both = Attach(*first, {"-p", second->pid_text(), "-n", "100"}, WithDoubles());
+  ASSERT_EQ(both["gpus"].size(), 2) << both["warnings"];
+  EXPECT_THAT((Words{both["gpus"][0]["level"], both["gpus"][1]["level"]}),
+              testing::UnorderedElementsAre("lines", "kernels"));
+  EXPECT_THAT(WarningText(both, "gpu-lines-unavailable"), HasSubstr("another context"));
+  for (Child* target : {first.get(), second.get()}) {
+    EXPECT_EQ(TheGpu(Attach(*target, {"-n", "20"}, WithDoubles()))["level"], "lines");
+  }
+  ExpectCleanExit(*first);
+  ExpectCleanExit(*second);
+}
+
 TEST_F(AgentSafety, AKernelThatNeverEndsLeavesTheHostToBeSampled) {
   const auto target = StartTarget({"fake_cuda_program", "never-ending"});
   const Json report = Attach(*target, {"-n", "50"}, WithDoubles());

@@ -155,8 +155,9 @@ TEST_F(Agent, StepsDownToKernelsWhenCountersAreDenied) {
   ExpectCleanExit(*target);
 }
 
-TEST_F(Agent, StepsDownToKernelsWithAnOldCuptiOrLittleMemory) {
+TEST_F(Agent, StepsDownToKernelsWithAnOldCuptiLittleMemoryOrCountersInUse) {
   for (const auto& [fault, cause] : {std::pair{"FAKE_CUPTI_FAULT=old", "older than CUDA 12.8"},
+                                     std::pair{"FAKE_CUPTI_FAULT=held", "CounterAvailability"},
                                      std::pair{"FAKE_MEMORY_FULL=1", "(50 MB)"}}) {
     const auto target = StartTarget({"fake_cuda_program", "launchers"}, {.environment = {fault}});
     const Json report = Attach(*target, {"-n", "20"}, WithDoubles());

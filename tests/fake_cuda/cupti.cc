@@ -1,10 +1,12 @@
 // A test double of CUPTI over the double of the driver. It aborts the process on the orders of
 // calls that hang, crash or mislead with the real one, and it is as slow to start.
 //
-// FAKE_CUPTI_FAULT=denied or =taken makes it refuse PC sampling, or the subscription. With =old it
-// is from CUDA 12.4, and with =forgetful it leaves out some callbacks.
+// FAKE_CUPTI_FAULT=denied or =taken makes it refuse PC sampling, or the subscription. With =held
+// another tool has the counters, with =old it is from CUDA 12.4, and with =forgetful it leaves out
+// some callbacks.
 #include <cupti.h>
 #include <cupti_pcsampling.h>
+#include <cupti_profiler_target.h>
 
 #include <algorithm>
 #include <array>
@@ -216,7 +218,17 @@ CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext, uint32_t, size_t* dropp
   return CUPTI_SUCCESS;
 }
 
+CUptiResult cuptiProfilerInitialize(CUpti_Profiler_Initialize_Params*) { return CUPTI_SUCCESS; }
+
+CUptiResult cuptiProfilerGetCounterAvailability(
+    CUpti_Profiler_GetCounterAvailability_Params* params) {
+  params->counterAvailabilityImageSize = 1;
+  const bool asks = params->pCounterAvailabilityImage != nullptr;
+  return asks && FaultIs("held") ? CUPTI_ERROR_HARDWARE_BUSY : CUPTI_SUCCESS;
+}
+
 CUptiResult cuptiPCSamplingEnable(CUpti_PCSamplingEnableParams*) {
+  Forbid(FaultIs("held"), "PC sampling enabled while another has the counters");
   if (FaultIs("denied")) return CUPTI_ERROR_INSUFFICIENT_PRIVILEGES;
   Forbid(FaultIs("old"), "tracing and PC sampling exclude each other");
   Forbid(FakeNeedsALaunch(), "PC sampling enabled while a kernel needs a parked thread");

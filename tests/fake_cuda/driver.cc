@@ -8,6 +8,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <mutex>
+#include <string>
 #include <thread>
 
 #include "tests/fake_cuda/calls.h"
@@ -139,6 +140,14 @@ int cuStreamEndCapture() {
 
 int cuDeviceGetName(char* name, int size, int /*device*/) {
   return std::snprintf(name, static_cast<std::size_t>(size), "Test Double") > 0 ? 0 : 1;
+}
+
+// Each process has a GPU to itself, unless FAKE_GPU_UUID names one.
+int cuDeviceGetUuid_v2(char* uuid, int /*device*/) {
+  static const std::string own = std::to_string(Clock::now().time_since_epoch().count());
+  const char* shared = std::getenv("FAKE_GPU_UUID");
+  std::string_view(shared != nullptr ? shared : own).copy(uuid, 16);
+  return 0;
 }
 
 // The agent's questions. One device, whose primary context is in use.

@@ -54,11 +54,18 @@ class Programs : public RealGpu {
 TEST_F(Programs, KernelsThatMustRunTogetherStillDo) {
   for (int program = 0; program < 2; ++program) {
     const auto target = StartTarget({"cuda_cases", "pair"});
-    for (int visit = 0; visit < 2; ++visit) {
-      const Json report = Attach(*target, {"-n", "200"});
+    // The first subscription has to catch a moment at which neither kernel runs, and may not.
+    bool subscribed = false;
+    for (int visit = 0; visit < 3; ++visit) {
+      const Json report = Attach(*target, {"-n", subscribed ? "60" : "400"});
       std::printf("  %zu GPU, warnings %s\n", report["gpus"].size(),
-                  Json(WarningCodes(report)).dump().c_str());
-      EXPECT_TRUE(report["gpus"].size() == 1 || !WarningText(report, "gpu-unavailable").empty());
+                  report["warnings"].dump().c_str());
+      subscribed |= !report["gpus"].empty();
+      if (subscribed) {
+        EXPECT_FALSE(KernelLines(report, "meet").empty());
+      } else {
+        EXPECT_THAT(WarningText(report, "gpu-unavailable"), HasSubstr("no kernel times"));
+      }
     }
     ExpectCleanExit(*target);
   }
@@ -145,7 +152,12 @@ TEST_F(Programs, ATrainingLoopHasLinesThatWaitLaunchAndStarve) {
   const Json& gpu = TheGpu(report);
   EXPECT_GT(LineShare(gpu["launched_by"], kTrain, "Forward.", "of_work"), 0.2);
   EXPECT_GT(LineShare(gpu["launched_by"], kTrain, "optimizer.step()", "of_work"), 0.005);
-  EXPECT_GT(LineShare(gpu["starved_by"], kTrain, "a slow disk"), 0.8 * Fraction(gpu["idle"]));
+  // A step ends with the GPU dry, so it is idle for all of the sleep. How long the host's other
+  // lines leave it idle depends on the processor.
+  const double asleep = LineShare(MainGroup(report)["lines"], kTrain, "a slow disk");
+  EXPECT_GT(asleep, 0.25);
+  EXPECT_NEAR(LineShare(gpu["starved_by"], kTrain, "a slow disk"), asleep, 0.02);
+  EXPECT_GT(LineShare(MainGroup(report)["lines"], kTrain, "    main()"), 0.98);
 }
 
 TEST_F(Programs, OfTwoProcessesOnOneGpuBothHaveKernelTimes) {
@@ -154,10 +166,26 @@ TEST_F(Programs, OfTwoProcessesOnOneGpuBothHaveKernelTimes) {
   const Json report = Attach(*first, {"-p", second->pid_text(), "-n", "400"});
   ASSERT_EQ(report["gpus"].size(), 2) << report["warnings"];
   for (const Json& gpu : report["gpus"]) EXPECT_FALSE(gpu["kernels"].empty());
-  EXPECT_EQ(report["gpus"][0]["level"], "lines");
-  if (report["gpus"][1]["level"] != "lines") {
-    EXPECT_THAT(WarningText(report, "gpu-lines-unavailable"), HasSubstr(second->pid_text()));
-  }
+  EXPECT_THAT((Words{report["gpus"][0]["level"], report["gpus"][1]["level"]}),
+              testing::UnorderedElementsAre("lines", "kernels"));
+  EXPECT_THAT(WarningText(report, "gpu-lines-unavailable"), HasSubstr("only one gets lines"));
+  ExpectCleanExit(*first);
+  ExpectCleanExit(*second);
+}
+
+// With a network of its own, the first one's agent stands for any other tool: its lock is unseen.
+TEST_F(Programs, CountersThatAnotherToolHoldsAreLeftAlone) {
+  if (!CanMakeContainers()) GTEST_SKIP() << "namespaces cannot be made here";
+  const auto first =
+      StartTarget({Which("unshare"), "-n", Built("tests/cuda_cases"), "millisecond"});
+  const auto holder = StartStackpoll({first->pid_text(), "-q", "-d", "10m", "--gpu", "lines"});
+  AwaitSamples(1);
+  const auto second = StartTarget({"cuda_cases", "millisecond"});
+  const Outcome outcome = Stackpoll({second->pid_text(), "-n", "400", "-o", "second.db"});
+  EXPECT_THAT(outcome.err, HasSubstr("CUPTI_ERROR_HARDWARE_BUSY"));
+  EXPECT_FALSE(TheGpu(ReportJson({"second.db"}))["kernels"].empty());
+  ExpectCleanExit(*holder);
+  EXPECT_FALSE(KernelLines(ReportJson(), "spin").empty());
   ExpectCleanExit(*first);
   ExpectCleanExit(*second);
 }

@@ -77,6 +77,27 @@ TEST(Gate, NobodyParksWhileALongCallFinishes) {
   EXPECT_TRUE(gate.status().closed);
 }
 
+TEST(Gate, AParkedCallCanPassAloneAndIsWaitedFor) {
+  Gate gate(1h);
+  gate.Arm([] {});
+  std::atomic<int> calls = 0;
+  const std::jthread thread([&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) {
+      const Gate::Ticket ticket = gate.Enter(&gate, true);
+      ++calls;
+      gate.Leave(ticket);
+    }
+  });
+  for (int pass = 1; pass <= 100; ++pass) {
+    EXPECT_TRUE(Eventually([&] { return gate.status().parked == 1; }));
+    gate.PassParkedCalls();
+    EXPECT_TRUE(Eventually([&] { return gate.status().drained(); }));
+    EXPECT_EQ(calls, pass);
+    EXPECT_TRUE(gate.status().closed);
+  }
+  gate.Disarm();
+}
+
 TEST(Gate, ACaptureRunsToItsEnd) {
   Gate gate(1h);
   gate.Arm([] {});
