@@ -14,11 +14,13 @@ void Moments::AddDisplaced(const Displaced& sample, std::int64_t time_ns) {
   displaced_instants_.erase({oldest.instant, oldest.tid});
 }
 
-std::ranges::iota_view<Id, Id> Moments::InstantsIn(std::int64_t begin_ns,
-                                                   std::int64_t end_ns) const {
-  return std::ranges::iota_view<Id, Id>(
-      std::ranges::lower_bound(instants_ns_, begin_ns) - instants_ns_.begin(),
-      std::ranges::lower_bound(instants_ns_, end_ns) - instants_ns_.begin());
+std::vector<Id> Moments::InstantsIn(std::int64_t begin_ns, std::int64_t end_ns) const {
+  std::vector<Id> instants;
+  for (auto time = std::ranges::lower_bound(instants_ns_, begin_ns);
+       time != instants_ns_.end() && *time < end_ns; ++time) {
+    instants.push_back(time - instants_ns_.begin());
+  }
+  return instants;
 }
 
 std::vector<Id> Moments::InstantsOf(std::int64_t tid, std::int64_t begin_ns,

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <map>
-#include <ranges>
 #include <set>
 #include <vector>
 
@@ -31,10 +30,11 @@ class Moments {
   // 0 if there is none.
   std::int64_t latest_ns() const { return instants_ns_.empty() ? 0 : instants_ns_.back(); }
 
-  std::ranges::iota_view<Id, Id> InstantsIn(std::int64_t begin_ns, std::int64_t end_ns) const;
+  std::vector<Id> InstantsIn(std::int64_t begin_ns, std::int64_t end_ns) const;
 
-  auto DisplacedIn(std::int64_t begin_ns, std::int64_t end_ns) const {
-    return std::ranges::subrange(displaced_.lower_bound(begin_ns), displaced_.lower_bound(end_ns));
+  std::vector<std::pair<std::int64_t, Displaced>> DisplacedIn(std::int64_t begin_ns,
+                                                              std::int64_t end_ns) const {
+    return {displaced_.lower_bound(begin_ns), displaced_.lower_bound(end_ns)};
   }
 
   // The instants for which one thread's stack was taken in that time.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/equal_span.h"
 #include "report/selection.h"
 
 namespace stackpoll {
@@ -57,10 +58,10 @@ void ForEachInstant(const Profile& profile, const std::function<void(const Insta
           std::move(operations)});
       if (run->state == kFilteredOut) continue;
       thread.stack = run->stack;
-      thread.ranges = std::ranges::equal_range(profile.range_samples, std::pair{id, tid}, {},
-                                               [](const RangeSampleRow& row) {
-                                                 return std::pair{row.instant, row.tid};
-                                               });
+      thread.ranges =
+          EqualSpan(profile.range_samples, std::pair{id, tid}, [](const RangeSampleRow& row) {
+            return std::pair{row.instant, row.tid};
+          });
     }
     const bool ends_part = part != profile.parts.end() && part->end_instant == id + 1;
     visit({id, threads, {first, last}, ends_part ? &*part++ : nullptr});

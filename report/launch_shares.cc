@@ -5,6 +5,7 @@
 #include <tuple>
 #include <utility>
 
+#include "base/equal_span.h"
 #include "report/selection.h"
 
 namespace stackpoll {
@@ -94,7 +95,7 @@ std::vector<std::size_t> LaunchShares::KeysOf(Id launch) {
   }
   std::vector<std::size_t> keys = entry->second;
   for (const RangeLaunchRow& range :
-       std::ranges::equal_range(profile_.range_launches, launch, {}, &RangeLaunchRow::launch)) {
+       EqualSpan(profile_.range_launches, launch, &RangeLaunchRow::launch)) {
     keys.push_back(NumberOf({.kind = Key::Kind::kRange, .range = range.range_id}));
   }
   return keys;
