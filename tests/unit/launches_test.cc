@@ -68,8 +68,9 @@ Simulated SimulateLaunches(const std::vector<Site>& sites, unsigned seed) {
     picker.Age();
     correlator.Add(protocol::Timeline{std::exchange(spans, {})});
   };
-  for (std::size_t site = 0; now < kEnd; site = (site + 1) % sites.size()) {
-    for (int i = 0; i < sites[site].count && now < kEnd; ++i) launch(site);
+  const auto has_time = [&] { return now < kEnd; };
+  for (std::size_t site = 0; has_time(); site = (site + 1) % sites.size()) {
+    for (int i = 0; i < sites[site].count && has_time(); ++i) launch(site);
   }
   correlator.Finish();
   const Json report = Json::parse(FormatJson(Analyze(sketch.Finish(), {})));
