@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/own_command.h"
 #include "base/text.h"
 #include "elf/debuginfod.h"
 #include "symbolize/naming_protocol.h"
@@ -45,9 +46,10 @@ void IsolatedSymbolizer::StartHelper() {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, theirs.get(), STDIN_FILENO);
-    std::string name = "stackpoll";
-    std::string argument{naming::kHelperArgument};
-    const std::array<char*, 3> arguments = {name.data(), argument.data(), nullptr};
+    std::vector<std::string> words = OwnCommand();
+    words.emplace_back(naming::kHelperArgument);
+    std::vector<char*> arguments(words.size() + 1);
+    std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
     failure = posix_spawn(&helper_, "/proc/self/exe", &actions, nullptr, arguments.data(), environ);
     posix_spawn_file_actions_destroy(&actions);
   }
