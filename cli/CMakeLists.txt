@@ -3,7 +3,7 @@ add_library(stackpoll_cli STATIC
   gpu_setup.cc gpu_visit.cc launcher.cc live_screen.cc monitor.cc profile_inputs.cc
   profile_stream.cc progress_bar.cc rank.cc record_command.cc recorder.cc
   recording.cc report_command.cc signals.cc source_saver.cc stack_namer.cc target_files.cc
-  views.cc options.cc reading_options.cc values.cc)
+  views.cc describe_parser.cc examples.cc options.cc reading_options.cc values.cc)
 target_link_libraries(stackpoll_cli
   PUBLIC stackpoll_gpu stackpoll_report
   PRIVATE CLI11::CLI11 fmt::fmt)

@@ -3,8 +3,11 @@
 #include <fmt/format.h>
 
 #include <array>
+#include <utility>
 
 #include "base/text.h"
+#include "cli/describe_parser.h"
+#include "cli/examples.h"
 #include "cli/reading_options.h"
 #include "cli/values.h"
 
@@ -14,20 +17,17 @@ namespace {
 constexpr std::uint64_t kDefaultSamples = 1000;
 
 constexpr const char* kOverview =
-    R"(Samples a running program at random instants, and reports which of its source
-lines take the wall time, on the host and inside GPU kernels, with error bars.
+    "Which source lines take the wall time, on the host and inside GPU kernels?";
 
-  stackpoll 41872                    take 1000 samples of process 41872
-  stackpoll 41872 -d 30s             sample it for 30 seconds
-  stackpoll record -- ./solver a.in  launch a program and sample it to its end
-  stackpoll report run/*.db          merge the profiles of a job's ranks
-  stackpoll top 41872                watch its table as the intervals narrow
-  stackpoll annotate step            the source of step(), from the last profile
-  stackpoll report --by tree         its calls, down into the kernels
-  stackpoll report -o profile.html   one page to explore and to share
-  stackpoll diff old.db new.db       did a change help?
-  stackpoll doctor -p 41872          what will work here, and how to fix the rest
-)";
+// What each command's options are parsed into.
+struct AllOptions {
+  RecordOptions record;
+  RecordOptions top{.live = true, .view = {.verdict = false}};
+  ReportOptions report;
+  AnnotateOptions annotate;
+  DiffOptions diff;
+  DoctorOptions doctor;
+};
 
 void AddSearchOptions(CLI::App& app, DebugSearch& search) {
   AddRepeated(app, "--debug-dir", "DIR", "Look here too for debug files",
@@ -140,16 +140,49 @@ void SpellOutCommand(std::vector<std::string>& arguments) {
   arguments.insert(arguments.begin(), "record");
 }
 
+void AddCommands(CLI::App& app, AllOptions& all) {
+  const auto add = [&](const char* name, const char* summary) -> CLI::App& {
+    return *app.add_subcommand(name, summary);
+  };
+  app.set_version_flag("--version", "stackpoll " STACKPOLL_VERSION);
+  app.require_subcommand(1);
+  AddRecordOptions(
+      *add("record", "Sample a process (-p PID) or a command (-- COMMAND)").allow_extras(),
+      all.record);
+  AddRecordOptions(*add("top", "Record a process, and show its table live").allow_extras(),
+                   all.top);
+  AddReportOptions(add("report", "Print or export a saved profile"), all.report);
+  AddAnnotateOptions(add("annotate", "Print source with each line's share"), all.annotate);
+  AddDiffOptions(add("diff", "Compare two profiles"), all.diff);
+  AddDoctorOptions(add("doctor", "Say what will work here, and how to fix the rest"), all.doctor);
+}
+
+// Of the command that was given, if any: one line, then examples, then the options.
+std::string Help(CLI::App& app) {
+  CLI::App& subject = app.get_subcommands().empty() ? app : *app.get_subcommands().front();
+  const std::string opening = fmt::format("{}\n\nExamples:\n{}\n", subject.get_description(),
+                                          ExampleLines(&subject == &app ? "" : subject.get_name()));
+  subject.description("");
+  return opening + app.help();
+}
+
 }  // namespace
+
+std::vector<CommandSynopsis> DescribeCommands() {
+  AllOptions all;
+  CLI::App app;
+  AddCommands(app, all);
+  std::vector<CommandSynopsis> commands;
+  for (const CLI::App* command : std::as_const(app).get_subcommands({})) {
+    commands.push_back(DescribeParser(*command));
+  }
+  return commands;
+}
 
 Command ParseCommandLine(std::vector<std::string> arguments) {
   SpellOutCommand(arguments);
-  RecordOptions record;
-  ReportOptions report;
-  RecordOptions top{.live = true, .view = {.verdict = false}};
-  AnnotateOptions annotate;
-  DiffOptions diff;
-  DoctorOptions doctor;
+  AllOptions all;
+  auto& [record, top, report, annotate, diff, doctor] = all;
   const auto dashes =
       arguments.front() == "record" ? std::ranges::find(arguments, "--") : arguments.end();
   const bool launching = dashes != arguments.end();
@@ -157,52 +190,38 @@ Command ParseCommandLine(std::vector<std::string> arguments) {
   arguments.erase(dashes, arguments.end());
 
   CLI::App app(kOverview, "stackpoll");
-  app.set_version_flag("--version", "stackpoll " STACKPOLL_VERSION);
-  app.require_subcommand(1);
-  CLI::App& recording =
-      *app.add_subcommand("record", "Sample a process (-p PID) or a command (-- COMMAND)");
-  CLI::App& watching = *app.add_subcommand("top", "Record a process, and show its table live");
-  CLI::App& reporting = *app.add_subcommand("report", "Print or export a saved profile");
-  CLI::App& annotating = *app.add_subcommand("annotate", "Print source with each line's share");
-  CLI::App& comparing = *app.add_subcommand("diff", "Compare two profiles");
-  CLI::App& doctoring =
-      *app.add_subcommand("doctor", "Say what will work here, and how to fix the rest");
-  AddDoctorOptions(doctoring, doctor);
-  AddRecordOptions(*recording.allow_extras(), record);
-  AddRecordOptions(*watching.allow_extras(), top);
-  AddReportOptions(reporting, report);
-  AddAnnotateOptions(annotating, annotate);
-  AddDiffOptions(comparing, diff);
+  AddCommands(app, all);
   const std::string help = fmt::format("see `stackpoll {} --help`", arguments.front());
   try {
     std::ranges::reverse(arguments);
     app.parse(arguments);
   } catch (const CLI::CallForHelp&) {
-    return PrintText{app.help()};
+    return PrintText{Help(app)};
   } catch (const CLI::CallForVersion& version) {
     return PrintText{std::string{version.what()} + "\n"};
   } catch (const CLI::ParseError& error) {
     throw UsageError(error.what(), help);
   }
 
-  if (doctoring.parsed()) return doctor;
-  if (recording.parsed()) {
-    CompleteRecord(record, recording.remaining(), launching);
+  const CLI::App& given = *app.get_subcommands().front();
+  if (given.get_name() == "doctor") return doctor;
+  if (given.get_name() == "record") {
+    CompleteRecord(record, given.remaining(), launching);
     return record;
   }
-  if (watching.parsed()) {
-    CompleteRecord(top, watching.remaining(), false);
+  if (given.get_name() == "top") {
+    CompleteRecord(top, given.remaining(), false);
     return top;
   }
-  if (annotating.parsed()) {
+  if (given.get_name() == "annotate") {
     CheckSelection(annotate.view.selection);
     return annotate;
   }
-  if (comparing.parsed()) {
+  if (given.get_name() == "diff") {
     CheckSelection(diff.view.selection);
     return diff;
   }
-  CompleteReport(reporting, report);
+  CompleteReport(given, report);
   return report;
 }
 

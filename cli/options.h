@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "cli/synopsis.h"
 #include "elf/debug_files.h"
 #include "report/report.h"
 #include "report/selection.h"
@@ -96,5 +97,7 @@ class UsageError : public Error {
 
 // `arguments` is without the program's name. Throws UsageError.
 Command ParseCommandLine(std::vector<std::string> arguments);
+
+std::vector<CommandSynopsis> DescribeCommands();
 
 }  // namespace stackpoll

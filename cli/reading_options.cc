@@ -83,8 +83,8 @@ void AddViewOptions(CLI::App& app, ViewOptions& view) {
 void AddReportOptions(CLI::App& app, ReportOptions& report) {
   app.add_option("FILE", report.inputs, "Profiles, or folders of them, to merge [stackpoll.db]")
       ->type_name("");
-  AddChoice(app, "-f,--format", "[from the extension of -o, else text]", report.format,
-            FormatNames());
+  AddChoice(app, "-f,--format", "What to write [from the extension of -o, else text]",
+            report.format, FormatNames());
   app.add_option("-o,--output", report.output, "Write here instead of stdout")->type_name("OUT");
   AddViewOptions(app, report.view);
   AddValue(app, "--stacks", "K", "Print K whole samples, drawn at random",
@@ -106,7 +106,7 @@ void AddAnnotateOptions(CLI::App& app, AnnotateOptions& annotate) {
 void AddDiffOptions(CLI::App& app, DiffOptions& diff) {
   app.add_option("BEFORE", diff.before, "The earlier profile")->type_name("")->required();
   app.add_option("AFTER", diff.after, "The later one")->type_name("")->required();
-  AddChoice(app, "-f,--format", "[text]", diff.format,
+  AddChoice(app, "-f,--format", "What to write [text]", diff.format,
             {{"text", Format::kText}, {"json", Format::kJson}});
   AddValue(app, "--fail-above", "POINTS", "Exit with 3 if a share has surely risen by more",
            [&](const std::string& text) { diff.fail_above = ParsePoints(text); });
