@@ -59,6 +59,11 @@ add_subdirectory(examples)
 build_in_batches(stackpoll_base stackpoll_elf stackpoll_python stackpoll_sampler stackpoll_symbolize
   stackpoll_profile stackpoll_gpu stackpoll_report stackpoll_cli)
 
+# A build with sanitizers is not one to hand out, and cannot always run where it is made.
+if(NOT STACKPOLL_SANITIZE)
+  add_subdirectory(packaging)
+endif()
+
 if(STACKPOLL_TESTS)
   find_package(GTest CONFIG QUIET)
   if(TARGET GTest::gmock)

@@ -14,13 +14,17 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kBuildTimeCupti = STACKPOLL_CUPTI_DIRECTORY;
 
+// The build tree has the same layout as an installation. In the portable tarball, the program and
+// the loader that may stand in for it each have a folder beside bin.
+fs::path AgentFolder() {
+  return (fs::read_symlink("/proc/self/exe").parent_path() / STACKPOLL_AGENT_FROM_BIN)
+      .lexically_normal();
+}
+
 }  // namespace
 
 std::string FindAgent() {
-  // The build tree has the same layout as an installation.
-  const fs::path agent = (fs::read_symlink("/proc/self/exe").parent_path() /
-                          STACKPOLL_AGENT_FROM_BIN / STACKPOLL_AGENT_FILE)
-                             .lexically_normal();
+  const fs::path agent = AgentFolder() / STACKPOLL_AGENT_FILE;
   if (access(agent.c_str(), R_OK) == 0) return agent;
   if (kBuildTimeCupti.empty()) {
     throw Error("this stackpoll was built without the CUDA toolkit",
@@ -56,6 +60,9 @@ std::vector<std::string> CuptiCandidates(const MemoryMap& target, int root) {
     look_in(fs::path(toolkit) / "lib64");
     look_in(fs::path(toolkit) / "extras/CUPTI/lib64");
   }
+  // The portable tarball's. A toolkit of this machine comes first, being likelier to suit the
+  // driver.
+  look_in(AgentFolder() / "cupti");
   if (!kBuildTimeCupti.empty()) look_in(kBuildTimeCupti);
   paths.insert(paths.end(), {"libcupti.so.13", "libcupti.so.12"});
   return paths;

@@ -40,6 +40,10 @@ add_test_program(e2e
   e2e/toolchain_test.cc)
 add_test_program(gpu
   gpu/answers_test.cc gpu/endurance_test.cc gpu/programs_test.cc gpu/real_gpu_test.cc)
+if(TARGET portable_launcher)
+  add_test_program(packaging packaging/manual_test.cc packaging/packages_test.cc)
+  target_compile_definitions(packaging_tests PRIVATE STACKPOLL_CPACK="${CMAKE_CPACK_COMMAND}")
+endif()
 
 # The gate is tested under TSan in every build.
 add_executable(gate_tests unit/gate_test.cc ../gpu/agent/gate.cc ../gpu/agent/range_switch.cc)
