@@ -1,7 +1,7 @@
 add_library(stackpoll_sampler STATIC
   address_space.cc arch_x86_64.cc arch_x86_64_code.cc code_history.cc engines.cc
-  extra_unwind_table.cc idle_core.cc job.cc memory_map.cc module.cc module_files.cc overdue_filter.cc
-  perf_engine.cc perf_events.cc python_frames.cc
+  extra_unwind_table.cc frame_rule.cc idle_core.cc job.cc memory_map.cc module.cc module_files.cc
+  overdue_filter.cc perf_engine.cc perf_events.cc python_frames.cc record_reader.cc
   perf_probe.cc permission.cc priority.cc process.cc procfs.cc ptrace_engine.cc roster.cc sampler.cc
   schedule.cc seized_thread.cc stack_copy.cc stack_walker.cc stop_capture.cc survivor.cc
   system_calls.cc thread_feed.cc thread_timeline.cc thread_watch.cc transfer_guard.cc

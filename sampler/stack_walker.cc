@@ -1,29 +1,20 @@
 #include "sampler/stack_walker.h"
 
-#include <libunwind.h>
-
 #include <algorithm>
-#include <cstring>
-#include <map>
 #include <unordered_map>
 
-#include "base/signal_set.h"
-#include "sampler/extra_unwind_table.h"
-
-// Exported by libunwind for remote unwinders, but declared in none of its public headers.
-extern "C" int UNW_OBJ(dwarf_search_unwind_table)(unw_addr_space_t, unw_word_t, unw_dyn_info_t*,
-                                                  unw_proc_info_t*, int, void*);
+#include "sampler/frame_rule.h"
+#include "sampler/record_reader.h"
 
 namespace stackpoll {
 namespace {
 
-// On UNW_ENOINFO libunwind guesses from the frame pointer; on any other error it stops.
-constexpr int kGiveUp = -UNW_EINVAL;
-
-// A DWARF expression can loop for ever. The longest real records take a tenth of this.
-constexpr int kMostReadsInAStep = 500'000;
-
 constexpr std::size_t kEnoughCode = 24;
+
+// About 12 MB. Beyond it, all are forgotten and learnt again.
+constexpr std::size_t kMostSites = 150'000;
+
+constexpr std::size_t kUsualFrames = 48;
 
 }  // namespace
 
@@ -38,84 +29,86 @@ std::optional<CallInstruction> CallBefore(std::uint64_t address, const MemoryMap
 }
 
 struct StackWalker::State {
-  DebugSearch search;
-  std::unique_ptr<unw_addr_space, void (*)(unw_addr_space_t)> libunwind{nullptr,
-                                                                        unw_destroy_addr_space};
-  std::map<const Module*, ExtraUnwindTable> extra_tables;
-  // The caches here and in libunwind are by runtime address, and hold for this version only.
-  std::uint64_t code_version = 0;
-  std::unordered_map<std::uint64_t, std::optional<std::uint64_t>> frame_pointer_heights;
-  std::unordered_map<std::uint64_t, bool> follows_call;
+  enum class Arrival : std::uint8_t { kInterrupted, kSystemCall, kReturn };
 
-  const ExtraUnwindTable& ExtraTableOf(const Module& module) {
-    const auto [entry, is_new] = extra_tables.try_emplace(&module);
-    if (is_new) entry->second = ExtraUnwindTable::Of(module, search);
-    return entry->second;
-  }
+  // What is known of one pc, reached in one way.
+  struct Site {
+    enum class Kind : std::uint8_t { kPlain, kSignalReturn, kContextExit, kAfterNoCall } kind{};
+    bool rule_sought = false;
+    std::optional<FrameRule> rule;
+  };
+
+  explicit State(const DebugSearch& search) : records(search) {}
+
+  RecordReader records;
+  // The caches here and in `records` are by runtime address, and hold for this version only.
+  std::uint64_t code_version = 0;
+  std::unordered_map<std::uint64_t, Site> sites;
+  std::unordered_map<std::uint64_t, std::optional<std::uint64_t>> frame_pointer_heights;
 };
 
-// One walk up one stack. libunwind reads the copy and the modules' files through it.
-class StackWalker::Walker {
+// One walk up one stack.
+class StackWalker::Walker final : RecordReader::Machine {
+  using Arrival = State::Arrival;
+  using Site = State::Site;
+
  public:
-  Walker(State& state, const MemoryMap& map, const StackCopy& copy, const Registers& registers)
-      : state_(state), map_(map), copy_(copy), registers_(registers) {
-    if (state.code_version == map.code_version) return;
+  Walker(State& state, const MemoryMap& map, const StackCopy& copy,
+         std::optional<std::uint64_t> frame_pointer)
+      : state_(state), map_(map), copy_(copy), registers_(copy.registers) {
+    if (frame_pointer) registers_.values[Registers::kFramePointer] = frame_pointer;
+    result_.stack.frames.reserve(kUsualFrames);
+    result_.sps.reserve(kUsualFrames);
+    if (state.code_version == map.code_version && state.sites.size() < kMostSites) return;
     state.code_version = map.code_version;
+    state.sites.clear();
     state.frame_pointer_heights.clear();
-    state.follows_call.clear();
-    unw_flush_cache(state.libunwind.get(), 0, 0);
+    state.records.ForgetAddresses();
   }
 
-  static unw_accessors_t Accessors() {
-    unw_accessors_t accessors{};
-    accessors.find_proc_info = [](unw_addr_space_t, unw_word_t pc, unw_proc_info_t* info,
-                                  int need_unwind_info, void* walk) {
-      return static_cast<Walker*>(walk)->FindUnwindRecord(pc, info, need_unwind_info);
-    };
-    accessors.put_unwind_info = [](unw_addr_space_t, unw_proc_info_t*, void*) {};
-    accessors.get_dyn_info_list_addr = [](unw_addr_space_t, unw_word_t*, void*) {
-      return -UNW_ENOINFO;
-    };
-    accessors.access_mem = [](unw_addr_space_t, unw_word_t address, unw_word_t* value, int write,
-                              void* walk) {
-      return Deliver(static_cast<Walker*>(walk)->ReadWord(address), value, write);
-    };
-    accessors.access_reg = [](unw_addr_space_t, unw_regnum_t number, unw_word_t* value, int write,
-                              void* walk) {
-      return Deliver(static_cast<Walker*>(walk)->ReadRegister(number), value, write);
-    };
-    accessors.access_fpreg = [](unw_addr_space_t, unw_regnum_t, unw_fpreg_t*, int, void*) {
-      return kGiveUp;
-    };
-    return accessors;
-  }
-
-  Result Run() && {
-    unw_cursor_t cursor;
-    if (unw_init_remote(&cursor, state_.libunwind.get(), this) != 0) return {};
-    Arrival arrival = copy_.in_system_call ? Arrival::kSystemCall : Arrival::kInterrupted;
-    std::uint64_t pc = registers_.pc();
-    std::uint64_t sp = registers_.sp();
-    while (EnterFrame(pc, sp, arrival)) {
-      arrival = at_signal_return_ ? Arrival::kInterrupted : Arrival::kReturn;
-      const int stepped = unw_step(&cursor);
-      if (stepped > 0 && unw_get_reg(&cursor, UNW_REG_IP, &pc) == 0 &&
-          unw_get_reg(&cursor, UNW_REG_SP, &sp) == 0) {
-        continue;
+  // Nothing if some frame needs more than a rule can say.
+  std::optional<Result> RunByRules() && {
+    FrameRule::Frame frame{registers_.pc(), registers_.sp(),
+                           registers_.values[Registers::kFramePointer]};
+    for (Arrival arrival = FirstArrival(); EnterFrame(frame.pc, frame.sp, arrival);
+         arrival = Arrival::kReturn) {
+      if (!std::exchange(site_->rule_sought, true) && site_->kind == Site::Kind::kPlain) {
+        site_->rule = FrameRule::At(arrival == Arrival::kReturn ? pc_ - 1 : pc_, *code_, map_,
+                                    state_.records);
       }
-      result_.stack.complete = stepped == 0 && !result_.left_the_copy;
-      if (stepped >= 0 || !LeaveStub(cursor, pc, sp)) break;
+      if (!site_->rule) return std::nullopt;
+      result_.stack.complete = site_->rule->is_outermost();
+      if (result_.stack.complete) break;
+      if (!frame.fp && site_->rule->needs_frame_pointer()) frame.fp = RecoverFramePointer();
+      if (!site_->rule->StepOut(frame, copy_)) return std::nullopt;
+    }
+    return std::move(result_);
+  }
+
+  Result RunByRecords() && {
+    using Step = RecordReader::Step;
+    RecordReader& records = state_.records;
+    if (!records.Begin(*this, map_)) return {};
+    std::optional<std::uint64_t> pc = registers_.pc();
+    std::optional<std::uint64_t> sp = registers_.sp();
+    for (Arrival arrival = FirstArrival(); pc && sp && EnterFrame(*pc, *sp, arrival);) {
+      arrival = site_->kind == Site::Kind::kSignalReturn ? Arrival::kInterrupted : Arrival::kReturn;
+      const Step step = records.StepOut(*code_);
+      if (step == Step::kStepped) {
+        pc = records.Register(Registers::kProgramCounter);
+        sp = records.Register(Registers::kStackPointer);
+      }
+      result_.left_the_copy = records.missed_memory();
+      if (step == Step::kStepped) continue;
+      result_.stack.complete = step == Step::kOutermost;
+      if (result_.stack.complete || !LeaveStub(*pc, *sp)) break;
     }
     return std::move(result_);
   }
 
  private:
-  enum class Arrival { kInterrupted, kSystemCall, kReturn };
-
-  static int Deliver(std::optional<std::uint64_t> word, unw_word_t* value, int write) {
-    if (write != 0 || !word) return kGiveUp;
-    *value = *word;
-    return 0;
+  Arrival FirstArrival() const {
+    return copy_.in_system_call ? Arrival::kSystemCall : Arrival::kInterrupted;
   }
 
   // Adds the frame if it can be one. Returns whether the walk goes on from it.
@@ -123,40 +116,53 @@ class StackWalker::Walker {
     CallStack& stack = result_.stack;
     stack.cut = stack.frames.size() == kMaxFrames;
     frame_address_ = RuntimeAddress{arrival == Arrival::kInterrupted ? pc : pc - 1};
-    code_ = map_.FindCode(frame_address_);
-    result_.met_unmapped_code = code_ == nullptr;
+    result_.met_unmapped_code = !FindCode();
     if (code_ == nullptr || stack.cut) return false;
-    if (code_->module != nullptr && std::ranges::count(result_.modules, code_) == 0) {
-      result_.modules.push_back(code_);
-    }
-    const std::span<const std::byte> code = code_->BytesAt(pc, kEnoughCode);
-    at_signal_return_ = IsSignalReturn(code);
-    stack.in_signal_handler |= at_signal_return_;
-    stack.complete = arrival == Arrival::kReturn && IsContextExit(code);
-    if (at_signal_return_ || stack.complete) {
-      frame_address_ = RuntimeAddress{pc};
-    } else if (arrival == Arrival::kReturn && code_->module != nullptr && !FollowsCall(pc)) {
-      return false;  // The callee's record was wrong, as that of assembly can be.
-    }
+    site_ = &SiteAt(pc, arrival);
+    // The callee's record was wrong, as that of assembly can be.
+    if (site_->kind == Site::Kind::kAfterNoCall) return false;
+    if (site_->kind != Site::Kind::kPlain) frame_address_ = RuntimeAddress{pc};
+    stack.in_signal_handler |= site_->kind == Site::Kind::kSignalReturn;
+    stack.complete = site_->kind == Site::Kind::kContextExit;
     stack.frames.push_back({code_->module, ToElfAddress(frame_address_, code_->load_bias)});
     result_.sps.push_back(sp);
     pc_ = pc;
     sp_ = sp;
-    reads_ = 0;
     result_.left_the_copy = false;
     result_.unplaced.reset();
     return !stack.complete;
   }
 
-  bool FollowsCall(std::uint64_t address) {
-    const auto [entry, is_new] = state_.follows_call.try_emplace(address);
-    if (is_new) entry->second = CallBefore(address, map_).has_value();
+  bool FindCode() {
+    if (code_ != nullptr && code_->start <= frame_address_ && frame_address_ < code_->end) {
+      return true;
+    }
+    code_ = map_.FindCode(frame_address_);
+    if (code_ == nullptr) return false;
+    if (code_->module != nullptr && std::ranges::count(result_.modules, code_) == 0) {
+      result_.modules.push_back(code_);
+    }
+    return true;
+  }
+
+  Site& SiteAt(std::uint64_t pc, Arrival arrival) {
+    const auto [entry, is_new] =
+        state_.sites.try_emplace(pc << 2U | static_cast<std::uint64_t>(arrival));
+    if (!is_new) return entry->second;
+    const std::span<const std::byte> code = code_->BytesAt(pc, kEnoughCode);
+    if (IsSignalReturn(code)) {
+      entry->second.kind = Site::Kind::kSignalReturn;
+    } else if (arrival == Arrival::kReturn && IsContextExit(code)) {
+      entry->second.kind = Site::Kind::kContextExit;
+    } else if (arrival == Arrival::kReturn && code_->module != nullptr && !CallBefore(pc, map_)) {
+      entry->second.kind = Site::Kind::kAfterNoCall;
+    }
     return entry->second;
   }
 
   // Two kinds of code have no unwind record, and are known to keep their return address on top:
   // the PLT as lld and mold write it, and clone's wrapper around its system call.
-  bool LeaveStub(unw_cursor_t& cursor, std::uint64_t& pc, std::uint64_t& sp) {
+  bool LeaveStub(std::uint64_t& pc, std::uint64_t& sp) {
     if (result_.stack.frames.size() != 1 || code_->module == nullptr) return false;
     const std::span<const std::byte> code = code_->BytesAt(pc, kEnoughCode);
     const bool in_plt = code_->module->IsInPlt(ToElfAddress(frame_address_, code_->load_bias));
@@ -168,92 +174,32 @@ class StackWalker::Walker {
     // A first frame is looked up at its pc as it is, so this one must point into the call.
     registers_.values[Registers::kProgramCounter] = pc - 1;
     registers_.values[Registers::kStackPointer] = sp;
-    return unw_init_remote(&cursor, state_.libunwind.get(), this) == 0;
+    return state_.records.Begin(*this, map_);
   }
 
-  int FindUnwindRecord(unw_word_t pc, unw_proc_info_t* info, int need_unwind_info) {
-    // libunwind has blocked every signal, and is about to read a file that may have shrunk. It puts
-    // the mask back itself.
-    const sigset_t bus_error = SignalSet({SIGBUS});
-    pthread_sigmask(SIG_UNBLOCK, &bus_error, nullptr);
-    const Mapping* code = map_.Find(RuntimeAddress{pc});
-    if (code == nullptr || code->module == nullptr) return kGiveUp;
-    const auto search = [&](int format, ElfAddress base, ElfAddress records, ElfAddress entries,
-                            std::size_t count) {
-      unw_dyn_info_t where{};
-      where.format = format;
-      where.start_ip = Raw(ToRuntimeAddress(base, code->load_bias));
-      where.end_ip = Raw(code->end);
-      where.u.rti.segbase = Raw(ToRuntimeAddress(records, code->load_bias));
-      where.u.rti.table_data = Raw(ToRuntimeAddress(entries, code->load_bias));
-      where.u.rti.table_len = count * sizeof(UnwindTable::Entry) / sizeof(unw_word_t);
-      if (count == 0 || pc < where.start_ip) return false;
-      const Mapping* frame_code = std::exchange(code_, code);
-      const int result = UNW_OBJ(dwarf_search_unwind_table)(state_.libunwind.get(), pc, &where,
-                                                            info, need_unwind_info, this);
-      code_ = frame_code;
-      return result >= 0;
-    };
-    const std::optional<UnwindTable>& table = code->module->unwind_table();
-    if (table && search(UNW_INFO_FORMAT_REMOTE_TABLE, ToElfAddress(code->start, code->load_bias),
-                        table->header, table->first_entry, table->entries.size())) {
-      return 0;
-    }
-    const ExtraUnwindTable& extra = state_.ExtraTableOf(*code->module);
-    return search(UNW_INFO_FORMAT_IP_OFFSET, extra.base(), ExtraUnwindTable::kAddress,
-                  extra.first_entry(), extra.entry_count())
-               ? 0
-               : kGiveUp;
-  }
-
-  std::optional<std::uint64_t> ReadWord(std::uint64_t address) {
-    if (++reads_ > kMostReadsInAStep) return std::nullopt;
+  std::optional<std::uint64_t> ReadStack(std::uint64_t address) override {
     if (const auto word = copy_.WordAt(RuntimeAddress{address})) return word;
     // The kernel copies nothing below sp. A record can point there only for a register that has
     // just been popped, and of those only the frame pointer is ever asked for.
     if (copy_.by_kernel && copy_.registers.sp() - address - 1 < kRedZoneBytes) {
       return copy_.registers.values[Registers::kFramePointer];
     }
-    const std::span<const std::byte> bytes = ModuleBytesAt(address);
-    result_.left_the_copy |= bytes.empty();
-    if (bytes.empty()) return std::nullopt;
-    // libunwind reads aligned words, which can reach past the end of a segment.
-    std::uint64_t word = 0;
-    std::memcpy(&word, bytes.data(), std::min(bytes.size(), sizeof word));
-    return word;
+    return std::nullopt;
   }
 
-  std::span<const std::byte> ModuleBytesAt(std::uint64_t runtime_address) {
-    if (code_ == nullptr || code_->module == nullptr) return {};
-    const ElfAddress address = ToElfAddress(RuntimeAddress{runtime_address}, code_->load_bias);
-    const bool extra = Raw(address) - Raw(ExtraUnwindTable::kAddress) <= UINT32_MAX;
-    return extra ? state_.ExtraTableOf(*code_->module).BytesAt(address)
-                 : code_->module->BytesAt(address);
-  }
-
-  std::optional<std::uint64_t> ReadRegister(unw_regnum_t number) {
-    const auto index = static_cast<std::size_t>(number);
-    if (index >= registers_.values.size()) return std::nullopt;
-    std::optional<std::uint64_t>& value = registers_.values[index];
-    if (!value && index == Registers::kFramePointer) value = RecoverFramePointer();
+  std::optional<std::uint64_t> ReadRegister(std::size_t number) override {
+    if (number >= registers_.values.size()) return std::nullopt;
+    std::optional<std::uint64_t>& value = registers_.values[number];
+    if (!value && number == Registers::kFramePointer) value = RecoverFramePointer();
     return value;
   }
 
-  std::optional<FunctionCode> CurrentFunction() {
-    const Module& module = *code_->module;
-    const ElfAddress address = ToElfAddress(frame_address_, code_->load_bias);
-    const auto extra = state_.extra_tables.find(&module);
-    const auto function = extra != state_.extra_tables.end()
-                              ? extra->second.FunctionAt(address, module)
-                              : std::nullopt;
-    return function ? function : module.FunctionAt(address);
-  }
-
-  // libunwind asks for the live frame pointer when the current frame is addressed through it and
+  // The live frame pointer is needed when the current frame is addressed through it and
   // no inner frame has saved it. /proc does not tell it, but the function's own code does.
   std::optional<std::uint64_t> RecoverFramePointer() {
     if (code_ == nullptr || code_->module == nullptr) return std::nullopt;
-    const std::optional<FunctionCode> function = CurrentFunction();
+    const std::optional<FunctionCode> function =
+        state_.records.FunctionAt(*code_->module, ToElfAddress(frame_address_, code_->load_bias));
     if (!function) return std::nullopt;
     const RuntimeAddress start = ToRuntimeAddress(function->start, code_->load_bias);
     const auto [height, is_new] = state_.frame_pointer_heights.try_emplace(pc_);
@@ -273,26 +219,22 @@ class StackWalker::Walker {
   std::uint64_t sp_ = 0;
   RuntimeAddress frame_address_{};
   const Mapping* code_ = nullptr;
-  bool at_signal_return_ = false;
-  int reads_ = 0;
+  Site* site_ = nullptr;
 };
 
-StackWalker::StackWalker(const DebugSearch& search) : state_(std::make_unique<State>()) {
-  state_->search = search;
-  state_->search.debuginfod = false;  // Unwinding must keep up with the samples.
-  unw_accessors_t accessors = Walker::Accessors();
-  state_->libunwind.reset(unw_create_addr_space(&accessors, 0));
-  if (!state_->libunwind) throw std::bad_alloc();
-  unw_set_caching_policy(state_->libunwind.get(), UNW_CACHE_GLOBAL);
-}
+StackWalker::StackWalker(const DebugSearch& search) : state_(std::make_unique<State>(search)) {}
 
 StackWalker::~StackWalker() = default;
 
 StackWalker::Result StackWalker::Walk(const StackCopy& copy, const MemoryMap& map,
                                       std::optional<std::uint64_t> frame_pointer) {
-  Registers registers = copy.registers;
-  if (frame_pointer) registers.values[Registers::kFramePointer] = frame_pointer;
-  return Walker(*state_, map, copy, registers).Run();
+  std::optional<Result> result = Walker(*state_, map, copy, frame_pointer).RunByRules();
+  return result ? std::move(*result) : WalkByRecords(copy, map, frame_pointer);
+}
+
+StackWalker::Result StackWalker::WalkByRecords(const StackCopy& copy, const MemoryMap& map,
+                                               std::optional<std::uint64_t> frame_pointer) {
+  return Walker(*state_, map, copy, frame_pointer).RunByRecords();
 }
 
 }  // namespace stackpoll

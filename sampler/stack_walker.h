@@ -9,8 +9,8 @@
 
 namespace stackpoll {
 
-// Walks stack copies with libunwind, by call frame information alone: where there is none the walk
-// ends, rather than going on by a guess. Use from one thread.
+// Walks stack copies by call frame information alone, and remembers each address's rule. Use from
+// one thread.
 class StackWalker {
  public:
   // A frame that is addressed through the frame pointer, whose value nothing has told.
@@ -33,6 +33,10 @@ class StackWalker {
   // With `frame_pointer`, as if that had been in the copy's registers.
   Result Walk(const StackCopy& copy, const MemoryMap& map,
               std::optional<std::uint64_t> frame_pointer = std::nullopt);
+
+  // The same with libunwind at every step, as Walk() does when some frame has no simple rule.
+  Result WalkByRecords(const StackCopy& copy, const MemoryMap& map,
+                       std::optional<std::uint64_t> frame_pointer = std::nullopt);
 
  private:
   class Walker;
