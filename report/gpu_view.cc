@@ -110,8 +110,12 @@ class GpuView {
     if (lines.empty()) return;
     PlaceTable table(page_, report_, lines, "launched by");
     for (const LaunchLine* line : lines) table.Row(line->place, line->total, MostlyCalls(*line));
-    if (launchers.unknown.fraction < Page::kNegligible) return;
-    page_.Row({{Page::ShareCell(launchers.unknown) + "   an unknown line", Page::Style::kDim}});
+    for (const auto& [share, label] :
+         {std::pair{launchers.library, "   a library's own thread (--all-frames)"},
+          std::pair{launchers.unknown, "   an unknown line"}}) {
+      if (share.fraction < Page::kNegligible) continue;
+      page_.Row({{Page::ShareCell(share) + label, Page::Style::kDim}});
+    }
   }
 
   void StarvedBy() {

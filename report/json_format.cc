@@ -82,6 +82,7 @@ Json WithLaunchers(Json json, const Launchers& launchers) {
   };
   json.update({{"launched_by", ArrayOf(launchers.lines, line_json)},
                {"launcher_unknown", ShareJson(launchers.unknown)},
+               {"launcher_library", ShareJson(launchers.library)},
                {"ranges", NamedShares(launchers.ranges, "name", "total")}});
   return json;
 }

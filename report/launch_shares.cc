@@ -90,7 +90,9 @@ std::vector<std::size_t> LaunchShares::KeysOf(Id launch) {
     if (!frames.empty()) {
       keys.insert(NumberOf({Key::Kind::kInnermostLine, own_code_.RowOf(*frames.front())}));
     }
-    if (row.stack == kNoId) keys.insert(NumberOf({Key::Kind::kNoStack}));
+    if (frames.empty()) {
+      keys.insert(NumberOf({row.stack == kNoId ? Key::Kind::kNoStack : Key::Kind::kNoLine}));
+    }
     entry->second.assign(keys.begin(), keys.end());
   }
   std::vector<std::size_t> keys = entry->second;
@@ -158,7 +160,7 @@ Launchers LaunchShares::Divide(const Share& whole, std::optional<Id> operation) 
     total_ns += stratum.total_ns;
     unknown_ns += stratum.unexplained_ns;
   }
-  if (total_ns == 0) return {.unknown = whole};
+  if (total_ns == 0) return {.unknown = whole, .library = {.high = whole.high}};
   std::map<std::size_t, EstimateSum> sums;
   for (const Stratum* stratum : strata) {
     for (const auto& [key, estimate] : stratum->by_key) {
@@ -184,7 +186,8 @@ Launchers LaunchShares::Divide(const Share& whole, std::optional<Id> operation) 
     return PartOf(ns, total_ns, estimator_.z());
   };
 
-  Launchers launchers{.unknown = Product(whole, PartOf(unknown, total_ns, estimator_.z()))};
+  Launchers launchers{.unknown = Product(whole, PartOf(unknown, total_ns, estimator_.z())),
+                      .library = Product(whole, part_of({Key::Kind::kNoLine}))};
   for (const auto& [key, number] : numbers_) {
     if (!sums.contains(number)) continue;
     if (key.kind == Key::Kind::kLine) {

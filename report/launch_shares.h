@@ -23,7 +23,7 @@ class LaunchShares {
  private:
   // What a launch can count for.
   struct Key {
-    enum class Kind : char { kLine, kInnermostLine, kRange, kNoStack } kind;
+    enum class Kind : char { kLine, kInnermostLine, kRange, kNoStack, kNoLine } kind;
     Place place;
     Id range = kNoId;
 

@@ -120,6 +120,7 @@ struct Launchers {
   std::vector<LaunchLine> lines;
   std::vector<NamedShare> ranges;
   Share unknown{.high = 0};
+  Share library{.high = 0};  // Queued by stacks that have no line to show.
 };
 
 // Where a group's threads were while a GPU was idle, as shares of the group's time.

@@ -59,6 +59,9 @@ set_tests_properties(Gate.UnderTsan PROPERTIES LABELS unit)
 add_executable(record_channel gpu/record_channel.cc)
 target_link_libraries(record_channel PRIVATE test_support)
 
+add_executable(bench_unwind bench/unwind.cc)
+target_link_libraries(bench_unwind PRIVATE stackpoll_sampler fmt::fmt PkgConfig::libdw)
+
 # Programs that we did not write read the exports and the HTML page.
 find_program(NODE node)
 foreach(name exports page)

@@ -31,6 +31,7 @@ add_program(calls targets/calls.cc)
 add_program(cycles targets/cycles.cc)
 add_program(lives targets/lives.cc)
 add_program(late_loader targets/late_loader.cc)
+add_program(bench_workloads bench/workloads.cc)
 
 function(add_stacks_program name)
   add_program(${name} targets/stacks.cc ${ARGN})

@@ -1,0 +1,110 @@
+"""Starts the programs that are measured, and the profilers that are compared."""
+
+import collections
+import contextlib
+import mmap
+import os
+import shutil
+import signal
+import sqlite3
+import subprocess
+import sys
+import time
+
+HERE = os.path.dirname(os.path.abspath(__file__))
+Usage = collections.namedtuple("Usage", "seconds cpu_seconds megabytes")
+
+
+class Missing(Exception):
+    """A program that a row needs is not installed."""
+
+
+def need(program):
+    path = shutil.which(program)
+    if path is None:
+        raise Missing(f"{program} is not installed")
+    return path
+
+
+class Workload:
+    """A process that counts its work in a file, for the length of a `with`."""
+
+    def __init__(self, command, *more):
+        with open("counter", "w+b") as file:
+            file.truncate(8)
+            self.counter = memoryview(mmap.mmap(file.fileno(), 0)).cast("Q")
+        self.process = subprocess.Popen([*command, "counter", *more], stdout=subprocess.PIPE)
+        self.pid = str(self.process.pid)
+        if not self.process.stdout.readline():
+            sys.exit(f"{command} did not start")
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.terminate()
+        self.process.communicate()
+
+    def pace(self, seconds):
+        began, before = time.monotonic(), self.counter[0]
+        time.sleep(seconds)
+        return (self.counter[0] - before) / (time.monotonic() - began)
+
+
+def native(case, idle_threads=0):
+    return Workload([need("bench_workloads"), case], str(idle_threads))
+
+
+def cpython():
+    """Debian's debug build has its DWARF in the program itself."""
+    return Workload([need("python3-dbg"), f"{HERE}/workload.py"])
+
+
+def stackpoll(pid, *options):
+    return [need("stackpoll"), "record", "-q", "-o", "profile.db", "-p", pid, *map(str, options)]
+
+
+def perf_record(pid, rate):
+    options = ["-q", "-N", "-e", "cpu-clock", "--call-graph", "dwarf", "-F", str(rate)]
+    return [need("perf"), "record", *options, "-o", "perf.data", "-p", pid]
+
+
+def py_spy(pid, rate):
+    options = ["--native", "-f", "raw", "-r", str(rate)]
+    return [need("py-spy"), "record", *options, "-o", "py-spy.txt", "-p", pid]
+
+
+def eu_stack_loop(pid):
+    """As fast as it goes, which is far below the others' rates."""
+    loop = 'trap "stop=1" INT; until [ "$stop" ]; do "$0" -p "$1" || exit; done'
+    return ["sh", "-c", loop, need("eu-stack"), pid]
+
+
+@contextlib.contextmanager
+def started(command):
+    """Runs a profiler for the length of a `with`, and fails unless it lasts that long."""
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
+        try:
+            yield process
+            ended_early = process.poll() is not None
+        finally:
+            process.send_signal(signal.SIGINT)
+            errors = process.communicate()[1]
+    if ended_early or process.returncode not in (0, -signal.SIGINT):
+        sys.exit(f"{command} failed: {errors.decode()}")
+
+
+def run(command, stdin=None):
+    began = time.monotonic()
+    with open("errors", "w+") as errors:
+        process = subprocess.Popen(command, stdin=stdin, stdout=subprocess.DEVNULL, stderr=errors)
+        _, process.returncode, usage = os.wait4(process.pid, 0)
+        if process.returncode != 0:
+            errors.seek(0)
+            sys.exit(f"{command} failed: {errors.read()}")
+    return Usage(time.monotonic() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+
+
+def query(sql):
+    with contextlib.closing(sqlite3.connect("profile.db")) as profile:
+        return profile.execute(sql).fetchone()
