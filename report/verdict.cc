@@ -2,8 +2,9 @@
 
 #include <cmath>
 #include <set>
-#include <unordered_map>
 
+#include "report/lead.h"
+#include "report/names.h"
 #include "report/tally.h"
 
 namespace stackpoll {
@@ -115,79 +116,39 @@ std::optional<Imbalance> FindImbalance(const GroupReport& group) {
   return found;
 }
 
-std::optional<LineShare> LargestOperation(const GpuReport& gpu) {
+// A busy GPU overrules what the host seems to be doing.
+void WeighGpus(const Analysis& analysis, Verdict& verdict) {
+  const std::vector<GpuReport>& gpus = analysis.report().gpus;
+  const bool waits = verdict.bound_by == "gpu" || verdict.bound_by == "copies" ||
+                     verdict.bound_by == "communication";
+  for (std::size_t i = 0; i < gpus.size(); ++i) {
+    if (gpus[i].busy.low > kSaturated) {
+      verdict.saturated_gpu = i;
+      verdict.bound_by = WorkOfSaturated(analysis, gpus[i]);
+      return;
+    }
+    // The host may only be filling the time that the GPU needs.
+    if (gpus[i].busy.high > kSaturated && !waits) verdict.bound_by.clear();
+  }
+}
+
+void PickTopOperation(const GpuReport& gpu, Verdict& verdict) {
   std::vector<NamedShare> operations = gpu.copies;
   for (const KernelReport& kernel : gpu.kernels) operations.push_back({kernel.name, kernel.total});
   SortByShare(operations, &NamedShare::share);
-  if (operations.empty()) return std::nullopt;
-  return LineShare{{.function = operations[0].name}, operations[0].share};
+  if (operations.empty()) return;
+  verdict.top_line = LineShare{{.function = operations[0].name}, operations[0].share};
+  verdict.gain = GainWithout(operations[0].share);
 }
 
-// Calls `visit` at each instant with the rows on the stack of each of the group's threads.
-template <typename Visit>
-void ForEachRowSet(const Analysis& analysis, const GroupReport& group, Visit visit) {
-  std::map<Place, std::size_t> rows;
-  for (const LineShare& line : group.lines) rows.emplace(line.place, rows.size());
-  std::unordered_map<Id, std::set<std::size_t>> by_stack;
-  std::vector<const std::set<std::size_t>*> threads;
-  ForEachInstant(analysis.profile(), [&](const Instant& instant) {
-    threads.clear();
-    for (const Observation& thread : instant.threads) {
-      if (analysis.GroupOf(thread) != group.id) continue;
-      const auto [entry, is_new] = by_stack.try_emplace(thread.stack);
-      for (const FrameRow* frame : is_new ? analysis.Shown(group.id, thread.stack) : Frames{}) {
-        entry->second.insert(rows.at(analysis.own_code().RowOf(*frame)));
-      }
-      threads.push_back(&entry->second);
-    }
-    visit(threads);
+void PickTopLine(const Analysis& analysis, const GroupReport& group, Verdict& verdict) {
+  const auto top = std::ranges::find_if(group.lines, [](const LineShare& line) {
+    return !line.trunk && (line.total.high < 0.99 || 2 * line.self.fraction > line.total.fraction);
   });
-}
-
-// The largest row that is neither a caller nor a callee of the top one, for the most part.
-std::optional<std::size_t> FindRival(const Analysis& analysis, const GroupReport& group,
-                                     std::size_t top) {
-  std::vector<std::int64_t> together(group.lines.size());
-  ForEachRowSet(analysis, group, [&](const auto& threads) {
-    for (const std::set<std::size_t>* rows : threads) {
-      if (!rows->contains(top)) continue;
-      for (const std::size_t row : *rows) ++together[row];
-    }
-  });
-  for (std::size_t row = top + 1; row < group.lines.size(); ++row) {
-    const double hits = group.lines[row].total.fraction * static_cast<double>(group.thread_samples);
-    if (2 * together[row] < std::llround(hits)) return row;
-  }
-  return std::nullopt;
-}
-
-// McNemar's test, with the instant as the pair.
-Lead TestLead(const Analysis& analysis, const GroupReport& group, std::size_t top,
-              std::size_t rival) {
-  double sum = 0;
-  double squares = 0;
-  double largest = 0;  // For the continuity correction.
-  ForEachRowSet(analysis, group, [&](const auto& threads) {
-    double difference = 0;
-    for (const std::set<std::size_t>* rows : threads) {
-      difference += (rows->contains(top) ? 1 : 0) - (rows->contains(rival) ? 1 : 0);
-    }
-    sum += difference;
-    largest = std::max(largest, std::abs(difference));
-    squares += difference * difference;
-  });
-  Lead lead{.rival = group.lines[rival].place};
-  // Each instant in doubt could pass from the one line to the other.
-  const double gap =
-      sum - 2 * analysis.estimator().doubt() * static_cast<double>(group.thread_samples);
-  if (gap <= 0) return lead;
-  const double z = analysis.estimator().z();
-  lead.told_apart = gap - largest > z * std::sqrt(squares);
-  constexpr double kPowerOfEightyPercent = 0.8416;
-  const double times = std::pow(z + kPowerOfEightyPercent, 2) * squares / (gap * gap);
-  if (!lead.told_apart)
-    lead.samples_needed = times * static_cast<double>(analysis.report().samples);
-  return lead;
+  if (top == group.lines.end()) return;
+  verdict.top_line = *top;
+  if (group.threads == 1) verdict.gain = GainWithout(top->total);
+  verdict.lead = FindLead(analysis, group, static_cast<std::size_t>(top - group.lines.begin()));
 }
 
 }  // namespace
@@ -202,38 +163,17 @@ std::optional<Verdict> Judge(const Analysis& analysis) {
   if (!verdict.causes.empty() && verdict.causes[0].share.low > 0.5) {
     verdict.bound_by = verdict.causes[0].name;
   }
-  for (std::size_t i = 0; i < report.gpus.size() && !verdict.saturated_gpu; ++i) {
-    const bool waits = verdict.bound_by == "gpu" || verdict.bound_by == "copies" ||
-                       verdict.bound_by == "communication";
-    if (report.gpus[i].busy.low > kSaturated) {
-      verdict.saturated_gpu = i;
-      verdict.bound_by = WorkOfSaturated(analysis, report.gpus[i]);
-    } else if (report.gpus[i].busy.high > kSaturated && !waits) {
-      verdict.bound_by.clear();  // The host may only be filling the time that the GPU needs.
-    }
-  }
+  WeighGpus(analysis, verdict);
 
-  // What is left of a line after a filter sets no limit on what removing it gains.
   if (IsFiltered(analysis.profile())) {
+    // What is left of a line after a filter sets no limit on what removing it gains.
     if (verdict.bound_by.empty()) verdict.causes.clear();
-    return verdict;
-  }
-  verdict.imbalance = verdict.saturated_gpu ? std::nullopt : FindImbalance(group);
-  if (verdict.imbalance) verdict.bound_by = "imbalance";
-  if (verdict.saturated_gpu) {
-    verdict.top_line = LargestOperation(report.gpus[*verdict.saturated_gpu]);
-    if (verdict.top_line) verdict.gain = GainWithout(verdict.top_line->total);
-    return verdict;
-  }
-  const auto top = std::ranges::find_if(group.lines, [](const LineShare& line) {
-    return !line.trunk && (line.total.high < 0.99 || 2 * line.self.fraction > line.total.fraction);
-  });
-  if (top == group.lines.end()) return verdict;
-  verdict.top_line = *top;
-  if (group.threads == 1) verdict.gain = GainWithout(top->total);
-  const auto row = static_cast<std::size_t>(top - group.lines.begin());
-  if (const auto rival = FindRival(analysis, group, row)) {
-    verdict.lead = TestLead(analysis, group, row, *rival);
+  } else if (verdict.saturated_gpu) {
+    PickTopOperation(report.gpus[*verdict.saturated_gpu], verdict);
+  } else {
+    verdict.imbalance = FindImbalance(group);
+    if (verdict.imbalance) verdict.bound_by = "imbalance";
+    PickTopLine(analysis, group, verdict);
   }
   return verdict;
 }
