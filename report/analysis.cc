@@ -140,6 +140,20 @@ std::vector<const GroupReport*> Analysis::GroupsInView(bool with_idle) const {
   return groups;
 }
 
+void Analysis::TallyGroup(Id group, Tally& tally,
+                          const std::function<void(const Observation&)>& add) const {
+  ForEachInstant(profile_, [&](const Instant& instant) {
+    double threads = 0;
+    for (const Observation& thread : instant.threads) {
+      if (GroupOf(thread) != group) continue;
+      ++threads;
+      add(thread);
+    }
+    tally.EndTrial(threads);
+    tally.EndPart(instant.ends);
+  });
+}
+
 const KernelReport* Analysis::KernelOf(Id operation) const {
   for (const GpuReport& gpu : report_.gpus) {
     const auto kernel = std::ranges::find(gpu.kernels, operation, &KernelReport::operation);

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "report/instants.h"
 #include "report/selection.h"
+#include "report/tally.h"
 #include "report/thread_groups.h"
 
 namespace stackpoll {
@@ -34,6 +36,9 @@ class Analysis {
 
   // By id: the groups that a view holds, or else null.
   std::vector<const GroupReport*> GroupsInView(bool with_idle) const;
+
+  // Calls `add` with each of the group's samples, and ends a trial of `tally` after each instant.
+  void TallyGroup(Id group, Tally& tally, const std::function<void(const Observation&)>& add) const;
 
   // Null for a copy.
   const KernelReport* KernelOf(Id operation) const;

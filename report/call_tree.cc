@@ -105,18 +105,11 @@ Trie TrieOfGroup(const Analysis& analysis, Id group, TreeDirection direction) {
   Trie trie;
   Tally tally;
   std::map<std::pair<Id, std::vector<Id>>, std::set<std::size_t>> paths;
-  ForEachInstant(analysis.profile(), [&](const Instant& instant) {
-    double threads = 0;
-    for (const Observation& thread : instant.threads) {
-      if (analysis.GroupOf(thread) != group) continue;
-      ++threads;
-      const auto [path, is_new] =
-          paths.try_emplace({thread.stack, {thread.WaitsFor().begin(), thread.WaitsFor().end()}});
-      if (is_new) path->second = AddSample(trie, analysis, thread, direction);
-      trie.Count(tally, path->second, 1);
-    }
-    tally.EndTrial(threads);
-    tally.EndPart(instant.ends);
+  analysis.TallyGroup(group, tally, [&](const Observation& thread) {
+    const auto [path, is_new] =
+        paths.try_emplace({thread.stack, {thread.WaitsFor().begin(), thread.WaitsFor().end()}});
+    if (is_new) path->second = AddSample(trie, analysis, thread, direction);
+    trie.Count(tally, path->second, 1);
   });
   for (std::size_t i = 1; i < trie.nodes.size(); ++i) {
     trie.nodes[i].total = tally.ShareOf(2 * i, analysis.estimator());

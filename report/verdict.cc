@@ -53,16 +53,9 @@ std::string_view CauseOf(const Profile& profile, const Observation& thread) {
 std::vector<NamedShare> CountCauses(const Analysis& analysis, Id group) {
   Tally tally;
   Counters<std::string_view> causes;
-  ForEachInstant(analysis.profile(), [&](const Instant& instant) {
-    double threads = 0;
-    for (const Observation& thread : instant.threads) {
-      if (analysis.GroupOf(thread) != group) continue;
-      ++threads;
-      const std::string_view cause = CauseOf(analysis.profile(), thread);
-      if (!cause.empty()) tally.Add(causes.Of(cause, tally));
-    }
-    tally.EndTrial(threads);
-    tally.EndPart(instant.ends);
+  analysis.TallyGroup(group, tally, [&](const Observation& thread) {
+    const std::string_view cause = CauseOf(analysis.profile(), thread);
+    if (!cause.empty()) tally.Add(causes.Of(cause, tally));
   });
   std::vector<NamedShare> shares;
   for (const auto& [cause, counter] : causes) {
