@@ -37,10 +37,7 @@ void WarnOfIncompleteStacks(Report& report) {
 
 void WarnOfMissingHostLines(Report& report) {
   for (const GroupReport& group : report.groups) {
-    double unplaced = 0;
-    for (const LineShare& line : group.lines)
-      unplaced += line.place.file.empty() ? line.self.fraction : 0;
-    if (group.idle || group.helper || unplaced <= 5 * kNoticeable) continue;
+    if (group.idle || group.helper || ShareWithoutLines(group) <= 5 * kNoticeable) continue;
     report.warnings.push_back({"no-line-info",
                                "some hot code has no line information; rebuild it with -g and do "
                                "not strip it, or install its debug symbols"});
@@ -91,6 +88,12 @@ void WarnOfBlurredKernels(Report& report) {
 }
 
 }  // namespace
+
+double ShareWithoutLines(const GroupReport& group) {
+  double sum = 0;
+  for (const LineShare& line : group.lines) sum += line.place.file.empty() ? line.self.fraction : 0;
+  return sum;
+}
 
 void AddCaveats(Report& report, Grain grain) {
   if (!report.run.finished) {

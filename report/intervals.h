@@ -65,8 +65,11 @@ class Estimator {
   double doubt() const { return doubt_; }
   Share WithDoubt(const Share& share) const;
 
-  // For one of `count` intervals that are all to hold at once.
+  // For one of `count` intervals that are all to hold at once, by Bonferroni's correction.
   Estimator Simultaneous(double count) const;
+
+  double confidence() const { return confidence_; }
+  IntervalMethod method() const { return method_; }
 
   // The normal quantile of the confidence.
   double z() const { return z_; }

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 namespace stackpoll {
+namespace {
 
 // Lateness biases shares only if it depends on what the target does. A timer that fires late on an
 // idle core does not, and in virtual machines 100 µs of that is common. Waiting for a core does:
@@ -11,13 +12,16 @@ bool IsLate(const InstantRow& instant) {
   return instant.queued_ns > 50'000 || instant.lateness_ns > 1'000'000;
 }
 
+}  // namespace
+
+bool MayBeBiased(const InstantRow& instant) { return instant.presumed || IsLate(instant); }
+
 std::vector<double> DoubtByProcess(const Profile& profile) {
   const std::vector<Part> whole = {{0, std::ssize(profile.instants), 0, 0, profile.run.missed}};
   std::vector<double> doubts(profile.processes.size());
   for (const Part& part : profile.parts.empty() ? whole : profile.parts) {
-    const auto count = std::count_if(
-        profile.instants.begin() + part.first_instant, profile.instants.begin() + part.end_instant,
-        [](const InstantRow& row) { return row.presumed || IsLate(row); });
+    const auto count = std::count_if(profile.instants.begin() + part.first_instant,
+                                     profile.instants.begin() + part.end_instant, MayBeBiased);
     const std::int64_t due =
         std::max<std::int64_t>(part.end_instant - part.first_instant + part.missed, 1);
     std::fill(doubts.begin() + part.first_process, doubts.end(),

@@ -4,7 +4,8 @@
 
 namespace stackpoll {
 
-bool IsLate(const InstantRow& instant);
+// Whether it was served late, or a thread's place in it is in doubt.
+bool MayBeBiased(const InstantRow& instant);
 
 // Counts the instants that may be biased. If they could move a share by more than its interval, has
 // `estimator` widen the intervals, and adds a warning.

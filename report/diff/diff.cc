@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "report/analysis.h"
+#include "report/caveats.h"
 #include "report/diff/line_matching.h"
 #include "report/names.h"
 
@@ -102,11 +103,8 @@ class SectionMaker {
                     .idle = group.idle,
                     .seconds = DurationOf(report_) * static_cast<double>(group.thread_samples) /
                                static_cast<double>(report_.samples),
+                    .has_lines = ShareWithoutLines(group) < 0.5,
                     .absent = analysis_.estimator().OfInstants(Hits{}, group.trials)};
-    double unplaced = 0;
-    for (const LineShare& line : group.lines)
-      unplaced += line.place.file.empty() ? line.self.fraction : 0;
-    section.has_lines = unplaced < 0.5;
     const DiffRow in_group{.group = group.name, .group_label = section.label};
     for (const LineShare& line : group.lines) AddLine(section, in_group, line.place, line.total);
     for (const FunctionShare& function : group.functions) {
@@ -240,12 +238,11 @@ Diff Compare(Profile before, Profile after, const AnalysisOptions& options,
                              "a profile has no source text, so lines are matched by "
                              "their numbers, which an edit moves; record without --no-source"});
   }
-  // Bonferroni's correction.
+  const Estimator together =
+      Estimator(options.confidence, options.method).Simultaneous(static_cast<double>(diff.size()));
   AnalysisOptions corrected_options = options;
-  corrected_options.confidence =
-      1 - std::max((1 - options.confidence) / static_cast<double>(diff.size()), 1e-15);
-  if (options.method == IntervalMethod::kWilson)
-    corrected_options.method = IntervalMethod::kGuardedWilson;
+  corrected_options.confidence = together.confidence();
+  corrected_options.method = together.method();
   const Diff strict = compare_with(corrected_options);
   for (const RowTable table : kDiffTables) {
     std::vector<DiffRow>& rows = diff.*table;

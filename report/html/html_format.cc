@@ -59,7 +59,7 @@ class PageData {
     std::int64_t last_ns = 0;
     for (const InstantRow& instant : profile_.instants) {
       gaps.push_back(instant.time_ns / 1000 - std::exchange(last_ns, instant.time_ns) / 1000);
-      if (IsLate(instant) || instant.presumed) doubtful.push_back(instant.id);
+      if (MayBeBiased(instant)) doubtful.push_back(instant.id);
     }
     const auto printable = [](const std::string& text) { return Printable(text); };
     const std::int64_t begin_ns = std::min(analysis_.begin_ns(), last_ns);
