@@ -5,7 +5,7 @@
 #include "cli/console.h"
 #include "cli/profile_inputs.h"
 #include "cli/views.h"
-#include "report/names.h"
+#include "report/patterns.h"
 #include "report/text_views.h"
 
 namespace stackpoll {

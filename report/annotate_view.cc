@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "report/names.h"
+#include "report/patterns.h"
 #include "report/terminal_text.h"
 #include "report/text_views.h"
 

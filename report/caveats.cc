@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "report/names.h"
+#include "report/short_names.h"
 #include "report/terminal_text.h"
 
 namespace stackpoll {

@@ -1,3 +1,4 @@
+// What the reports call places, threads, processes and GPUs.
 #pragma once
 
 #include <string>
@@ -6,14 +7,6 @@
 #include "report/report.h"
 
 namespace stackpoll {
-
-// A demangled name without its return type, parameters and template arguments.
-std::string ShortName(std::string_view function);
-
-// Keeps the template arguments, which are often all that tells kernels apart.
-std::string TemplateName(std::string_view function);
-// Keeps them if they are short.
-std::string DisplayName(std::string_view function);
 
 // The function, or module+offset for code with no name.
 std::string FunctionOrOffset(const Place& place);
@@ -42,11 +35,5 @@ std::string GpuLabel(const GpuRow& gpu);
 std::string_view StateLabel(std::string_view state);
 std::string ProgramName(const Report& report, const ProcessRow& process);
 std::string Plural(std::int64_t count, std::string_view noun);
-
-// Whether a name or glob that the user gave stands for the function: whole, shortened, or from a
-// "::" on.
-bool NamesFunction(const std::string& pattern, const std::string& function);
-// The same for a path: whole, or from a slash on.
-bool NamesPath(const std::string& pattern, const std::string& path);
 
 }  // namespace stackpoll

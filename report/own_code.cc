@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/text.h"
-#include "report/names.h"
+#include "report/patterns.h"
 
 namespace stackpoll {
 namespace {

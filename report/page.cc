@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "report/names.h"
+#include "report/short_names.h"
 #include "report/stalls.h"
 #include "report/terminal_text.h"
 

@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <fnmatch.h>
 
 #include <algorithm>
 #include <set>
@@ -10,15 +9,11 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "report/instants.h"
-#include "report/names.h"
+#include "report/patterns.h"
 #include "report/window.h"
 
 namespace stackpoll {
 namespace {
-
-bool Names(const std::string& pattern, const std::string& name) {
-  return pattern == name || fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
-}
 
 // Which stacks, GPU operations and launches hold a frame or range that one of the patterns names.
 class PatternHits {
@@ -46,7 +41,7 @@ class PatternHits {
       if (HasStack(sample.stack)) operations_.insert(sample.operation);
     }
     for (const RangeRow& range : profile.ranges) {
-      if (any([&](const std::string& pattern) { return Names(pattern, range.name); })) {
+      if (any([&](const std::string& pattern) { return NamesWhole(pattern, range.name); })) {
         ranges_.insert(range.id);
       }
     }
@@ -78,7 +73,7 @@ class PatternHits {
 };
 
 bool NamesThread(const std::string& pattern, const ThreadRow& thread) {
-  return Names(pattern, thread.name) || pattern == std::to_string(thread.tid) ||
+  return NamesWhole(pattern, thread.name) || pattern == std::to_string(thread.tid) ||
          (pattern == "main" && thread.main);
 }
 

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "report/names.h"
 #include "report/process_kinds.h"
+#include "report/short_names.h"
 
 namespace stackpoll {
 namespace {

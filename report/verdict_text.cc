@@ -4,6 +4,7 @@
 
 #include "report/names.h"
 #include "report/page.h"
+#include "report/short_names.h"
 #include "report/terminal_text.h"
 #include "report/verdict.h"
 

@@ -8,6 +8,7 @@
 #include "report/json_values.h"
 #include "report/lateness.h"
 #include "report/names.h"
+#include "report/short_names.h"
 #include "report/stalls.h"
 #include "report/terminal_text.h"
 #include "report/verdict.h"

@@ -5,7 +5,7 @@
 #include <random>
 
 #include "report/analysis.h"
-#include "report/names.h"
+#include "report/short_names.h"
 #include "report/terminal_text.h"
 #include "report/text_views.h"
 #include "symbolize/demangle.h"
