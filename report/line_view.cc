@@ -41,19 +41,18 @@ void PrintHostLine(const Page& page, PlaceTable& table, const LineShare& line) {
   }
 }
 
-void PrintSpread(const Report& report, const GroupReport& group, const Spread& spread,
-                 PlaceTable& table, bool verbose) {
+void PrintSpread(const ProcessNames& names, const Spread& spread, PlaceTable& table, bool verbose) {
   const double range = spread.highest.share.fraction - spread.lowest.share.fraction;
   if (spread.differing.empty() && range < kSpreadWorthARow && !verbose) return;
   const std::size_t shown = std::min(spread.differing.size(), verbose ? SIZE_MAX : kDifferingRows);
   table.Note(fmt::format("└ sampled {:.0f}% to {:.0f}% by {}; {}",
                          100 * spread.lowest.share.fraction, 100 * spread.highest.share.fraction,
-                         AreRanks(report, group.processes) ? "rank" : "process",
+                         names.noun(),
                          shown == 0 ? "none shown to differ"
                                     : fmt::format("{} differ{}", spread.differing.size(),
                                                   spread.differing.size() == 1 ? "s" : "")));
   for (const auto& [process, share] : std::span{spread.differing}.first(shown)) {
-    table.Part(share, "in " + ProcessLabel(report, group.processes, process));
+    table.Part(share, "in " + names.Of(process));
   }
 }
 
@@ -63,10 +62,11 @@ void PrintGroup(Page& page, const Report& report, const GroupReport& group) {
   std::int64_t left_out = 0;
   const auto shown = LinesToShow(page, group.lines, kHostRows, &LineShare::trunk, &left_out);
   if (!shown.empty()) {
+    const ProcessNames names(report, group.processes);
     PlaceTable table(page, report, shown, "on the stack");
     for (const LineShare* line : shown) {
       PrintHostLine(page, table, *line);
-      if (line->spread) PrintSpread(report, group, *line->spread, table, page.options().verbose);
+      if (line->spread) PrintSpread(names, *line->spread, table, page.options().verbose);
     }
     if (left_out > 0) table.Note(Plural(left_out, "colder line") + " not shown (-v)");
   }

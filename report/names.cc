@@ -38,21 +38,18 @@ std::string GroupLabel(const GroupReport& group) {
   return group.program.empty() ? "main thread" : "main thread of " + group.program;
 }
 
-bool AreRanks(const Report& report, const std::vector<Id>& processes) {
+ProcessNames::ProcessNames(const Report& report, const std::vector<Id>& processes)
+    : report_(report), count_(std::ssize(processes)) {
   std::set<std::optional<std::int64_t>> ranks;
   for (const Id id : processes) ranks.insert(report.processes[Index(id)].rank);
-  return ranks.size() == processes.size() && !ranks.contains(std::nullopt);
+  by_rank_ = ranks.size() == processes.size() && !ranks.contains(std::nullopt);
 }
 
-std::string CountOfProcesses(const Report& report, const std::vector<Id>& processes) {
-  if (AreRanks(report, processes)) return Plural(std::ssize(processes), "rank");
-  return fmt::format("{} process{}", processes.size(), processes.size() == 1 ? "" : "es");
-}
+std::string ProcessNames::Count() const { return Plural(count_, noun()); }
 
-std::string ProcessLabel(const Report& report, const std::vector<Id>& among, Id process) {
-  const ProcessRow& row = report.processes[Index(process)];
-  return AreRanks(report, among) ? fmt::format("rank {}", *row.rank)
-                                 : fmt::format("pid {}", row.pid);
+std::string ProcessNames::Of(Id process) const {
+  const ProcessRow& row = report_.processes[Index(process)];
+  return by_rank_ ? fmt::format("rank {}", *row.rank) : fmt::format("pid {}", row.pid);
 }
 
 bool IsCommunication(std::string_view kernel) {
@@ -88,7 +85,8 @@ std::string ProgramName(const Report& report, const ProcessRow& process) {
 }
 
 std::string Plural(std::int64_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+  const std::string_view ending = noun.ends_with('s') ? "es" : "s";
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : ending);
 }
 
 }  // namespace stackpoll

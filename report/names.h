@@ -23,10 +23,24 @@ std::string WithoutNumber(std::string_view name);
 // "main thread", perhaps of some program, or the group's name.
 std::string GroupLabel(const GroupReport& group);
 
-// Processes go by their ranks if each has its own, and otherwise by pid.
-bool AreRanks(const Report& report, const std::vector<Id>& processes);
-std::string CountOfProcesses(const Report& report, const std::vector<Id>& processes);
-std::string ProcessLabel(const Report& report, const std::vector<Id>& among, Id process);
+// Names the processes of one list: by their ranks if each has its own, and otherwise by pid.
+class ProcessNames {
+ public:
+  ProcessNames(const Report& report, const std::vector<Id>& processes);
+
+  std::string_view noun() const { return by_rank_ ? "rank" : "process"; }
+
+  // "4 ranks".
+  std::string Count() const;
+
+  // "rank 3", or "pid 4101".
+  std::string Of(Id process) const;
+
+ private:
+  const Report& report_;
+  std::int64_t count_;
+  bool by_rank_ = false;
+};
 
 // Whether the kernel is NCCL's.
 bool IsCommunication(std::string_view kernel);

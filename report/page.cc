@@ -51,12 +51,11 @@ std::string WhoWasSampled(const Report& report) {
     for (const ProcessRow& process : report.processes) {
       if (!process.parent) roots.push_back(process.id);
     }
-    return fmt::format("{} ({})", name, CountOfProcesses(report, roots));
+    return fmt::format("{} ({})", name, ProcessNames(report, roots).Count());
   }
-  const std::size_t more = report.processes.size() - 1;
-  return fmt::format(
-      "{} (pid {}){}", name, first.pid,
-      more == 0 ? "" : fmt::format(" and {} more process{}", more, more == 1 ? "" : "es"));
+  const std::int64_t more = std::ssize(report.processes) - 1;
+  return fmt::format("{} (pid {}){}", name, first.pid,
+                     more == 0 ? "" : " and " + Plural(more, "more process"));
 }
 
 }  // namespace
@@ -116,8 +115,8 @@ void Page::Flow(const std::vector<std::string>& items) {
 void Page::Headline(const Report& report) {
   const std::string missed =
       report.run.missed > 0 ? fmt::format(" ({} missed)", report.run.missed) : "";
-  Paragraph(fmt::format("{}: {} sample{} in {}{:.1f} s{}.", WhoWasSampled(report), report.samples,
-                        report.samples == 1 ? "" : "s",
+  Paragraph(fmt::format("{}: {} in {}{:.1f} s{}.", WhoWasSampled(report),
+                        Plural(report.samples, "sample"),
                         report.files > 0 ? Plural(report.files, "profile") + " of up to " : "",
                         static_cast<double>(report.longest_ns) / 1e9, missed));
   if (!report.selection.empty()) Paragraph("Selected: " + report.selection + ".");
@@ -131,7 +130,7 @@ void Page::Heading(const Report& report, const GroupReport& group) {
   std::string threads =
       group.threads > 1 && !group.main ? ", " + Plural(group.threads, "thread") : "";
   if (group.processes.size() > 1)
-    threads += (group.main ? ", " : " in ") + CountOfProcesses(report, group.processes);
+    threads += (group.main ? ", " : " in ") + ProcessNames(report, group.processes).Count();
   const std::string_view denominator = group.threads > 1 ? "their combined time" : "its time";
   const std::string rest = threads + (group.idle ? ", idle" : "");
   const std::string note = fmt::format(" (shares of {})", denominator);
@@ -145,8 +144,9 @@ void Page::Heading(const Report& report, const GpuReport& gpu) {
   Blank();
   std::string users;
   if (report.processes.size() > 1) {
-    users = gpu.processes.size() > 1 ? ", mean of " + CountOfProcesses(report, gpu.processes)
-                                     : ", " + ProcessLabel(report, gpu.processes, gpu.processes[0]);
+    const ProcessNames names(report, gpu.processes);
+    users =
+        gpu.processes.size() > 1 ? ", mean of " + names.Count() : ", " + names.Of(gpu.processes[0]);
   }
   Row({{KeepStart(GpuLabel(gpu.gpu), options_.width - 22 - users.size()), Style::kBold},
        {users},

@@ -28,7 +28,7 @@ std::string FormatByThread(const Analysis& analysis, const TextOptions& options)
                       analysis.profile().threads[Index(analysis.group(thread->id).threads[0])].tid,
                       thread->main ? ", main" : "",
                       report.processes.size() > 1
-                          ? ", " + ProcessLabel(report, thread->processes, thread->processes[0])
+                          ? ", " + ProcessNames(report, thread->processes).Of(thread->processes[0])
                           : "")},
          {fmt::format(" (shares of its {})", Plural(thread->samples, "sample")),
           Page::Style::kDim}});

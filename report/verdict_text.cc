@@ -38,9 +38,7 @@ std::string Subject(const GroupReport& group) {
 
 std::string ImbalanceSentence(const Report& report, const GroupReport& group,
                               const Imbalance& imbalance) {
-  const auto who = [&](const ProcessShare& one) {
-    return ProcessLabel(report, group.processes, one.process);
-  };
+  const ProcessNames names(report, group.processes);
   const Estimate& ratio = imbalance.ratio;
   const std::string times =
       ratio.high > 1000
@@ -50,7 +48,7 @@ std::string ImbalanceSentence(const Report& report, const GroupReport& group,
   return fmt::format(
       "Bound by imbalance: {} works {} {}, for {} of its time against {}. The rest is waiting in "
       "MPI.",
-      who(imbalance.busiest), times, who(imbalance.idlest),
+      names.Of(imbalance.busiest.process), times, names.Of(imbalance.idlest.process),
       Page::FormatShare(imbalance.busiest.share), Page::FormatShare(imbalance.idlest.share));
 }
 
