@@ -192,8 +192,7 @@ std::string Annotate(const Report& report, const TextOptions& options, std::size
   }
   if (shown < listings.size()) {
     page.Blank();
-    page.Row(
-        {{fmt::format("{} more not shown (-v).", listings.size() - shown), Page::Style::kDim}});
+    page.LeftOutNote(listings.size() - shown);
   }
   return page.Take();
 }

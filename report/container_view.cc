@@ -39,15 +39,13 @@ std::string FormatByContainer(const Report& report, const TextOptions& options) 
   for (const GroupReport* group : page.Groups(report)) {
     page.Heading(report, *group);
     page.Row({{"  on the stack         innermost", Page::Style::kDim}});
-    std::int64_t rows = 0;
+    std::size_t rows = 0;
     for (const LineShare& line : group->lines) {
-      if (!page.HasRoomFor(Index(rows), line.total, kContainerRows)) break;
+      if (!page.HasRoomFor(rows, line.total, kContainerRows)) break;
       ++rows;
       ContainerRow(page, line.place, line.total, line.self);
     }
-    if (const std::int64_t left = std::ssize(group->lines) - rows; left > 0) {
-      page.Row({{fmt::format("  {} more not shown (-v).", left), Page::Style::kDim}});
-    }
+    page.LeftOutNote(group->lines.size() - rows, "  ");
   }
   for (const GpuReport& gpu : report.gpus) KernelContainers(page, report, gpu);
   page.IdleNote(report);

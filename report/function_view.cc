@@ -24,10 +24,7 @@ std::string FormatByFunction(const Report& report, const TextOptions& options) {
          {row.gpu == kNoId ? page.Name(row.name) : page.KernelName(row.name), Style::kAccent}});
   }
   page.Blank();
-  if (rows < report.whole_run.size()) {
-    page.Row(
-        {{fmt::format("{} more not shown (-v).", report.whole_run.size() - rows), Style::kDim}});
-  }
+  page.LeftOutNote(report.whole_run.size() - rows);
   page.Row(
       {{"Callers, threads and the GPU overlap in time, so shares do not add up.", Style::kDim}});
   return page.Take();

@@ -112,6 +112,10 @@ void Page::Flow(const std::vector<std::string>& items) {
   Row({{row}});
 }
 
+void Page::LeftOutNote(std::size_t rows, std::string_view indent) {
+  if (rows > 0) Row({{fmt::format("{}{} more not shown (-v).", indent, rows), Style::kDim}});
+}
+
 void Page::Headline(const Report& report) {
   const std::string missed =
       report.run.missed > 0 ? fmt::format(" ({} missed)", report.run.missed) : "";

@@ -43,6 +43,11 @@ class Page {
   // Which of a list's rows to print: the first few that are not negligible.
   bool HasRoomFor(std::size_t rows_so_far, const Share& share, std::size_t usual_rows) const;
 
+  // For a list whose rows are not left out for being small.
+  std::size_t MostRows(std::size_t usual_rows) const {
+    return options_.top.value_or(options_.verbose ? SIZE_MAX : usual_rows);
+  }
+
   struct Cell {
     std::string text;
     Style style = Style::kPlain;
@@ -54,6 +59,9 @@ class Page {
   // Puts as many items on a row as fit.
   void Flow(const std::vector<std::string>& items);
   void Blank() { text_ += '\n'; }
+
+  // Says how many of a list's rows there was no room for.
+  void LeftOutNote(std::size_t rows, std::string_view indent = "");
 
   // Which process, how many samples, and what the ranges mean.
   void Headline(const Report& report);

@@ -18,8 +18,7 @@ std::string FormatByThread(const Analysis& analysis, const TextOptions& options)
     return std::pair{thread->main,
                      static_cast<double>(thread->thread_samples) * (1 - blocked->share.fraction)};
   });
-  const std::size_t shown =
-      std::min(options.top.value_or(options.verbose ? SIZE_MAX : kThreads), threads.size());
+  const std::size_t shown = std::min(page.MostRows(kThreads), threads.size());
   for (const GroupReport* thread : std::span{threads}.first(shown)) {
     page.Blank();
     page.Row(
@@ -43,7 +42,7 @@ std::string FormatByThread(const Analysis& analysis, const TextOptions& options)
   }
   if (shown < threads.size()) {
     page.Blank();
-    page.Row({{fmt::format("{} more not shown (-v).", threads.size() - shown), Page::Style::kDim}});
+    page.LeftOutNote(threads.size() - shown);
   }
   page.IdleNote(report);
   return page.Take();

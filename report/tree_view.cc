@@ -25,9 +25,7 @@ std::vector<std::size_t> LargestNodes(const CallTree& tree, std::size_t count) {
 
 void TreeRows(Page& page, const Report& report, const CallTree& tree, TreeDirection direction) {
   using Style = Page::Style;
-  const TextOptions& options = page.options();
-  const auto shown =
-      LargestNodes(tree, options.top.value_or(options.verbose ? SIZE_MAX : kTreeRows));
+  const auto shown = LargestNodes(tree, page.MostRows(kTreeRows));
   for (const std::size_t i : shown) {
     const CallNode& node = tree[i];
     std::string indent(2 * std::min(node.depth, kDeepestIndent), ' ');

@@ -53,7 +53,7 @@ void ChangeRows(Page& page, const DiffRow& row, int digits) {
 std::int64_t ChangeTable(Page& page, std::string_view title, const std::vector<DiffRow>& rows,
                          std::size_t unchanged_rows, int digits) {
   const TextOptions& options = page.options();
-  const std::size_t most = options.top.value_or(options.verbose ? SIZE_MAX : kChangedRows);
+  const std::size_t most = page.MostRows(kChangedRows);
   const std::int64_t changed = std::ranges::count_if(rows, &DiffRow::significant);
   std::vector<const DiffRow*> shown;
   for (const DiffRow& row : rows) {
