@@ -16,7 +16,7 @@ set_source_files_properties("${embedded}" PROPERTIES
 add_library(stackpoll_report STATIC
   analysis.cc call_tree.cc caveats.cc gpu_shares.cc group_shares.cc instants.cc intervals.cc
   kernel_lines.cc lateness.cc launch_shares.cc own_code.cc precision.cc selection.cc starvation.cc
-  lead.cc merge.cc patterns.cc process_kinds.cc spread.cc strata.cc
+  lead.cc merge.cc patterns.cc process_kinds.cc rank_census.cc spread.cc strata.cc
   thread_groups.cc verdict.cc whole_run.cc window.cc diff/diff.cc diff/line_matching.cc
   annotate_view.cc container_view.cc function_view.cc gpu_view.cc line_view.cc names.cc page.cc
   place_table.cc short_names.cc stacks_view.cc stalls.cc terminal_text.cc thread_view.cc

@@ -1,31 +1,12 @@
 #include "report/merge.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include "base/error.h"
 #include "report/names.h"
 #include "report/window.h"
 
 namespace stackpoll {
-namespace {
-
-// "0, 3-7".
-std::string MissingRanks(const std::map<std::int64_t, int>& present, std::int64_t count) {
-  std::vector<std::string> gaps;
-  std::int64_t next = 0;
-  const auto reach = [&](std::int64_t rank) {
-    if (rank > next)
-      gaps.push_back(rank == next + 1 ? std::to_string(next)
-                                      : fmt::format("{}-{}", next, rank - 1));
-    next = rank + 1;
-  };
-  for (const auto& [rank, files] : present) reach(rank);
-  reach(count);
-  return fmt::format("{}", fmt::join(gaps, ", "));
-}
-
-}  // namespace
 
 template <typename Row>
 void Merger::Renumbering::Move(std::vector<Row>& from, std::vector<Row>& into) const {
@@ -60,17 +41,8 @@ void Merger::Add(Profile file, const std::string& path) {
                             .second;
   if (repeats) return Note({"repeated-profile", "left out, as it is a copy of another"}, path);
   NoteWarnings(file, path);
-  if (!file.processes.empty() && file.processes[0].rank) {
-    ++files_by_rank_[*file.processes[0].rank];
-    latest_start_s_ = std::max(latest_start_s_, static_cast<double>(file.run.started_unix_s));
-    earliest_end_s_ = std::min(
-        earliest_end_s_, static_cast<double>(file.run.started_unix_s) +
-                             static_cast<double>(file.run.duration_ns + file.run.paused_ns) / 1e9);
-    if (file.processes[0].ranks) rank_counts_.insert(*file.processes[0].ranks);
-  }
-  if (from_ || to_)
-    KeepWindow(file, from_.value_or(Duration::zero()).count(),
-               to_.value_or(Duration::max()).count());
+  ranks_.Add(file);
+  if (window_.has_times()) KeepWindow(file, window_);
   if (file.instants.empty()) {
     return Note({"empty-profile", "left out, as it has no sample to add"}, path);
   }
@@ -174,38 +146,11 @@ void Merger::NoteWarnings(const Profile& file, const std::string& path) {
   for (const auto& [code, warning] : by_code) Note(warning, path);
 }
 
-void Merger::WarnOfRanks() {
-  const auto twice =
-      std::ranges::find_if(files_by_rank_, [](const auto& entry) { return entry.second > 1; });
-  constexpr double kClocksDifferS = 60;
-  std::string sign;
-  if (latest_start_s_ > earliest_end_s_ + kClocksDifferS)
-    sign = "one began long after another had ended";
-  if (rank_counts_.size() > 1) sign = "their numbers of ranks differ";
-  if (twice != files_by_rank_.end())
-    sign = fmt::format("rank {} is there more than once", twice->first);
-  if (!sign.empty()) {
-    out_.warnings.push_back(
-        {"mixed-jobs",
-         fmt::format(
-             "these profiles are of more than one run, since {}; give each run a folder of its own",
-             sign)});
-  }
-  const std::string missing =
-      MissingRanks(files_by_rank_, rank_counts_.empty() ? 0 : *rank_counts_.rbegin());
-  if (missing.empty()) return;
-  out_.run.whole = false;
-  out_.warnings.push_back(
-      {"missing-ranks",
-       fmt::format("there is no profile of rank {}; shares are those of the other ranks",
-                   missing)});
-}
-
 Profile Merger::Finish() && {
   if (out_.parts.empty()) {
-    throw Error(from_ || to_ ? "no sample lies between --from and --to"
-                             : "none of the profiles has a sample",
-                from_ || to_ ? "give times within the recordings" : "record for longer");
+    throw window_.has_times()
+        ? Error("no sample lies between --from and --to", "give times within the recordings")
+        : Error("none of the profiles has a sample", "record for longer");
   }
   // Renumbering has upset the order within an instant.
   std::sort(out_.activity.begin(), out_.activity.end());
@@ -217,7 +162,11 @@ Profile Merger::Finish() && {
     out_.warnings.push_back(
         {code, fmt::format("{}{}: {}", seen.path, others, seen.warning.message)});
   }
-  WarnOfRanks();
+  if (std::optional<Warning> mixed = ranks_.ExplainMixedJobs()) out_.warnings.push_back(*mixed);
+  if (std::optional<Warning> missing = ranks_.ExplainMissingRanks()) {
+    out_.run.whole = false;
+    out_.warnings.push_back(*missing);
+  }
   return std::move(out_);
 }
 

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <cmath>
 #include <map>
 #include <set>
 
 #include "profile/builder.h"
+#include "report/rank_census.h"
 #include "report/selection.h"
 
 namespace stackpoll {
@@ -14,7 +14,8 @@ namespace stackpoll {
 class Merger {
  public:
   // Each file is cut to the selection's times, which are its own.
-  explicit Merger(const Selection& selection) : from_(selection.from), to_(selection.to) {}
+  explicit Merger(const Selection& selection)
+      : window_{.from = selection.from, .to = selection.to} {}
 
   void Add(Profile file, const std::string& path);
   Profile Finish() &&;
@@ -51,10 +52,8 @@ class Merger {
   void AddRows(Profile& file, const Renumbering& to);
   void Note(const Warning& warning, const std::string& path);
   void NoteWarnings(const Profile& file, const std::string& path);
-  void WarnOfRanks();
 
-  std::optional<Duration> from_;
-  std::optional<Duration> to_;
+  Selection window_;
   Profile out_{.run = {.finished = true, .whole = true}};
   ProfileBuilder builder_{out_};
   std::int64_t next_ns_ = 0;
@@ -62,10 +61,7 @@ class Merger {
   std::set<std::pair<std::string, std::int64_t>> sources_;
   std::map<std::tuple<std::string, std::string, int>, Id> gpus_;
   std::map<std::string, Seen> warnings_;  // By code.
-  std::map<std::int64_t, int> files_by_rank_;
-  std::set<std::int64_t> rank_counts_;
-  double latest_start_s_ = 0;
-  double earliest_end_s_ = INFINITY;
+  RankCensus ranks_;
 };
 
 }  // namespace stackpoll

@@ -196,10 +196,9 @@ bool IsFiltered(const Profile& profile) {
 
 Profile Select(Profile profile, const Selection& selection) {
   // A Merger has done this to each of its parts.
-  if ((selection.from || selection.to) && profile.parts.empty()) {
+  if (selection.has_times() && profile.parts.empty()) {
     const double seconds = Seconds(Duration{profile.run.duration_ns + profile.run.paused_ns});
-    KeepWindow(profile, selection.from.value_or(Duration::zero()).count(),
-               selection.to.value_or(Duration::max()).count());
+    KeepWindow(profile, selection);
     if (profile.instants.empty()) {
       throw Error("no sample lies between --from and --to",
                   fmt::format("give times within the recording's {:.3f} s", seconds));

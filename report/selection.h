@@ -21,6 +21,8 @@ struct Selection {
   std::vector<std::string> threads;
   std::optional<Duration> from;
   std::optional<Duration> to;
+
+  bool has_times() const { return from || to; }
 };
 
 // Throws Error unless each of `focus` and `threads` names something in one of the profiles.

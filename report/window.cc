@@ -54,7 +54,9 @@ void KeepWork(std::vector<WorkRow>& work, std::int64_t from_ns, std::int64_t to_
 
 }  // namespace
 
-void KeepWindow(Profile& profile, std::int64_t from_ns, std::int64_t to_ns) {
+void KeepWindow(Profile& profile, const Selection& selection) {
+  const std::int64_t from_ns = selection.from.value_or(Duration::zero()).count();
+  const std::int64_t to_ns = selection.to.value_or(Duration::max()).count();
   const auto count_before = [&](std::int64_t ns) -> Id {
     return std::ranges::count_if(profile.instants,
                                  [&](const InstantRow& row) { return row.time_ns < ns; });

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "profile/profile.h"
+#include "report/selection.h"
 
 namespace stackpoll {
 
-// Cuts a profile down to the instants from `from_ns` until before `to_ns`, which keep their times.
-void KeepWindow(Profile& profile, std::int64_t from_ns, std::int64_t to_ns);
+// Cuts a profile down to the instants from `from` until before `to`, which keep their times.
+void KeepWindow(Profile& profile, const Selection& selection);
 
 }  // namespace stackpoll
