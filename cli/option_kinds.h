@@ -2,9 +2,9 @@
 #pragma once
 
 #include <CLI/CLI.hpp>
-#include <fmt/format.h>
 
 #include "cli/options.h"
+#include "cli/values.h"
 
 namespace stackpoll {
 
@@ -27,7 +27,7 @@ CLI::Option* AddChoice(CLI::App& app, const std::string& names, const std::strin
       into = value;
       return;
     }
-    throw UsageError(fmt::format("{} cannot be '{}'", option, text), "give one of " + list);
+    RejectValue(option, text, "one of " + list);
   });
 }
 

@@ -12,10 +12,6 @@
 namespace stackpoll {
 namespace {
 
-[[noreturn]] void Reject(std::string_view option, std::string_view text, std::string_view wanted) {
-  throw UsageError(fmt::format("{} cannot be '{}'", option, text), fmt::format("give {}", wanted));
-}
-
 // Removes a number from the start of `text`. NaN if there is none, which fails every range check.
 double TakeNumber(std::string_view& text) {
   double value = NAN;
@@ -24,11 +20,22 @@ double TakeNumber(std::string_view& text) {
   return value;
 }
 
+// From a percentage, or from a bare number that is out of `whole`. NaN for anything else.
+double FractionIn(std::string_view text, double whole = 1) {
+  const double number = TakeNumber(text);
+  if (text == "%") return number / 100;
+  return text.empty() ? number / whole : std::nan("");
+}
+
 }  // namespace
+
+void RejectValue(std::string_view option, std::string_view text, std::string_view wanted) {
+  throw UsageError(fmt::format("{} cannot be '{}'", option, text), fmt::format("give {}", wanted));
+}
 
 pid_t ParsePid(std::string_view text) {
   const auto pid = ParseInteger<pid_t>(text);
-  if (!pid || *pid <= 0) Reject("the pid", text, "a process id, such as `pgrep NAME` prints");
+  if (!pid || *pid <= 0) RejectValue("the pid", text, "a process id, such as `pgrep NAME` prints");
   return *pid;
 }
 
@@ -40,7 +47,7 @@ void ParsePids(std::string_view text, std::vector<pid_t>& pids) {
 
 std::uint64_t ParseCount(std::string_view option, std::string_view text) {
   const auto count = ParseInteger<std::int64_t>(text);
-  if (!count || *count < 1) Reject(option, text, "a whole number, 1 or more");
+  if (!count || *count < 1) RejectValue(option, text, "a whole number, 1 or more");
   return static_cast<std::uint64_t>(*count);
 }
 
@@ -48,38 +55,27 @@ double ParseRate(std::string_view text) {
   std::string_view unit = text;
   const double rate = TakeNumber(unit);
   if (!unit.empty() || !(rate >= 0.001 && rate <= kMaxRateHz)) {
-    Reject("--rate", text, fmt::format("the instants a second, from 0.001 to {}", kMaxRateHz));
+    RejectValue("--rate", text, fmt::format("the instants a second, from 0.001 to {}", kMaxRateHz));
   }
   return rate;
 }
 
 double ParseConfidence(std::string_view text) {
-  std::string_view unit = text;
-  double confidence = TakeNumber(unit);
-  if (unit == "%") confidence /= 100;
-  if ((!unit.empty() && unit != "%") || !(confidence >= 0.01 && confidence <= 0.999999999)) {
-    Reject("--confidence", text, "a number between 0 and 1, such as 0.95");
-  }
-  return confidence;
+  const double confidence = FractionIn(text);
+  if (confidence >= 0.01 && confidence <= 0.999999999) return confidence;
+  RejectValue("--confidence", text, "a number between 0 and 1, such as 0.95");
 }
 
 double ParsePrecision(std::string_view text) {
-  std::string_view unit = text;
-  double precision = TakeNumber(unit);
-  if (unit == "%") precision /= 100;
-  if ((!unit.empty() && unit != "%") || !(precision >= 0.0001 && precision <= 0.25)) {
-    Reject("--precision", text, "a margin from 0.01% to 25%, such as 1%");
-  }
-  return precision;
+  const double precision = FractionIn(text);
+  if (precision >= 0.0001 && precision <= 0.25) return precision;
+  RejectValue("--precision", text, "a margin from 0.01% to 25%, such as 1%");
 }
 
 double ParsePoints(std::string_view text) {
-  std::string_view unit = text;
-  const double points = TakeNumber(unit);
-  if ((!unit.empty() && unit != "%") || !(points >= 0 && points <= 100)) {
-    Reject("--fail-above", text, "percentage points from 0 to 100, such as 2");
-  }
-  return points / 100;
+  const double fraction = FractionIn(text, 100);
+  if (fraction >= 0 && fraction <= 1) return fraction;
+  RejectValue("--fail-above", text, "percentage points from 0 to 100, such as 2");
 }
 
 Duration ParseTime(std::string_view option, std::string_view text) {
@@ -90,14 +86,14 @@ Duration ParseTime(std::string_view option, std::string_view text) {
   const double number = TakeNumber(name);
   const auto* unit = std::ranges::find(kUnits, name, [](const auto& u) { return u.first; });
   if (unit == kUnits.end() || !(number >= 0 && number * unit->second <= kYear)) {
-    Reject(option, text, "a time such as 30, 30s, 500ms or 2m, of at most a year");
+    RejectValue(option, text, "a time such as 30, 30s, 500ms or 2m, of at most a year");
   }
   return FromSeconds(number * unit->second);
 }
 
 std::string ExpandOutputName(std::string_view pattern, pid_t pid, std::string_view host,
                              std::int64_t rank) {
-  if (pattern.empty() || pattern == "-") Reject("--output", pattern, "the name of a file");
+  if (pattern.empty() || pattern == "-") RejectValue("--output", pattern, "the name of a file");
   std::string name;
   for (std::string_view rest = pattern; !rest.empty();) {
     const std::string_view code = rest.substr(0, rest.front() == '%' ? 2 : 1);
@@ -111,8 +107,8 @@ std::string ExpandOutputName(std::string_view pattern, pid_t pid, std::string_vi
     } else if (code == "%%" || code.front() != '%') {
       name += code.front();
     } else {
-      Reject("--output", pattern,
-             "%p for the pid, %h for the host, %r for the rank, or %% for a percent sign");
+      RejectValue("--output", pattern,
+                  "%p for the pid, %h for the host, %r for the rank, or %% for a percent sign");
     }
   }
   return name;
@@ -141,8 +137,7 @@ std::string ParseFolder(std::string_view option, const std::string& text) {
 std::pair<std::string, std::string> ParseMove(const std::string& text) {
   const std::size_t equals = text.find('=');
   if (equals == 0 || equals == std::string::npos) {
-    throw UsageError(fmt::format("--source-map cannot be '{}'", text),
-                     "give OLD=NEW, such as /build/app=/home/me/app");
+    RejectValue("--source-map", text, "OLD=NEW, such as /build/app=/home/me/app");
   }
   return {text.substr(0, equals), ParseFolder("--source-map", text.substr(equals + 1))};
 }

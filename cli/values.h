@@ -12,6 +12,9 @@
 
 namespace stackpoll {
 
+[[noreturn]] void RejectValue(std::string_view option, std::string_view text,
+                              std::string_view wanted);
+
 pid_t ParsePid(std::string_view text);
 void ParsePids(std::string_view text, std::vector<pid_t>& pids);  // Appends a list with commas.
 std::uint64_t ParseCount(std::string_view option, std::string_view text);
