@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 
 #include <array>
+#include <csignal>
 
 #include "cli/commands.h"
 
@@ -54,6 +55,13 @@ void LaunchedCommand::Start() {
                      missing ? "check its name and PATH, or give a path such as ./NAME"
                              : "check that it is an executable file",
                      missing ? kExitNotFound : kExitCannotRun);
+}
+
+bool LaunchedCommand::Forward(int signal) const {
+  // The terminal sends INT, QUIT and TSTP to the command itself.
+  if (signal != SIGTERM && signal != SIGHUP && signal != SIGUSR1 && signal != SIGUSR2) return false;
+  kill(pid_, signal);
+  return true;
 }
 
 std::optional<int> LaunchedCommand::PollExitStatus() const {

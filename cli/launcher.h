@@ -36,6 +36,9 @@ class LaunchedCommand {
   // Returns once the command has replaced the child. Throws CommandError.
   void Start();
 
+  // Passes on a signal that is meant for the command, and returns whether it was one.
+  bool Forward(int signal) const;
+
   // What a shell would report, or nothing while the command runs. Reaps it.
   std::optional<int> PollExitStatus() const;
 

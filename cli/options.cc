@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "cli/describe_parser.h"
 #include "cli/examples.h"
+#include "cli/output_name.h"
 #include "cli/reading_options.h"
 #include "cli/values.h"
 

@@ -1,6 +1,7 @@
 #include "cli/rank.h"
 
 #include <sched.h>
+#include <unistd.h>
 
 #include <array>
 #include <map>
@@ -51,6 +52,10 @@ std::optional<Rank> RankOf(const Process& process) {
 }
 
 std::optional<Rank> OwnRank() { return RankIn(ReadFile("/proc/self/environ").value_or("")); }
+
+std::optional<Rank> ActingRank(const RecordOptions& options) {
+  return options.command.empty() && isatty(STDIN_FILENO) != 0 ? std::nullopt : OwnRank();
+}
 
 void LeaveRanksCores() {
   constexpr std::size_t kMostCores = 8192;

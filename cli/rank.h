@@ -5,6 +5,7 @@
 #include <optional>
 #include <string_view>
 
+#include "cli/options.h"
 #include "sampler/process.h"
 
 namespace stackpoll {
@@ -20,6 +21,9 @@ struct Rank {
 std::optional<Rank> RankIn(std::string_view environment);
 std::optional<Rank> RankOf(const Process& process);
 std::optional<Rank> OwnRank();
+
+// The rank that we are. Attaching from a terminal is none, though the shell may be a launcher's.
+std::optional<Rank> ActingRank(const RecordOptions& options);
 
 // A launcher binds us to the cores of the rank that we sample. This frees the calling thread, and
 // those that it starts, to run wherever the job's cpuset allows.

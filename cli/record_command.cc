@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/output_name.h"
 #include "cli/rank.h"
 #include "cli/recording.h"
 #include "cli/views.h"
@@ -51,7 +52,7 @@ int AwaitExit(const LaunchedCommand& command, const Signals& signals) {
   for (;;) {
     if (const std::optional<int> status = command.PollExitStatus()) return *status;
     const std::optional<int> signal = signals.Wait(Clock::now() + std::chrono::milliseconds(20));
-    if (signal && !ForwardSignal(*signal, command) && *signal == SIGTSTP) {
+    if (signal && !command.Forward(*signal) && *signal == SIGTSTP) {
       static_cast<void>(raise(SIGSTOP));
     }
   }

@@ -5,36 +5,16 @@
 #include <sys/resource.h>
 
 #include <algorithm>
-#include <array>
-#include <climits>
 #include <csignal>
-#include <filesystem>
 
-#include "base/text.h"
-#include "cli/values.h"
+#include "cli/output_name.h"
+#include "cli/rank.h"
 #include "sampler/permission.h"
 
 namespace stackpoll {
 namespace {
 
 using namespace std::chrono_literals;
-
-std::string HostName() {
-  std::array<char, HOST_NAME_MAX + 1> name{};
-  gethostname(name.data(), name.size() - 1);
-  return name.data();
-}
-
-std::string OutputPath(const RecordOptions& options, const Process& first) {
-  const std::optional<Rank> rank = ActingRank(options) ? OwnRank() : RankOf(first);
-  const std::string pattern = OutputPattern(options);
-  const std::filesystem::path path =
-      ExpandOutputName(pattern, first.pid(), HostName(), rank ? rank->number : 0);
-  // No one rank could make the folder for the others. A failure shows when the file is opened.
-  std::error_code ignored;
-  if (Contains(pattern, "%r")) std::filesystem::create_directories(path.parent_path(), ignored);
-  return path;
-}
 
 Warning ExplainLostAccess(const Process& process) {
   std::string cause = "the target changed its privileges; use sudo";
@@ -57,27 +37,11 @@ Warning ExplainCutTransfers(std::uint64_t count) {
 
 }  // namespace
 
-std::optional<Rank> ActingRank(const RecordOptions& options) {
-  return options.command.empty() && isatty(STDIN_FILENO) != 0 ? std::nullopt : OwnRank();
-}
-
-std::string OutputPattern(const RecordOptions& options) {
-  const std::optional<Rank> rank = ActingRank(options);
-  return rank && rank->has_peers() ? PatternForEachRank(options.output) : options.output;
-}
-
 void AllowManyOpenFiles() {
   rlimit limit{};
   if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
   limit.rlim_cur = limit.rlim_max;
   setrlimit(RLIMIT_NOFILE, &limit);
-}
-
-bool ForwardSignal(int signal, const LaunchedCommand& command) {
-  // The terminal sends INT, QUIT and TSTP to the command itself.
-  if (signal != SIGTERM && signal != SIGHUP && signal != SIGUSR1 && signal != SIGUSR2) return false;
-  kill(command.pid(), signal);
-  return true;
 }
 
 Recording::Recording(const RecordOptions& options, const Signals& signals, GpuPlan gpu,
@@ -207,7 +171,7 @@ bool Recording::IsCancelled() {
 
 void Recording::Listen(Time deadline, int fd) {
   const std::optional<int> signal = signals_.Wait(deadline, fd);
-  if (!signal || (command_ != nullptr && ForwardSignal(*signal, *command_))) return;
+  if (!signal || (command_ != nullptr && command_->Forward(*signal))) return;
   if (*signal == SIGTSTP) {
     progress_.Show("");
     monitor_.Release();

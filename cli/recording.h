@@ -6,7 +6,6 @@
 #include "cli/launcher.h"
 #include "cli/monitor.h"
 #include "cli/progress_bar.h"
-#include "cli/rank.h"
 #include "cli/recorder.h"
 #include "cli/signals.h"
 #include "profile/output_file.h"
@@ -48,16 +47,7 @@ class Recording {
   bool interrupted_ = false;
 };
 
-// The rank that we are. Attaching from a terminal is none, though the shell may be a launcher's.
-std::optional<Rank> ActingRank(const RecordOptions& options);
-
-// The profile's name for this process, with `%r` and the like still in it.
-std::string OutputPattern(const RecordOptions& options);
-
 // Each thread of the target takes two descriptors or more, and each of its libraries one.
 void AllowManyOpenFiles();
-
-// Passes on a signal that is meant for a launched command, and returns whether it was one.
-bool ForwardSignal(int signal, const LaunchedCommand& command);
 
 }  // namespace stackpoll

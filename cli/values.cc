@@ -91,41 +91,6 @@ Duration ParseTime(std::string_view option, std::string_view text) {
   return FromSeconds(number * unit->second);
 }
 
-std::string ExpandOutputName(std::string_view pattern, pid_t pid, std::string_view host,
-                             std::int64_t rank) {
-  if (pattern.empty() || pattern == "-") RejectValue("--output", pattern, "the name of a file");
-  std::string name;
-  for (std::string_view rest = pattern; !rest.empty();) {
-    const std::string_view code = rest.substr(0, rest.front() == '%' ? 2 : 1);
-    rest.remove_prefix(code.size());
-    if (code == "%p") {
-      name += std::to_string(pid);
-    } else if (code == "%h") {
-      name += host;
-    } else if (code == "%r") {
-      name += std::to_string(rank);
-    } else if (code == "%%" || code.front() != '%') {
-      name += code.front();
-    } else {
-      RejectValue("--output", pattern,
-                  "%p for the pid, %h for the host, %r for the rank, or %% for a percent sign");
-    }
-  }
-  return name;
-}
-
-std::string PatternForEachRank(const std::string& pattern) {
-  const auto name = [&](pid_t pid, const char* host, int rank) {
-    return ExpandOutputName(pattern, pid, host, rank);
-  };
-  const std::string first = name(1, "a", 0);
-  // Processes on two hosts can have one pid.
-  if (name(1, "a", 1) != first || (name(2, "a", 0) != first && name(1, "b", 0) != first))
-    return pattern;
-  std::filesystem::path path = pattern;
-  return path.replace_extension(".%r" + path.extension().string());
-}
-
 std::string ParseFolder(std::string_view option, const std::string& text) {
   std::error_code error;
   if (!std::filesystem::is_directory(text, error)) {

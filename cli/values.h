@@ -27,13 +27,6 @@ double ParsePoints(std::string_view text);
 // 30, 30s, 500ms, 2m or 1h.
 Duration ParseTime(std::string_view option, std::string_view text);
 
-// Replaces %p with the pid, %h with the host, %r with the rank and %% with %.
-std::string ExpandOutputName(std::string_view pattern, pid_t pid, std::string_view host,
-                             std::int64_t rank);
-
-// The pattern itself if it gives each rank its own name; otherwise a.db gives a.%r.db.
-std::string PatternForEachRank(const std::string& pattern);
-
 inline constexpr double kMaxRateHz = 10'000;
 
 // A folder that exists, as an absolute path.
