@@ -1,51 +1,11 @@
 #include "cli/gpu_visit.h"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
-#include "base/files.h"
 #include "gpu/attach.h"
-#include "gpu/cuda_calls.h"
-#include "gpu/installation.h"
 #include "gpu/troubles.h"
 
 namespace stackpoll {
-namespace {
-
-constexpr const char* kInjectionVariable = "CUDA_INJECTION64_PATH";
-constexpr const char* kNvtxVariable = "NVTX_INJECTION64_PATH";
-
-}  // namespace
-
-GpuPlan::GpuPlan(const RecordOptions& options)
-    : mode(options.gpu),
-      launching(!options.command.empty()),
-      children(options.follows_children()),
-      by_range(options.range != SampledRange::kAll) {
-  if (mode == GpuMode::kOff) return;
-  try {
-    const std::optional<std::string> other = Environment(kInjectionVariable);
-    if (launching && other && !IsAgent(*other)) {
-      throw Error("CUDA_INJECTION64_PATH names another tool", "unset it");
-    }
-    agent = FindAgent();
-  } catch (const Error& error) {
-    StepDown(error);
-  }
-}
-
-void GpuPlan::StepDown(const Error& cause) {
-  if (demanded()) throw Error(std::string{"no kernel times: "} + cause.what(), cause.remedy());
-  obstacle = cause;
-}
-
-void GpuPlan::PrepareEnvironment() const {
-  if (agent.empty()) return;
-  setenv(kInjectionVariable, agent.c_str(), 1);
-  setenv(kNvtxVariable, agent.c_str(), 0);
-  setenv(protocol::kLaunchedVariable, std::to_string(getpid()).c_str(), 1);
-  children ? setenv(protocol::kChildrenVariable, "1", 1) : unsetenv(protocol::kChildrenVariable);
-}
 
 GpuVisit::GpuVisit(const Setting& setting, TargetPtr target, bool alone)
     : setting_(setting),

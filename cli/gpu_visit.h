@@ -4,33 +4,11 @@
 #include <optional>
 
 #include "base/error.h"
-#include "cli/options.h"
+#include "cli/gpu_plan.h"
 #include "cli/recorder.h"
 #include "gpu/agent_link.h"
 
 namespace stackpoll {
-
-// What --gpu and --range ask for, and whether there is an agent to do it.
-struct GpuPlan {
-  // Throws Error if a level is demanded that plainly cannot be had.
-  explicit GpuPlan(const RecordOptions& options);
-
-  // Runs in the child that is about to become the command.
-  void PrepareEnvironment() const;
-
-  // Whether having no kernel times is a failure, and not a warning.
-  bool demanded() const { return mode == GpuMode::kLines || mode == GpuMode::kKernels || by_range; }
-
-  // Throws if they are demanded. Otherwise it is kept, to be said if a target uses CUDA.
-  void StepDown(const Error& cause);
-
-  GpuMode mode;
-  bool launching;
-  bool children;
-  bool by_range;
-  std::string agent;  // Empty if there is none to load.
-  std::optional<Error> obstacle;
-};
 
 // The agent's stay in one process, and how far it got.
 class GpuVisit {
