@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "cli/rank.h"
-#include "gpu/safe_point.h"
+#include "gpu/stack_owners.h"
 
 namespace stackpoll {
 

@@ -5,7 +5,7 @@
 #include "base/byte_reader.h"
 #include "gpu/attach.h"
 #include "gpu/cuda_calls.h"
-#include "gpu/safe_point.h"
+#include "gpu/stack_owners.h"
 #include "gpu/troubles.h"
 
 namespace stackpoll {

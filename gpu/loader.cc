@@ -13,6 +13,7 @@
 #include "base/text.h"
 #include "gpu/arch.h"
 #include "gpu/safe_point.h"
+#include "gpu/stack_owners.h"
 #include "sampler/survivor.h"
 
 namespace stackpoll {

@@ -1,4 +1,4 @@
-// Decides when a thread can be borrowed to call dlopen, and when it is out of the CUDA driver.
+// Decides when a thread can be borrowed to call dlopen, and when it can be held.
 #pragma once
 
 #include <map>
@@ -33,20 +33,5 @@ class SafePoints {
 
   std::map<const Module*, SymbolTable> symbols_;
 };
-
-bool IsLibc(std::string_view module);
-bool IsInLoader(const CallStack& stack);
-
-// Whether the stack shows that its thread is in no driver call that the agent has not counted.
-bool IsClearOfDriver(const CallStack& stack);
-
-// Whether the thread was started by the agent or by CUPTI.
-bool IsProfilerThread(std::string_view name, const CallStack& stack);
-
-// Whether the driver started the thread, for its own housekeeping.
-bool IsDriverThread(const CallStack& stack);
-
-// Whether kernels that are running may be waiting for the thread, though it launches none.
-bool ServesKernels(const CallStack& stack);
 
 }  // namespace stackpoll

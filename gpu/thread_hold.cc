@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "gpu/protocol.h"
 #include "gpu/safe_point.h"
+#include "gpu/stack_owners.h"
 #include "sampler/survivor.h"
 #include "sampler/system_calls.h"
 
