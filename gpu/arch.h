@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "base/address.h"
+#include "sampler/procfs.h"
 #include "sampler/seized_thread.h"
 
 namespace stackpoll {
@@ -25,11 +26,7 @@ struct ThreadContext {
 };
 
 // The system call that a stop has interrupted, if any.
-struct InterruptedCall {
-  std::int64_t number = 0;
-  std::array<std::uint64_t, 6> arguments{};
-};
-std::optional<InterruptedCall> InterruptedCallOf(const user_regs_struct& registers);
+std::optional<SyscallState> InterruptedCallOf(const user_regs_struct& registers);
 
 RuntimeAddress ThreadPointer(const user_regs_struct& registers);
 

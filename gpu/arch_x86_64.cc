@@ -10,6 +10,7 @@
 #include <tuple>
 
 #include "gpu/arch.h"
+#include "sampler/arch.h"
 #include "sampler/process.h"
 
 namespace stackpoll {
@@ -102,14 +103,12 @@ SignalFrame FrameFor(const user_regs_struct& r, std::uint64_t signal_mask,
 
 }  // namespace
 
-std::optional<InterruptedCall> InterruptedCallOf(const user_regs_struct& registers) {
+std::optional<SyscallState> InterruptedCallOf(const user_regs_struct& registers) {
   // ERESTARTSYS, ERESTARTNOINTR, ERESTARTNOHAND and ERESTART_RESTARTBLOCK.
   constexpr std::array<std::int64_t, 4> kRestartResults = {-512, -513, -514, -516};
-  const user_regs_struct& r = registers;
-  const auto number = static_cast<std::int64_t>(r.orig_rax);
-  const auto result = static_cast<std::int64_t>(r.rax);
-  if (number < 0 || std::ranges::find(kRestartResults, result) == kRestartResults.end()) return {};
-  return InterruptedCall{number, {r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9}};
+  const auto [call, result] = CallAtStop(registers);
+  if (call.number < 0 || std::ranges::count(kRestartResults, result) == 0) return std::nullopt;
+  return call;
 }
 
 RuntimeAddress ThreadPointer(const user_regs_struct& registers) {

@@ -98,8 +98,7 @@ class Loader {
       const CallStack stack = unwinder_.Unwind(CopyBlockedStack(tid, *state, *space_.current()));
       if (IsInLoader(stack)) return {};
       if (drivers_only && !IsDriverThread(stack)) continue;
-      if (CanRepeatCall(tid, {state->number, state->arguments}, IsDriverThread(stack)) &&
-          safe_points_.IsSafe(stack)) {
+      if (CanRepeatCall(tid, *state, IsDriverThread(stack)) && safe_points_.IsSafe(stack)) {
         ranked.emplace_back(IsDriverThread(stack) ? 0 : 1, tid);
       }
     }
@@ -117,10 +116,7 @@ class Loader {
     if (StatusField(status, "State").starts_with('T')) throw CannotLoad("it is stopped");
     // Much may have happened since the candidates were listed.
     const auto state = ParseSyscall(process_.ReadThreadFile(tid, "syscall"));
-    if (!state ||
-        (!state->running && !CanRepeatCall(tid, {state->number, state->arguments}, true))) {
-      return false;
-    }
+    if (!state || (!state->running && !CanRepeatCall(tid, *state, true))) return false;
     std::optional<SeizedThread> thread = SeizedThread::Interrupt(process_.pid(), tid);
     if (!thread) return false;
     SeizedThread::Status stop{};

@@ -35,7 +35,7 @@ bool IsShortTimeout(pid_t tid, std::uint64_t address) {
 
 }  // namespace
 
-bool CanRepeatCall(pid_t tid, const InterruptedCall& call, bool driver_thread) {
+bool CanRepeatCall(pid_t tid, const SyscallState& call, bool driver_thread) {
   const auto& argument = call.arguments;
   switch (call.number) {
     case SYS_poll: {

@@ -14,7 +14,7 @@ namespace stackpoll {
 //
 // A signal that comes meanwhile is handled, but does not end the repeated call. So a long wait that
 // a program may count on a signal to end is accepted only in the driver's own threads.
-bool CanRepeatCall(pid_t tid, const InterruptedCall& call, bool driver_thread);
+bool CanRepeatCall(pid_t tid, const SyscallState& call, bool driver_thread);
 
 // dlopen takes the locks of the loader and the allocator, and runs much of libc. Internal functions
 // of a stripped libc have no names, so this does not look for what is unsafe: it accepts a stack
