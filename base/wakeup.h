@@ -1,7 +1,11 @@
 #pragma once
 
+#include <poll.h>
 #include <sys/eventfd.h>
 
+#include <array>
+
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/unique_fd.h"
 
@@ -16,6 +20,15 @@ class Wakeup {
 
   int fd() const { return fd_.get(); }
   void Signal() const { eventfd_write(fd_.get(), 1); }
+
+  // Waits for Signal(), for `other`, or until `deadline`. Returns whether a signal is pending.
+  bool Wait(Time deadline, pollfd other = {.fd = -1}) const {
+    std::array<pollfd, 2> events{{{fd(), POLLIN, 0}, other}};
+    const timespec timeout = TimeoutUntil(deadline);
+    ppoll(events.data(), events.size(), &timeout, nullptr);
+    return events[0].revents != 0;
+  }
+
   void Clear() const {
     eventfd_t count = 0;
     eventfd_read(fd_.get(), &count);

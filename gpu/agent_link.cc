@@ -75,9 +75,7 @@ void AgentLink::Finish() {
 }
 
 void AgentLink::Wait(pollfd request, Duration timeout) const {
-  std::array<pollfd, 2> events{{request, {wakeup_.fd(), POLLIN, 0}}};
-  const timespec limit = TimeoutUntil(Clock::now() + timeout);
-  ppoll(events.data(), events.size(), &limit, nullptr);
+  wakeup_.Wait(Clock::now() + timeout, request);
   wakeup_.Clear();
 }
 

@@ -1,7 +1,5 @@
 #include "gpu/thread_hold.h"
 
-#include <poll.h>
-
 #include <map>
 #include <set>
 #include <utility>
@@ -21,12 +19,6 @@ using namespace std::chrono_literals;
 
 // For this long, a thread that has stopped in an awkward place is let go and stopped again.
 constexpr Duration kChoosyTime = 40ms;
-
-bool IsSignalled(const Wakeup& wakeup, Time deadline) {
-  pollfd event{wakeup.fd(), POLLIN, 0};
-  const timespec timeout = TimeoutUntil(deadline);
-  return ppoll(&event, 1, &timeout, nullptr) > 0;
-}
 
 class Holder {
  public:
@@ -110,7 +102,7 @@ ThreadHold::ThreadHold(const Process& process, AddressSpace& space, Duration lim
     holds_ = false;
     began_.Signal();
   });
-  IsSignalled(began_, deadline);
+  began_.Wait(deadline);
 }
 
 ThreadHold::~ThreadHold() {
@@ -130,8 +122,7 @@ void ThreadHold::Run(const Process& process, AddressSpace& space, Time deadline)
     }
     holds_ = holder.Advance();
     holds_ ? began_.Signal() : since_.store(Clock::now());
-  } while (!IsSignalled(released_, Clock::now() + (holds_ ? 2ms : 50us)) &&
-           Clock::now() < deadline);
+  } while (!released_.Wait(Clock::now() + (holds_ ? 2ms : 50us)) && Clock::now() < deadline);
   holds_ = false;
 }
 
