@@ -18,6 +18,8 @@ std::size_t TerminalWidth(int fd) {
   return ioctl(fd, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : kUsualWidth;
 }
 
+bool TakesEscapes(int fd) { return isatty(fd) != 0 && Environment("TERM") != "dumb"; }
+
 bool IsInBackground(int fd) {
   const pid_t foreground = tcgetpgrp(fd);
   return foreground > 0 && foreground != getpgrp();

@@ -12,6 +12,9 @@ namespace stackpoll {
 // The width of the terminal on `fd`; 80 if it is none.
 std::size_t TerminalWidth(int fd);
 
+// Whether `fd` is a terminal that takes escape sequences.
+bool TakesEscapes(int fd);
+
 // Whether `fd` is a terminal that some other job has.
 bool IsInBackground(int fd);
 

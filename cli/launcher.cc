@@ -7,6 +7,7 @@
 #include <array>
 #include <csignal>
 
+#include "base/argument_vector.h"
 #include "cli/commands.h"
 
 namespace stackpoll {
@@ -16,10 +17,7 @@ namespace {
                                 const std::function<void()>& prepare) {
   char go = 0;
   if (TEMP_FAILURE_RETRY(read(link, &go, 1)) == 1) {
-    std::vector<char*> arguments;
-    arguments.reserve(command.size() + 1);
-    for (const std::string& word : command) arguments.push_back(const_cast<char*>(word.c_str()));
-    arguments.push_back(nullptr);
+    const std::vector<char*> arguments = ArgumentVector(command);
     prepare();
     execvp(arguments.front(), arguments.data());
     const int cause = errno;

@@ -17,9 +17,7 @@ constexpr std::string_view kLeaveScreen = "\x1b[?7h\x1b[?25h\x1b[?1049l";
 
 }  // namespace
 
-bool LiveScreen::IsPossible() {
-  return isatty(STDOUT_FILENO) != 0 && Environment("TERM") != "dumb";
-}
+bool LiveScreen::IsPossible() { return TakesEscapes(STDOUT_FILENO); }
 
 void LiveScreen::Draw(const std::string& text, const std::string& footer) {
   if (IsInBackground(STDOUT_FILENO)) return;

@@ -8,8 +8,7 @@
 
 namespace stackpoll {
 
-ProgressBar::ProgressBar(bool wanted)
-    : enabled_(wanted && isatty(STDERR_FILENO) != 0 && Environment("TERM") != "dumb") {}
+ProgressBar::ProgressBar(bool wanted) : enabled_(wanted && TakesEscapes(STDERR_FILENO)) {}
 
 void ProgressBar::Show(const std::string& text) {
   if (!enabled_ || text == shown_) return;

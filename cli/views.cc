@@ -19,7 +19,7 @@ std::unique_ptr<Analysis> AnalyzeFor(Profile profile, const ViewOptions& view) {
 
 TextOptions TextOptionsFor(const ViewOptions& view, int fd) {
   return {.width = std::clamp<std::size_t>(TerminalWidth(fd), 60, 160),
-          .colour = isatty(fd) != 0 && !Environment("NO_COLOR") && Environment("TERM") != "dumb",
+          .colour = TakesEscapes(fd) && !Environment("NO_COLOR"),
           .verbose = view.verbose,
           .idle = view.idle,
           .verdict = view.verdict,

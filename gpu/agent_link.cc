@@ -171,10 +171,7 @@ void AgentLink::Take(protocol::Challenge& challenge) {
                           wishes_.range != nullptr};
     // The walk takes a system call that a filter is likely to forbid.
     if (!HasStricterSeccomp(process_)) python_ = space_.current()->python;
-    if (python_.interpreter) {
-      start.python.assign(reinterpret_cast<const char*>(&python_.interpreter->runtime()),
-                          sizeof(python::Runtime));
-    }
+    if (python_.interpreter) AppendValue(start.python, python_.interpreter->runtime());
     channel_.Send(start);
   } catch (const Error& error) {
     sinks_.warning({kGpuUnavailable, "no kernel times: " + error.Sentence()});

@@ -4,13 +4,15 @@
 #include <type_traits>
 #include <utility>
 
+#include "base/byte_reader.h"
+
 namespace stackpoll::protocol {
 namespace {
 
 template <typename T>
 void Put(const T& value, std::string& out) {
   if constexpr (std::is_scalar_v<T>) {
-    out.append(reinterpret_cast<const char*>(&value), sizeof value);
+    AppendValue(out, value);
   } else if constexpr (requires { value.fields(); }) {
     std::apply([&](const auto&... field) { (Put(field, out), ...); }, value.fields());
   } else {

@@ -17,8 +17,7 @@ constexpr auto kWantedSymbols = std::to_array<std::string_view>(
 using DefinedSymbols = std::map<std::string_view, ElfAddress>;
 
 DefinedSymbols ReadWanted(ElfFile& file, std::string_view table, std::string_view strings) {
-  const std::span<const std::byte> text = file.Contents(strings);
-  const std::string_view names(reinterpret_cast<const char*>(text.data()), text.size());
+  const std::string_view names = AsText(file.Contents(strings));
   DefinedSymbols found;
   for (ByteReader reader(file.Contents(table)); reader.size() >= sizeof(Elf64_Sym);) {
     const auto symbol = reader.Take<Elf64_Sym>();
@@ -35,8 +34,7 @@ std::span<const std::byte> DataAt(ElfFile& file, ElfAddress address) {
   for (const ElfFile::Section& section : file.sections()) {
     const std::uint64_t offset = Raw(address) - section.address;
     if (section.address == 0 || offset >= section.size) continue;
-    const std::span<const std::byte> contents = file.Contents(section);
-    return contents.subspan(std::min(offset, contents.size()));
+    return BytesFrom(file.Contents(section), offset);
   }
   return {};
 }

@@ -8,6 +8,7 @@
 #include <array>
 #include <csignal>
 
+#include "base/argument_vector.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/own_command.h"
@@ -48,8 +49,7 @@ void IsolatedSymbolizer::StartHelper() {
     posix_spawn_file_actions_adddup2(&actions, theirs.get(), STDIN_FILENO);
     std::vector<std::string> words = OwnCommand();
     words.emplace_back(naming::kHelperArgument);
-    std::vector<char*> arguments(words.size() + 1);
-    std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
+    const std::vector<char*> arguments = ArgumentVector(words);
     failure = posix_spawn(&helper_, "/proc/self/exe", &actions, nullptr, arguments.data(), environ);
     posix_spawn_file_actions_destroy(&actions);
   }

@@ -12,6 +12,7 @@
 #include <stdexcept>
 #include <thread>
 
+#include "base/argument_vector.h"
 #include "base/files.h"
 #include "base/text.h"
 #include "sampler/procfs.h"
@@ -24,9 +25,7 @@ std::string Contents(const UniqueFd& file) {
 }
 
 [[noreturn]] void Execute(const Words& command, const ChildOptions& options) {
-  std::vector<char*> arguments;
-  for (const std::string& word : command) arguments.push_back(const_cast<char*>(word.c_str()));
-  arguments.push_back(nullptr);
+  const std::vector<char*> arguments = ArgumentVector(command);
   for (const std::string& entry : options.environment) putenv(const_cast<char*>(entry.c_str()));
   sigset_t none;
   sigemptyset(&none);
