@@ -158,4 +158,8 @@ std::vector<std::string> WarningCodes(const Json& report) {
   return codes;
 }
 
+std::string WarningText(const Json& report, std::string_view code) {
+  return Named(report.at("warnings"), "code", code).at("message").get<std::string>();
+}
+
 }  // namespace stackpoll::test

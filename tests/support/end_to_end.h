@@ -73,4 +73,7 @@ double Fraction(const Json& share);
 
 std::vector<std::string> WarningCodes(const Json& report);
 
+// The message of the first warning with that code. Throws if there is none.
+std::string WarningText(const Json& report, std::string_view code);
+
 }  // namespace stackpoll::test

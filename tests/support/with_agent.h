@@ -24,10 +24,6 @@ class WithAgent : public EndToEnd {
     EXPECT_EQ(outcome.status, 0) << outcome.err;
   }
 
-  static std::string WarningText(const Json& report, const std::string& code) {
-    return Named(report["warnings"], "code", code)["message"];
-  }
-
   // Throws unless there is just one.
   static const Json& TheGpu(const Json& report) {
     if (report.at("gpus").size() == 1) return report["gpus"][0];
