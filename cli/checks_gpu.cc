@@ -7,13 +7,11 @@
 #include "gpu/attach.h"
 #include "gpu/cuda_calls.h"
 #include "gpu/installation.h"
+#include "gpu/protocol.h"
 #include "sampler/permission.h"
 
 namespace stackpoll {
 namespace {
-
-// CUPTI_API_VERSION of CUDA 12.8. From 13.0 on it is 10000 × major + 100 × minor.
-constexpr std::uint32_t kFirstCuptiWithLines = 26;
 
 std::optional<std::string> DriverVersion() {
   const std::string text = ReadFile("/proc/driver/nvidia/version").value_or("");
@@ -77,7 +75,7 @@ Finding JudgeCupti(const GpuFacts& facts) {
   }
   const std::string name =
       fmt::format("{} (API version {})", facts.cupti_path, facts.cupti_version);
-  if (facts.cupti_version >= kFirstCuptiWithLines)
+  if (facts.cupti_version >= protocol::kFirstCuptiWithLines)
     return {Grade::kOk, "CUPTI", name + " will be used."};
   return {Grade::kLimited, "CUPTI", name + " gives kernel times, but no lines in kernels.", fix};
 }

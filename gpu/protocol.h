@@ -33,6 +33,10 @@ inline constexpr const char* kAgentThreadName = "stackpoll-agent";
 
 enum class Level : std::uint32_t { kKernels, kLines };
 
+// CUPTI_API_VERSION of CUDA 12.8, before which tracing and PC sampling exclude each other. From
+// 13.0 on it is 10000 × major + 100 × minor.
+inline constexpr std::uint32_t kFirstCuptiWithLines = 26;
+
 // From the agent, first in every version of the protocol.
 struct Hello {
   std::uint32_t version = kVersion;

@@ -25,8 +25,10 @@ constexpr Duration kSlowCall = 200us;
 // These only read what the driver has at hand, so the gate need not stop them. They were 87% of the
 // driver calls of a PyTorch training loop.
 constexpr std::array kQueries = {
-    CUPTI_DRIVER_TRACE_CBID_cuCtxGetCurrent,      CUPTI_DRIVER_TRACE_CBID_cuCtxGetDevice,
-    CUPTI_DRIVER_TRACE_CBID_cuDeviceGetAttribute, CUPTI_DRIVER_TRACE_CBID_cuDevicePrimaryCtxGetState,
+    CUPTI_DRIVER_TRACE_CBID_cuCtxGetCurrent,
+    CUPTI_DRIVER_TRACE_CBID_cuCtxGetDevice,
+    CUPTI_DRIVER_TRACE_CBID_cuDeviceGetAttribute,
+    CUPTI_DRIVER_TRACE_CBID_cuDevicePrimaryCtxGetState,
 #if CUDA_VERSION >= 13000
     CUPTI_DRIVER_TRACE_CBID_cuCtxGetDevice_v2,
 #endif
@@ -41,6 +43,7 @@ struct CurrentCall {
   // Not a depth, which one missing callback would put wrong for good.
   std::optional<CUpti_CallbackId> id;
   std::uintptr_t frame = 0;
+  bool destructive = false;
   bool has_submitted = false;  // In this epoch.
   Gate::Ticket ticket;
   Time start;
@@ -149,8 +152,12 @@ void Hooks::OnEnter(CUpti_CallbackId id, const CUpti_CallbackData& call) {
   const auto frame = reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0));
   if (current_call.id && frame < current_call.frame) return;
   // This call is no deeper in the stack than the last, so that one has ended unseen.
-  if (current_call.id) gate_.Leave(current_call.ticket);
+  if (current_call.id) {
+    if (current_call.destructive) pc_sampler_.EndDestructiveCall();
+    gate_.Leave(current_call.ticket);
+  }
   current_call.id = id;
+  current_call.destructive = kind == DriverCall::kMayDestroyContext;
   current_call.frame = frame;
   current_call.ticket = {};
   if (SubmitsWork(kind)) right_of_way_.Yield();
@@ -164,7 +171,7 @@ void Hooks::OnEnter(CUpti_CallbackId id, const CUpti_CallbackData& call) {
   // Other calls can come while their context is still being created, when CUPTI would refuse it.
   current_call.ticket =
       gate_.Enter(SubmitsWork(kind) ? call.context : nullptr, kind == DriverCall::kLaunch);
-  if (kind == DriverCall::kMayDestroyContext) pc_sampler_.BeginDestructiveCall();
+  if (current_call.destructive) pc_sampler_.BeginDestructiveCall();
   current_call.start = Clock::now();
   if (SubmitsWork(kind)) SampleLaunch(id, call);
 }
@@ -192,7 +199,7 @@ void Hooks::OnExit(CUpti_CallbackId id, const CUpti_CallbackData& call) {
   const Time end = Clock::now();
   const DriverCall kind = Classify(id, call);
   const auto* result = static_cast<const CUresult*>(call.functionReturnValue);
-  if (kind == DriverCall::kMayDestroyContext) pc_sampler_.EndDestructiveCall();
+  if (current_call.destructive) pc_sampler_.EndDestructiveCall();
   if (kind == DriverCall::kBeginCapture && *result == CUDA_SUCCESS) gate_.BeginCapture();
   if (kind == DriverCall::kEndCapture) gate_.EndCapture();
   gate_.Leave(current_call.ticket);

@@ -21,8 +21,6 @@ constexpr std::size_t kLeastFreeBytes = 256 << 20;
 constexpr std::uint32_t kSamplingPeriodLog2 = 19;
 // How often CUPTI empties that buffer. It bounds how far a batch lags behind its time stamps.
 constexpr std::uint32_t kDecodeIntervalMs = 20;
-// CUDA 12.8: before it, tracing and PC sampling exclude each other.
-constexpr std::uint32_t kOldestVersion = 26;
 
 }  // namespace
 
@@ -222,7 +220,7 @@ PcSampler::~PcSampler() = default;
 void PcSampler::Start(CUcontext context, std::uint32_t device) {
   std::uint32_t version = 0;
   cupti_.cuptiGetVersion(&version);
-  if (version < kOldestVersion) {
+  if (version < protocol::kFirstCuptiWithLines) {
     throw Failure(Trouble::kSamplingFailed, "this CUPTI is older than CUDA 12.8");
   }
   if (!WorkMarker::IsPossible()) {

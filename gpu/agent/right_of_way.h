@@ -12,8 +12,16 @@ namespace stackpoll::agent {
 class RightOfWay {
  public:
   // For the agent, around its calls into CUPTI.
-  void Claim() { claimed_at_ = Clock::now(); }
-  void Release() { claimed_at_ = Time::max(); }
+  class [[nodiscard]] Claim {
+   public:
+    explicit Claim(RightOfWay& way) : way_(way) { way_.claimed_at_ = Clock::now(); }
+    Claim(const Claim&) = delete;
+    Claim& operator=(const Claim&) = delete;
+    ~Claim() { way_.claimed_at_ = Time::max(); }
+
+   private:
+    RightOfWay& way_;
+  };
 
   // For the target's threads, outside the driver: pauses if the agent has long been waiting.
   void Yield() const {

@@ -3,7 +3,6 @@
 #include <sys/random.h>
 
 #include <algorithm>
-#include <array>
 #include <list>
 #include <thread>
 
@@ -27,7 +26,7 @@ constexpr std::uint32_t kMaxStartAttempts = 6;
 // next to nothing.
 constexpr Duration kFirstStartLimit = 500ms;
 constexpr Duration kBeforePassing = 100ms;  // Part of that limit.
-constexpr Duration kQueuedWorkLimit = 2s;  // At the start. The GPU is not idle meanwhile.
+constexpr Duration kQueuedWorkLimit = 2s;   // At the start. The GPU is not idle meanwhile.
 constexpr Duration kFirstStopLimit = 2s;
 constexpr Duration kLaterStopLimit = 100ms;
 
@@ -51,10 +50,7 @@ void Session::OnProcessExit() {
 bool Session::stopping() const { return stop_received_ || exiting_ || !channel_.open(); }
 
 void Session::Wait(Time deadline) {
-  std::array<pollfd, 2> events{{channel_.poll_request(), {wakeup_.fd(), POLLIN, 0}}};
-  const timespec timeout = TimeoutUntil(deadline);
-  ppoll(events.data(), events.size(), &timeout, nullptr);
-  wakeup_.Clear();
+  if (wakeup_.Wait(deadline, channel_.poll_request())) wakeup_.Clear();
   while (std::optional<protocol::Message> message = channel_.Receive()) Take(std::move(*message));
   SendMail();
 }
@@ -88,10 +84,11 @@ void Session::SetBusy(bool busy) {
 }
 
 void Session::Collect() {
-  hooks_->right_of_way().Claim();
-  hooks_->pc_sampler().Collect();
-  hooks_->tracer().Collect();
-  hooks_->right_of_way().Release();
+  {
+    const RightOfWay::Claim claim(hooks_->right_of_way());
+    hooks_->pc_sampler().Collect();
+    hooks_->tracer().Collect();
+  }
   hooks_->CollectSlowCalls();
   hooks_->picker().Age();
   CollectNvtxRanges(hooks_->mailbox());
@@ -215,7 +212,7 @@ bool Session::AwaitQueuedWork(const std::vector<CUcontext>& contexts, Duration l
 void Session::StartNewContexts() {
   const Duration limit = kFirstStartLimit * (1U << (attempt_ / 2));
   // A call that stays in flight may wait for a kernel that needs the launch which closed the gate.
-  if (!hooks_->tracer().started() && !AwaitDrain(kBeforePassing) && cleared_) {
+  if (!hooks_->tracer().started() && !AwaitDrain(kBeforePassing)) {
     hooks_->gate().PassParkedCalls();
   }
   if (!AwaitDrain(limit)) return RetreatFromStart();
@@ -331,11 +328,12 @@ void Session::SayStopped(bool lingering) {
   protocol::Stopped stopped{.time_ns = MonotonicNs(Clock::now()), .lingering = lingering};
   if (hooks_ != nullptr) {
     if (lingering) hooks_->gate().Open();
-    hooks_->right_of_way().Claim();
-    hooks_->pc_sampler().Collect();
-    stopped.work_unfinished = hooks_->tracer().CollectAll();
-    if (!lingering) StopWatchingIfUnused();
-    hooks_->right_of_way().Release();
+    {
+      const RightOfWay::Claim claim(hooks_->right_of_way());
+      hooks_->pc_sampler().Collect();
+      stopped.work_unfinished = hooks_->tracer().CollectAll();
+      if (!lingering) StopWatchingIfUnused();
+    }
     hooks_->gate().Open();
     hooks_->CollectSlowCalls();
     CollectNvtxRanges(hooks_->mailbox());
