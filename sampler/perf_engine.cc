@@ -12,13 +12,17 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// A running thread's sample is on average 1 / (timer rate − instant rate) of CPU time older than
-// its instant, which this keeps to 5 ms.
-double TimerRate(double rate_hz) { return rate_hz + std::max(200.0, rate_hz / 2); }
-
-// That shift favours the start of a life, so a new thread has faster timers, which keep it to 1 ms.
-constexpr double kYoungExtraHz = 800;
 constexpr Duration kYouth = 250ms;
+
+// A running thread's sample is on average 1 / (timer rate − instant rate) of CPU time older than
+// its instant, which favours the start of a life. That is kept to 1 ms in a new thread, and later
+// to 5 ms. At a low rate, whose point is a low cost, it may grow to a fiftieth of the time that the
+// thread has been sampled, one gap between instants, or 20 ms, whichever is least.
+double TimerRate(double rate_hz, Duration age, bool young) {
+  const double for_age = 50 / std::max(Seconds(age), Seconds(kYouth));
+  const double extra = std::max({for_age, std::clamp(rate_hz, 50.0, 200.0), rate_hz / 2});
+  return rate_hz + extra + (young ? 800 : 0);
+}
 
 // Many threads are gone before a feed would be of use.
 constexpr Duration kFeedAge = 2ms;
@@ -63,7 +67,7 @@ PerfEvent OpenIdleEvent(const Process& process) {
   // An event on ourselves outlives any thread of the target, whose own rights are tried next.
   std::optional<PerfEvent> own = PerfEvent::OpenSwitches(0);
   if (!own) throw ExplainPerfRefusal(errno);
-  const pid_t tid = process.LiveThread().value_or(process.pid());
+  const pid_t tid = process.AnyThread();
   if (!PerfEvent::OpenTimer(tid, 1s) && errno != ESRCH) throw ExplainPerfRefusal(errno);
   if (!PerfRing::Map(*own, 512 << 10)) {
     throw Error("cannot lock memory for the kernel's samples", "raise `ulimit -l`");
@@ -72,7 +76,7 @@ PerfEvent OpenIdleEvent(const Process& process) {
 }
 
 PerfEngine::PerfEngine(Job& job, double rate_hz, bool may_stop)
-    : timer_hz_(TimerRate(rate_hz)),
+    : rate_hz_(rate_hz),
       may_stop_(may_stop),
       most_switch_hz_((may_stop ? kMostSwitchHzIfPtraceCanServe : kMostSwitchHz) + 3 * rate_hz),
       kept_open_(OpenIdleEvent(job.roots().front()->process)),
@@ -122,6 +126,7 @@ void PerfEngine::BeginPeek() {
 
 PerfEngine::Thread& PerfEngine::StateOf(const ThreadWatch& watch, Time now) {
   const auto [entry, is_new] = threads_.try_emplace(watch.identity().serial);
+  if (is_new) entry->second.first_seen = now;
   if (is_new && now > first_instant_.value_or(now)) {
     entry->second.feed_from = now + kFeedAge;
     entry->second.young_until = now + kYouth;
@@ -211,7 +216,7 @@ void PerfEngine::ReviewFeed(ThreadWatch& watch, Thread& thread, Time now) {
   } else if (!suits || thread.feed->ended() || now - thread.feed->last_record() > kIdleFeedLife) {
     thread.CloseFeed();
   } else if (now >= thread.young_until) {
-    thread.feed->set_timer_hz(timer_hz_);
+    thread.feed->set_timer_hz(TimerRate(rate_hz_, now - thread.first_seen, false));
   }
 }
 
@@ -219,8 +224,9 @@ void PerfEngine::OpenFeed(const ThreadWatch& watch, Thread& thread, Time now) {
   const std::size_t feeds = CountFeeds();
   const bool young = now < thread.young_until;
   if (feeds < kMostFeeds) {
-    thread.feed = ThreadFeed::Open(watch, overdue_, timer_hz_ + (young ? kYoungExtraHz : 0),
-                                   RingBytes(feeds, young));
+    thread.feed =
+        ThreadFeed::Open(watch, overdue_, TimerRate(rate_hz_, now - thread.first_seen, young),
+                         RingBytes(feeds, young));
   }
   if (!thread.feed) thread.feed_from = now + 1s;
 }

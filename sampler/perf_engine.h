@@ -40,6 +40,7 @@ class PerfEngine final : public Engine {
     std::unique_ptr<ThreadFeed> feed;
     std::deque<Debt> debts;
     Time feed_from;  // Not before then is it to get one.
+    Time first_seen;
     Time young_until;
     Time checked_at;      // When /proc last confirmed our right to look at it.
     Time restless_until;  // Until then, it counts as switching too often for a feed.
@@ -59,7 +60,7 @@ class PerfEngine final : public Engine {
   void OpenFeed(const ThreadWatch& watch, Thread& thread, Time now);
   std::size_t CountFeeds() const;
 
-  const double timer_hz_;
+  const double rate_hz_;
   const bool may_stop_;
   const double most_switch_hz_;
   // The first event on a machine, and the last, make the kernel patch its code, which takes 10 ms.

@@ -32,6 +32,8 @@ class Process {
   // A thread that has not exited, the leader if possible. Memory and `maps` are reachable only
   // through such a thread: the leader may be a zombie while the others work on.
   std::optional<pid_t> LiveThread() const;
+  // That one, or else the leader, whose files are then empty.
+  pid_t AnyThread() const { return LiveThread().value_or(pid_); }
 
   // False for a kernel thread, and for one that is exiting.
   bool HasMemory(pid_t tid) const;
