@@ -16,11 +16,13 @@ struct Site {
   int count;
   double mean_us;
   std::uint64_t kind;  // What the agent can tell it apart by.
+  bool in_library = false;
 };
 
 struct Simulated {
   Json first_site;  // Its part of the GPU's work.
   double truth = 0;
+  Json gpu;
   int picks = 0;
 };
 
@@ -38,7 +40,9 @@ Simulated SimulateLaunches(const std::vector<Site>& sites, unsigned seed) {
   const Id thread = sketch.Thread("solver");
   std::vector<Id> stacks;
   for (int line = 1; line <= std::ssize(sites); ++line) {
-    stacks.push_back(sketch.Stack({Line("main", "/home/me/a.cu", line)}));
+    const FrameRow library{.module = "/usr/lib/libengine.so", .function = "backward"};
+    const bool own = !sites[stacks.size()].in_library;
+    stacks.push_back(sketch.Stack({own ? Line("main", "/home/me/a.cu", line) : library}));
   }
   for (std::int64_t time = 0; time <= kEnd - kBegin; time += kTenth) {
     sketch.builder().AddInstant({.time_ns = time});
@@ -73,8 +77,8 @@ Simulated SimulateLaunches(const std::vector<Site>& sites, unsigned seed) {
     for (int i = 0; i < sites[site].count && has_time(); ++i) launch(site);
   }
   correlator.Finish();
-  const Json report = Json::parse(FormatJson(Analyze(sketch.Finish(), {})));
-  for (const Json& row : report["gpus"][0]["launched_by"]) {
+  result.gpu = Json::parse(FormatJson(Analyze(sketch.Finish(), {})))["gpus"][0];
+  for (const Json& row : result.gpu["launched_by"]) {
     if (row["line"] == 1) result.first_site = row["of_work"];
   }
   return result;
@@ -98,7 +102,7 @@ TEST_P(Launches, IntervalsCoverTheTruthAndPicksAreBounded) {
   double covered = 0;
   double width = 0;
   for (unsigned seed = 1; seed <= kRuns; ++seed) {
-    const auto [share, truth, picks] = SimulateLaunches(GetParam().sites, seed);
+    const auto [share, truth, gpu, picks] = SimulateLaunches(GetParam().sites, seed);
     ASSERT_FALSE(share.is_null());
     covered += share["low"] <= truth + 1e-5 && truth - 1e-5 <= share["high"] ? 1 : 0;
     width += (share["high"].get<double>() - share["low"].get<double>()) / kRuns;
@@ -108,6 +112,15 @@ TEST_P(Launches, IntervalsCoverTheTruthAndPicksAreBounded) {
   std::printf("  covered %.0f of %d, %.1f points wide\n", covered, kRuns, 100 * width);
   EXPECT_GE(covered / kRuns, 0.95 - FourSigma(0.95, kRuns));
   EXPECT_LT(width, 0.15);
+}
+
+TEST(Launchers, WorkFromStacksWithNoLineOfTheUsersIsShownAsALibrarys) {
+  const Simulated run = SimulateLaunches({{1, 200, 1}, {3, 200, 2, true}}, 1);
+  ASSERT_EQ(run.gpu["launched_by"].size(), 1U);
+  const double busy = Fraction(run.gpu["busy"]);
+  EXPECT_NEAR(Fraction(run.gpu["launcher_library"]) / busy, 1 - run.truth,
+              FourSigma(run.truth, run.picks));
+  EXPECT_LT(Fraction(run.gpu["launcher_unknown"]), 0.01);
 }
 
 TEST(LaunchPicker, SettlesAtItsRateHoweverManyLaunchesThereAre) {
