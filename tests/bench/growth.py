@@ -71,8 +71,8 @@ def gpu(options):
         need("nvcc")
 
     def measure(launches):
-        with Workload([need("fake_cuda_program"), "launchers"]) as work:
-            command = stackpoll(work.pid, "--gpu", "lines", "-n", 400, "-d", launches / 5000)
+        with Workload([need("fake_cuda_program"), "tiny-kernels"]) as work:
+            command = stackpoll(work.pid, "--gpu", "lines", "-n", 400, "-d", launches / 50_000)
             return record_and_report(["env", *settings, *command])
 
-    tenfold("launches", measure, 10_000, 3)
+    tenfold("launches", measure, 100_000, 3)

@@ -13,6 +13,7 @@ import time
 
 HERE = os.path.dirname(os.path.abspath(__file__))
 Usage = collections.namedtuple("Usage", "seconds cpu_seconds megabytes")
+Pace = collections.namedtuple("Pace", "work gaps gap_ns")  # Each for a second.
 
 
 class Missing(Exception):
@@ -31,7 +32,7 @@ class Workload:
 
     def __init__(self, command, *more):
         with open("counter", "w+b") as file:
-            file.truncate(8)
+            file.truncate(8 * len(Pace._fields))
             self.counter = memoryview(mmap.mmap(file.fileno(), 0)).cast("Q")
         self.process = subprocess.Popen([*command, "counter", *more], stdout=subprocess.PIPE)
         self.pid = str(self.process.pid)
@@ -46,9 +47,10 @@ class Workload:
         self.process.communicate()
 
     def pace(self, seconds):
-        began, before = time.monotonic(), self.counter[0]
+        began, before = time.monotonic(), list(self.counter)
         time.sleep(seconds)
-        return (self.counter[0] - before) / (time.monotonic() - began)
+        after, seconds = list(self.counter), time.monotonic() - began
+        return Pace(*((new - old) / seconds for new, old in zip(after, before)))
 
 
 def native(case, idle_threads=0):

@@ -1,11 +1,12 @@
 """What being profiled costs a program."""
 
 import glob
+import statistics
 import time
 
 from figures import show, show_ratio
 from running import cpython, eu_stack_loop, native, perf_record, py_spy, query, run
-from running import stackpoll, started
+from running import Pace, stackpoll, started
 
 START_UP = 0.7  # Seconds that a profiler is given before its cost counts.
 WINDOW = 0.5
@@ -14,6 +15,7 @@ WINDOW = 0.5
 def slowdowns(workload, profilers, rounds):
     """Each profiled window is compared with the unprofiled ones before and after it."""
     percents = {name: [] for name in profilers}
+    gaps = {name: [] for name in profilers}
     after = workload.pace(WINDOW)
     for _ in range(rounds):
         for name, command in profilers.items():
@@ -22,9 +24,15 @@ def slowdowns(workload, profilers, rounds):
                 profiled = workload.pace(WINDOW)
             time.sleep(0.1)
             before, after = after, workload.pace(WINDOW)
-            percents[name].append(100 * ((before + after) / 2 / profiled - 1))
+            alone = Pace(*map(statistics.mean, zip(before, after)))
+            percents[name].append(100 * (alone.work / profiled.work - 1))
+            gaps[name].append((profiled.gaps - alone.gaps, (profiled.gap_ns - alone.gap_ns) / 1e7))
     for name, values in percents.items():
         show(name, values, "%")
+        if after.gaps:
+            counts, lost = zip(*gaps[name])
+            show("  more interruptions a second", counts, digits=0)
+            show("  more of its time lost in them", lost, "%")
     return percents
 
 

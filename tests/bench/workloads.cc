@@ -8,22 +8,39 @@
 #include <array>
 #include <cstdint>
 #include <thread>
+#include <utility>
 
 #include "tests/targets/target.h"
 
 namespace {
 
-std::atomic<std::uint64_t>* counter = nullptr;
+struct Counters {
+  std::atomic<std::uint64_t> work;
+  std::atomic<std::uint64_t> gaps;  // Times that the thread lost its core, as to an interrupt.
+  std::atomic<std::uint64_t> gap_ns;
+};
+Counters* counters = nullptr;
 
-void Count() { counter->store(*counter + 1, std::memory_order_relaxed); }
+void Add(std::atomic<std::uint64_t>& counter, std::uint64_t amount) {
+  counter.store(counter + amount, std::memory_order_relaxed);
+}
 
-// A chain of dependent steps, whose pace hardly depends on what the rest of the machine does.
+void Count() { Add(counters->work, 1); }
+
+// A chain of dependent steps, whose pace hardly depends on what the rest of the machine does. A
+// round takes under half a microsecond. A gap of milliseconds is the hypervisor's doing.
 [[gnu::noinline]] void Compute() {
   std::uint64_t x = 1;
-  for (Ready(); running; Count()) {
-    for (int i = 0; i < 1000; ++i) {
+  Ready();
+  for (auto last = TargetClock::now(); running; Count()) {
+    for (int i = 0; i < 200; ++i) {
       x = x * x + 1;
       asm volatile("" : "+r"(x));
+    }
+    const auto now = TargetClock::now();
+    if (const auto gap = now - std::exchange(last, now); gap > 2us && gap < 1ms) {
+      Add(counters->gaps, 1);
+      Add(counters->gap_ns, static_cast<std::uint64_t>(gap / 1ns));
     }
   }
 }
@@ -74,10 +91,10 @@ void PingPong(int second_core) {
 
 int main(int argc, char** argv) {
   Require(argc >= 3, "usage");
-  void* page = mmap(nullptr, sizeof *counter, PROT_READ | PROT_WRITE, MAP_SHARED,
+  void* page = mmap(nullptr, sizeof *counters, PROT_READ | PROT_WRITE, MAP_SHARED,
                     open(argv[2], O_RDWR | O_CLOEXEC), 0);
   Require(page != MAP_FAILED, argv[2]);
-  counter = static_cast<std::atomic<std::uint64_t>*>(page);
+  counters = static_cast<Counters*>(page);
   for (long idle = argc > 3 ? std::strtol(argv[3], nullptr, 10) : 0; idle > 0; --idle) {
     std::thread(pause).detach();
   }

@@ -90,6 +90,15 @@ void Launchers() {
   }
 }
 
+// 50,000 launches a second.
+void TinyKernels() {
+  cuInit(true);
+  Ready();
+  for (auto next = TargetClock::now(); running; SpinUntil(next += 20us)) {
+    cuLaunchKernel("_Z5relaxPfi", TargetClock::now() + 10us);
+  }
+}
+
 void FullQueue() {
   cuInit(true);
   Launch(2000);
@@ -136,6 +145,7 @@ int main(int argc, char** argv) {
                   {"five-threads", FiveThreads},
                   {"long-call", LongCall},
                   {"launchers", Launchers},
+                  {"tiny-kernels", TinyKernels},
                   {"full-queue", FullQueue},
                   {"pair", Pair},
                   {"never-ending", NeverEnding},
