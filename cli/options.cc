@@ -95,7 +95,8 @@ void CompleteRecord(RecordOptions& record, const std::vector<std::string>& words
                                         : "run `stackpoll PID` or `stackpoll record -- COMMAND`";
   for (const std::string& word : words) {
     if (word.starts_with('-')) {
-      throw UsageError("unknown option " + word, "see `stackpoll record --help`");
+      throw UsageError("unknown option " + word,
+                       fmt::format("see `stackpoll {} --help`", record.live ? "top" : "record"));
     }
     if (word.find_first_not_of("0123456789,") != std::string::npos) {
       throw UsageError(fmt::format("unexpected argument '{}'", word), usage);

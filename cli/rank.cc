@@ -48,7 +48,7 @@ std::optional<Rank> RankIn(std::string_view environment) {
 }
 
 std::optional<Rank> RankOf(const Process& process) {
-  return RankIn(process.ReadThreadFile(process.LiveThread().value_or(process.pid()), "environ"));
+  return RankIn(process.ReadThreadFile(process.AnyThread(), "environ"));
 }
 
 std::optional<Rank> OwnRank() { return RankIn(ReadFile("/proc/self/environ").value_or("")); }

@@ -36,7 +36,7 @@ TargetFiles::TargetFiles(const Target& target, bool saves_source)
 }
 
 void TargetFiles::RefreshOwner() {
-  SetOwner(process.ReadThreadFile(process.LiveThread().value_or(process.pid()), "status"));
+  SetOwner(process.ReadThreadFile(process.AnyThread(), "status"));
 }
 
 void TargetFiles::SetOwner(std::string_view status) {

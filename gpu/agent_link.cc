@@ -163,7 +163,7 @@ void AgentLink::Take(protocol::Hello& hello) {
 
 void AgentLink::Take(protocol::Challenge& challenge) {
   if (stopped_ || std::exchange(answered_, true)) return;
-  const pid_t tid = process_.LiveThread().value_or(process_.pid());
+  const pid_t tid = process_.AnyThread();
   const auto answer = ReadValue<std::uint64_t>(tid, RuntimeAddress{challenge.address});
   try {
     if (!answer) throw Error("the target's memory cannot be read", "use sudo");

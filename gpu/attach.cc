@@ -43,7 +43,7 @@ bool HasCudaContext(const Process& process) {
 }
 
 bool HasStricterSeccomp(const Process& process) {
-  const pid_t tid = process.LiveThread().value_or(process.pid());
+  const pid_t tid = process.AnyThread();
   // A filter can kill the process for a call that the agent makes. Those that we are under too,
   // such as a container's default one, plainly allow threads and sockets.
   const std::string theirs = process.ReadThreadFile(tid, "status");
@@ -55,8 +55,7 @@ bool HasStricterSeccomp(const Process& process) {
 }
 
 void CheckSeccomp(const Process& process, bool insist) {
-  const std::string status =
-      process.ReadThreadFile(process.LiveThread().value_or(process.pid()), "status");
+  const std::string status = process.ReadThreadFile(process.AnyThread(), "status");
   if (StatusNumber(status, "Seccomp") == SECCOMP_MODE_STRICT ||
       (!insist && HasStricterSeccomp(process))) {
     throw Error("the target has a seccomp filter, which might kill it for loading the GPU agent",

@@ -25,7 +25,7 @@ bool IsSameFile(const UniqueFd& theirs, const std::string& ours) {
 }
 
 UniqueFd OpenNamespace(const Process& process, std::string_view kind) {
-  const pid_t tid = process.LiveThread().value_or(process.pid());
+  const pid_t tid = process.AnyThread();
   return OpenToRead(fmt::format("task/{}/ns/{}", tid, kind), process.directory());
 }
 

@@ -13,7 +13,7 @@ AddressSpace::AddressSpace(const Process& process, DebugSearch search,
     : process_(process),
       search_(std::move(search)),
       modules_(std::move(modules)),
-      live_thread_(process.LiveThread().value_or(process.pid())) {
+      live_thread_(process.AnyThread()) {
   root_ = OpenToRead(fmt::format("task/{}/root", live_thread_.load()), process.directory());
   search_.root = root_.get();
   Refresh();
@@ -29,7 +29,7 @@ std::shared_ptr<const MemoryMap> AddressSpace::Refresh() {
   const std::shared_ptr<const MemoryMap> previous = current();
   auto map = std::make_shared<MemoryMap>();
   map->read_at = Clock::now();
-  const pid_t tid = live_thread_ = process_.LiveThread().value_or(process_.pid());
+  const pid_t tid = live_thread_ = process_.AnyThread();
   const std::vector<MapsEntry> entries = ParseMaps(process_.ReadThreadFile(tid, "maps"));
   const Time read_until = Clock::now();
   for (const MapsEntry& entry : entries) {

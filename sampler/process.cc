@@ -78,7 +78,7 @@ pid_t Process::InnerId(pid_t tid) const {
 }
 
 std::string Process::Command() const {
-  std::string command = ReadThreadFile(LiveThread().value_or(pid_), "cmdline");
+  std::string command = ReadThreadFile(AnyThread(), "cmdline");
   std::ranges::replace(command, '\0', ' ');
   return std::string{Trim(command)};
 }

@@ -127,7 +127,11 @@ void Sampler::Run() {
     }
     Drain();
   });
-  is_done_ = true;
+  {
+    const std::lock_guard lock(mutex_);
+    is_done_ = true;
+  }
+  rested_.notify_all();
   done_.Signal();
 }
 
