@@ -75,6 +75,11 @@ DriverCall Classify(CUpti_CallbackId id, const CUpti_CallbackData& call) {
   return kind;
 }
 
+bool IsGraphLaunch(CUpti_CallbackId id) {
+  return id == CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch ||
+         id == CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch_ptsz;
+}
+
 std::uint64_t KindOfWork(CUpti_CallbackId id, const CUpti_CallbackData& call) {
   const auto kernel = [](CUfunction function, const auto& grid) {
     const std::uint64_t blocks = std::uint64_t{grid.gridDimX} * grid.gridDimY * grid.gridDimZ;

@@ -18,6 +18,8 @@ enum class DriverCall : std::uint8_t {
 
 DriverCall Classify(CUpti_CallbackId id, const CUpti_CallbackData& call);
 
+bool IsGraphLaunch(CUpti_CallbackId id);
+
 // A number that is the same for launches or copies that are likely to take equally long.
 std::uint64_t KindOfWork(CUpti_CallbackId id, const CUpti_CallbackData& call);
 

@@ -5,6 +5,7 @@
 #include <array>
 #include <cerrno>
 #include <cstring>
+#include <thread>
 
 #include "gpu/agent/driver.h"
 #include "gpu/agent/driver_calls.h"
@@ -144,6 +145,9 @@ void Hooks::Callback(void* hooks, CUpti_CallbackDomain domain, CUpti_CallbackId 
 }
 
 void Hooks::OnEnter(CUpti_CallbackId id, const CUpti_CallbackData& call) {
+  while (IsGraphLaunch(id) && Clock::now() < graphs_wait_until_.load()) {
+    std::this_thread::sleep_for(1ms);
+  }
   // A call of an earlier epoch may have ended while callbacks were off.
   if (const std::uint64_t epoch = gate_.epoch(); current_call.epoch != epoch) {
     current_call = {.epoch = epoch};

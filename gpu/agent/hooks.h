@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <mutex>
 #include <vector>
 
@@ -33,6 +34,10 @@ class Hooks {
   void WatchResources();
   void WatchNothing();
   void Unsubscribe();
+
+  // A graph that is launched under callbacks before PC sampling is on never gets lines. So such a
+  // launch sleeps until `time`, from when on it closes the gate. Other calls go on meanwhile.
+  void DelayGraphsUntil(Time time) { graphs_wait_until_ = time; }
 
   // Before Subscribe(). `runtime` is as in protocol::Start.
   void SetPython(std::string_view runtime);
@@ -71,6 +76,7 @@ class Hooks {
   PcSampler pc_sampler_{cupti_, mailbox_};
   CUpti_SubscriberHandle subscriber_ = nullptr;
   bool warm_ = false;
+  std::atomic<Time> graphs_wait_until_;
   std::optional<python::Runtime> python_;
   std::mutex slow_calls_mutex_;
   std::vector<protocol::SlowCall> slow_calls_;

@@ -18,6 +18,7 @@ using protocol::Trouble;
 
 constexpr Duration kCollectInterval = 100ms;
 constexpr Duration kGreetingLimit = 5s;
+constexpr Duration kArmingLimit = 100ms;
 constexpr Duration kCaptureWatch = 20ms;
 constexpr std::uint32_t kMaxStartAttempts = 6;
 
@@ -162,11 +163,13 @@ void Session::Run() {
 void Session::Arm() {
   retry_at_.reset();
   cleared_ = launched_ && attempt_ == 0;
+  hooks_->DelayGraphsUntil(Clock::now() + kArmingLimit);
   // While callbacks are being turned on, a call may get only one of its two. So none counts yet.
   hooks_->WatchDriverCalls(true);
   std::this_thread::sleep_for(1ms);
-  hooks_->gate().Arm([this] { wakeup_.Signal(); },
-                     cleared_ ? Time{} : Clock::now() + kCaptureWatch);
+  const Time watch_end = cleared_ ? Time{} : Clock::now() + kCaptureWatch;
+  hooks_->gate().Arm([this] { wakeup_.Signal(); }, watch_end);
+  hooks_->DelayGraphsUntil(watch_end);
   if (!cleared_) channel_.Send(protocol::Armed{attempt_});
 }
 

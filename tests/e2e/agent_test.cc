@@ -167,6 +167,14 @@ TEST_F(Agent, StepsDownToKernelsWithAnOldCuptiLittleMemoryOrCountersInUse) {
   }
 }
 
+TEST_F(Agent, LetsNoGraphThroughBeforePcSamplingIsOn) {
+  const auto target = StartTarget({"fake_cuda_program", "graphs"});
+  const Json report = Attach(*target, {"-n", "100"}, WithDoubles());
+  EXPECT_GT(TheGpu(report).at("pc_samples").at("total"), 0);
+  EXPECT_EQ(TheGpu(report).at("pc_samples").at("non_user"), 0);
+  ExpectCleanExit(*target);
+}
+
 TEST_F(Agent, StepsDownToTheHostWithoutCupti) {
   const auto target = StartTarget({"fake_cuda_program", "blocking"});
   const Json report =

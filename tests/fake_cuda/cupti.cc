@@ -48,11 +48,13 @@ struct State {
   CUpti_BuffersCallbackCompleteFunc complete;
   std::mutex mutex;
   bool ever_sampled;
+  bool without_pcs;
   std::vector<Kernel> unflushed;
   std::map<const char*, std::uint32_t> unsampled_us;
 };
 State& state = *new State{};
 thread_local std::uint32_t current_call;
+thread_local bool in_graph_launch;  // With callbacks.
 
 CUcontext const kContext = reinterpret_cast<CUcontext>(0x1000);  // NOLINT(misc-misplaced-const)
 
@@ -69,15 +71,19 @@ bool FaultIs(std::string_view name) {
 
 void OnCall(const char* name, bool entering) {
   const CUpti_CallbackFunc callback = state.callback;
+  in_graph_launch = false;
   if (callback == nullptr || !state.driver_callbacks) return;
-  // All but the first have ids that the real driver does not use, so that they need no parameters.
+  // All but the first two have ids that the real driver does not use, so that they need no
+  // parameters.
   constexpr auto kCalls = std::to_array<std::string_view>(
-      {"cuLaunchKernel", "cuLaunchKernelEx", "cuLaunchCooperativeKernel", "cuCtxSynchronize_v2",
-       "cuMemAlloc_v2", "cuStreamBeginCapture_v2", "cuStreamEndCapture", "cuProfilerStart",
-       "cuProfilerStop"});
+      {"cuLaunchKernel", "cuGraphLaunch", "cuLaunchKernelEx", "cuLaunchCooperativeKernel",
+       "cuCtxSynchronize_v2", "cuMemAlloc_v2", "cuStreamBeginCapture_v2", "cuStreamEndCapture",
+       "cuProfilerStart", "cuProfilerStop"});
   const auto position = std::ranges::find(kCalls, name) - kCalls.begin();
-  const auto id = static_cast<CUpti_CallbackId>(
-      position == 0 ? CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel + 0 : 2000 + position);
+  auto id = static_cast<CUpti_CallbackId>(2000 + position);
+  if (position == 0) id = CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel;
+  if (position == 1) id = CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch;
+  in_graph_launch = position == 1;
   const cuLaunchKernel_params parameters{.hStream = CU_STREAM_PER_THREAD};
   if (entering) current_call = ++state.calls;
   CUresult result = CUDA_SUCCESS;
@@ -97,8 +103,8 @@ void OnCall(const char* name, bool entering) {
              &inner);
   }
   callback(state.user, CUPTI_CB_DOMAIN_DRIVER_API, id, &data);
-  if (entering && std::string_view{name}.starts_with("cuLaunch") && !FakeIsCapturing() &&
-      state.cold.exchange(false)) {
+  if (entering && std::string_view{name}.find("Launch") != std::string_view::npos &&
+      !FakeIsCapturing() && state.cold.exchange(false)) {
     std::this_thread::sleep_for(400ms);
   }
 }
@@ -106,6 +112,7 @@ void OnCall(const char* name, bool entering) {
 void OnKernel(const char* name, Clock::time_point start, Clock::time_point end) {
   const std::lock_guard lock(state.mutex);
   state.ever_sampled |= state.sampling;
+  state.without_pcs |= in_graph_launch && !state.ever_sampled;
   Forbid(state.resource_callbacks && !state.ever_sampled,
          "a launch under resource callbacks before any with PC sampling rules out lines");
   if (state.tracing) state.unflushed.push_back({name, start, end, current_call});
@@ -275,7 +282,8 @@ CUptiResult cuptiPCSamplingGetData(CUpti_PCSamplingGetDataParams* params) {
   const auto kernel = state.unsampled_us.extract(state.unsampled_us.begin());
   auto& data = *static_cast<CUpti_PCSamplingData*>(params->pcSamplingData);
   data.totalSamples = kernel.mapped();
-  data.totalNumPcs = 1;
+  data.nonUsrKernelsTotalSamples = state.without_pcs ? kernel.mapped() : 0;
+  data.totalNumPcs = state.without_pcs ? 0 : 1;
   data.remainingNumPcs = state.unsampled_us.size();
   data.pPcData[0].functionName = const_cast<char*>(kernel.key());
   data.pPcData[0].stallReasonCount = 2;

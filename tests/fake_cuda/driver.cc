@@ -87,6 +87,12 @@ int cuLaunchKernelEx(const char* name, Clock::duration length) {
   return 0;
 }
 
+int cuGraphLaunch(const char* name, Clock::duration length) {
+  const Call call(__func__);
+  Queue(name, {}, length);
+  return 0;
+}
+
 int cuLaunchCooperativeKernel() {
   const Call call(__func__);
   ++cooperative_launches;

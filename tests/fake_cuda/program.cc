@@ -99,6 +99,11 @@ void TinyKernels() {
   }
 }
 
+void Graphs() {
+  cuInit(true);
+  for (Ready(); running; cuCtxSynchronize_v2()) cuGraphLaunch("_Z5relaxPfi", 2ms);
+}
+
 void FullQueue() {
   cuInit(true);
   Launch(2000);
@@ -146,6 +151,7 @@ int main(int argc, char** argv) {
                   {"long-call", LongCall},
                   {"launchers", Launchers},
                   {"tiny-kernels", TinyKernels},
+                  {"graphs", Graphs},
                   {"full-queue", FullQueue},
                   {"pair", Pair},
                   {"never-ending", NeverEnding},
