@@ -20,6 +20,7 @@ constexpr Duration kCollectInterval = 100ms;
 constexpr Duration kGreetingLimit = 5s;
 constexpr Duration kArmingLimit = 100ms;
 constexpr Duration kCaptureWatch = 20ms;
+constexpr Duration kWarmUpLimit = 200ms;
 constexpr std::uint32_t kMaxStartAttempts = 6;
 
 // How long threads may stay parked while calls and kernels finish. Every second attempt to start
@@ -280,6 +281,7 @@ void Session::Finish() {
     hooks_->range().Disarm();
     hooks_->picker().Stop();
   }
+  AwaitWarmUp();
   bool stopped = TryToStopSampling(kFirstStopLimit);
   SayStopped(!stopped);
   if (hooks_ == nullptr) return;
@@ -298,6 +300,19 @@ void Session::Finish() {
   if (!stopped) return;
   hooks_->tracer().Stop();
   hooks_->Unsubscribe();
+}
+
+// Stopping before the launch that was parked for the start has run would leave it to be traced and
+// not sampled, which rules out lines for good.
+void Session::AwaitWarmUp() {
+  if (hooks_ == nullptr || hooks_->pc_sampler().contexts().empty()) return;
+  const Time limit = Clock::now() + kWarmUpLimit;
+  for (;;) {
+    const Gate::Status gate = hooks_->gate().status();
+    if (!gate.expecting_warm_up || gate.warming_up > 0 || gate.closed) return;
+    if (Clock::now() >= limit) return;
+    Wait(Clock::now() + 2ms);
+  }
 }
 
 // A launch under resource callbacks rules out lines for good, unless an earlier one was sampled.

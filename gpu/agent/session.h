@@ -49,6 +49,7 @@ class Session {
 
   void Finish();
   bool TryToStopSampling(Duration limit);
+  void AwaitWarmUp();
   void StopWatchingIfUnused();
   void SayStopped(bool lingering);
   void LetParkedThreadsLeave();
