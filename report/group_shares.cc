@@ -2,11 +2,12 @@
 
 #include <fmt/format.h>
 
-#include <set>
 #include <utility>
 
+#include "base/sort_unique.h"
 #include "base/text.h"
 #include "report/selection.h"
+#include "report/short_names.h"
 
 namespace stackpoll {
 namespace {
@@ -33,25 +34,32 @@ GroupShares::GroupShares(const Profile& profile, const OwnCode& own_code, const 
 const GroupShares::StackCounters& GroupShares::CountersOf(Id stack) {
   const auto [entry, is_new] = stacks_.try_emplace(stack);
   if (!is_new) return entry->second;
-  // Sets, because a line counts once in a stack whatever the recursion.
-  std::set<Tally::Counter> counters;
+  StackCounters& counters = entry->second;
   const Frames shown = own_code_.Shown(stack, shows_all_);
-  for (const FrameRow* frame : shown)
-    counters.insert(line_totals_.Of(own_code_.RowOf(*frame), tally_));
-  entry->second.lines.assign(counters.begin(), counters.end());
-  if (!shown.empty()) counters.insert(line_selves_.Of(own_code_.RowOf(*shown.front()), tally_));
+  for (const FrameRow* frame : shown) {
+    const auto [known, is_new_frame] = line_of_frame_.try_emplace(frame->id);
+    if (is_new_frame) known->second = line_totals_.Of(own_code_.RowOf(*frame), tally_);
+    counters.lines.push_back(known->second);
+  }
+  // A line or function counts once in a stack, whatever the recursion.
+  SortUnique(counters.lines);
+  std::vector<Tally::Counter> all = counters.lines;
+  if (!shown.empty()) all.push_back(line_selves_.Of(own_code_.RowOf(*shown.front()), tally_));
 
   const Frames frames = FramesOf(profile_, stack);
   for (const FrameRow* frame : frames) {
-    counters.insert(function_totals_.Of({frame->function, frame->module}, tally_));
+    const auto [known, is_new_frame] = function_of_frame_.try_emplace(frame->id);
+    if (is_new_frame) known->second = function_totals_.Of({frame->function, frame->module}, tally_);
+    all.push_back(known->second);
   }
   if (!frames.empty()) {
-    counters.insert(
-        function_selves_.Of({frames.front()->function, frames.front()->module}, tally_));
+    all.push_back(function_selves_.Of({frames.front()->function, frames.front()->module}, tally_));
   }
-  entry->second.has_python = std::ranges::any_of(frames, &FrameRow::python);
-  entry->second.all.assign(counters.begin(), counters.end());
-  return entry->second;
+  SortUnique(all);
+  counters.all.assign(all.begin(), all.end());
+  counters.lines.shrink_to_fit();
+  counters.has_python = std::ranges::any_of(frames, &FrameRow::python);
+  return counters;
 }
 
 void GroupShares::Add(const Observation& thread) {
@@ -194,7 +202,7 @@ std::optional<std::string> GroupShares::FindDrift() const {
   }
   for (const auto& [name, counter] : states_) compare(fmt::format("the state {}", name), counter);
   for (const auto& [function, counter] : function_totals_) {
-    if (!finding && !function.first.empty()) compare(function.first, counter);
+    if (!finding && !function.first.empty()) compare(ShortName(function.first), counter);
   }
   return finding;
 }

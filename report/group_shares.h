@@ -74,6 +74,9 @@ class GroupShares {
   Counters<Function> function_selves_;
   std::map<Tally::Counter, Counters<Id>> waits_;  // By line total, then by operation.
   std::unordered_map<Id, StackCounters> stacks_;
+  // The totals again, to spare comparing names for every stack that a frame is in.
+  std::unordered_map<Id, Tally::Counter> line_of_frame_;
+  std::unordered_map<Id, Tally::Counter> function_of_frame_;
 
   std::optional<ProcessCounts> by_process_;
   double threads_now_ = 0;

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/sort_unique.h"
 #include "base/text.h"
 #include "report/instants.h"
 #include "report/patterns.h"
@@ -103,8 +104,7 @@ void KeepOperations(Profile& profile, const std::set<Id>& kept) {
   };
   const auto merge_sorted = [&](auto& rows) {
     merge(rows);
-    std::sort(rows.begin(), rows.end());
-    rows.erase(std::unique(rows.begin(), rows.end()), rows.end());
+    SortUnique(rows);
   };
   for (ActivityRow& row : profile.activity) {
     if (!kept.contains(row.operation)) row.memory = 0;
