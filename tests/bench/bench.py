@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import signal
 import tempfile
 
 import answers
@@ -42,6 +43,8 @@ def parse_options():
 
 def main():
     options = parse_options()
+    # Profilers are stopped with it, and a shell's background job would hand it on as ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     folders = [f"{options.build}/{name}" for name in ("bin", "tests", "../conda/bin")]
     os.environ["PATH"] = os.pathsep.join([*folders, os.environ["PATH"]])
     os.environ.pop("DEBUGINFOD_URLS", None)
