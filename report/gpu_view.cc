@@ -107,7 +107,7 @@ class GpuView {
              !page_.options().verbose;
     };
     const auto lines = LinesToShow(page_, launchers.lines, kLauncherRows, is_trunk);
-    if (lines.empty()) return;
+    if (lines.empty() && launchers.library.fraction < Page::kNegligible) return;
     PlaceTable table(page_, report_, lines, "launched by");
     for (const LaunchLine* line : lines) table.Row(line->place, line->total, MostlyCalls(*line));
     for (const auto& [share, label] :

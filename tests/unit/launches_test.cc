@@ -5,6 +5,7 @@
 #include "gpu/correlator.h"
 #include "report/analysis.h"
 #include "report/json_format.h"
+#include "report/text_views.h"
 #include "tests/support/end_to_end.h"
 #include "tests/support/sketch.h"
 
@@ -23,6 +24,7 @@ struct Simulated {
   Json first_site;  // Its part of the GPU's work.
   double truth = 0;
   Json gpu;
+  std::string text;
   int picks = 0;
 };
 
@@ -77,7 +79,9 @@ Simulated SimulateLaunches(const std::vector<Site>& sites, unsigned seed) {
     for (int i = 0; i < sites[site].count && has_time(); ++i) launch(site);
   }
   correlator.Finish();
-  result.gpu = Json::parse(FormatJson(Analyze(sketch.Finish(), {})))["gpus"][0];
+  const Report report = Analyze(sketch.Finish(), {});
+  result.gpu = Json::parse(FormatJson(report))["gpus"][0];
+  result.text = FormatByLine(report, {});
   for (const Json& row : result.gpu["launched_by"]) {
     if (row["line"] == 1) result.first_site = row["of_work"];
   }
@@ -102,7 +106,7 @@ TEST_P(Launches, IntervalsCoverTheTruthAndPicksAreBounded) {
   double covered = 0;
   double width = 0;
   for (unsigned seed = 1; seed <= kRuns; ++seed) {
-    const auto [share, truth, gpu, picks] = SimulateLaunches(GetParam().sites, seed);
+    const auto [share, truth, gpu, text, picks] = SimulateLaunches(GetParam().sites, seed);
     ASSERT_FALSE(share.is_null());
     covered += share["low"] <= truth + 1e-5 && truth - 1e-5 <= share["high"] ? 1 : 0;
     width += (share["high"].get<double>() - share["low"].get<double>()) / kRuns;
@@ -121,6 +125,11 @@ TEST(Launchers, WorkFromStacksWithNoLineOfTheUsersIsShownAsALibrarys) {
   EXPECT_NEAR(Fraction(run.gpu["launcher_library"]) / busy, 1 - run.truth,
               FourSigma(run.truth, run.picks));
   EXPECT_LT(Fraction(run.gpu["launcher_unknown"]), 0.01);
+}
+
+TEST(Launchers, ALibrarysAreShownWhenTheUsersLinesAreTooColdToShow) {
+  const std::string text = SimulateLaunches({{1, 1, 1}, {1, 10'000, 2, true}}, 1).text;
+  EXPECT_NE(text.find("a library's own thread"), std::string::npos) << text;
 }
 
 TEST(LaunchPicker, SettlesAtItsRateHoweverManyLaunchesThereAre) {
