@@ -16,10 +16,10 @@ constexpr Duration kYouth = 250ms;
 
 // A running thread's sample is on average 1 / (timer rate − instant rate) of CPU time older than
 // its instant, which favours the start of a life. That is kept to 1 ms in a new thread, and later
-// to 5 ms. At a low rate, whose point is a low cost, it may grow to a fiftieth of the time that the
-// thread has been sampled, one gap between instants, or 20 ms, whichever is least.
+// to 5 ms. At a low rate, whose point is a low cost, it may grow to a 500th of its feed's age, one
+// gap between instants, or 20 ms, whichever is least.
 double TimerRate(double rate_hz, Duration age, bool young) {
-  const double for_age = 50 / std::max(Seconds(age), Seconds(kYouth));
+  const double for_age = 500 / std::max(Seconds(age), 2.5);
   const double extra = std::max({for_age, std::clamp(rate_hz, 50.0, 200.0), rate_hz / 2});
   return rate_hz + extra + (young ? 800 : 0);
 }
@@ -59,6 +59,12 @@ std::size_t RingBytes(std::size_t feeds, bool young) {
   if (!plenty) return feeds == 0 && !young ? 2 << 20 : 512 << 10;
   if (feeds < 8 && !young) return 4 << 20;
   return feeds < 32 ? 1 << 20 : 512 << 10;
+}
+
+// Slow timers need little attention, but switches fill the ring all the same: four of them take
+// half of the smallest.
+Duration DrainInterval(double switch_hz) {
+  return std::max<Duration>(7500us, FromSeconds(4 / std::max(switch_hz, 1.0)));
 }
 
 }  // namespace
@@ -126,7 +132,6 @@ void PerfEngine::BeginPeek() {
 
 PerfEngine::Thread& PerfEngine::StateOf(const ThreadWatch& watch, Time now) {
   const auto [entry, is_new] = threads_.try_emplace(watch.identity().serial);
-  if (is_new) entry->second.first_seen = now;
   if (is_new && now > first_instant_.value_or(now)) {
     entry->second.feed_from = now + kFeedAge;
     entry->second.young_until = now + kYouth;
@@ -207,6 +212,7 @@ bool PerfEngine::IsBeyondFeeds(ThreadWatch& watch, const Thread& thread) const {
 void PerfEngine::ReviewFeed(ThreadWatch& watch, Thread& thread, Time now) {
   // The feed's own records will not do for this: a full ring drops them.
   watch.UpdateRunRate();
+  thread.switch_hz = watch.run_hz();
   if (watch.run_hz() > most_switch_hz_ / (now < thread.restless_until ? 2 : 1)) {
     thread.restless_until = now + kCalmingTime;
   }
@@ -216,7 +222,7 @@ void PerfEngine::ReviewFeed(ThreadWatch& watch, Thread& thread, Time now) {
   } else if (!suits || thread.feed->ended() || now - thread.feed->last_record() > kIdleFeedLife) {
     thread.CloseFeed();
   } else if (now >= thread.young_until) {
-    thread.feed->set_timer_hz(TimerRate(rate_hz_, now - thread.first_seen, false));
+    thread.feed->set_timer_hz(TimerRate(rate_hz_, now - thread.feed_opened, false));
   }
 }
 
@@ -225,8 +231,8 @@ void PerfEngine::OpenFeed(const ThreadWatch& watch, Thread& thread, Time now) {
   const bool young = now < thread.young_until;
   if (feeds < kMostFeeds) {
     thread.feed =
-        ThreadFeed::Open(watch, overdue_, TimerRate(rate_hz_, now - thread.first_seen, young),
-                         RingBytes(feeds, young));
+        ThreadFeed::Open(watch, overdue_, TimerRate(rate_hz_, {}, young), RingBytes(feeds, young));
+    thread.feed_opened = now;
   }
   if (!thread.feed) thread.feed_from = now + 1s;
 }
@@ -239,7 +245,9 @@ std::size_t PerfEngine::CountFeeds() const {
 Time PerfEngine::deadline() const {
   Time deadline = roster_.capturing() ? last_advance_ + 1ms : Time::max();
   for (const auto& [serial, thread] : threads_) {
-    if (thread.feed) deadline = std::min(deadline, last_advance_ + thread.feed->LongestNeglect());
+    if (!thread.feed) continue;
+    const Duration wait = std::min(thread.feed->LongestNeglect(), DrainInterval(thread.switch_hz));
+    deadline = std::min(deadline, last_advance_ + wait);
   }
   return deadline;
 }

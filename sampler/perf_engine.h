@@ -40,7 +40,8 @@ class PerfEngine final : public Engine {
     std::unique_ptr<ThreadFeed> feed;
     std::deque<Debt> debts;
     Time feed_from;  // Not before then is it to get one.
-    Time first_seen;
+    Time feed_opened;
+    double switch_hz = 0;
     Time young_until;
     Time checked_at;      // When /proc last confirmed our right to look at it.
     Time restless_until;  // Until then, it counts as switching too often for a feed.

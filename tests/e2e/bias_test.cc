@@ -115,12 +115,12 @@ class Unbiased : public OnEachEngine {
     return FinishUnharmed(*target);
   }
 
-  void ExpectRightShares(const std::string& program, bool idle_core) {
+  void ExpectRightShares(const std::string& program, bool idle_core,
+                         int samples = IsStudy() ? 20'000 : 2000, int rate = 1000) {
     SCOPED_TRACE(program);
-    const int samples = IsStudy() ? 20'000 : 2000;
     std::filesystem::remove(Path("stackpoll.db"));
     const std::vector<double> truth =
-        Record(program, samples, 1000, {.before_exec = idle_core ? nullptr : KeepToOneCore});
+        Record(program, samples, rate, {.before_exec = idle_core ? nullptr : KeepToOneCore});
     const Json report = ReportJson();
     const bool warned = std::ranges::count(WarningCodes(report), "late-samples") > 0;
     const double missed = report["missed"];
@@ -207,6 +207,12 @@ TEST_P(Unbiased, WithNoIdleCore) {
 }
 
 TEST_P(Unbiased, WithThreadsThatLiveBriefly) { ExpectRightShares("short_lives", true); }
+
+// The perf engine's timers slow down at a low rate, while this program's switches keep coming.
+TEST_P(Unbiased, AtALowRate) {
+  if (setting() != Setting::kPerf) GTEST_SKIP() << "only the perf engine has timers";
+  ExpectRightShares("locked_1ms", true, 600, 50);
+}
 
 TEST_P(Unbiased, IntervalsCoverOneThread) {
   ExpectCoverage("busy", 2000, 0.93, 0.97);
