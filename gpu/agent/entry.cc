@@ -1,7 +1,6 @@
 // The agent's ways in and out: dlopen or a direct call by the loader, the injection hooks of the
 // driver and NVTX, and the exit of the process. Nothing may be thrown, printed or signalled into
 // the target.
-#include <malloc.h>
 #include <pthread.h>
 #include <unistd.h>
 
@@ -46,11 +45,7 @@ class Slot {
 
   void Release() {
     // Subscribing again while threads are on their way out of the old callbacks has hung CUPTI.
-    if (!exiting_) {
-      std::this_thread::sleep_for(100ms);
-      // CUPTI has freed tens of megabytes, which malloc would keep, in another arena each time.
-      malloc_trim(0);
-    }
+    if (!exiting_) std::this_thread::sleep_for(100ms);
     const std::lock_guard lock(mutex_);
     session_.reset();
     freed_.notify_all();
