@@ -5,7 +5,7 @@
 
 #include <array>
 
-#include "base/error.h"
+#include "base/signal_fd.h"
 
 namespace stackpoll {
 
@@ -18,8 +18,7 @@ Signals::Signals() {
     sigaction(signal, nullptr, &action);
     if (signal != SIGHUP || action.sa_handler != SIG_IGN) sigaddset(&signals, signal);
   }
-  fd_.Reset(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK));
-  if (!fd_) throw Error("cannot create a signalfd: " + ErrnoText(), "raise `ulimit -n`");
+  fd_ = OpenSignalFd(signals);
 
   // The engine reads SIGCHLD itself, and gets none if that is ignored. The others become errors.
   for (const int signal : {SIGCHLD, SIGPIPE, SIGXFSZ, SIGTTOU}) sigaddset(&signals, signal);

@@ -125,8 +125,7 @@ void Job::Adopt(pid_t pid, const TargetPtr& parent) {
     const std::optional<pid_t> tid = process ? process->LiveThread() : std::nullopt;
     if (!tid || !process->HasMemory(*tid)) return;
     const std::lock_guard lock(mutex_);
-    if (targets_.contains(pid) || !refused_.insert(pid).second) return;
-    if (skipped_.count++ == 0) skipped_.cause = error.Sentence();
+    if (!targets_.contains(pid)) Refuse(pid, error.Sentence());
     return;
   }
   // This opens files, and the capture thread must never wait for that.
@@ -144,10 +143,13 @@ void Job::Prune() {
     const pid_t pid = target->process.pid();
     const std::lock_guard lock(mutex_);
     targets_.erase(pid);
-    if (!target->lost_access || !target->parent || !refused_.insert(pid).second) continue;
-    if (skipped_.count++ == 0)
-      skipped_.cause = fmt::format("process {} changed its privileges; use sudo", pid);
+    if (target->lost_access && target->parent)
+      Refuse(pid, fmt::format("process {} changed its privileges; use sudo", pid));
   }
+}
+
+void Job::Refuse(pid_t pid, std::string cause) {
+  if (refused_.insert(pid).second && skipped_.count++ == 0) skipped_.cause = std::move(cause);
 }
 
 Job::Skipped Job::skipped() const {

@@ -66,6 +66,7 @@ class Job {
   enum class Kinship { kAbsent, kStranger, kSettled };
   Kinship Consider(pid_t pid);
   void Adopt(pid_t pid, const TargetPtr& parent);
+  void Refuse(pid_t pid, std::string cause);  // With mutex_ held.
 
   const DebugSearch search_;
   const bool children_;

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <csignal>
 
-#include "base/error.h"
+#include "base/signal_fd.h"
 #include "base/signal_set.h"
 #include "sampler/stop_capture.h"
 
@@ -15,13 +15,6 @@ namespace {
 using Activity = ThreadWatch::Activity;
 
 constexpr Duration kLongestWait = std::chrono::seconds(2);
-
-UniqueFd OpenChildSignals() {
-  const sigset_t signals = SignalSet({SIGCHLD});
-  UniqueFd fd{signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK)};
-  if (!fd) throw Error("cannot create a signalfd: " + ErrnoText(), "raise `ulimit -n`");
-  return fd;
-}
 
 bool MayStop(const ThreadWatch& watch, const Roster::Means& means) {
   return means.may_stop && Clock::now() >= watch.target().may_stop_from;
@@ -33,7 +26,7 @@ bool IsOutOfReach(Activity activity) {
 
 }  // namespace
 
-Roster::Roster(Job& job) : job_(job), child_signals_(OpenChildSignals()) {}
+Roster::Roster(Job& job) : job_(job), child_signals_(OpenSignalFd(SignalSet({SIGCHLD}))) {}
 
 void Roster::ForEachThread(const std::function<bool(ThreadWatch&)>& visit) {
   Collect();
