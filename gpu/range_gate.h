@@ -14,7 +14,10 @@ class RangeGate {
   void Switch(bool begins) {
     const std::lock_guard lock(mutex_);
     if (begins ? inside_++ > 0 : --inside_ > 0) return;
-    begins ? sampler_.Resume() : sampler_.Pause();
+    if (begins) return sampler_.Resume();
+    sampler_.Pause();
+    // An instant that has begun, or a feed that is left open, would see what comes after the range.
+    sampler_.AwaitRest(kRestLimit);
   }
 
   bool open() const {
@@ -23,6 +26,9 @@ class RangeGate {
   }
 
  private:
+  // The calling thread waits no longer than this for an answer.
+  static constexpr Duration kRestLimit = std::chrono::milliseconds(100);
+
   Sampler& sampler_;
   mutable std::mutex mutex_;
   int inside_ = 0;

@@ -263,6 +263,7 @@ void PerfEngine::Advance(Time horizon) {
 }
 
 void PerfEngine::Rest() {
+  roster_.WithdrawProbes();
   for (auto& [serial, thread] : threads_) thread.CloseFeed();
 }
 

@@ -193,6 +193,15 @@ void Roster::Abandon() {
   for (Pending& pending : pending_) pending.Settle(ThreadSnapshot{pending.identity});
 }
 
+void Roster::WithdrawProbes() {
+  Collect();
+  pending_.remove_if([](Pending& pending) {
+    if (pending.capture->stops_thread()) return false;
+    pending.Settle(ThreadSnapshot{.thread = pending.identity, .presumed = true});
+    return true;
+  });
+}
+
 bool Roster::holds_threads() const {
   return std::ranges::any_of(pending_, [](const Pending& p) { return p.capture->stops_thread(); });
 }

@@ -47,6 +47,8 @@ class Roster {
   int fd() const { return child_signals_.get(); }
   void Advance();
   void Abandon();
+  // Gives up the captures that stop no thread, which would otherwise see it whenever it next runs.
+  void WithdrawProbes();
 
   bool capturing() const { return !pending_.empty(); }
   bool holds_threads() const;

@@ -63,9 +63,9 @@ void Sampler::Resume() {
   wakeup_.Signal();
 }
 
-void Sampler::AwaitRest() {
+void Sampler::AwaitRest(Duration limit) {
   std::unique_lock lock(mutex_);
-  rested_.wait_for(lock, kDrainLimit, [this] { return resting_ || is_done_; });
+  rested_.wait_for(lock, limit, [this] { return resting_ || is_done_; });
 }
 
 std::optional<Time> Sampler::NextDueLocked() const {
@@ -200,14 +200,17 @@ void Sampler::ServeSchedule(PunctualThread& punctual) {
                     .sink = sink});
 }
 
+void Sampler::RestIfPausedLocked() {
+  if (pauses_ == 0 || resting_ || engine_->holds_threads()) return;
+  engine_->Rest();
+  resting_ = true;
+  rested_.notify_all();
+}
+
 void Sampler::ServeRequests() {
   std::unique_lock lock(mutex_);
   std::vector<UnwindStage::Sink> peeks = std::exchange(peeks_, {});
-  if (pauses_ > 0 && !resting_ && !engine_->holds_threads()) {
-    engine_->Rest();
-    resting_ = true;
-    rested_.notify_all();
-  }
+  RestIfPausedLocked();
   lock.unlock();
   for (UnwindStage::Sink& sink : peeks) {
     begun_.push_back({.due = Clock::now(), .sink = std::move(sink)});
@@ -243,6 +246,8 @@ void Sampler::Drain() {
   for (SubmitFinished(); (engine_->holds_threads() || !begun_.empty()) && Clock::now() < limit;
        SubmitFinished()) {
     Wait(limit, Time::max());
+    const std::lock_guard lock(mutex_);
+    RestIfPausedLocked();
   }
   engine_->Rest();
   engine_->Abandon();

@@ -34,8 +34,8 @@ class Sampler {
   void Pause();
   void Resume();
 
-  // After Pause(): waits, for a second at most, until nothing is held or set on the target.
-  void AwaitRest();
+  // After Pause(): waits until nothing is held or set on the target.
+  void AwaitRest(Duration limit = std::chrono::seconds(1));
 
   // Looks at every thread now, outside the schedule. Nothing if that could not be done in time.
   std::optional<std::vector<ThreadSample>> Peek(Duration timeout);
@@ -56,6 +56,7 @@ class Sampler {
   void Run();
   SamplingEnd Loop();
   std::optional<SamplingEnd> CheckJob();
+  void RestIfPausedLocked();
   void ServeRequests();
   void ServeSchedule(PunctualThread& punctual);
   void Wait(Time deadline, Time horizon);

@@ -97,6 +97,15 @@ TEST_F(AgentAnswers, OnlyWhatIsBetweenProfilerStartAndStopIsSampled) {
   ExpectCleanExit(*target);
 }
 
+TEST_F(AgentAnswers, NoSampleOutlivesAShortRange) {
+  const auto target = StartTarget({"fake_cuda_program", "short-ranges"});
+  const Json report =
+      Attach(*target, {"-n", "2000", "-r", "2000", "--range", "profiler-api"}, WithDoubles());
+  EXPECT_GT(LineShare(MainGroup(report)["lines"], kFakeProgram, "In the short range"), 0);
+  EXPECT_EQ(LineShare(MainGroup(report)["lines"], kFakeProgram, "Between the short ranges"), 0);
+  ExpectCleanExit(*target);
+}
+
 TEST_F(AgentAnswers, ARangeThatNeverBeginsIsSaidSo) {
   const auto profiler = StartStackpoll(
       {"record", "--range", "profiler-api", "--", Built("tests/fake_cuda_program"), "launchers"},

@@ -143,6 +143,17 @@ void ProfilerRanges() {
   }
 }
 
+void ShortRanges() {
+  cuInit(true);
+  for (Ready(); running;) {
+    cuProfilerStart();
+    cuLaunchKernelEx("_Z5relaxPfi", 100us);
+    SpinUntil(TargetClock::now() + 500us);  // In the short range.
+    cuProfilerStop();
+    SpinUntil(TargetClock::now() + 500us);  // Between the short ranges.
+  }
+}
+
 int main(int argc, char** argv) {
   return RunCase(argc, argv,
                  {{"spinning", [] { Phases(false); }},
@@ -156,5 +167,6 @@ int main(int argc, char** argv) {
                   {"pair", Pair},
                   {"never-ending", NeverEnding},
                   {"profiler-ranges", ProfilerRanges},
+                  {"short-ranges", ShortRanges},
                   {"captures", Captures}});
 }
