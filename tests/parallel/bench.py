@@ -27,8 +27,8 @@ def loop_seconds(wrapper, ranks=2):
     return float(re.search(r"Loop time of (\S+)", log)[1])
 
 
-def slowdown(stackpoll, rounds, ranks, rate):
-    record = [stackpoll, "record", "-q", "-r", str(rate), "-o", "run/%r.db", "--"]
+def slowdown(stackpoll, rounds, ranks):
+    record = [stackpoll, "record", "-q", "-o", "run/%r.db", "--"]
     alone = [loop_seconds([], ranks)]
     percents = []
     for _ in range(rounds):
@@ -37,7 +37,7 @@ def slowdown(stackpoll, rounds, ranks, rate):
         percents.append(100 * (sampled / statistics.mean(alone[-2:]) - 1))
     error = statistics.stdev(percents) / rounds**0.5
     print(
-        f"LAMMPS on {ranks} of {os.cpu_count()} cores at {rate} Hz, "
+        f"LAMMPS on {ranks} of {os.cpu_count()} cores, "
         f"{statistics.median(alone):.1f} s alone: {statistics.mean(percents):+.1f}% "
         f"± {error:.1f} (standard error), median {statistics.median(percents):+.1f}%"
     )
@@ -66,8 +66,8 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         merge(stackpoll)
-        for ranks, rate in (1, 200), (2, 200), (2, 10):
-            slowdown(stackpoll, int(sys.argv[2]) if len(sys.argv) > 2 else 20, ranks, rate)
+        for ranks in 1, 2:
+            slowdown(stackpoll, int(sys.argv[2]) if len(sys.argv) > 2 else 20, ranks)
 
 
 if __name__ == "__main__":
