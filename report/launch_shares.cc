@@ -51,6 +51,20 @@ Share PartOf(const Estimate& ns, double total_ns, double z) {
   return share;
 }
 
+Id OutermostFrame(const Profile& profile, Id stack) {
+  return stack == kNoId ? kNoId : FramesOf(profile, stack).back()->id;
+}
+
+std::set<Id> ThreadStarts(const Profile& profile) {
+  std::set<Id> stacks;
+  for (const SampleRow& sample : profile.samples) {
+    if (sample.complete && sample.stack != kNoId) stacks.insert(sample.stack);
+  }
+  std::set<Id> frames;
+  for (const Id stack : stacks) frames.insert(OutermostFrame(profile, stack));
+  return frames;
+}
+
 }  // namespace
 
 LaunchShares::LaunchShares(const Profile& profile, const OwnCode& own_code,
@@ -59,6 +73,7 @@ LaunchShares::LaunchShares(const Profile& profile, const OwnCode& own_code,
   std::set<Id> stacks;
   for (const LaunchRow& launch : profile.launches) stacks.insert(launch.stack);
   shows_all_ = own_code.ShowsAll(stacks);
+  thread_starts_ = ThreadStarts(profile);
 
   std::map<std::tuple<Id, bool, std::int64_t>, std::map<Id, double>> work;
   for (const WorkRow& row : profile.work) {
@@ -91,7 +106,9 @@ std::vector<std::size_t> LaunchShares::KeysOf(Id launch) {
       keys.insert(NumberOf({Key::Kind::kInnermostLine, own_code_.RowOf(*frames.front())}));
     }
     if (frames.empty()) {
-      keys.insert(NumberOf({row.stack == kNoId ? Key::Kind::kNoStack : Key::Kind::kNoLine}));
+      // The part of a stack that is missing may have had a line of the user's.
+      const bool whole = thread_starts_.contains(OutermostFrame(profile_, row.stack));
+      keys.insert(NumberOf({whole ? Key::Kind::kNoLine : Key::Kind::kNoStack}));
     }
     entry->second.assign(keys.begin(), keys.end());
   }

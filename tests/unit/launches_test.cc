@@ -18,6 +18,7 @@ struct Site {
   double mean_us;
   std::uint64_t kind;  // What the agent can tell it apart by.
   bool in_library = false;
+  bool whole = true;  // Its stack reaches the start of the thread.
 };
 
 struct Simulated {
@@ -44,7 +45,9 @@ Simulated SimulateLaunches(const std::vector<Site>& sites, unsigned seed) {
   for (int line = 1; line <= std::ssize(sites); ++line) {
     const FrameRow library{.module = "/usr/lib/libengine.so", .function = "backward"};
     const bool own = !sites[stacks.size()].in_library;
-    stacks.push_back(sketch.Stack({own ? Line("main", "/home/me/a.cu", line) : library}));
+    std::vector<FrameRow> frames{own ? Line("main", "/home/me/a.cu", line) : library};
+    if (sites[stacks.size()].whole) frames.insert(frames.begin(), FrameRow{.function = "_start"});
+    stacks.push_back(sketch.Stack(frames));
   }
   for (std::int64_t time = 0; time <= kEnd - kBegin; time += kTenth) {
     sketch.builder().AddInstant({.time_ns = time});
@@ -125,6 +128,14 @@ TEST(Launchers, WorkFromStacksWithNoLineOfTheUsersIsShownAsALibrarys) {
   EXPECT_NEAR(Fraction(run.gpu["launcher_library"]) / busy, 1 - run.truth,
               FourSigma(run.truth, run.picks));
   EXPECT_LT(Fraction(run.gpu["launcher_unknown"]), 0.01);
+}
+
+TEST(Launchers, WorkFromAStackThatBreaksOffInALibraryMayBeAnyLines) {
+  const Simulated run = SimulateLaunches({{1, 200, 1}, {3, 200, 2, true, false}}, 1);
+  EXPECT_EQ(Fraction(run.gpu["launcher_library"]), 0);
+  EXPECT_NEAR(Fraction(run.gpu["launcher_unknown"]) / Fraction(run.gpu["busy"]), 1 - run.truth,
+              FourSigma(run.truth, run.picks));
+  EXPECT_GT(run.first_site["high"], 0.99);
 }
 
 TEST(Launchers, ALibrarysAreShownWhenTheUsersLinesAreTooColdToShow) {
