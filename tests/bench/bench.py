@@ -13,8 +13,8 @@ from running import Missing
 ROWS = {
     row.__name__: row
     for row in (
-        *(target_cost.busy, target_cost.fast, target_cost.pingpong, target_cost.idle),
-        *(target_cost.python, answers.unwind, answers.report, answers.size),
+        *(target_cost.busy, target_cost.fast, target_cost.slow, target_cost.pingpong),
+        *(target_cost.idle, target_cost.python, answers.unwind, answers.report, answers.size),
         *(growth.samples, growth.threads, growth.gpu, growth.memory),
     )
 }

@@ -97,14 +97,18 @@ def started(command):
 
 
 def run(command, stdin=None):
+    """Peak memory is that of the largest process. Our own child would inherit our peak."""
+    timed = [need("time"), "-f", "%M", "-o", "kilobytes", *command]
     began = time.monotonic()
     with open("errors", "w+") as errors:
-        process = subprocess.Popen(command, stdin=stdin, stdout=subprocess.DEVNULL, stderr=errors)
+        process = subprocess.Popen(timed, stdin=stdin, stdout=subprocess.DEVNULL, stderr=errors)
         _, process.returncode, usage = os.wait4(process.pid, 0)
         if process.returncode != 0:
             errors.seek(0)
             sys.exit(f"{command} failed: {errors.read()}")
-    return Usage(time.monotonic() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+    seconds = time.monotonic() - began
+    with open("kilobytes") as peak:
+        return Usage(seconds, usage.ru_utime + usage.ru_stime, int(peak.read()) / 1024)
 
 
 def query(sql):

@@ -12,7 +12,7 @@ START_UP = 0.7  # Seconds that a profiler is given before its cost counts.
 WINDOW = 0.5
 
 
-def slowdowns(workload, profilers, rounds):
+def slowdowns(workload, profilers, rounds, start_up=START_UP):
     """Each profiled window is compared with the unprofiled ones before and after it."""
     percents = {name: [] for name in profilers}
     gaps = {name: [] for name in profilers}
@@ -20,7 +20,7 @@ def slowdowns(workload, profilers, rounds):
     for _ in range(rounds):
         for name, command in profilers.items():
             with started(command):
-                time.sleep(START_UP)
+                time.sleep(start_up)
                 profiled = workload.pace(WINDOW)
             time.sleep(0.1)
             before, after = after, workload.pace(WINDOW)
@@ -63,6 +63,12 @@ def fast(options):
         show_ratio(f"{name} / perf record", percents[name], percents["perf record"])
 
 
+def slow(options):
+    """Slowdown of a busy thread with 30 frames, at 20 Hz, once the timers have slowed down"""
+    with native("busy") as work:
+        slowdowns(work, engines_and_perf(work.pid, 20), max(1, options.rounds // 10), start_up=10)
+
+
 def pingpong(options):
     """Slowdown of two threads in a pipe ping-pong, at 200 Hz"""
     for cores in "one-core", "two-cores":
@@ -74,6 +80,13 @@ def pingpong(options):
             slowdowns(work, profilers, options.rounds)
 
 
+def py_spy_rate(pid, seconds=3):
+    with started(py_spy(pid, 1000)):
+        time.sleep(seconds)
+    with open("py-spy.txt") as stacks:
+        return sum(int(line.split()[-1]) for line in stacks) / seconds
+
+
 def python(options):
     """Slowdown of CPython with Python and native frames, at 1000 Hz"""
     with cpython() as work:
@@ -82,7 +95,9 @@ def python(options):
             "py-spy --native": py_spy(work.pid, 1000),
         }
         percents = slowdowns(work, profilers, options.rounds)
-    show_ratio("stackpoll / py-spy", *percents.values(), digits=3)
+        show_ratio("stackpoll / py-spy", *percents.values(), digits=3)
+        rates = [py_spy_rate(work.pid) for _ in range(options.few_rounds)]
+        show("the rate that py-spy reaches", rates, " Hz", 0)
 
 
 def wake_ups(pid):

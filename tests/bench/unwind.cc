@@ -53,10 +53,10 @@ class LibdwWalker {
   }
 
   static bool SetRegisters(Dwfl_Thread* thread, void* self) {
+    const auto& values = static_cast<LibdwWalker*>(self)->copy_.registers.values;
     std::vector<Dwarf_Word> words;
-    for (const auto& value : static_cast<LibdwWalker*>(self)->copy_.registers.values) {
-      words.push_back(value.value_or(0));
-    }
+    words.reserve(values.size());
+    for (const auto& value : values) words.push_back(value.value_or(0));
     return dwfl_thread_state_registers(thread, 0, static_cast<unsigned>(words.size()),
                                        words.data());
   }
