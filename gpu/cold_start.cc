@@ -57,7 +57,9 @@ bool ColdStart::Run() {
   Duration least{};
   for (const Duration patience : kPatience) {
     // Another process may have come to keep the GPU busy since the last attempt.
-    if (evidence_ != Evidence::kMarks && (evidence_ = ChooseEvidence()) == Evidence::kMarks) {
+    const bool had_marks = evidence_ == Evidence::kMarks;
+    if (!had_marks) evidence_ = ChooseEvidence();
+    if (!had_marks && evidence_ == Evidence::kMarks) {
       const Time began = Clock::now();
       if (!AwaitWorkInFlight()) return false;
       // The next work is likely to take as long as that did.
