@@ -20,5 +20,6 @@ def show(label, values, unit="", digits=2):
 
 
 def show_ratio(label, numerators, denominators, digits=2):
-    """The two lists are by round, so that a ratio is within one."""
-    show(label, [a / b for a, b in zip(numerators, denominators)], "×", digits)
+    """The lists are by round. A peer's cost that noise has made negative is beaten by nothing."""
+    ratios = [a / b if b > 0 else math.inf for a, b in zip(numerators, denominators)]
+    show(label, ratios, "×", digits)

@@ -93,7 +93,7 @@ def started(command):
             process.send_signal(signal.SIGINT)
             errors = process.communicate()[1]
     if ended_early or process.returncode not in (0, -signal.SIGINT):
-        sys.exit(f"{command} failed: {errors.decode()}")
+        sys.exit(f"{command} ended with {process.returncode}: {errors.decode()}")
 
 
 def run(command, stdin=None):
