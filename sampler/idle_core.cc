@@ -39,7 +39,9 @@ void IdleCoreSeeker::Seek(Time now) {
     if (CPU_ISSET(core, &allowed) && static_cast<double>(idle_ticks_[core] - count) > ticks / 2)
       CPU_SET(core, &idle);
   }
-  if (CPU_COUNT(&idle) == 0 || CPU_ISSET(static_cast<std::size_t>(sched_getcpu()), &idle)) return;
+  // sched_getcpu reads thread-local storage, which the kernel keeps for the thread that lent it.
+  unsigned here = 0;
+  if (CPU_COUNT(&idle) == 0 || getcpu(&here, nullptr) != 0 || CPU_ISSET(here, &idle)) return;
   sched_setaffinity(0, sizeof idle, &idle);
   sched_setaffinity(0, sizeof allowed, &allowed);
 }
