@@ -71,8 +71,9 @@ Duration DrainInterval(double switch_hz) {
 
 PerfEvent OpenIdleEvent(const Process& process) {
   // An event on ourselves outlives any thread of the target, whose own rights are tried next.
-  std::optional<PerfEvent> own = PerfEvent::OpenSwitches(0);
-  if (!own) throw ExplainPerfRefusal(errno);
+  // It is a timer, since an event on switches slows every switch on the machine, even when idle.
+  std::optional<PerfEvent> own = PerfEvent::OpenTimer(0, 1s);
+  if (!own || !PerfEvent::OpenSwitches(0)) throw ExplainPerfRefusal(errno);
   const pid_t tid = process.AnyThread();
   if (!PerfEvent::OpenTimer(tid, 1s) && errno != ESRCH) throw ExplainPerfRefusal(errno);
   if (!PerfRing::Map(*own, 512 << 10)) {
