@@ -24,6 +24,20 @@ std::uint64_t LoadBias(const Module& module, const MapsEntry& entry) {
   return entry.start - Raw(module.AddressOfMapping(entry.file_offset, entry.end - entry.start));
 }
 
+bool LinksTo(const std::string& link, const std::string& path) {
+  std::error_code ignored;
+  const std::string target = std::filesystem::read_symlink(link, ignored);
+  return target == path || target == path + " (deleted)";
+}
+
+// Another library may have come to these addresses since the entry was read, and that one's build
+// id would be found in memory too.
+UniqueFd OpenByAddress(const MapsEntry& entry, pid_t tid) {
+  UniqueFd file = OpenRegularFile(MapFilesPath(tid, entry.start, entry.end));
+  if (!LinksTo(fmt::format("/proc/thread-self/fd/{}", file.get()), entry.path)) return {};
+  return file;
+}
+
 bool HasInodeOf(const Module& module, const MapsEntry& entry) {
   struct stat status {};
   return fstat(module.fd(), &status) == 0 &&
@@ -90,7 +104,7 @@ std::unique_ptr<Module> OpenMapped(const Process& process, const MapsEntry& entr
   std::vector<UniqueFd> candidates;
   if (entry.path != kVdso) {
     // The first reaches any mapped file, but takes CAP_SYS_ADMIN.
-    candidates.push_back(OpenRegularFile(MapFilesPath(tid, entry.start, entry.end)));
+    candidates.push_back(OpenByAddress(entry, tid));
     candidates.push_back(OpenRegularFileInRoot(entry.path, root.get()));
     candidates.push_back(OpenRegularFile(entry.path));
     candidates.push_back(OpenRegularFile(fmt::format("task/{}/exe", tid), process.directory()));
@@ -151,10 +165,7 @@ bool IsStillMapped(const Mapping& code, pid_t tid) {
   if (!code.module->build_id().bytes.empty()) {
     return HasBuildIdInMemory(*code.module, code.load_bias, tid);
   }
-  std::error_code ignored;
-  const std::string path =
-      std::filesystem::read_symlink(MapFilesPath(tid, Raw(code.start), Raw(code.end)), ignored);
-  return path == code.module->path() || path == code.module->path() + " (deleted)";
+  return LinksTo(MapFilesPath(tid, Raw(code.start), Raw(code.end)), code.module->path());
 }
 
 }  // namespace stackpoll

@@ -1,4 +1,5 @@
 // The target's files move, change, and are not to be trusted.
+#include <dlfcn.h>
 #include <fmt/format.h>
 #include <sys/stat.h>
 
@@ -8,6 +9,7 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "profile/reader.h"
+#include "sampler/module_files.h"
 #include "tests/support/workshop.h"
 
 namespace stackpoll::test {
@@ -20,6 +22,13 @@ class FilesOfTheTarget : public Workshop {
     Shell(
         "rm -f libwork.so; gcc -O2 -g -shared -fPIC work.c -o libwork.so; "
         "gcc -O2 -g main.c -L. -lwork -Wl,-rpath,$PWD -o app");
+  }
+
+  void BuildTwinLibraries(const std::string& build_id) const {
+    Shell(
+        "for l in A B; do gcc -O2 -g -shared -fPIC -DWORK=Work$l -DSPIN=Spin$l work.c -o lib$l.so "
+        "-Wl,--build-id=" +
+        build_id + "; done");
   }
 
   std::string SavedSource() const {
@@ -64,10 +73,8 @@ TEST_F(FilesOfTheTarget, ALibraryThatIsReplacedIsNotTakenForTheNewOne) {
 
 TEST_F(FilesOfTheTarget, TwoLibrariesAtOneAddressKeepTheirNames) {
   for (const std::string id : {"sha1", "none"}) {
-    Shell(
-        "for l in A B; do gcc -O2 -g -shared -fPIC -DWORK=Work$l -DSPIN=Spin$l work.c -o lib$l.so "
-        "-Wl,--build-id=" +
-        id + "; done; gcc -O2 -g swaps.c -o app");
+    BuildTwinLibraries(id);
+    Shell("gcc -O2 -g swaps.c -o app");
     ForEachSetting({Path("app"), Path("libA.so"), Path("libB.so")}, {"-n", "1000", "-d", "1"},
                    [&](const Json& report) {
                      for (const Stack& stack : MainStacks()) {
@@ -82,6 +89,26 @@ TEST_F(FilesOfTheTarget, TwoLibrariesAtOneAddressKeepTheirNames) {
                      }
                    });
   }
+}
+
+TEST_F(FilesOfTheTarget, ALibraryThatLeavesBeforeItIsOpenedIsNotTakenForTheNext) {
+  BuildTwinLibraries("sha1");
+  void* first = dlopen(Path("libA.so").c_str(), RTLD_NOW);
+  const void* address = dlsym(first, "WorkA");
+  const std::vector<MapsEntry> entries = ParseMaps(ReadFile("/proc/self/maps").value());
+  dlclose(first);
+  void* second = dlopen(Path("libB.so").c_str(), RTLD_NOW);
+  if (dlsym(second, "WorkB") != address) GTEST_SKIP() << "the loader chose another address";
+
+  const auto code = std::ranges::find_if(entries, [](const MapsEntry& entry) {
+    return entry.executable && entry.path.ends_with("/libA.so");
+  });
+  ASSERT_NE(code, entries.end());
+  ModuleFiles files;
+  const Module* opened = files.ToMapping(Process(getpid()), *code, entries, getpid()).module;
+  const Module truth(code->path, OpenToRead(code->path));
+  EXPECT_TRUE(opened == nullptr || opened->build_id().bytes == truth.build_id().bytes);
+  dlclose(second);
 }
 
 // The program and its sources are on a file system that only the target sees.
