@@ -4,8 +4,8 @@ add_library(stackpoll_sampler STATIC
   overdue_filter.cc perf_engine.cc perf_events.cc python_frames.cc record_reader.cc
   perf_probe.cc permission.cc priority.cc process.cc procfs.cc ptrace_engine.cc roster.cc sampler.cc
   schedule.cc seized_thread.cc stack_copy.cc stack_walker.cc stop_capture.cc survivor.cc
-  system_calls.cc thread_feed.cc thread_timeline.cc thread_watch.cc transfer_guard.cc
-  unwind_stage.cc unwinder.cc)
+  system_calls.cc thread_feed.cc thread_timeline.cc thread_watch.cc timeout_guard.cc
+  transfer_guard.cc unwind_stage.cc unwinder.cc)
 target_link_libraries(stackpoll_sampler
   PUBLIC stackpoll_elf stackpoll_python
   PRIVATE fmt::fmt libunwind::remote PkgConfig::libdw Zydis::Zydis)

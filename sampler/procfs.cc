@@ -47,11 +47,11 @@ std::optional<SyscallState> ParseSyscall(std::string_view text) {
 }
 
 std::optional<SchedulerCounts> ParseSchedstat(std::string_view text) {
-  TakeUntil(text, ' ');
+  const auto cpu_time = ParseInteger<std::int64_t>(TakeUntil(text, ' '));
   const auto queued = ParseInteger<std::int64_t>(TakeUntil(text, ' '));
   const auto runs = ParseInteger<std::uint64_t>(Trim(text));
-  if (!queued || runs.value_or(0) == 0) return std::nullopt;
-  return SchedulerCounts{Duration{*queued}, *runs};
+  if (!cpu_time || !queued || runs.value_or(0) == 0) return std::nullopt;
+  return SchedulerCounts{Duration{*cpu_time}, Duration{*queued}, *runs};
 }
 
 std::string_view StatusField(std::string_view status, std::string_view name) {

@@ -28,6 +28,7 @@ std::optional<SyscallState> ParseSyscall(std::string_view text);
 
 // What `schedstat` says.
 struct SchedulerCounts {
+  Duration cpu_time{};
   Duration queued{};       // Ready to run, but waiting for a core.
   std::uint64_t runs = 0;  // The times that the thread has been put on a core.
 };

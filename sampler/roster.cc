@@ -132,6 +132,10 @@ bool Roster::LookAtRunning(ThreadWatch& watch, const OpenSnapshot& open, const M
                                .presumed = verdict == Verdict::kPresumablyInside});
       return true;
     }
+    if (std::optional<ThreadSnapshot> stand_in = watch.StandInForStop()) {
+      open->threads.push_back(std::move(*stand_in));
+      return true;
+    }
     if (Await(StartStop(watch, false, cut_transfers_), watch, open)) return true;
   }
   if (IsOutOfReach(watch.Look())) return false;

@@ -113,6 +113,17 @@ bool SurvivesStop(const Process& process, pid_t tid, const SyscallState& call) {
                   SYS_select, SYS_pselect6, SYS_pause, SYS_rt_sigsuspend, SYS_wait4, SYS_waitid});
 }
 
+bool StopRestartsTimeout(const Process& process, pid_t tid, const SyscallState& call) {
+  if (IsAnyOf(call.number, {SYS_read, SYS_readv, SYS_preadv2, SYS_write, SYS_writev, SYS_pwritev2,
+                            SYS_sendfile})) {
+    return S_ISSOCK(StatusOfDescriptor(process, tid, call.arguments[0]).st_mode);
+  }
+  if (IsAnyOf(call.number, {SYS_epoll_wait, SYS_epoll_pwait})) {
+    return static_cast<int>(call.arguments[3]) > 0;
+  }
+  return CanReissueAfterEintr(call.number);
+}
+
 std::uint64_t InterruptibleTransferSize(const Process& process, pid_t tid,
                                         const SyscallState& call) {
   const auto& argument = call.arguments;

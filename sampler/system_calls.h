@@ -23,6 +23,9 @@ bool IsWait(const SyscallState& call);
 // Whether the kernel takes up the blocked call after a stop as if nothing had happened.
 bool SurvivesStop(const Process& process, pid_t tid, const SyscallState& call);
 
+// Whether the call may have a timeout that begins anew when the call is made again after a stop.
+bool StopRestartsTimeout(const Process& process, pid_t tid, const SyscallState& call);
+
 // If a stop makes the call return with part of its work done, how much that work is. Otherwise 0.
 std::uint64_t InterruptibleTransferSize(const Process& process, pid_t tid,
                                         const SyscallState& call);

@@ -43,7 +43,7 @@ ThreadWatch::Activity ThreadWatch::Look() {
   // A copy from before the interpreter was found lacks its frames.
   if (std::exchange(knew_python_, !!map.python.interpreter) != !!map.python.interpreter)
     still_at_.reset();
-  std::optional<std::uint64_t> run_count = ReadRunCount();
+  std::optional<std::uint64_t> run_count = UpdateCounts();
   if (run_count && run_count == still_at_) return activity_;
   still_at_.reset();
   ran_since_naming_ = true;
@@ -60,7 +60,7 @@ ThreadWatch::Activity ThreadWatch::Look() {
     if (state->running) return Activity::kRunning;
 
     StackCopy copy = CopyBlockedStack(identity_.tid, *state, map, shortfalls_);
-    const std::optional<std::uint64_t> before = std::exchange(run_count, ReadRunCount());
+    const std::optional<std::uint64_t> before = std::exchange(run_count, UpdateCounts());
     if (before ? before == run_count : text == Reread(syscall_)) {
       still_at_ = run_count;
       Keep(std::move(copy), *state, map);
@@ -82,6 +82,7 @@ void ThreadWatch::Keep(StackCopy copy, const SyscallState& call, const MemoryMap
   stack_ = std::make_shared<StackCopy>(std::move(copy));
   call_ = call;
   RememberRecent(blocked_at_, call.pc);
+  if (still_at_) timeouts_.Note(call, stack_, counts_);
   if (InterruptibleTransferSize(process_, identity_.tid, call) == 0) {
     return transfers_.NoteElsewhere(call.sp);
   }
@@ -99,6 +100,7 @@ void ThreadWatch::NoteStop(std::shared_ptr<const StackCopy> stack, bool blocked)
       frame_pointer && stack->registers.pc() == shortfalls_->frame_pointer_at) {
     RememberRecent(known_frames_, KnownFrame::Of(*stack, *frame_pointer));
   }
+  timeouts_.Forget();
   UpdateRunRate();
   still_at_ = ReadRunCount();
   still_since_ = stack->copied_at;
@@ -141,6 +143,13 @@ void ThreadWatch::RefreshName(Time now) {
 std::optional<std::uint64_t> ThreadWatch::ReadRunCount() const {
   const std::optional<SchedulerCounts> counts = ParseSchedstat(Reread(schedstat_));
   return counts ? std::optional{counts->runs} : std::nullopt;
+}
+
+std::optional<std::uint64_t> ThreadWatch::UpdateCounts() {
+  const std::optional<SchedulerCounts> counts = ParseSchedstat(Reread(schedstat_));
+  if (!counts) return std::nullopt;
+  counts_ = *counts;
+  return counts->runs;
 }
 
 bool ThreadWatch::HasBlockedAt(std::uint64_t pc) const {

@@ -9,6 +9,7 @@
 #include "sampler/engine.h"
 #include "sampler/process.h"
 #include "sampler/procfs.h"
+#include "sampler/timeout_guard.h"
 #include "sampler/transfer_guard.h"
 
 namespace stackpoll {
@@ -44,6 +45,9 @@ class ThreadWatch {
   // After kBlocked: whether the stack needs a register that only a stop gives, and a stop is safe.
   bool WantsStop() const;
 
+  // After kRunning: what to take in place of a stop, if that could prolong a timeout.
+  std::optional<ThreadSnapshot> StandInForStop() { return timeouts_.StandIn(identity_, counts_); }
+
   // Threads name themselves after they start, so the name is read again now and then.
   void RefreshName(Time now);
   void NoteActivity() { ran_since_naming_ = true; }
@@ -78,6 +82,7 @@ class ThreadWatch {
     bool operator==(const KnownFrame&) const = default;
   };
 
+  std::optional<std::uint64_t> UpdateCounts();  // Returns the run count.
   void Keep(StackCopy copy, const SyscallState& call, const MemoryMap& map);
 
   const Process& process_;
@@ -86,6 +91,7 @@ class ThreadWatch {
   bool refused_;
   UniqueFd schedstat_;
   std::uint64_t runs_at_look_ = 0;
+  SchedulerCounts counts_;
   std::optional<std::pair<Time, std::uint64_t>> rate_from_;  // With the run count then.
   double run_hz_ = 0;
 
@@ -99,6 +105,7 @@ class ThreadWatch {
 
   std::shared_ptr<Shortfalls> shortfalls_ = std::make_shared<Shortfalls>();
   TransferGuard transfers_;
+  TimeoutGuard timeouts_;
   std::deque<KnownFrame> known_frames_;
   std::deque<std::uint64_t> blocked_at_;
 

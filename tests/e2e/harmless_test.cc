@@ -62,6 +62,13 @@ TEST_P(Harmless, TimeoutsExpireOnTime) {
   EXPECT_THAT(FinishUnharmed(*target), testing::ElementsAre(testing::Ge(7 * 3), 0));
 }
 
+// Seven timeouts fit in. If stops began them anew, hardly one would end.
+TEST_P(Harmless, TimeoutsExpireInAThreadThatIsWokenForNothing) {
+  const auto target = StartTarget({"calls", "woken-waits"});
+  Attach(*target, {"-d", "3", "-r", "1000"});
+  EXPECT_GE(FinishUnharmed(*target).at(0), 4);
+}
+
 TEST_P(Harmless, LargeTransfersAreCutOnlyByPtraceRarelyAndNeverUncounted) {
   constexpr double kInstants = 1500;
   for (const char* pace : {"slow-transfers", "fast-transfers"}) {

@@ -123,6 +123,25 @@ void WorkAndWait() {
   semctl(semaphore, 0, IPC_RMID);
 }
 
+// A thread that waits to read a Unix socket is woken, for nothing, each time that the peer reads
+// what another thread has written. Prints how many of its waits ended with their timeout.
+void WaitAmidWakeUps() {
+  static std::atomic<int> waits = 0;
+  const Pair ends = SocketPair();
+  WithTimeout(ends[0], SO_RCVTIMEO, 400ms);
+  const auto wait = [=] {
+    for (char byte = 0;; ++waits)
+      Require(recv(ends[0], &byte, 1, 0) < 0 && errno == EAGAIN, "recv");
+  };
+  const auto disturb = [=] {
+    for (char byte = 0;; SpinFor(200us)) {
+      Require(write(ends[0], &byte, 1) == 1 && read(ends[1], &byte, 1) == 1, "pass a byte");
+    }
+  };
+  RunUntilTold({wait, disturb});
+  std::printf("%d\n", waits.load());
+}
+
 // Threads that move 1 MiB in one call, to a peer that takes `kPeerPause` µs over each 64 KB. Prints
 // how many calls there were, and how many returned short.
 template <int kPeerPause>
@@ -198,6 +217,7 @@ int main(int argc, char** argv) {
   RunCase(argc, argv,
           {{"short-waits", WorkAndWait<1>},
            {"long-waits", WorkAndWait<300>},
+           {"woken-waits", WaitAmidWakeUps},
            {"one-transfer", TransferOnceAndWork},
            {"fast-transfers", Transfer<0>},
            {"slow-transfers", Transfer<2000>}});

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "sampler/engine.h"
+#include "sampler/process.h"
+#include "sampler/procfs.h"
+
+namespace stackpoll {
+
+// Keeps stops from a thread that has been woken inside a call whose timeout they would begin anew.
+// It may have been woken for nothing, or by the timeout: socket calls look for a signal before they
+// look at the clock.
+class TimeoutGuard {
+ public:
+  // Call when the thread has been found blocked.
+  void Note(const SyscallState& call, std::shared_ptr<const StackCopy> stack,
+            const SchedulerCounts& counts);
+  void Forget() { stack_.reset(); }
+
+  // For a thread that is running: if it may still be in that call, what to take in place of a stop.
+  std::optional<ThreadSnapshot> StandIn(const ThreadIdentity& thread,
+                                        const SchedulerCounts& counts);
+
+ private:
+  bool StackIsUnchanged(pid_t tid) const;
+
+  SyscallState call_;
+  std::shared_ptr<const StackCopy> stack_;
+  SchedulerCounts counts_;
+  std::optional<std::pair<Time, Duration>> first_note_;  // With the CPU time then.
+};
+
+}  // namespace stackpoll
