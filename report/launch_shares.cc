@@ -73,7 +73,6 @@ LaunchShares::LaunchShares(const Profile& profile, const OwnCode& own_code,
   std::set<Id> stacks;
   for (const LaunchRow& launch : profile.launches) stacks.insert(launch.stack);
   shows_all_ = own_code.ShowsAll(stacks);
-  thread_starts_ = ThreadStarts(profile);
 
   std::map<std::tuple<Id, bool, std::int64_t>, std::map<Id, double>> work;
   for (const WorkRow& row : profile.work) {
@@ -107,7 +106,8 @@ std::vector<std::size_t> LaunchShares::KeysOf(Id launch) {
     }
     if (frames.empty()) {
       // The part of a stack that is missing may have had a line of the user's.
-      const bool whole = thread_starts_.contains(OutermostFrame(profile_, row.stack));
+      if (!thread_starts_) thread_starts_ = ThreadStarts(profile_);
+      const bool whole = thread_starts_->contains(OutermostFrame(profile_, row.stack));
       keys.insert(NumberOf({whole ? Key::Kind::kNoLine : Key::Kind::kNoStack}));
     }
     entry->second.assign(keys.begin(), keys.end());

@@ -49,7 +49,7 @@ class LaunchShares {
   const OwnCode& own_code_;
   const Estimator& estimator_;
   bool shows_all_ = false;
-  std::set<Id> thread_starts_;  // The outermost frames of whole stacks.
+  std::optional<std::set<Id>> thread_starts_;  // The outermost frames of whole stacks.
   std::map<Key, std::size_t> numbers_;
   std::map<Id, std::vector<std::size_t>> keys_by_stack_;
   std::vector<Stratum> strata_;
