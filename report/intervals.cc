@@ -66,11 +66,19 @@ Share Estimator::OfInstants(const Hits& hits, const Trials& instants) const {
   if (instants.m <= 0) return Share{.hits = 0};
   Share share = Binomial(Ratio(hits, instants), EffectiveTrials(hits, instants));
   share.hits = std::llround(hits.k);
-  return WithDoubt(share);
+  return WithDoubt(share, instants);
 }
 
-Share Estimator::WithDoubt(const Share& share) const {
-  return doubt_ <= (share.high - share.low) / 2 ? share : Widened(share, doubt_);
+// Instants are mostly late or missed when threads are being started, so they count as crowded ones:
+// with Σm² / Σm threads, in place of the mean.
+double Estimator::DoubtOf(const Trials& instants) const {
+  const double crowding = instants.m > 0 ? instants.count / EqualTrials(instants) : 1;
+  return doubt_ * crowding / (1 + doubt_ * (crowding - 1));
+}
+
+Share Estimator::WithDoubt(const Share& share, const Trials& instants) const {
+  const double doubt = DoubtOf(instants);
+  return doubt <= (share.high - share.low) / 2 ? share : Widened(share, doubt);
 }
 
 Estimator Estimator::Simultaneous(double count) const {

@@ -63,7 +63,9 @@ class Estimator {
   // whose margin is less than that.
   void set_doubt(double doubt) { doubt_ = doubt; }
   double doubt() const { return doubt_; }
-  Share WithDoubt(const Share& share) const;
+  // The part of a group's thread-time that those instants may hold.
+  double DoubtOf(const Trials& instants) const;
+  Share WithDoubt(const Share& share, const Trials& instants = {}) const;
 
   // For one of `count` intervals that are all to hold at once, by Bonferroni's correction.
   Estimator Simultaneous(double count) const;

@@ -2,8 +2,13 @@
 
 #include <fmt/format.h>
 
+#include "report/names.h"
+
 namespace stackpoll {
 namespace {
+
+// Nobody acts on half a point.
+constexpr double kLeastDoubt = 0.005;
 
 // Lateness biases shares only if it depends on what the target does. A timer that fires late on an
 // idle core does not, and in virtual machines 100 µs of that is common. Waiting for a core does:
@@ -37,10 +42,9 @@ void AllowForLateness(const Profile& profile, Estimator& estimator, Report& repo
   const std::int64_t due = report.samples + report.run.missed;
   const double doubt = static_cast<double>(report.late + presumed + report.run.missed) /
                        static_cast<double>(std::max<std::int64_t>(due, 1));
-  // The smaller a share, the narrower its interval; nobody acts on one under 1%, or on half a
-  // point.
+  // The smaller a share, the narrower its interval; nobody acts on one under 1%.
   const Share smallest = estimator.Binomial(0.01, static_cast<double>(report.samples));
-  if (doubt <= std::max(smallest.high - smallest.low, 0.005)) return;
+  if (doubt <= std::max(smallest.high - smallest.low, kLeastDoubt)) return;
   estimator.set_doubt(doubt);
 
   std::string counts =
@@ -51,8 +55,8 @@ void AllowForLateness(const Profile& profile, Estimator& estimator, Report& repo
     counts += fmt::format(", and at {} a thread's place is in doubt", presumed);
   } else if (presumed > 0) {
     counts += fmt::format(
-        ", and at {} a thread was going to sleep or may have been in a large "
-        "transfer, so that its place is in doubt",
+        ", and at {} a thread was going to sleep or may have been in a call that a stop would "
+        "disturb, so that its place is in doubt",
         presumed);
   }
   const char* remedy = "Leave stackpoll a free core, run it as root, or lower --rate";
@@ -67,6 +71,20 @@ void AllowForLateness(const Profile& profile, Estimator& estimator, Report& repo
       {"late-samples", fmt::format("of {} instants, {}, which could move any share by {:.1f} "
                                    "points; narrower intervals are widened by that. {}",
                                    due, counts, 100 * doubt, remedy)});
+}
+
+void NoteCrowdedInstants(const Estimator& estimator, Report& report) {
+  const auto doubt_of = [&](const GroupReport& group) {
+    return group.idle ? 0 : estimator.DoubtOf(group.trials);
+  };
+  const auto warning = std::ranges::find(report.warnings, "late-samples", &Warning::code);
+  const auto worst = std::ranges::max_element(report.groups, {}, doubt_of);
+  if (warning == report.warnings.end() || worst == report.groups.end() ||
+      doubt_of(*worst) < estimator.doubt() + kLeastDoubt) {
+    return;
+  }
+  warning->message += fmt::format(". In {}, whose number of threads varies, it is {:.1f} points",
+                                  GroupLabel(*worst), 100 * doubt_of(*worst));
 }
 
 }  // namespace stackpoll

@@ -11,6 +11,9 @@ bool MayBeBiased(const InstantRow& instant);
 // `estimator` widen the intervals, and adds a warning.
 void AllowForLateness(const Profile& profile, Estimator& estimator, Report& report);
 
+// Adds to that warning if it understates the doubt of one of the report's groups.
+void NoteCrowdedInstants(const Estimator& estimator, Report& report);
+
 // For each process: the part of its file's instants that were late, missed or in doubt.
 std::vector<double> DoubtByProcess(const Profile& profile);
 

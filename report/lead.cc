@@ -77,8 +77,7 @@ Lead TestLead(const Analysis& analysis, const RowSets& sets, const GroupReport& 
   });
   Lead lead{.rival = group.lines[rival].place};
   // Each instant in doubt could pass from the one line to the other.
-  const double gap =
-      sum - 2 * analysis.estimator().doubt() * static_cast<double>(group.thread_samples);
+  const double gap = sum - 2 * analysis.estimator().DoubtOf(group.trials) * group.trials.m;
   if (gap <= 0) return lead;
   const double z = analysis.estimator().z();
   lead.told_apart = gap - largest > z * std::sqrt(squares);

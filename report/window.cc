@@ -6,15 +6,6 @@
 namespace stackpoll {
 namespace {
 
-// The profile does not say when instants were missed. A window is given its part of them, or more
-// if it holds fewer instants than chance explains.
-std::int64_t MissedInPart(const Profile& whole, double part, Id taken) {
-  const auto missed = static_cast<double>(whole.run.missed);
-  const double due = part * (static_cast<double>(whole.instants.size()) + missed);
-  const double shortfall = due - 3 * std::sqrt(due) - static_cast<double>(taken);
-  return std::llround(std::min(std::max(part * missed, shortfall), missed));
-}
-
 template <typename Row>
 void KeepInstants(std::vector<Row>& rows, Id Row::*instant, Id first, Id end) {
   std::erase_if(rows, [&](const Row& row) { return row.*instant < first || row.*instant >= end; });
@@ -53,6 +44,13 @@ void KeepWork(std::vector<WorkRow>& work, std::int64_t from_ns, std::int64_t to_
 }
 
 }  // namespace
+
+std::int64_t MissedInPart(const Profile& whole, double part, Id taken) {
+  const auto missed = static_cast<double>(whole.run.missed);
+  const double due = part * (static_cast<double>(whole.instants.size()) + missed);
+  const double shortfall = due - 3 * std::sqrt(due) - static_cast<double>(taken);
+  return std::llround(std::min(std::max(part * missed, shortfall), missed));
+}
 
 void KeepWindow(Profile& profile, const Selection& selection) {
   const std::int64_t from_ns = selection.from.value_or(Duration::zero()).count();

@@ -1,7 +1,6 @@
 // Shares are right, and intervals mean what they say. With STACKPOLL_STUDY set, these tests take as
 // many samples as docs/statistics.md states, and print its figures; scripts/study does that.
 #include <fmt/format.h>
-#include <sched.h>
 
 #include <csignal>
 #include <cstring>
@@ -10,7 +9,10 @@
 #include "base/files.h"
 #include "profile/reader.h"
 #include "report/analysis.h"
+#include "report/window.h"
+#include "tests/support/cores.h"
 #include "tests/support/engines.h"
+#include "tests/support/run_start.h"
 #include "tests/targets/phase_log.h"
 
 namespace stackpoll::test {
@@ -18,24 +20,13 @@ namespace {
 
 constexpr std::array<std::string_view, 3> kPhases = {"void First<", "void Second<", "void Third<"};
 
-void KeepToOneCore() {
-  cpu_set_t allowed;
-  sched_getaffinity(0, sizeof allowed, &allowed);
-  std::size_t core = 0;
-  while (!CPU_ISSET(core, &allowed)) ++core;
-  CPU_ZERO(&allowed);
-  CPU_SET(core, &allowed);
-  sched_setaffinity(0, sizeof allowed, &allowed);
-}
+void KeepToOneCore() { BindTo({AllowedCores().front()}); }
 
 // What the target says of itself. An interval speaks of its own stretch of time, in which the
 // shares are not the usual ones if the machine has stalled.
 class PhaseLog {
  public:
-  PhaseLog(const std::string& path, const RunRow& run)
-      : start_ns_(run.started_unix_ns -
-                  Duration{std::chrono::system_clock::now().time_since_epoch()}.count() +
-                  Duration{Clock::now().time_since_epoch()}.count()) {
+  PhaseLog(const std::string& path, const RunRow& run) : start_ns_(MonotonicStartNs(run)) {
     const std::string bytes = ReadFile(path).value();
     phases_.resize(bytes.size() / sizeof(LoggedPhase));
     std::memcpy(phases_.data(), bytes.data(), bytes.size());
@@ -77,6 +68,10 @@ class Windows {
       runs_.push_back(whole_.samples[next_]);
     }
     window_.instants.assign(whole_.instants.begin() + first, whole_.instants.begin() + end_);
+    const std::int64_t begin_ns = first > 0 ? whole_.instants[Index(first - 1)].time_ns : 0;
+    const double part = static_cast<double>(window_.instants.back().time_ns - begin_ns) /
+                        static_cast<double>(whole_.instants.back().time_ns);
+    window_.run.missed = MissedInPart(whole_, part, count);
     window_.samples = runs_;
     window_.threads.clear();
     std::map<Id, Id> threads;

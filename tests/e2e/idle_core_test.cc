@@ -9,24 +9,15 @@
 #include <vector>
 
 #include "sampler/survivor.h"
+#include "tests/support/cores.h"
 
 namespace stackpoll::test {
 namespace {
 
-void BindTo(const std::vector<unsigned>& cores) {
-  cpu_set_t set{};
-  for (const unsigned core : cores) CPU_SET(core, &set);
-  sched_setaffinity(0, sizeof set, &set);
-}
-
 TEST(IdleCore, IsFoundThoughTheThreadThatLentItsStorageLastRanThere) {
-  cpu_set_t allowed{};
-  ASSERT_EQ(sched_getaffinity(0, sizeof allowed, &allowed), 0);
-  std::vector<unsigned> cores;
-  for (unsigned core = 0; core < CPU_SETSIZE && cores.size() < 2; ++core) {
-    if (CPU_ISSET(core, &allowed)) cores.push_back(core);
-  }
+  std::vector<unsigned> cores = AllowedCores();
   if (cores.size() < 2) GTEST_SKIP() << "needs two cores";
+  cores.resize(2);
 
   unsigned here = cores[0];
   const auto spin_and_seek = [&] {

@@ -1,6 +1,5 @@
 // Several processes in one profile, and one profile for each rank.
 #include <fmt/format.h>
-#include <sched.h>
 #include <sys/resource.h>
 
 #include <csignal>
@@ -9,6 +8,7 @@
 #include "base/files.h"
 #include "profile/reader.h"
 #include "sampler/procfs.h"
+#include "tests/support/cores.h"
 #include "tests/support/engines.h"
 
 namespace stackpoll::test {
@@ -172,14 +172,10 @@ TEST_F(Ranks, KeepTheirCoreWhileTheSamplerLeavesIt) {
     return std::string{StatusField(status, "Cpus_allowed_list")};
   };
   const std::string all = cores(ReadFile("/proc/self/status").value());
-  const int core = sched_getcpu();
+  const unsigned core = AllowedCores().back();
   const Outcome outcome = Stackpoll(
       {"record", "--", "/bin/sh", "-c", "cp /proc/$PPID/status ours; cp /proc/$$/status theirs"},
-      {.environment = {"PMI_RANK=1", "PMI_SIZE=2"}, .before_exec = [core] {
-         cpu_set_t one{};
-         CPU_SET(static_cast<std::size_t>(core), &one);
-         sched_setaffinity(0, sizeof one, &one);
-       }});
+      {.environment = {"PMI_RANK=1", "PMI_SIZE=2"}, .before_exec = [core] { BindTo({core}); }});
   ASSERT_EQ(outcome.status, 0);
   EXPECT_EQ(cores(ReadFile(Path("theirs")).value()), std::to_string(core));
   EXPECT_EQ(cores(ReadFile(Path("ours")).value()), all);

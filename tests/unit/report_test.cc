@@ -61,6 +61,29 @@ TEST_F(Analyzing, LatenessWidensIntervalsOnlyWhenItCouldMatter) {
   EXPECT_NEAR(MainGroup(report)["lines"][0]["total"]["low"], 0.4691 - 260.0 / 1250, 1e-4);
 }
 
+// The pool has 20 more threads at a tenth of all instants, and half of those instants were missed.
+TEST_F(Analyzing, MissedInstantsMayHaveBeenAPoolsCrowdedOnes) {
+  std::vector<Id> pool(21);
+  for (Id& thread : pool) thread = sketch_.Thread("pool");
+  const auto in = [&](const char* function) {
+    return sketch_.Stack({Line("Work", "a.c", 1), Line(function, "a.c", 2)});
+  };
+  for (int i = 0; i < 19'000; ++i) {
+    Repeat(1, {At("main", 9)});
+    sketch_.Sample(pool[0], in("Steady"));
+    if (i % 19 != 0) continue;
+    for (const Id thread : std::span{pool}.subspan(1)) sketch_.Sample(thread, in("Burst"));
+  }
+  sketch_.rows().run.missed = 1000;
+  const Json report = Result();
+  const Json& group = Named(report["groups"], "name", "pool");
+  const Json& burst = Named(group["functions"], "function", "Burst")["total"];
+  EXPECT_NEAR(Fraction(burst), 20.0 / 39, 1e-6);
+  EXPECT_GT(burst["high"], 2.0 / 3);
+  EXPECT_THAT(report["warnings"][0]["message"].dump(),
+              testing::AllOf(HasSubstr("by 5.0 points"), HasSubstr("In pool, whose number")));
+}
+
 TEST_F(Analyzing, SaysWhenSharesDrift) {
   Repeat(500, {At("f", 1), At("f", 1), At("g", 2)});
   EXPECT_THAT(WarningCodes(Result()), IsEmpty());

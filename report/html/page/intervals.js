@@ -3,7 +3,7 @@
 "use strict";
 
 /** @typedef {{k: number, kk: number, km: number}} Hits */
-/** @typedef {{m: number, mm: number}} Trials */
+/** @typedef {{count: number, m: number, mm: number}} Trials */
 
 class Estimator {
   /**
@@ -41,17 +41,19 @@ class Estimator {
    * @param {Trials} trials
    * @returns {Share}
    */
-  ofThreads({ k, kk, km }, { m, mm }) {
+  ofThreads({ k, kk, km }, { count, m, mm }) {
     if (m <= 0) return this.wilson(0, 0);
     const p = Math.min(k / m, 1);
     const squares = kk - 2 * p * km + p * p * mm;
     const bySpread = squares > 1e-12 * kk ? (p * (1 - p) * m * m) / squares : Infinity;
     const share = this.wilson(p, Math.min((m * m) / mm, bySpread));
-    if (this.doubt <= (share.high - share.low) / 2) return share;
+    const crowding = (count * mm) / (m * m);
+    const doubt = (this.doubt * crowding) / (1 + this.doubt * (crowding - 1));
+    if (doubt <= (share.high - share.low) / 2) return share;
     return {
       ...share,
-      low: Math.max(share.low - this.doubt, 0),
-      high: Math.min(share.high + this.doubt, 1),
+      low: Math.max(share.low - doubt, 0),
+      high: Math.min(share.high + doubt, 1),
     };
   }
 
@@ -61,7 +63,7 @@ class Estimator {
    * @returns {Share}
    */
   ofInstants(k, n) {
-    return this.ofThreads({ k, kk: k, km: k }, { m: n, mm: n });
+    return this.ofThreads({ k, kk: k, km: k }, { count: n, m: n, mm: n });
   }
 }
 

@@ -47,7 +47,7 @@ function main() {
     const whole = counts.samples === counting.times.length;
     const widened =
       counts.doubt > 0
-        ? `, widened by up to ${(100 * counts.doubt).toFixed(1)} points for late samples`
+        ? `, widened for the ${(100 * counts.doubt).toFixed(1)}% of samples that were late`
         : "";
     byId("summary").textContent =
       `${counts.samples} ${whole ? "" : `of ${counting.times.length} `}samples in ${((toNs - fromNs) / 1e9).toFixed(2)} s. ` +

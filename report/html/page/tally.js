@@ -91,11 +91,12 @@ function tallyGroup(group, counters, { first, end, estimator }) {
     change[to]--;
   }
   const runs = room.subarray(0, size);
-  const trials = { m: 0, mm: 0 };
+  const trials = { count: 0, m: 0, mm: 0 };
   const threadsBefore = new Float64Array(change.length);
   for (let instant = 0, threads = 0; instant < change.length; instant++) {
     threadsBefore[instant] = trials.m;
     threads += change[instant];
+    trials.count += threads > 0 ? 1 : 0;
     trials.m += threads;
     trials.mm += threads * threads;
   }
