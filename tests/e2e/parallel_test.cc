@@ -127,12 +127,13 @@ TEST_F(Parallel, OpenMpThreadsThatSpinOrSleepAtABarrierAreWaiting) {
     }
     for (const std::string policy : {"active", "passive"}) {
       SCOPED_TRACE(compiler + (" " + policy));
-      const Json report =
-          Attach(*StartTarget({Path("team")},
-                              {.environment = {"OMP_WAIT_POLICY=" + policy, "OMP_PROC_BIND=true"}}),
-                 {"-n", "1000", "-d", "2s"});
-      EXPECT_NEAR(StateShare(report["groups"][1], "openmp_wait"), 0.75, FourSigma(0.75, 1000));
-      EXPECT_GT(StateShare(MainGroup(report), "cpu"), 0.9);
+      const auto team = StartTarget(
+          {Path("team")}, {.environment = {"OMP_WAIT_POLICY=" + policy, "OMP_PROC_BIND=true"}});
+      const Json report = Attach(*team, {"-n", "1000", "-d", "2s"});
+      const std::vector<double> worked = FinishUnharmed(*team);
+      EXPECT_NEAR(StateShare(report["groups"][1], "openmp_wait"), 1 - worked.at(1),
+                  FourSigma(0.75, 1000));
+      EXPECT_GT(StateShare(MainGroup(report), "cpu"), worked.at(0) - 0.1);
     }
     const Json busy = Attach(*StartTarget({Path("team"), "dynamic"}), {"-n", "200", "-d", "400ms"});
     EXPECT_GT(StateShare(MainGroup(busy), "cpu"), 0.95) << compiler << ": sharing out is no wait";
