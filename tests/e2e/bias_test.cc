@@ -114,7 +114,6 @@ class Unbiased : public OnEachEngine {
                          int samples = IsStudy() ? 20'000 : 2000, int rate = 1000) {
     SCOPED_TRACE(program);
     std::filesystem::remove(Path("stackpoll.db"));
-    const StolenTime stolen;
     const std::vector<double> truth =
         Record(program, samples, rate, {.before_exec = idle_core ? nullptr : KeepToOneCore});
     const Json report = ReportJson();
@@ -136,8 +135,7 @@ class Unbiased : public OnEachEngine {
       EXPECT_LE(std::abs(error), allowed + (warned ? doubt : 0)) << kPhases[i];
     }
     if (setting() == Setting::kPerf) {
-      // No timer fires on a core that the hypervisor has taken away.
-      EXPECT_LT(doubt, 0.1 + stolen.Share()) << "this engine is to need no core on time";
+      EXPECT_LT(doubt, 0.1) << "this engine is to need no core on time";
     }
     fmt::print("bias,{},{},{}{},{:.2f},{}\n", program, NameOf(setting()),
                idle_core ? "idle core" : "no idle core", errors, 100 * doubt, warned);
