@@ -121,7 +121,7 @@ bool StopRestartsTimeout(const Process& process, pid_t tid, const SyscallState& 
   if (IsAnyOf(call.number, {SYS_epoll_wait, SYS_epoll_pwait})) {
     return static_cast<int>(call.arguments[3]) > 0;
   }
-  return CanReissueAfterEintr(call.number);
+  return call.number != SYS_semop && CanReissueAfterEintr(call.number);
 }
 
 std::uint64_t InterruptibleTransferSize(const Process& process, pid_t tid,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "sampler/system_calls.h"
 
@@ -16,12 +17,15 @@ Duration MostTimeInside(std::uint64_t wake_ups) {
 
 // If we are wrong, it is about time on a core. Nobody acts on this share of a thread's time.
 constexpr double kNegligible = 0.005;
+constexpr Duration kMarkSpacing = std::chrono::seconds(1);
 
 }  // namespace
 
 void TimeoutGuard::Note(const SyscallState& call, std::shared_ptr<const StackCopy> stack,
                         const SchedulerCounts& counts) {
-  if (!first_note_) first_note_ = {stack->copied_at, counts.cpu_time};
+  const Mark mark{stack->copied_at, counts.cpu_time};
+  if (newer_.time == Time{}) older_ = newer_ = mark;
+  if (mark.time - newer_.time > kMarkSpacing) older_ = std::exchange(newer_, mark);
   call_ = call;
   stack_ = CanReissueAfterEintr(call.number) ? std::move(stack) : nullptr;
   counts_ = counts;
@@ -29,26 +33,36 @@ void TimeoutGuard::Note(const SyscallState& call, std::shared_ptr<const StackCop
 
 std::optional<ThreadSnapshot> TimeoutGuard::StandIn(const ThreadIdentity& thread,
                                                     const SchedulerCounts& counts) {
-  if (!stack_ || !first_note_ ||
-      counts.cpu_time - counts_.cpu_time > MostTimeInside(counts.runs - counts_.runs) ||
-      !StackIsUnchanged(thread.tid) ||
-      !StopRestartsTimeout(thread.target->process, thread.tid, call_)) {
+  if (!stack_ || counts.cpu_time - counts_.cpu_time > MostTimeInside(counts.runs - counts_.runs) ||
+      !FramesAreIntact(thread) || !StopRestartsTimeout(thread.target->process, thread.tid, call_)) {
     Forget();
     return std::nullopt;
   }
-  // It could also be in code after the call that has not touched its stack yet.
-  const auto [then, cpu_time_then] = *first_note_;
-  const double busy = Seconds(counts.cpu_time - cpu_time_then) / Seconds(Clock::now() - then);
+  // It could also be in code after the call that has not made another yet.
+  const double busy =
+      Seconds(counts.cpu_time - older_.cpu_time) / Seconds(Clock::now() - older_.time);
   return ThreadSnapshot{
       .thread = thread, .blocked = IsWait(call_), .stack = stack_, .presumed = busy > kNegligible};
 }
 
-bool TimeoutGuard::StackIsUnchanged(pid_t tid) const {
-  const StackRegion& then = stack_->top;
-  std::array<std::byte, 1024> room{};
-  const auto now = std::span{room}.first(std::min(room.size(), then.bytes.size()));
-  return !now.empty() && ReadMemory(tid, then.base, now) == now.size() &&
-         std::equal(now.begin(), now.end(), then.bytes.begin());
+// Only return addresses count, since other threads may write to its variables while it waits.
+bool TimeoutGuard::FramesAreIntact(const ThreadIdentity& thread) const {
+  const RuntimeAddress base = stack_->top.base;
+  std::array<std::uint64_t, 128> room{};
+  const auto now =
+      std::span{room}.first(std::min(room.size(), stack_->top.bytes.size() / sizeof room[0]));
+  if (now.empty() ||
+      ReadMemory(thread.tid, base, std::as_writable_bytes(now)) != now.size_bytes()) {
+    return false;
+  }
+  const std::shared_ptr<const MemoryMap> map = thread.target->space.current();
+  for (std::size_t i = 0; i < now.size(); ++i) {
+    const RuntimeAddress slot{Raw(base) + i * sizeof room[0]};
+    const std::uint64_t then = stack_->top.WordAt(slot).value_or(0);
+    const Mapping* code = then == now[i] ? nullptr : map->Find(RuntimeAddress{then});
+    if (code != nullptr && code->executable) return false;
+  }
+  return true;
 }
 
 }  // namespace stackpoll

@@ -24,12 +24,18 @@ class TimeoutGuard {
                                         const SchedulerCounts& counts);
 
  private:
-  bool StackIsUnchanged(pid_t tid) const;
+  struct Mark {
+    Time time;
+    Duration cpu_time{};
+  };
+
+  bool FramesAreIntact(const ThreadIdentity& thread) const;
 
   SyscallState call_;
   std::shared_ptr<const StackCopy> stack_;
   SchedulerCounts counts_;
-  std::optional<std::pair<Time, Duration>> first_note_;  // With the CPU time then.
+  Mark older_;  // From which its recent use of a core is measured.
+  Mark newer_;
 };
 
 }  // namespace stackpoll

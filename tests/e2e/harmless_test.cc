@@ -62,11 +62,23 @@ TEST_P(Harmless, TimeoutsExpireOnTime) {
   EXPECT_THAT(FinishUnharmed(*target), testing::ElementsAre(testing::Ge(7 * 3), 0));
 }
 
-// Seven timeouts fit in. If stops began them anew, hardly one would end.
+// Seven timeouts fit in, or fewer on a busy machine: the kernel counts only the time asleep. If
+// stops began them anew, hardly one would end.
 TEST_P(Harmless, TimeoutsExpireInAThreadThatIsWokenForNothing) {
   const auto target = StartTarget({"calls", "woken-waits"});
   Attach(*target, {"-d", "3", "-r", "1000"});
   EXPECT_GE(FinishUnharmed(*target).at(0), 4);
+}
+
+TEST_P(Harmless, WorkThatIsTakenForAWaitIsAllowedFor) {
+  const auto target = StartTarget({"calls", "work-without-a-call"});
+  const Json report = Attach(*target, {"-n", "1000", "-r", "1000"});
+  const double doubt =
+      std::ranges::count(WarningCodes(report), "late-samples") > 0
+          ? (report["in_doubt"].get<double>() + report["late"].get<double>()) / 1000
+          : 0;
+  const double waited = FinishUnharmed(*target).at(0);
+  EXPECT_NEAR(StateShare(MainGroup(report), "blocked"), waited, FourSigma(waited, 1000) + doubt);
 }
 
 TEST_P(Harmless, LargeTransfersAreCutOnlyByPtraceRarelyAndNeverUncounted) {

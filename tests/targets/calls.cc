@@ -127,19 +127,41 @@ void WorkAndWait() {
 // what another thread has written. Prints how many of its waits ended with their timeout.
 void WaitAmidWakeUps() {
   static std::atomic<int> waits = 0;
+  static std::atomic<std::atomic<int>*> passed = nullptr;  // In the frame of the thread that waits.
   const Pair ends = SocketPair();
   WithTimeout(ends[0], SO_RCVTIMEO, 400ms);
   const auto wait = [=] {
+    std::atomic<int> count = 0;
+    passed = &count;
     for (char byte = 0;; ++waits)
       Require(recv(ends[0], &byte, 1, 0) < 0 && errno == EAGAIN, "recv");
   };
   const auto disturb = [=] {
     for (char byte = 0;; SpinFor(200us)) {
+      if (passed != nullptr) ++*passed;
       Require(write(ends[0], &byte, 1) == 1 && read(ends[1], &byte, 1) == 1, "pass a byte");
     }
   };
   RunUntilTold({wait, disturb});
   std::printf("%d\n", waits.load());
+}
+
+// Works without a call between its waits, so that their frame stays intact. Prints the share of its
+// time that it waited.
+void WorkWithoutACall() {
+  const int set = epoll_create1(0);
+  Ready();
+  std::uint64_t worked = 0;
+  const std::uint64_t first = __builtin_ia32_rdtsc();
+  for (epoll_event event{}; running;) {
+    epoll_wait(set, &event, 1, 2);
+    const std::uint64_t begin = __builtin_ia32_rdtsc();
+    std::uint64_t now = begin;
+    while (now - begin < 2'000'000) now = __builtin_ia32_rdtsc();
+    worked += now - begin;
+  }
+  const auto all = static_cast<double>(__builtin_ia32_rdtsc() - first);
+  std::printf("%f\n", 1 - static_cast<double>(worked) / all);
 }
 
 // Threads that move 1 MiB in one call, to a peer that takes `kPeerPause` µs over each 64 KB. Prints
@@ -218,6 +240,7 @@ int main(int argc, char** argv) {
           {{"short-waits", WorkAndWait<1>},
            {"long-waits", WorkAndWait<300>},
            {"woken-waits", WaitAmidWakeUps},
+           {"work-without-a-call", WorkWithoutACall},
            {"one-transfer", TransferOnceAndWork},
            {"fast-transfers", Transfer<0>},
            {"slow-transfers", Transfer<2000>}});
