@@ -100,7 +100,7 @@ Analysis::Analysis(Profile profile, const AnalysisOptions& options, const Select
   for (const SourceRow& row : profile_.sources) report_.sources[{row.file, row.line}] = row.text;
   AllowForLateness(profile_, estimator_, report_);
   ReportGroups();
-  NoteCrowdedInstants(estimator_, report_);
+  WarnOfLateness(estimator_, report_);
   for (const GpuRow& gpu : profile_.gpus) {
     GpuReport& added = report_.gpus.emplace_back(AnalyzeGpu(profile_, own_code_, estimator_, gpu));
     added.starved_by = FindStarvation(*this, added);

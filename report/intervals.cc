@@ -73,7 +73,8 @@ Share Estimator::OfInstants(const Hits& hits, const Trials& instants) const {
 // with Σm² / Σm threads, in place of the mean.
 double Estimator::DoubtOf(const Trials& instants) const {
   const double crowding = instants.m > 0 ? instants.count / EqualTrials(instants) : 1;
-  return doubt_ * crowding / (1 + doubt_ * (crowding - 1));
+  const double doubt = doubt_ * crowding / (1 + doubt_ * (crowding - 1));
+  return doubt > least_doubt_ ? doubt : 0;
 }
 
 Share Estimator::WithDoubt(const Share& share, const Trials& instants) const {

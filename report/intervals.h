@@ -60,10 +60,13 @@ class Estimator {
   Share OfBatches(const Hits& hits, const Trials& batches, double samples) const;
 
   // From now on, this fraction of the instants might have fallen anywhere. It widens the intervals
-  // whose margin is less than that.
-  void set_doubt(double doubt) { doubt_ = doubt; }
+  // whose margin is less than that, if it is over `least`.
+  void set_doubt(double doubt, double least = 0) {
+    doubt_ = doubt;
+    least_doubt_ = least;
+  }
   double doubt() const { return doubt_; }
-  // The part of a group's thread-time that those instants may hold.
+  // The part of a group's thread-time that those instants may hold, or 0 if that is too little.
   double DoubtOf(const Trials& instants) const;
   Share WithDoubt(const Share& share, const Trials& instants = {}) const;
 
@@ -81,6 +84,7 @@ class Estimator {
   IntervalMethod method_;
   double z_;
   double doubt_ = 0;
+  double least_doubt_ = 0;
 };
 
 struct Estimate {

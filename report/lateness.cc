@@ -37,16 +37,25 @@ std::vector<double> DoubtByProcess(const Profile& profile) {
 
 void AllowForLateness(const Profile& profile, Estimator& estimator, Report& report) {
   report.late = std::ranges::count_if(profile.instants, IsLate);
-  const std::int64_t presumed = report.in_doubt = std::ranges::count_if(
+  report.in_doubt = std::ranges::count_if(
       profile.instants, [](const InstantRow& row) { return row.presumed && !IsLate(row); });
   const std::int64_t due = report.samples + report.run.missed;
-  const double doubt = static_cast<double>(report.late + presumed + report.run.missed) /
+  const double doubt = static_cast<double>(report.late + report.in_doubt + report.run.missed) /
                        static_cast<double>(std::max<std::int64_t>(due, 1));
   // The smaller a share, the narrower its interval; nobody acts on one under 1%.
   const Share smallest = estimator.Binomial(0.01, static_cast<double>(report.samples));
-  if (doubt <= std::max(smallest.high - smallest.low, kLeastDoubt)) return;
-  estimator.set_doubt(doubt);
+  estimator.set_doubt(doubt, std::max(smallest.high - smallest.low, kLeastDoubt));
+}
 
+void WarnOfLateness(const Estimator& estimator, Report& report) {
+  const auto doubt_of = [&](const GroupReport& group) {
+    return group.idle ? 0 : estimator.DoubtOf(group.trials);
+  };
+  const auto worst = std::ranges::max_element(report.groups, {}, doubt_of);
+  const double most = worst == report.groups.end() ? 0 : doubt_of(*worst);
+  if (estimator.DoubtOf({}) == 0 && most == 0) return;
+
+  const std::int64_t presumed = report.in_doubt;
   std::string counts =
       fmt::format("{} were served late and {} missed", report.late, report.run.missed);
   const bool python =
@@ -67,24 +76,15 @@ void AllowForLateness(const Profile& profile, Estimator& estimator, Report& repo
             : "The perf engine is free of that for threads that last and switch under 5000 times a "
               "second; `stackpoll doctor` says how to get it";
   }
-  report.warnings.push_back(
-      {"late-samples", fmt::format("of {} instants, {}, which could move any share by {:.1f} "
-                                   "points; narrower intervals are widened by that. {}",
-                                   due, counts, 100 * doubt, remedy)});
-}
-
-void NoteCrowdedInstants(const Estimator& estimator, Report& report) {
-  const auto doubt_of = [&](const GroupReport& group) {
-    return group.idle ? 0 : estimator.DoubtOf(group.trials);
-  };
-  const auto warning = std::ranges::find(report.warnings, "late-samples", &Warning::code);
-  const auto worst = std::ranges::max_element(report.groups, {}, doubt_of);
-  if (warning == report.warnings.end() || worst == report.groups.end() ||
-      doubt_of(*worst) < estimator.doubt() + kLeastDoubt) {
-    return;
+  std::string points = fmt::format("{:.1f} points", 100 * estimator.doubt());
+  if (most >= estimator.doubt() + 0.001) {
+    points += fmt::format(", or by {:.1f} in {}, whose number of threads varies", 100 * most,
+                          GroupLabel(*worst));
   }
-  warning->message += fmt::format(". In {}, whose number of threads varies, it is {:.1f} points",
-                                  GroupLabel(*worst), 100 * doubt_of(*worst));
+  report.warnings.push_back(
+      {"late-samples", fmt::format("of {} instants, {}, which could move any share by {}; narrower "
+                                   "intervals are widened by that. {}",
+                                   report.samples + report.run.missed, counts, points, remedy)});
 }
 
 }  // namespace stackpoll

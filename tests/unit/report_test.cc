@@ -81,7 +81,14 @@ TEST_F(Analyzing, MissedInstantsMayHaveBeenAPoolsCrowdedOnes) {
   EXPECT_NEAR(Fraction(burst), 20.0 / 39, 1e-6);
   EXPECT_GT(burst["high"], 2.0 / 3);
   EXPECT_THAT(report["warnings"][0]["message"].dump(),
-              testing::AllOf(HasSubstr("by 5.0 points"), HasSubstr("In pool, whose number")));
+              testing::AllOf(HasSubstr("by 5.0 points"), HasSubstr("in pool, whose number")));
+
+  // Too few to matter to a steady group.
+  sketch_.rows().run.missed = 90;
+  const Json few = Result();
+  EXPECT_THAT(WarningCodes(few), ElementsAre("late-samples"));
+  const Json& functions = Named(few["groups"], "name", "pool")["functions"];
+  EXPECT_GT(Named(functions, "function", "Burst")["total"]["high"], 21'800.0 / 40'890 + 0.01);
 }
 
 TEST_F(Analyzing, SaysWhenSharesDrift) {

@@ -59,7 +59,7 @@ class Counting {
     ];
     return {
       samples,
-      doubt: span.estimator.doubt,
+      doubt: span.estimator.mattered ? span.estimator.doubt : 0,
       sections: sections.filter((section) => section.states.length > 0),
     };
   }

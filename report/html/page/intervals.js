@@ -14,9 +14,10 @@ class Estimator {
    */
   constructor(z, taken, doubtful, missed) {
     this.z = z;
-    const doubt = (doubtful + missed) / Math.max(taken + missed, 1);
+    this.doubt = (doubtful + missed) / Math.max(taken + missed, 1);
     const smallest = this.wilson(0.01, taken);
-    this.doubt = doubt > Math.max(smallest.high - smallest.low, 0.005) ? doubt : 0;
+    this.leastDoubt = Math.max(smallest.high - smallest.low, 0.005);
+    this.mattered = this.doubt > this.leastDoubt; // Or, later, to a group whose size varies.
   }
 
   /**
@@ -49,7 +50,8 @@ class Estimator {
     const share = this.wilson(p, Math.min((m * m) / mm, bySpread));
     const crowding = (count * mm) / (m * m);
     const doubt = (this.doubt * crowding) / (1 + this.doubt * (crowding - 1));
-    if (doubt <= (share.high - share.low) / 2) return share;
+    if (doubt <= Math.max(this.leastDoubt, (share.high - share.low) / 2)) return share;
+    this.mattered = true;
     return {
       ...share,
       low: Math.max(share.low - doubt, 0),

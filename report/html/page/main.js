@@ -47,7 +47,7 @@ function main() {
     const whole = counts.samples === counting.times.length;
     const widened =
       counts.doubt > 0
-        ? `, widened for the ${(100 * counts.doubt).toFixed(1)}% of samples that were late`
+        ? `, widened for the ${(100 * counts.doubt).toFixed(1)}% of instants that were late, missed or in doubt`
         : "";
     byId("summary").textContent =
       `${counts.samples} ${whole ? "" : `of ${counting.times.length} `}samples in ${((toNs - fromNs) / 1e9).toFixed(2)} s. ` +
