@@ -33,6 +33,9 @@ class Python : public Workshop {
       EXPECT_GT(read, 0.5);
       EXPECT_GE(report["in_doubt"].get<double>() + report["late"].get<double>(),
                 std::round((1 - read) * samples));
+      if (read < 0.9) {
+        EXPECT_THAT(WarningCodes(report), testing::Contains("late-samples"));
+      }
     }
     const auto expect = [&](const char* marker, double truth) {
       EXPECT_NEAR(LineShare(main["lines"], kPythonPrograms, marker) / read, truth,

@@ -27,7 +27,12 @@ class Sampling : public OnEachEngine {
     const auto awake = std::ranges::count_if(profile.instants, [&](const InstantRow& instant) {
       return (start_ns + instant.time_ns) % kPeriodNs < kPeriodNs / 2;
     });
-    return static_cast<double>(awake) / static_cast<double>(profile.instants.size());
+    const auto taken = static_cast<double>(profile.instants.size());
+    const double share = static_cast<double>(awake) / taken;
+    // No instants may be lacking but those that the profile owns up to.
+    EXPECT_NEAR(share, 0.5,
+                FourSigma(0.5, taken) + static_cast<double>(profile.run.missed) / taken);
+    return share;
   }
 };
 INSTANTIATE_ON_EACH_ENGINE(Sampling);

@@ -70,15 +70,19 @@ def in_the_standard_library():
         statistics.pvariance(numbers)  # Calls the standard library.
 
 
-def contend():
+def contend(go):
+    while not go:  # Or the main thread could wait long for the GIL on its way to the lock.
+        time.sleep(0.001)
     while True:
         pass
 
 
 def gil():
+    go = []
     for _ in range(3):
-        threading.Thread(target=contend, daemon=True).start()
+        threading.Thread(target=contend, args=(go,), daemon=True).start()
     ready()
+    go.append(True)
     threading.Event().wait()  # Waits for a lock.
 
 
