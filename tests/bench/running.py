@@ -17,7 +17,21 @@ Pace = collections.namedtuple("Pace", "work gaps gap_ns")  # Each for a second.
 
 
 class Missing(Exception):
-    """A program that a row needs is not installed."""
+    """A program that a row needs is not installed, or does not work."""
+
+
+class PeerCrashed(Exception):
+    """py-spy does now and then."""
+
+
+def despite_crashes(measure, *arguments):
+    """Measures again, and says so, when another profiler has crashed."""
+    for _ in range(5):
+        try:
+            return measure(*arguments)
+        except PeerCrashed as peer:
+            print(f"  {peer} crashed, and is started again", flush=True)
+    raise Missing("another profiler keeps crashing")
 
 
 def need(program):
@@ -92,6 +106,9 @@ def started(command):
         finally:
             process.send_signal(signal.SIGINT)
             errors = process.communicate()[1]
+    program = os.path.basename(command[0])
+    if process.returncode == -signal.SIGSEGV and program != "stackpoll":
+        raise PeerCrashed(program)
     if ended_early or process.returncode not in (0, -signal.SIGINT):
         sys.exit(f"{command} ended with {process.returncode}: {errors.decode()}")
 

@@ -5,7 +5,7 @@ import statistics
 import time
 
 from figures import show, show_ratio
-from running import cpython, eu_stack_loop, native, perf_record, py_spy, query, run
+from running import cpython, despite_crashes, eu_stack_loop, native, perf_record, py_spy, query, run
 from running import Pace, stackpoll, started
 
 START_UP = 0.7  # Seconds that a profiler is given before its cost counts.
@@ -14,14 +14,18 @@ WINDOW = 0.5
 
 def slowdowns(workload, profilers, rounds, start_up=START_UP):
     """Each profiled window is compared with the unprofiled ones before and after it."""
+
+    def pace_under(command):
+        with started(command):
+            time.sleep(start_up)
+            return workload.pace(WINDOW)
+
     percents = {name: [] for name in profilers}
     gaps = {name: [] for name in profilers}
     after = workload.pace(WINDOW)
     for _ in range(rounds):
         for name, command in profilers.items():
-            with started(command):
-                time.sleep(start_up)
-                profiled = workload.pace(WINDOW)
+            profiled = despite_crashes(pace_under, command)
             time.sleep(0.1)
             before, after = after, workload.pace(WINDOW)
             alone = Pace(*map(statistics.mean, zip(before, after)))
@@ -96,7 +100,7 @@ def python(options):
         }
         percents = slowdowns(work, profilers, options.rounds)
         show_ratio("stackpoll / py-spy", *percents.values(), digits=3)
-        rates = [py_spy_rate(work.pid) for _ in range(options.few_rounds)]
+        rates = [despite_crashes(py_spy_rate, work.pid) for _ in range(options.few_rounds)]
         show("the rate that py-spy reaches", rates, " Hz", 0)
 
 
