@@ -62,6 +62,8 @@ void ProfileStream::operator()(const InstantSample& instant) {
   for (const ThreadSample& sample : instant.threads) AddSample(sample, id, instant.time);
   SetProgress(instant.progress);
   latest_ = instant.time;
+  // Each process holds two files open, and a build or a script can start hundreds in a second.
+  if (latest_ - pruned_at_ > std::chrono::milliseconds(50)) ForgetTheDeparted();
 }
 
 void ProfileStream::operator()(AgentData& agent) {
@@ -131,7 +133,8 @@ void ProfileStream::SetProgress(const SamplingProgress& progress) {
   run.missed = static_cast<std::int64_t>(progress.missed);
 }
 
-void ProfileStream::Commit() {
+void ProfileStream::ForgetTheDeparted() {
+  pruned_at_ = latest_;
   std::erase_if(threads_, [this](const auto& entry) { return entry.second.last_seen < latest_; });
   // Nothing else refers to a process once its last sample and its last child have gone.
   std::erase_if(members_, [](const auto& entry) {
@@ -140,6 +143,10 @@ void ProfileStream::Commit() {
     if (gone && member.correlator) member.correlator->Finish(member.target->exited);
     return gone;
   });
+}
+
+void ProfileStream::Commit() {
+  ForgetTheDeparted();
   builder_.FlushOpenRuns();
   for (auto& [serial, member] : members_) {
     member.files.RefreshOwner();

@@ -41,6 +41,7 @@ class ProfileStream {
   void Describe(Member& member, const std::string& name);
   void AddSample(const ThreadSample& sample, Id instant, Time time);
   void SetProgress(const SamplingProgress& progress);
+  void ForgetTheDeparted();
 
   const Recorder::Setting setting_;
   ProfileWriter writer_;
@@ -49,6 +50,7 @@ class ProfileStream {
   StackNamer namer_{builder_};
   Moments moments_;
   Time latest_;
+  Time pruned_at_;
   std::int64_t python_samples_ = 0;
   std::int64_t python_unread_ = 0;
   // Both by serial.
