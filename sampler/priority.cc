@@ -6,6 +6,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "base/files.h"
 #include "sampler/procfs.h"
 
@@ -48,10 +50,14 @@ PunctualThread::PunctualThread()
   if (!real_time_) TakeShortSlice();
 }
 
-std::optional<Duration> PunctualThread::TakeTimeQueued() {
+std::optional<Duration> PunctualThread::TakeTimeQueued(Time due) {
   const std::optional<SchedulerCounts> counts = ParseSchedstat(Reread(schedstat_));
   if (!counts) return std::nullopt;
-  return counts->queued - std::exchange(queued_so_far_, counts->queued);
+  // One wait holds up all the instants that fall due in it, and not only the first.
+  const Duration overlap = std::max(std::exchange(last_taken_, Clock::now()) - due, Duration{0});
+  last_queued_ = std::min(last_queued_, overlap) + counts->queued -
+                 std::exchange(queued_so_far_, counts->queued);
+  return last_queued_;
 }
 
 void PunctualThread::Restrain(Time now) {

@@ -20,12 +20,15 @@ class PunctualThread {
   // target. Call it often.
   void Restrain(Time now);
 
-  // How long this thread has waited for a core since the last call, if the kernel keeps count.
-  std::optional<Duration> TakeTimeQueued();
+  // How long this thread has waited for a core on its way to the instant, if the kernel keeps
+  // count. Call it once for each, in order.
+  std::optional<Duration> TakeTimeQueued(Time due);
 
  private:
   UniqueFd schedstat_;
   Duration queued_so_far_{};
+  Duration last_queued_{};
+  Time last_taken_;
   bool real_time_ = false;
   Time window_start_ = Clock::now();
   Duration cpu_at_window_start_{};

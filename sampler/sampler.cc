@@ -181,7 +181,7 @@ void Sampler::ServeSchedule(PunctualThread& punctual) {
   lock.unlock();
   const Time began = Clock::now();
   const bool begun = !unwinding_->full() && engine_->Begin(*due);
-  const std::optional<Duration> queued = punctual.TakeTimeQueued();
+  const std::optional<Duration> queued = punctual.TakeTimeQueued(*due);
   lock.lock();
   // The first instant sets the engine up, which has taken 25 ms in a virtual machine.
   if (progress_.taken == 0 && Clock::now() - began > kMaxLateness) {
