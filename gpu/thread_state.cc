@@ -118,10 +118,12 @@ std::string_view StateOf(std::span<const StateClue> stack, bool blocked) {
   const bool on_condition = std::ranges::any_of(system, &StateClue::waits);
   // CPython's other locks are semaphores.
   if (runtime == Runtime::kPython && on_condition) return state::kGilWait;
+  // LLVM's loop calls a helper each time round.
+  const bool spins =
+      system.empty() &&
+      std::ranges::any_of(run.first(std::min<std::size_t>(run.size(), 2)), &StateClue::spins);
   if (runtime == Runtime::kOpenMp &&
-      (blocked || std::ranges::any_of(system, &StateClue::yields) ||
-       (system.empty() && run.front().spins)) &&
-      run.back().waits) {
+      (blocked || spins || std::ranges::any_of(system, &StateClue::yields)) && run.back().waits) {
     return state::kOpenMpWait;
   }
   // A thread of the runtime's own has nothing but libc above it.
