@@ -104,7 +104,7 @@ void Allocates() {
   std::array<void*, 64> blocks{};
   for (std::size_t i = 0; running; ++i) {
     void*& block = blocks[i * 7 % blocks.size()];
-    for (int j = 0; j < 20; ++j) asm volatile("");
+    for (volatile int j = 0; j < 20;) j = j + 1;
     std::free(block);
     block = std::malloc(2000 + i * 131 % 50000);
   }

@@ -134,7 +134,13 @@ template <bool kDirect>
 
 [[gnu::noinline]] void ThroughPlt() {
   Ready();
-  while (running) PluginNothing();
+  // The stub is one jump. In a loop of one call, some processors never take an interrupt there.
+  for (unsigned turn = 0; running; ++turn) {
+    if (turn % 2 == 0) __builtin_ia32_lfence();
+    PluginNothing();
+    PluginNothing();
+    PluginNothing();
+  }
 }
 
 // Both have the address of a real call on top of the stack, and in a chain of frame pointers. The
