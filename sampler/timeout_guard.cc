@@ -59,8 +59,7 @@ bool TimeoutGuard::FramesAreIntact(const ThreadIdentity& thread) const {
   for (std::size_t i = 0; i < now.size(); ++i) {
     const RuntimeAddress slot{Raw(base) + i * sizeof room[0]};
     const std::uint64_t then = stack_->top.WordAt(slot).value_or(0);
-    const Mapping* code = then == now[i] ? nullptr : map->Find(RuntimeAddress{then});
-    if (code != nullptr && code->executable) return false;
+    if (then != now[i] && map->FindCode(RuntimeAddress{then}) != nullptr) return false;
   }
   return true;
 }

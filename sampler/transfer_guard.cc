@@ -28,8 +28,7 @@ void TransferGuard::Note(const SyscallState& call, bool returned,
   for (std::size_t i = 0; i < std::tuple_size_v<TopWords>; ++i) {
     const RuntimeAddress slot{stack_->registers.sp() + i * sizeof(std::uint64_t)};
     const std::uint64_t word = stack_->WordAt(slot).value_or(0);
-    const Mapping* code = map.Find(RuntimeAddress{word});
-    if (code != nullptr && code->executable) return_addresses_.emplace_back(i, word);
+    if (map.FindCode(RuntimeAddress{word}) != nullptr) return_addresses_.emplace_back(i, word);
   }
 }
 
