@@ -63,7 +63,7 @@ void ProfileStream::operator()(const InstantSample& instant) {
   SetProgress(instant.progress);
   latest_ = instant.time;
   // Each process holds two files open, and a build or a script can start hundreds in a second.
-  if (latest_ - pruned_at_ > std::chrono::milliseconds(50)) ForgetTheDeparted();
+  if (latest_ - pruned_at_ > std::chrono::milliseconds(50)) ForgetGoneProcesses();
 }
 
 void ProfileStream::operator()(AgentData& agent) {
@@ -133,9 +133,8 @@ void ProfileStream::SetProgress(const SamplingProgress& progress) {
   run.missed = static_cast<std::int64_t>(progress.missed);
 }
 
-void ProfileStream::ForgetTheDeparted() {
+void ProfileStream::ForgetGoneProcesses() {
   pruned_at_ = latest_;
-  std::erase_if(threads_, [this](const auto& entry) { return entry.second.last_seen < latest_; });
   // Nothing else refers to a process once its last sample and its last child have gone.
   std::erase_if(members_, [](const auto& entry) {
     const Member& member = entry.second;
@@ -146,7 +145,8 @@ void ProfileStream::ForgetTheDeparted() {
 }
 
 void ProfileStream::Commit() {
-  ForgetTheDeparted();
+  std::erase_if(threads_, [this](const auto& entry) { return entry.second.last_seen < latest_; });
+  ForgetGoneProcesses();
   builder_.FlushOpenRuns();
   for (auto& [serial, member] : members_) {
     member.files.RefreshOwner();

@@ -41,7 +41,7 @@ class ProfileStream {
   void Describe(Member& member, const std::string& name);
   void AddSample(const ThreadSample& sample, Id instant, Time time);
   void SetProgress(const SamplingProgress& progress);
-  void ForgetTheDeparted();
+  void ForgetGoneProcesses();
 
   const Recorder::Setting setting_;
   ProfileWriter writer_;
