@@ -14,25 +14,35 @@ constexpr double kNoticeable = 0.01;
 void WarnOfIncompleteStacks(Report& report) {
   std::int64_t incomplete = 0;
   std::int64_t cut = 0;
+  std::int64_t unread = 0;
   std::int64_t all = 0;
   for (const GroupReport& group : report.groups) {
     if (group.idle) continue;
     incomplete += group.incomplete_stacks;
     cut += group.cut_stacks;
+    unread += group.unread_stacks;
     all += group.thread_samples;
   }
   if (static_cast<double>(incomplete) <= kNoticeable * static_cast<double>(all)) return;
-  const std::string cause =
-      2 * cut > incomplete
-          ? fmt::format(
-                "{} were cut at the depth limit: 4096 frames, and 8 MiB of stack, or 64 KB "
-                "with --engine perf",
-                cut)
-          : "assembly and generated code need unwind tables";
+  std::string effect = "outer lines have too low a share; ";
+  if (2 * cut > incomplete) {
+    effect += fmt::format(
+        "{} were cut at the depth limit: 4096 frames, and 8 MiB of stack, or 64 KB with --engine "
+        "perf",
+        cut);
+  } else if (2 * unread > incomplete) {
+    effect = fmt::format(
+        "any line may have too low a share; {} could not be read at all. Without CAP_SYS_PTRACE, "
+        "new processes are not stopped in their first 50 ms: use sudo or the perf engine. Other "
+        "causes are a second tracer, and a thread that gets no core",
+        unread);
+  } else {
+    effect += "assembly and generated code need unwind tables";
+  }
   report.warnings.push_back(
-      {"incomplete-stacks", fmt::format("{} of {} stacks could not be followed to their start, so "
-                                        "outer lines have too low a share; {}",
-                                        incomplete, all, cause)});
+      {"incomplete-stacks",
+       fmt::format("{} of {} stacks could not be followed to their start, so {}", incomplete, all,
+                   effect)});
 }
 
 void WarnOfMissingHostLines(Report& report) {

@@ -68,6 +68,7 @@ void GroupShares::Add(const Observation& thread) {
                  thread.state != kFilteredOut;
   incomplete_ += thread.run->complete ? 0 : 1;
   cut_ += thread.run->cut ? 1 : 0;
+  unread_ += !thread.run->complete && thread.run->stack == kNoId ? 1 : 0;
   const Tally::Counter state = states_.Of(thread.state, tally_);
   tally_.Add(state);
   if (by_process_)
@@ -107,6 +108,7 @@ GroupReport GroupShares::Finish(const Estimator& estimator, std::span<const doub
       .trials = tally_.trials(),
       .incomplete_stacks = incomplete_,
       .cut_stacks = cut_,
+      .unread_stacks = unread_,
       .lines = Lines(estimator)};
   for (const auto& [name, counter] : states_) {
     report.states.push_back({std::string{name}, share(counter)});

@@ -85,6 +85,7 @@ class GroupShares {
   std::int64_t incomplete_ = 0;
   std::int64_t rootless_ = 0;
   std::int64_t cut_ = 0;
+  std::int64_t unread_ = 0;
 };
 
 }  // namespace stackpoll

@@ -99,7 +99,8 @@ struct GroupReport {
   std::int64_t active_instants = 0;  // At which some thread did anything but block.
   Trials trials;
   std::int64_t incomplete_stacks = 0;
-  std::int64_t cut_stacks = 0;  // Among the incomplete ones.
+  std::int64_t cut_stacks = 0;     // Among the incomplete ones.
+  std::int64_t unread_stacks = 0;  // Likewise; they have no frame at all.
   std::vector<NamedShare> states;
   std::map<std::string, Spread> state_spreads;
   std::vector<LineShare> lines;

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 #include <sys/resource.h>
 
+#include <cmath>
 #include <csignal>
 #include <filesystem>
 
@@ -60,8 +61,17 @@ TEST_P(Processes, OfAWrapperScriptAreFollowedThroughForkAndExec) {
   const Json report = ReportJson();
   const Json& main = MainGroup(report);
   EXPECT_EQ(main["name"], "shares");
-  EXPECT_NEAR(LineShare(main["lines"], kSharesProgram, "Three quarters"), 0.75,
-              FourSigma(0.75, main["samples"]));
+  // An unprivileged tracer leaves a process alone for its first 50 ms, which is 50 instants.
+  const bool spares = setting() == Setting::kUnprivileged || (UsesPtrace() && geteuid() != 0);
+  const double spared = spares ? main["incomplete_stacks"].get<double>() : 0;
+  EXPECT_LT(spared, 50 + 4 * std::sqrt(50));
+  const double samples = main["samples"];
+  if (spared > samples / 50) {
+    EXPECT_THAT(WarningText(report, "incomplete-stacks"), HasSubstr("first 50 ms"));
+  }
+  EXPECT_NEAR(
+      LineShare(main["lines"], kSharesProgram, "Three quarters") * samples / (samples - spared),
+      0.75, FourSigma(0.75, samples - spared));
   const Json& process = report["processes"][main["processes"][0].get<std::size_t>()];
   EXPECT_THAT(process["command"], testing::EndsWith("shares three-to-one"));
   EXPECT_THAT(report["processes"][process["parent"].get<std::size_t>()]["command"],

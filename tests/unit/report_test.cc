@@ -49,6 +49,15 @@ TEST_F(Analyzing, AnIncompleteStackStaysInTheDenominator) {
   EXPECT_EQ(FunctionShare(MainGroup(report), "f"), 0.75);
   EXPECT_EQ(MainGroup(report)["incomplete_stacks"], 25);
   EXPECT_THAT(WarningCodes(report), ElementsAre("incomplete-stacks"));
+  EXPECT_THAT(WarningText(report, "incomplete-stacks"), HasSubstr("25 could not be read at all"));
+}
+
+TEST_F(Analyzing, UnwindTablesAreBlamedOnlyForStacksThatWereRead) {
+  for (int i = 0; i < 100; ++i) {
+    sketch_.Instant();
+    sketch_.Sample(main_, i == 0 ? kNoId : At("f", 1), state::kCpu, i % 4 != 0);
+  }
+  EXPECT_THAT(WarningText(Result(), "incomplete-stacks"), HasSubstr("need unwind tables"));
 }
 
 TEST_F(Analyzing, LatenessWidensIntervalsOnlyWhenItCouldMatter) {
