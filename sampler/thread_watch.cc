@@ -60,6 +60,9 @@ ThreadWatch::Activity ThreadWatch::Look() {
     if (state->running) return Activity::kRunning;
 
     StackCopy copy = CopyBlockedStack(identity_.tid, *state, map, shortfalls_);
+    // For a moment after its last switch, a dead thread still shows registers. Since it never runs
+    // again, it would count as blocked until it is reaped.
+    if (copy.top.bytes.empty() && !process_.HasMemory(identity_.tid)) return Activity::kGone;
     const std::optional<std::uint64_t> before = std::exchange(run_count, UpdateCounts());
     if (before ? before == run_count : text == Reread(syscall_)) {
       still_at_ = run_count;

@@ -97,6 +97,20 @@ TEST_P(Processes, ThatComeAndGoByTheHundredAreUnharmedAndLeaveNothingOpen) {
   EXPECT_LT(report["groups"].size(), 20);
 }
 
+TEST_P(Processes, ThatHaveDiedAreNotSampledWhileTheyWaitToBeReaped) {
+  ASSERT_EQ(
+      Stackpoll({"record", "-q", "-r", "3000", "--", Reachable("tests/lives"), "zombies"}).status,
+      0);
+  const Profile profile = ReadProfile(Path("stackpoll.db"));
+  EXPECT_GT(profile.processes.size(), 100);
+  // The parent is alone for its last 300 ms.
+  const std::int64_t alone_from = profile.instants.back().time_ns - 50'000'000;
+  for (const SampleRow& run : profile.samples) {
+    if (profile.threads[Index(run.thread)].process == 0) continue;
+    EXPECT_LT(profile.instants[Index(run.first_instant + run.count - 1)].time_ns, alone_from);
+  }
+}
+
 using Descendants = WithSetting;
 
 TEST_F(Descendants, FromBeforeAndAfterTheAttachAreFoundOnlyOnRequest) {

@@ -64,6 +64,22 @@ void Forks() {
   }
 }
 
+// Has one live child at a time, and reaps none.
+void LeavesZombies() {
+  for (int i = 0; i < 300; ++i) {
+    const pid_t child = fork();
+    if (child == 0) {
+      Work(5ms);
+      _exit(0);
+    }
+    siginfo_t info{};
+    Require(waitid(P_PID, static_cast<id_t>(child), &info, WEXITED | WNOWAIT) == 0, "waitid");
+  }
+  std::this_thread::sleep_for(300ms);
+  while (wait(nullptr) > 0) {
+  }
+}
+
 // Prints how many threads it has had.
 void Churns() {
   Ready();
@@ -154,6 +170,7 @@ int main(int argc, char** argv) {
   return RunCase(argc, argv,
                  {{"state-d", StaysInStateD},
                   {"forks", Forks},
+                  {"zombies", LeavesZombies},
                   {"churns", Churns},
                   {"zombie-leader", LosesItsLeader<0>},
                   {"dying-leader", LosesItsLeader<400>},
