@@ -41,11 +41,13 @@ ProfileStream::Member& ProfileStream::MemberOf(const TargetPtr& target) {
 void ProfileStream::Describe(Member& member, const std::string& name) {
   if (!member.target->parent && !setting_.process.command.empty()) return;
   const Process& process = member.target->process;
-  const std::string command = process.Command();
-  if (command.empty() ? name.empty() || Contains(member.row.command, name)
-                      : command == member.row.command)
-    return;
-  member.row.command = command.empty() ? name : command;
+  std::string command = process.Command();
+  if (command.empty() && !name.empty()) {
+    command = member.target->space.last_command();
+    if (!Contains(command, name)) command = name;
+  }
+  if (command.empty() || command == member.row.command) return;
+  member.row.command = std::move(command);
   if (const std::optional<Rank> rank = RankOf(process)) {
     member.row.rank = rank->number;
     member.row.ranks = rank->count;

@@ -39,9 +39,26 @@ std::shared_ptr<const MemoryMap> AddressSpace::Refresh() {
   const bool whole = std::ranges::any_of(map->mappings, &Mapping::main_stack);
   if (!whole && process_.ReadThreadFile(tid, "cmdline").empty()) map->mappings = previous->mappings;
   if (search_.python) map->python = FindPython(*map, previous->python);
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   history_.Add(map, read_until);
-  return current_ = std::move(map);
+  current_ = map;
+  lock.unlock();
+  if (map->code_version == previous->code_version) return map;
+  if (std::string command = process_.Command(); !command.empty()) {
+    lock.lock();
+    last_command_ = std::move(command);
+  }
+  return map;
+}
+
+bool AddressSpace::IsOutgrown() const {
+  const Time read_at = current()->read_at;
+  return Clock::now() - read_at > read_at - known_since_;
+}
+
+std::string AddressSpace::last_command() const {
+  const std::lock_guard lock(mutex_);
+  return last_command_;
 }
 
 MappedPython AddressSpace::FindPython(const MemoryMap& map, const MappedPython& before) const {

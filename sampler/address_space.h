@@ -25,6 +25,12 @@ class AddressSpace {
   // Reads the mappings again. Once the target has exited, the last ones stay.
   std::shared_ptr<const MemoryMap> Refresh();
 
+  // Whether the process has been known for over twice as long as it had at the last read.
+  bool IsOutgrown() const;
+
+  // The command line when the code last changed, for a process that has since exited.
+  std::string last_command() const;
+
   // The mappings as they were at `time`. If that is after they were last read, they are the current
   // ones, and the code that matters should be confirmed.
   std::shared_ptr<const MemoryMap> At(Time time) const;
@@ -51,10 +57,12 @@ class AddressSpace {
   std::mutex refresh_mutex_;
   std::shared_ptr<ModuleFiles> modules_;
   std::atomic<pid_t> live_thread_;
+  const Time known_since_ = Clock::now();
 
   mutable std::mutex mutex_;
   std::shared_ptr<const MemoryMap> current_ = std::make_shared<MemoryMap>();
   CodeHistory history_;
+  std::string last_command_;
 };
 
 }  // namespace stackpoll

@@ -101,9 +101,7 @@ bool Roster::Look(ThreadWatch& watch, const OpenSnapshot& open, const Means& mea
       pending->waiting.push_back(open);
       return true;
     }
-    // It went into an uninterruptible sleep before our stop landed, and may stay there for long.
-    pending->Settle(
-        ThreadSnapshot{.thread = watch.identity(), .stack = watch.stack(), .presumed = true});
+    NoteAsleep(watch, watch.stack());
   } else if (running) {
     return LookAtRunning(watch, open, means);
   } else if (activity == Activity::kBlocked && MayStop(watch, means) && watch.WantsStop() &&
@@ -113,6 +111,15 @@ bool Roster::Look(ThreadWatch& watch, const OpenSnapshot& open, const Means& mea
   }
   open->threads.push_back({watch.identity(), activity == Activity::kBlocked, watch.stack()});
   return true;
+}
+
+void Roster::NoteAsleep(const ThreadWatch& watch, std::shared_ptr<const StackCopy> stack) {
+  Pending* pending = PendingOf(watch);
+  if (pending == nullptr || pending->capture->Poll() != Capture::Status::kWaiting) return;
+  pending->Settle(
+      ThreadSnapshot{.thread = watch.identity(), .stack = std::move(stack), .presumed = true});
+  if (pending->capture->stops_thread()) return;
+  pending_.remove_if([pending](const Pending& other) { return &other == pending; });
 }
 
 Roster::Pending* Roster::PendingOf(const ThreadWatch& watch) {

@@ -37,6 +37,10 @@ class Roster {
   // Adds the thread to the snapshot as it is now. Returns false if it is gone.
   bool Look(ThreadWatch& watch, const OpenSnapshot& open, const Means& means);
 
+  // A thread can fall asleep just before a probe is set, or uninterruptibly before a stop lands.
+  // The snapshots that wait for that capture, and hold up all later ones, get `stack` instead.
+  void NoteAsleep(const ThreadWatch& watch, std::shared_ptr<const StackCopy> stack);
+
   void Enqueue(OpenSnapshot open) { open_.push_back(std::move(open)); }
   std::optional<Snapshot> TakeFinished();
 

@@ -17,6 +17,8 @@ using namespace std::chrono_literals;
 // How often to check that the target still runs.
 constexpr Duration kCheckInterval = 50ms;
 
+constexpr Duration kReadAheadInterval = 10ms;
+
 // How long to wait at the end for a thread that has not stopped yet.
 constexpr Duration kDrainLimit = 1s;
 
@@ -221,11 +223,19 @@ void Sampler::ServeRequests() {
 void Sampler::SubmitFinished() {
   while (!begun_.empty()) {
     std::optional<Snapshot> snapshot = engine_->TakeFinished();
-    if (!snapshot) return;
+    if (!snapshot) return ReadAhead();
     begun_.front().snapshot = std::move(*snapshot);
     unwinding_->Submit(std::move(begun_.front()));
     begun_.pop_front();
   }
+}
+
+// One thread can hold all snapshots back, and a new process may be gone before they are unwound.
+void Sampler::ReadAhead() {
+  const Time now = Clock::now();
+  if (now < std::max(begun_.front().due, read_ahead_at_) + kReadAheadInterval) return;
+  read_ahead_at_ = now;
+  for (TargetPtr& target : job_.Targets()) unwinding_->ReadAhead(std::move(target));
 }
 
 void Sampler::Wait(Time deadline, Time horizon) {

@@ -61,6 +61,7 @@ class Sampler {
   void ServeSchedule(PunctualThread& punctual);
   void Wait(Time deadline, Time horizon);
   void SubmitFinished();
+  void ReadAhead();
   void Drain();
   std::optional<Time> NextDueLocked() const;
   SamplingProgress ProgressLocked(Time now) const;
@@ -75,6 +76,7 @@ class Sampler {
   std::unique_ptr<Engine> engine_;
   std::unique_ptr<UnwindStage> unwinding_;
   std::deque<UnwindStage::Job> begun_;
+  Time read_ahead_at_;
   SamplingEnd end_ = SamplingEnd::kStopped;
   std::exception_ptr failure_;
 

@@ -26,9 +26,19 @@ void UnwindStage::Submit(Job job) {
   queue_.PushWithoutWaiting(std::move(job), bytes);
 }
 
+void UnwindStage::ReadAhead(TargetPtr target) {
+  if (target->space.IsOutgrown()) queue_.PushWithoutWaiting(std::move(target), sizeof(Job));
+}
+
 void UnwindStage::Run() {
   while (!queue_.finished()) {
-    if (std::optional<Job> job = queue_.Pop(std::chrono::seconds(1))) Complete(*job);
+    auto item = queue_.Pop(std::chrono::seconds(1));
+    if (!item) continue;
+    if (Job* job = std::get_if<Job>(&*item)) {
+      Complete(*job);
+    } else if (AddressSpace& space = std::get<TargetPtr>(*item)->space; space.IsOutgrown()) {
+      space.Refresh();
+    }
   }
 }
 

@@ -3,6 +3,7 @@
 #include <functional>
 #include <thread>
 #include <unordered_map>
+#include <variant>
 
 #include "base/bounded_queue.h"
 #include "sampler/sample.h"
@@ -26,6 +27,9 @@ class UnwindStage {
 
   void Submit(Job job);
 
+  // Has the target's mappings read if it has outgrown them, though none of its stacks has come.
+  void ReadAhead(TargetPtr target);
+
   // Whether the backlog has reached its memory limit.
   bool full() const { return queue_.full(); }
 
@@ -40,7 +44,7 @@ class UnwindStage {
 
   std::map<TargetPtr, Unwinder> unwinders_;
   std::unordered_map<std::uint64_t, Unwound> latest_;  // By thread serial.
-  BoundedQueue<Job> queue_;
+  BoundedQueue<std::variant<Job, TargetPtr>> queue_;
   std::thread thread_;
 };
 
