@@ -40,15 +40,14 @@ ProfileStream::Member& ProfileStream::MemberOf(const TargetPtr& target) {
 // A child is its parent's double until it calls exec. `name` is its main thread's, if that is new.
 void ProfileStream::Describe(Member& member, const std::string& name) {
   if (!member.target->parent && !setting_.process.command.empty()) return;
-  const Process& process = member.target->process;
-  std::string command = process.Command();
+  std::string command = member.target->space.ReadCommand();
   if (command.empty() && !name.empty()) {
     command = member.target->space.last_command();
-    if (!Contains(command, name)) command = name;
+    if (!Contains(command, name)) command = Contains(member.row.command, name) ? "" : name;
   }
   if (command.empty() || command == member.row.command) return;
   member.row.command = std::move(command);
-  if (const std::optional<Rank> rank = RankOf(process)) {
+  if (const std::optional<Rank> rank = RankOf(member.target->process)) {
     member.row.rank = rank->number;
     member.row.ranks = rank->count;
   }

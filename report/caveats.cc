@@ -32,9 +32,10 @@ void WarnOfIncompleteStacks(Report& report) {
         cut);
   } else if (2 * unread > incomplete) {
     effect = fmt::format(
-        "any line may have too low a share; {} could not be read at all. Without CAP_SYS_PTRACE, "
-        "new processes are not stopped in their first 50 ms: use sudo or the perf engine. Other "
-        "causes are a second tracer, and a thread that gets no core",
+        "any line may have too low a share; {} could not be read at all. If they are of new "
+        "processes, which only root stops in their first 50 ms, use sudo or --engine perf. "
+        "Otherwise a thread had another tracer, got no core or kept waking, or `ulimit -l` is too "
+        "low",
         unread);
   } else {
     effect += "assembly and generated code need unwind tables";

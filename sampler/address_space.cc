@@ -43,12 +43,15 @@ std::shared_ptr<const MemoryMap> AddressSpace::Refresh() {
   history_.Add(map, read_until);
   current_ = map;
   lock.unlock();
-  if (map->code_version == previous->code_version) return map;
-  if (std::string command = process_.Command(); !command.empty()) {
-    lock.lock();
-    last_command_ = std::move(command);
-  }
+  if (map->code_version != previous->code_version) ReadCommand();
   return map;
+}
+
+std::string AddressSpace::ReadCommand() {
+  std::string command = process_.Command();
+  const std::lock_guard lock(mutex_);
+  if (!command.empty()) last_command_ = command;
+  return command;
 }
 
 bool AddressSpace::IsOutgrown() const {

@@ -28,7 +28,9 @@ class AddressSpace {
   // Whether the process has been known for over twice as long as it had at the last read.
   bool IsOutgrown() const;
 
-  // The command line when the code last changed, for a process that has since exited.
+  // Empty once the process has exited. last_command() is then the last that was read, here or when
+  // the code changed.
+  std::string ReadCommand();
   std::string last_command() const;
 
   // The mappings as they were at `time`. If that is after they were last read, they are the current

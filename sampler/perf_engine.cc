@@ -174,7 +174,7 @@ bool PerfEngine::AnswerFromFeed(ThreadWatch& watch, Thread& thread,
   std::optional<ThreadTimeline::Answer> answer = thread.feed->TakeAnswer();
   if (!answer) return false;
   if (thread.feed->last_record() > open->time - 250ms) watch.NoteActivity();
-  if (answer->blocked) roster_.NoteAsleep(watch, answer->stack);
+  if (answer->blocked) roster_.NoteAsleep(watch, answer->stack, open->time);
   if (answer->stack) {
     open->threads.push_back(
         {watch.identity(), answer->blocked, answer->stack,

@@ -101,7 +101,7 @@ bool Roster::Look(ThreadWatch& watch, const OpenSnapshot& open, const Means& mea
       pending->waiting.push_back(open);
       return true;
     }
-    NoteAsleep(watch, watch.stack());
+    NoteAsleep(watch, watch.stack(), Clock::now());
   } else if (running) {
     return LookAtRunning(watch, open, means);
   } else if (activity == Activity::kBlocked && MayStop(watch, means) && watch.WantsStop() &&
@@ -113,9 +113,14 @@ bool Roster::Look(ThreadWatch& watch, const OpenSnapshot& open, const Means& mea
   return true;
 }
 
-void Roster::NoteAsleep(const ThreadWatch& watch, std::shared_ptr<const StackCopy> stack) {
+void Roster::NoteAsleep(const ThreadWatch& watch, std::shared_ptr<const StackCopy> stack,
+                        Time time) {
   Pending* pending = PendingOf(watch);
   if (pending == nullptr || pending->capture->Poll() != Capture::Status::kWaiting) return;
+  // A peek must never get a stack from before it was asked for.
+  if (std::ranges::any_of(pending->waiting,
+                          [time](const OpenSnapshot& open) { return open->time > time; }))
+    return;
   pending->Settle(
       ThreadSnapshot{.thread = watch.identity(), .stack = std::move(stack), .presumed = true});
   if (pending->capture->stops_thread()) return;

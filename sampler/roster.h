@@ -38,8 +38,9 @@ class Roster {
   bool Look(ThreadWatch& watch, const OpenSnapshot& open, const Means& means);
 
   // A thread can fall asleep just before a probe is set, or uninterruptibly before a stop lands.
-  // The snapshots that wait for that capture, and hold up all later ones, get `stack` instead.
-  void NoteAsleep(const ThreadWatch& watch, std::shared_ptr<const StackCopy> stack);
+  // The snapshots that wait for that capture, and hold up all later ones, get `stack` instead,
+  // unless one of them is later than the `time` at which it was asleep.
+  void NoteAsleep(const ThreadWatch& watch, std::shared_ptr<const StackCopy> stack, Time time);
 
   void Enqueue(OpenSnapshot open) { open_.push_back(std::move(open)); }
   std::optional<Snapshot> TakeFinished();

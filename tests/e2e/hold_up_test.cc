@@ -58,6 +58,7 @@ TEST_F(HoldUps, EndWhenTheThreadOfASilentProbeIsFoundAsleep) {
   const auto target = StartTarget({"shares", "three-to-one"});
   Job job({target->pid()});
   Roster roster(job);
+  const Time before = Clock::now();
   const Roster::Means means{
       .without_stop = [](ThreadWatch&) { return std::make_unique<SilentProbe>(); }};
   roster.ForEachThread([&](ThreadWatch& watch) {
@@ -68,10 +69,15 @@ TEST_F(HoldUps, EndWhenTheThreadOfASilentProbeIsFoundAsleep) {
   ASSERT_FALSE(roster.TakeFinished());
 
   const auto asleep = std::make_shared<const StackCopy>();
-  roster.ForEachThread([&](ThreadWatch& watch) {
-    roster.NoteAsleep(watch, asleep);
-    return true;
-  });
+  const auto note_asleep = [&](Time time) {
+    roster.ForEachThread([&](ThreadWatch& watch) {
+      roster.NoteAsleep(watch, asleep, time);
+      return true;
+    });
+  };
+  note_asleep(before);
+  ASSERT_FALSE(roster.TakeFinished()) << "it may have woken since";
+  note_asleep(Clock::now());
   const Snapshot snapshot = roster.TakeFinished().value_or(Snapshot{});
   ASSERT_EQ(snapshot.threads.size(), 1);
   EXPECT_EQ(snapshot.threads[0].stack, asleep);

@@ -1,5 +1,6 @@
 // Several processes in one profile, and one profile for each rank.
 #include <fmt/format.h>
+#include <linux/capability.h>
 #include <sys/resource.h>
 
 #include <cmath>
@@ -8,6 +9,7 @@
 
 #include "base/files.h"
 #include "profile/reader.h"
+#include "sampler/permission.h"
 #include "sampler/procfs.h"
 #include "tests/support/cores.h"
 #include "tests/support/engines.h"
@@ -62,7 +64,8 @@ TEST_P(Processes, OfAWrapperScriptAreFollowedThroughForkAndExec) {
   const Json& main = MainGroup(report);
   EXPECT_EQ(main["name"], "shares");
   // An unprivileged tracer leaves a process alone for its first 50 ms, which is 50 instants.
-  const bool spares = setting() == Setting::kUnprivileged || (UsesPtrace() && geteuid() != 0);
+  const bool spares = setting() == Setting::kUnprivileged ||
+                      (UsesPtrace() && !OwnCapabilities().Has(CAP_SYS_PTRACE));
   const double spared = spares ? main["incomplete_stacks"].get<double>() : 0;
   EXPECT_LT(spared, 50 + 4 * std::sqrt(50));
   const double samples = main["samples"];
@@ -109,6 +112,14 @@ TEST_P(Processes, ThatHaveDiedAreNotSampledWhileTheyWaitToBeReaped) {
     if (profile.threads[Index(run.thread)].process == 0) continue;
     EXPECT_LT(profile.instants[Index(run.first_instant + run.count - 1)].time_ns, alone_from);
   }
+}
+
+TEST_P(Processes, ThatAreGoneBeforeTheyAreRecordedKeepTheirCommand) {
+  Stackpoll({"record", "-q", "-r", "1000", "--", "/bin/sh", "-c",
+             "for i in $(seq 60); do sleep 0.015; done"});
+  const std::vector<ProcessRow> processes = ReadProfile(Path("stackpoll.db")).processes;
+  EXPECT_GT(2 * std::ranges::count(processes, "sleep 0.015", &ProcessRow::command),
+            std::ssize(processes));
 }
 
 using Descendants = WithSetting;
