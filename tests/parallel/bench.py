@@ -18,26 +18,28 @@ HERE = os.path.dirname(os.path.abspath(__file__))
 MPIRUN = ["mpirun.openmpi", "--mca", "btl", "self,vader", "--mca", "pml", "ob1"]
 LAMMPS = ["lmp", "-log", "none", "-in", f"{HERE}/melt.lammps"]
 FILES = 1000
+# Ranks, time steps and sampling rate.
+SETTINGS = [(1, 400, 200), (2, 800, 200), (2, 4000, 200), (2, 4000, 25)]
 
 
-def loop_seconds(wrapper, ranks=2):
+def loop_seconds(wrapper, ranks=2, steps=800):
     allow_root = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
-    command = [*MPIRUN, "-n", str(ranks), *wrapper, *LAMMPS, "-var", "steps", str(400 * ranks)]
+    command = [*MPIRUN, "-n", str(ranks), *wrapper, *LAMMPS, "-var", "steps", str(steps)]
     log = subprocess.check_output(command, text=True, env={**os.environ, **allow_root})
     return float(re.search(r"Loop time of (\S+)", log)[1])
 
 
-def slowdown(stackpoll, rounds, ranks):
-    record = [stackpoll, "record", "-q", "-o", "run/%r.db", "--"]
-    alone = [loop_seconds([], ranks)]
+def slowdown(stackpoll, rounds, ranks, steps, rate):
+    record = [stackpoll, "record", "-q", "-r", str(rate), "-o", "run/%r.db", "--"]
+    alone = [loop_seconds([], ranks, steps)]
     percents = []
     for _ in range(rounds):
-        sampled = loop_seconds(record, ranks)
-        alone.append(loop_seconds([], ranks))
+        sampled = loop_seconds(record, ranks, steps)
+        alone.append(loop_seconds([], ranks, steps))
         percents.append(100 * (sampled / statistics.mean(alone[-2:]) - 1))
     error = statistics.stdev(percents) / rounds**0.5
     print(
-        f"LAMMPS on {ranks} of {os.cpu_count()} cores, "
+        f"LAMMPS on {ranks} of {os.cpu_count()} cores at {rate} Hz, "
         f"{statistics.median(alone):.1f} s alone: {statistics.mean(percents):+.1f}% "
         f"± {error:.1f} (standard error), median {statistics.median(percents):+.1f}%"
     )
@@ -66,8 +68,8 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         merge(stackpoll)
-        for ranks in 1, 2:
-            slowdown(stackpoll, int(sys.argv[2]) if len(sys.argv) > 2 else 20, ranks)
+        for ranks, steps, rate in SETTINGS:
+            slowdown(stackpoll, int(sys.argv[2]) if len(sys.argv) > 2 else 20, ranks, steps, rate)
 
 
 if __name__ == "__main__":
