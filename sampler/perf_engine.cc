@@ -91,10 +91,10 @@ PerfEngine::PerfEngine(Job& job, double rate_hz, bool may_stop)
 
 bool PerfEngine::Begin(Time due) {
   const Time now = Clock::now();
-  if (now - due > kMostBacklog) return false;
+  const bool late = now - due > kMaxLateness;
+  if (now - due > kMostBacklog || (late && due < retry_from_)) return false;
   if (!first_instant_) first_instant_ = now;
   const auto open = std::make_shared<Snapshot>(Snapshot{.time = due});
-  const bool late = now - due > kMaxLateness;
   if (!late) last_on_time_ = now;
   bool missed = false;
   std::vector<ThreadWatch*> active;
@@ -116,11 +116,14 @@ bool PerfEngine::Begin(Time due) {
   });
   // This is slow, so it comes after all the looks.
   for (ThreadWatch* watch : active) ReviewFeed(*watch, StateOf(*watch, now), now);
-  if (!missed) {
-    roster_.NoteHeardUntil(due);
-    roster_.Enqueue(open);
+  if (missed) {
+    // A sweep in vain must gain on the backlog, or every instant from now on is late, and missed.
+    retry_from_ = due + 2 * (Clock::now() - now);
+    return false;
   }
-  return !missed;
+  roster_.NoteHeardUntil(due);
+  roster_.Enqueue(open);
+  return true;
 }
 
 void PerfEngine::BeginPeek() {

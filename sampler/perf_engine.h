@@ -71,6 +71,7 @@ class PerfEngine final : public Engine {
   std::map<std::uint64_t, Thread> threads_;  // By serial.
   std::optional<Time> first_instant_;
   Time last_on_time_;  // When an instant was last served without delay.
+  Time retry_from_;    // Late instants that were due before this are dropped without a sweep.
   Time last_advance_;
 };
 

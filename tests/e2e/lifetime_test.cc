@@ -58,6 +58,14 @@ TEST_P(Lifetimes, ThreadsComeAndGoByTheThousand) {
   EXPECT_GT(FinishUnharmed(*target).at(0), 1000);
 }
 
+TEST_P(Lifetimes, SamplingEndsThoughASweepOfTheThreadsOutlastsTheGaps) {
+  const auto target = StartTarget({"lives", "churns-in-a-crowd"});
+  const Json report = Attach(*target, {"-n", "200", "-r", "10000"});
+  EXPECT_EQ(report["samples"], 200);
+  EXPECT_GT(report["missed"], 0);
+  FinishUnharmed(*target);
+}
+
 TEST_P(Lifetimes, TheLeaderMayBeAZombieOrBecomeOne) {
   for (const char* when : {"zombie-leader", "dying-leader"}) {
     const auto target = StartTarget({"lives", when});

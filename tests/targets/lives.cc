@@ -91,6 +91,15 @@ void Churns() {
   std::printf("%d\n", count);
 }
 
+void ChurnsInACrowd() {
+  for (int i = 0; i < 400; ++i) {
+    std::thread([] {
+      for (;;) pause();
+    }).detach();
+  }
+  Churns();
+}
+
 template <int kAfterMilliseconds>
 void LosesItsLeader() {
   std::thread([] {
@@ -172,6 +181,7 @@ int main(int argc, char** argv) {
                   {"forks", Forks},
                   {"zombies", LeavesZombies},
                   {"churns", Churns},
+                  {"churns-in-a-crowd", ChurnsInACrowd},
                   {"zombie-leader", LosesItsLeader<0>},
                   {"dying-leader", LosesItsLeader<400>},
                   {"execs", Execs},
