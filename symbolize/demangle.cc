@@ -45,9 +45,21 @@ std::string TidyRustName(std::string name) {
   return name;
 }
 
+// With separate compilation, nvcc puts __nv_static_LENGTH_FILE_ before the names of static kernels.
+std::string_view WithoutFilePrefix(std::string_view symbol) {
+  constexpr std::string_view kPrefix = "__nv_static_";
+  if (!symbol.starts_with(kPrefix)) return symbol;
+  const std::string_view rest = symbol.substr(kPrefix.size());
+  const std::string_view digits = rest.substr(0, rest.find('_'));
+  const std::optional<std::uint16_t> length = ParseInteger<std::uint16_t>(digits);
+  const std::size_t name = digits.size() + length.value_or(0) + 2;
+  return length && name < rest.size() && rest[name - 1] == '_' ? rest.substr(name) : symbol;
+}
+
 }  // namespace
 
 std::string Demangle(std::string_view symbol) {
+  symbol = WithoutFilePrefix(symbol);
   constexpr std::array<std::string_view, 8> kSuffixes = {
       "@", ".cold", ".part.", ".isra.", ".constprop.", ".lto_priv.", ".llvm.", ".localalias"};
   for (const std::string_view suffix : kSuffixes) symbol = symbol.substr(0, symbol.find(suffix));

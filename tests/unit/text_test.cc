@@ -20,6 +20,8 @@ TEST(Names, AreDemangledAndJoinedWithTheirClones) {
   EXPECT_EQ(Demangle("main.cold"), "main");
   EXPECT_EQ(Demangle("memcpy@@GLIBC_2.14"), "memcpy");
   EXPECT_EQ(Demangle("f"), "f");
+  EXPECT_EQ(Demangle("__nv_static_30__417febdf_10_onerank_cu__Z1fPi__Z1sPi"), "s(int*)");
+  EXPECT_EQ(Demangle("__nv_static_99_short"), "__nv_static_99_short");
   EXPECT_EQ(Demangle("_ZN4core3ptr23drop_in_place$LT$u8$GT$17h0123456789abcdefE"),
             "core::ptr::drop_in_place<u8>");
 }
