@@ -30,9 +30,9 @@ Id KernelCode::StackOf(const protocol::PcCount& pc, const std::string& function)
   if (!is_new) return entry->second;
   if (!known) {
     builder_.Warn({"gpu-no-cubin",
-                   "some kernels have no lines: they are in a graph that was built before the "
-                   "attach, and their code was compiled at run time or not found in the program's "
-                   "files; launch with `stackpoll record -- COMMAND`"});
+                   "some kernels have no lines: either their module is over 64 MB, as NCCL's is, "
+                   "or they are in a graph from before the attach and their code is in none of the "
+                   "program's files; for a graph, launch with `stackpoll record -- COMMAND`"});
   } else if (cubin->second.debug_build() && !std::exchange(warned_of_debug_build_, true)) {
     builder_.Warn({"gpu-debug-build",
                    fmt::format("kernels such as {:.60} were built with -G, which turns off "
