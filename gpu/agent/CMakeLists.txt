@@ -2,7 +2,7 @@
 # C++ runtime, and is compiled from source here to stay free of any sanitizer's runtime.
 add_library(stackpoll_agent MODULE
   ../../python/frame_walker.cc ../channel.cc ../protocol.cc
-  counter_claim.cc cupti_library.cc driver.cc driver_calls.cc entry.cc gate.cc hooks.cc
+  allocator.cc counter_claim.cc cupti_library.cc driver.cc driver_calls.cc entry.cc gate.cc hooks.cc
   launch_picker.cc nvtx.cc old_glibc.cc own_thread.cc pc_sampler.cc range_switch.cc session.cc
   tracer.cc)
 target_link_libraries(stackpoll_agent PRIVATE stackpoll_warnings stackpoll_cupti_headers)
@@ -18,7 +18,7 @@ set_target_properties(stackpoll_agent PROPERTIES
   SKIP_BUILD_RPATH ON
   LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/${STACKPOLL_AGENT_DIRECTORY}")
 build_in_batches(stackpoll_agent)
-set_source_files_properties(old_glibc.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(allocator.cc old_glibc.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 install(TARGETS stackpoll_agent LIBRARY DESTINATION "${STACKPOLL_AGENT_DIRECTORY}")
 
 function(link_agent_to_stub name version)
