@@ -157,7 +157,7 @@ void AgentLink::Take(protocol::Hello& hello) {
   if (hello.version == protocol::kVersion) return;
   sinks_.warning({kGpuUnavailable,
                   "no kernel times: the target holds the agent of another release of stackpoll; "
-                  "use that release, or restart the target"});
+                  "restart the target to get them"});
   stopped_ = true;
 }
 

@@ -13,7 +13,7 @@
 namespace stackpoll::protocol {
 
 // An agent stays in its process for good, so it may meet a later release of the profiler.
-inline constexpr std::uint32_t kVersion = 3;
+inline constexpr std::uint32_t kVersion = 4;
 
 // The profiler sets this in a launched command, to that command's pid.
 inline constexpr const char* kLaunchedVariable = "STACKPOLL_LAUNCHED_PID";
@@ -140,6 +140,7 @@ enum class Trouble : std::uint32_t {
   kKernelNeverEnded,
   kRangesDropped,
   kMemoryShort,
+  kEntriesMissing,
 };
 
 struct Problem {

@@ -33,6 +33,11 @@ Warning Explain(const protocol::Problem& problem) {
               "attach have ended, and the GPU never ran dry; sample for longer, or launch the "
               "program with "
               "`stackpoll record -- COMMAND`"};
+    case Trouble::kEntriesMissing:
+      return {kGpuUnavailable,
+              "kernel times are missing or end early: CUPTI no longer reports when one of the "
+              "target's threads enters a CUDA call, which an earlier profiler can cause, and "
+              "stackpoll cannot use it safely without that; restart the target"};
     case Trouble::kCountersDenied:
       return {kGpuLinesUnavailable,
               "no lines inside kernels: the target may not read GPU counters; run it with "

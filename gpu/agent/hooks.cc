@@ -2,13 +2,13 @@
 
 #include <pthread.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstring>
 #include <thread>
 
 #include "gpu/agent/driver.h"
-#include "gpu/agent/driver_calls.h"
 #include "gpu/agent/own_thread.h"
 
 namespace stackpoll::agent {
@@ -25,15 +25,20 @@ constexpr Duration kSlowCall = 200us;
 
 // These only read what the driver has at hand, so the gate need not stop them. They were 87% of the
 // driver calls of a PyTorch training loop.
-constexpr std::array kQueries = {
-    CUPTI_DRIVER_TRACE_CBID_cuCtxGetCurrent,
-    CUPTI_DRIVER_TRACE_CBID_cuCtxGetDevice,
-    CUPTI_DRIVER_TRACE_CBID_cuDeviceGetAttribute,
-    CUPTI_DRIVER_TRACE_CBID_cuDevicePrimaryCtxGetState,
+constexpr auto kQueries = std::to_array<CUpti_CallbackId>({
+  CUPTI_DRIVER_TRACE_CBID_cuCtxGetCurrent, CUPTI_DRIVER_TRACE_CBID_cuCtxGetDevice,
+      CUPTI_DRIVER_TRACE_CBID_cuDeviceGetAttribute,
+      CUPTI_DRIVER_TRACE_CBID_cuDevicePrimaryCtxGetState,
 #if CUDA_VERSION >= 13000
-    CUPTI_DRIVER_TRACE_CBID_cuCtxGetDevice_v2,
+      CUPTI_DRIVER_TRACE_CBID_cuCtxGetDevice_v2,
 #endif
-};
+});
+
+// Above the ids of any driver call, with room for a CUPTI that is newer than our headers.
+constexpr CUpti_CallbackId kCallIdLimit = 2048;
+
+// A call that began before its callbacks were on has an exit alone, and so may one inside it.
+constexpr int kMostLoneExits = 2;
 
 std::atomic<bool> turned_off = false;
 
@@ -48,8 +53,14 @@ struct CurrentCall {
   bool has_submitted = false;  // In this epoch.
   Gate::Ticket ticket;
   Time start;
+  int lone_exits = 0;  // In a row. Above the most, `ticket` is held between callbacks.
 };
 thread_local constinit CurrentCall current_call;
+
+// A call of an earlier epoch may have ended while callbacks were off.
+void ForgetCallsBefore(std::uint64_t epoch) {
+  if (current_call.epoch != epoch) current_call = {.epoch = epoch};
+}
 
 bool SubmitsWork(DriverCall kind) {
   return kind == DriverCall::kLaunch || kind == DriverCall::kCopy;
@@ -82,14 +93,18 @@ void Hooks::Subscribe() {
   subscriber_ = subscriber;
 }
 
-void Hooks::WatchDriverCalls(bool on) {
-  cupti_.Check(cupti_.cuptiEnableDomain(on ? 1 : 0, subscriber_, CUPTI_CB_DOMAIN_DRIVER_API),
-               Trouble::kTracingFailed, "cuptiEnableDomain");
-  if (!on) return;
-  // An older CUPTI refuses an id that it does not know, and then makes no such callback either.
-  for (const CUpti_CallbackId id : kQueries) {
-    cupti_.cuptiEnableCallback(0, subscriber_, CUPTI_CB_DOMAIN_DRIVER_API, id);
+// Never disable a driver callback. A thread that is in that call keeps it on CUPTI's count of its
+// open calls for life, and with three of those it gets no more entries, and so passes the gate.
+void Hooks::WatchDriverCalls() {
+  const auto watch = [this](CUpti_CallbackId id) {
+    return cupti_.cuptiEnableCallback(1, subscriber_, CUPTI_CB_DOMAIN_DRIVER_API, id);
+  };
+  // CUPTI refuses the ids that it does not know.
+  for (CUpti_CallbackId id = 1; id < kCallIdLimit; ++id) {
+    if (std::ranges::find(kQueries, id) == kQueries.end()) watch(id);
   }
+  cupti_.Check(watch(CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel), Trouble::kTracingFailed,
+               "cuptiEnableCallback");
 }
 
 void Hooks::WatchResources() {
@@ -103,11 +118,8 @@ void Hooks::WatchResources() {
   watch(CUPTI_CBID_RESOURCE_MODULE_PROFILED);
 }
 
-void Hooks::WatchNothing() {
-  if (subscriber_ == nullptr) return;
-  for (const auto domain : {CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_CB_DOMAIN_RESOURCE}) {
-    cupti_.cuptiEnableDomain(0, subscriber_, domain);
-  }
+void Hooks::IgnoreResources() {
+  if (subscriber_ != nullptr) cupti_.cuptiEnableDomain(0, subscriber_, CUPTI_CB_DOMAIN_RESOURCE);
 }
 
 // Never cuptiFinalize: it has killed the context of a target that ran graphs, and crashed one with
@@ -148,10 +160,8 @@ void Hooks::OnEnter(CUpti_CallbackId id, const CUpti_CallbackData& call) {
   while (IsGraphLaunch(id) && Clock::now() < graphs_wait_until_.load()) {
     std::this_thread::sleep_for(1ms);
   }
-  // A call of an earlier epoch may have ended while callbacks were off.
-  if (const std::uint64_t epoch = gate_.epoch(); current_call.epoch != epoch) {
-    current_call = {.epoch = epoch};
-  }
+  ForgetCallsBefore(gate_.epoch());
+  if (std::exchange(current_call.lone_exits, 0) > kMostLoneExits) gate_.Leave(current_call.ticket);
   const DriverCall kind = Classify(id, call);
   const auto frame = reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0));
   if (current_call.id && frame < current_call.frame) return;
@@ -198,14 +208,12 @@ void Hooks::SampleLaunch(CUpti_CallbackId id, const CUpti_CallbackData& call) {
 }
 
 void Hooks::OnExit(CUpti_CallbackId id, const CUpti_CallbackData& call) {
-  if (current_call.id != id) return;
+  if (current_call.id != id) return OnUnpairedExit(id, call);
   current_call.id.reset();
   const Time end = Clock::now();
   const DriverCall kind = Classify(id, call);
-  const auto* result = static_cast<const CUresult*>(call.functionReturnValue);
   if (current_call.destructive) pc_sampler_.EndDestructiveCall();
-  if (kind == DriverCall::kBeginCapture && *result == CUDA_SUCCESS) gate_.BeginCapture();
-  if (kind == DriverCall::kEndCapture) gate_.EndCapture();
+  FollowCapture(kind, call);
   gate_.Leave(current_call.ticket);
   if (kind == DriverCall::kProfilerStart) range_.Switch(true);
   if (end - current_call.start >= kSlowCall && SubmitsWork(kind)) {
@@ -213,6 +221,27 @@ void Hooks::OnExit(CUpti_CallbackId id, const CUpti_CallbackData& call) {
     const std::lock_guard lock(slow_calls_mutex_);
     slow_calls_.push_back({MonotonicNs(current_call.start), MonotonicNs(end), tid});
   }
+}
+
+// Another tool can have left a thread without entries. That thread counts as in the driver at all
+// times but while it is in here, so that PC sampling can still be turned off.
+void Hooks::OnUnpairedExit(CUpti_CallbackId id, const CUpti_CallbackData& call) {
+  ForgetCallsBefore(gate_.epoch());
+  if (current_call.id) return;
+  FollowCapture(Classify(id, call), call);
+  if (current_call.lone_exits > kMostLoneExits) {
+    gate_.Leave(current_call.ticket);
+  } else if (++current_call.lone_exits <= kMostLoneExits) {
+    return;
+  }
+  epoch_without_entries_ = current_call.epoch;
+  current_call.ticket = gate_.Enter(nullptr, false);
+}
+
+void Hooks::FollowCapture(DriverCall kind, const CUpti_CallbackData& ended) {
+  const auto* result = static_cast<const CUresult*>(ended.functionReturnValue);
+  if (kind == DriverCall::kBeginCapture && *result == CUDA_SUCCESS) gate_.BeginCapture();
+  if (kind == DriverCall::kEndCapture) gate_.EndCapture();
 }
 
 void Hooks::OnResource(CUpti_CallbackId id, const CUpti_ResourceData& resource) {

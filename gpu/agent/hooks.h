@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "gpu/agent/cupti_library.h"
+#include "gpu/agent/driver_calls.h"
 #include "gpu/agent/gate.h"
 #include "gpu/agent/mailbox.h"
 #include "gpu/agent/pc_sampler.h"
@@ -30,9 +31,9 @@ class Hooks {
 
   // The first three throw Failure.
   void Subscribe();
-  void WatchDriverCalls(bool on);
+  void WatchDriverCalls();
   void WatchResources();
-  void WatchNothing();
+  void IgnoreResources();
   void Unsubscribe();
 
   // A graph that is launched under callbacks before PC sampling is on never gets lines. So such a
@@ -44,6 +45,9 @@ class Hooks {
 
   // Posts the slow calls that have ended since the last time.
   void CollectSlowCalls();
+
+  // Whether, since the gate was armed, a thread has been found whose calls have no entry callback.
+  bool misses_entries() const { return epoch_without_entries_ == gate_.epoch(); }
 
   // Whether CUPTI is known to have had a subscriber in this process.
   bool warm() const { return warm_; }
@@ -63,6 +67,8 @@ class Hooks {
                        const void* data) noexcept;
   void OnEnter(CUpti_CallbackId id, const CUpti_CallbackData& call);
   void OnExit(CUpti_CallbackId id, const CUpti_CallbackData& call);
+  void OnUnpairedExit(CUpti_CallbackId id, const CUpti_CallbackData& call);
+  void FollowCapture(DriverCall kind, const CUpti_CallbackData& ended);
   void SampleLaunch(CUpti_CallbackId id, const CUpti_CallbackData& call);
   void OnResource(CUpti_CallbackId id, const CUpti_ResourceData& resource);
 
@@ -77,6 +83,7 @@ class Hooks {
   CUpti_SubscriberHandle subscriber_ = nullptr;
   bool warm_ = false;
   std::atomic<Time> graphs_wait_until_;
+  std::atomic<std::uint64_t> epoch_without_entries_ = 0;
   std::optional<python::Runtime> python_;
   std::mutex slow_calls_mutex_;
   std::vector<protocol::SlowCall> slow_calls_;

@@ -9,18 +9,14 @@ constexpr Duration kRangeAnswerLimit = std::chrono::milliseconds(100);
 
 }  // namespace
 
-bool RangeSwitch::PostLocked(bool begins) {
-  if (!notify_ || std::exchange(inside_, begins) == begins) return false;
-  mailbox_.Post(protocol::Range{++posted_, MonotonicNs(Clock::now()), begins});
-  notify_();
-  return true;
-}
-
 void RangeSwitch::Switch(bool begins) {
   std::unique_lock lock(mutex_);
+  if (!notify_ || std::exchange(inside_, begins) == begins) return;
   // A profiler that is suspended costs one wait, and not one for each call.
   const bool answering = acknowledged_ == posted_;
-  if (!PostLocked(begins) || !answering) return;
+  mailbox_.Post(protocol::Range{++posted_, MonotonicNs(Clock::now()), begins});
+  notify_();
+  if (!answering) return;
   answered_.wait_for(lock, kRangeAnswerLimit,
                      [this, ours = posted_] { return !notify_ || acknowledged_ >= ours; });
 }
@@ -42,11 +38,6 @@ void RangeSwitch::Acknowledge(std::uint32_t number) {
   const std::lock_guard lock(mutex_);
   acknowledged_ = number;
   answered_.notify_all();
-}
-
-void RangeSwitch::Abandon() {
-  const std::lock_guard lock(mutex_);
-  PostLocked(false);
 }
 
 }  // namespace stackpoll::agent

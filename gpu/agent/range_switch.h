@@ -22,12 +22,7 @@ class RangeSwitch {
   void Disarm();
   void Acknowledge(std::uint32_t number);
 
-  // Ends the range without waiting, for when its real end could not be seen.
-  void Abandon();
-
  private:
-  bool PostLocked(bool begins);
-
   Mailbox& mailbox_;
   std::mutex mutex_;
   std::condition_variable answered_;

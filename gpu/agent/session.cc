@@ -166,7 +166,7 @@ void Session::Arm() {
   cleared_ = launched_ && attempt_ == 0;
   hooks_->DelayGraphsUntil(Clock::now() + kArmingLimit);
   // While callbacks are being turned on, a call may get only one of its two. So none counts yet.
-  hooks_->WatchDriverCalls(true);
+  hooks_->WatchDriverCalls();
   std::this_thread::sleep_for(1ms);
   const Time watch_end = cleared_ ? Time{} : Clock::now() + kCaptureWatch;
   hooks_->gate().Arm([this] { wakeup_.Signal(); }, watch_end);
@@ -177,6 +177,7 @@ void Session::Arm() {
 void Session::Serve() {
   Time next_collection = Clock::now() + kCollectInterval;
   while (!stopping() && attempt_ < kMaxStartAttempts) {
+    if (hooks_->misses_entries()) throw Failure(Trouble::kEntriesMissing, "");
     if (retry_at_ && Clock::now() >= *retry_at_) Arm();
     const Gate::Status gate = hooks_->gate().status();
     SetBusy(gate.closed || gate.parked > 0 || gate.warming_up > 0);
@@ -220,7 +221,7 @@ void Session::StartNewContexts() {
     hooks_->gate().PassParkedCalls();
   }
   if (!AwaitDrain(limit)) return RetreatFromStart();
-  if (stopping()) return;
+  if (stopping() || hooks_->misses_entries()) return;
   std::vector<CUcontext> contexts;
   for (void* handle : hooks_->gate().TakeNewContexts()) {
     // A thread's current context can be one that has been destroyed.
@@ -269,8 +270,6 @@ void Session::RetreatFromStart() {
     return;
   }
   LetParkedThreadsLeave();
-  hooks_->WatchDriverCalls(false);
-  hooks_->range().Abandon();
   retry_at_ = Clock::now() + RetryDelay(attempt_ / 2);
   ++attempt_;
 }
@@ -316,11 +315,10 @@ void Session::AwaitWarmUp() {
 }
 
 // A launch under resource callbacks rules out lines for good, unless an earlier one was sampled.
-// Otherwise callbacks stay on until nobody is parked: switching them here is suspected of a hang.
 void Session::StopWatchingIfUnused() {
   if (!hooks_->gate().status().expecting_warm_up || start_->level != Level::kLines) return;
   hooks_->tracer().Stop();
-  hooks_->WatchNothing();
+  hooks_->IgnoreResources();
 }
 
 // On success the gate stays closed.

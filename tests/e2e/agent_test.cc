@@ -110,6 +110,27 @@ TEST_F(Agent, StillStopsAfterSomeCallsHaveEndedUnseen) {
   ExpectCleanExit(*target);
 }
 
+TEST_F(Agent, StartsNothingIfAThreadGetsNoEntryCallbacks) {
+  const auto target = StartTarget({"fake_cuda_program", "five-threads"},
+                                  {.environment = {"FAKE_CUPTI_FAULT=exits-only"}});
+  const Json report = Attach(*target, {"-n", "100"}, WithDoubles());
+  EXPECT_TRUE(report["gpus"].empty());
+  EXPECT_THAT(report["warnings"].dump(), HasSubstr("no longer reports"));
+  ExpectCleanExit(*target);
+}
+
+TEST_F(Agent, StopsSafelyIfItMeetsSuchAThreadLater) {
+  const auto target = StartTarget({"fake_cuda_program", "five-threads"},
+                                  {.environment = {"FAKE_CUPTI_FAULT=exits-only-later"}});
+  const Json report = Attach(*target, {"-d", "3s"}, WithDoubles());
+  EXPECT_THAT(report["warnings"].dump(), HasSubstr("no longer reports"));
+  EXPECT_THAT(WarningCodes(report), Not(testing::Contains("gpu-agent-lingers")));
+  // What the GPU did afterwards is unknown, and not idleness.
+  EXPECT_GT(TheGpu(report)["busy"]["high"], 0.9);
+  target->AwaitOutput("unsubscribed");
+  ExpectCleanExit(*target);
+}
+
 TEST_F(Agent, NeverStopsSamplingInTheMiddleOfACapture) {
   const auto target = StartTarget({"fake_cuda_program", "captures"});
   for (int visit = 0; visit < 3; ++visit) {

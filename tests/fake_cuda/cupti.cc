@@ -3,7 +3,8 @@
 //
 // FAKE_CUPTI_FAULT=denied or =taken makes it refuse PC sampling, or the subscription. With =held
 // another tool has the counters, with =old it is from CUDA 12.4, and with =forgetful it leaves out
-// some callbacks.
+// some callbacks. With =exits-only one thread gets no entries, and with =exits-only-later none
+// once PC sampling has run for a while.
 #include <cupti.h>
 #include <cupti_pcsampling.h>
 #include <cupti_profiler_target.h>
@@ -44,6 +45,7 @@ struct State {
   std::atomic<bool> cold;
   std::atomic<bool> ever_subscribed;
   std::atomic<std::uint32_t> calls;
+  std::atomic<Clock::time_point> sampling_since;
   CUpti_BuffersCallbackRequestFunc request;
   CUpti_BuffersCallbackCompleteFunc complete;
   std::mutex mutex;
@@ -69,6 +71,14 @@ bool FaultIs(std::string_view name) {
   return fault != nullptr && fault == name;
 }
 
+bool GetsNoEntries() {
+  static std::atomic<int> threads;
+  thread_local const bool is_first = threads++ == 0;
+  const Clock::time_point since = state.sampling_since;
+  const bool later = since != Clock::time_point{} && Clock::now() > since + 1s;
+  return is_first && (FaultIs("exits-only") || (FaultIs("exits-only-later") && later));
+}
+
 void OnCall(const char* name, bool entering) {
   const CUpti_CallbackFunc callback = state.callback;
   in_graph_launch = false;
@@ -86,6 +96,7 @@ void OnCall(const char* name, bool entering) {
   in_graph_launch = position == 1;
   const cuLaunchKernel_params parameters{.hStream = CU_STREAM_PER_THREAD};
   if (entering) current_call = ++state.calls;
+  if (entering && GetsNoEntries()) return;
   CUresult result = CUDA_SUCCESS;
   const CUpti_CallbackData data{.callbackSite = entering ? CUPTI_API_ENTER : CUPTI_API_EXIT,
                                 .functionName = name,
@@ -170,15 +181,16 @@ CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle) {
 
 CUptiResult cuptiEnableDomain(uint32_t enable, CUpti_SubscriberHandle,
                               CUpti_CallbackDomain domain) {
+  Forbid(domain == CUPTI_CB_DOMAIN_DRIVER_API && enable == 0,
+         "disabling a driver callback can cost a thread its entries for good");
   (domain == CUPTI_CB_DOMAIN_RESOURCE ? state.resource_callbacks : state.driver_callbacks) =
       enable != 0;
   return CUPTI_SUCCESS;
 }
 
-CUptiResult cuptiEnableCallback(uint32_t, CUpti_SubscriberHandle, CUpti_CallbackDomain domain,
-                                CUpti_CallbackId) {
-  if (domain == CUPTI_CB_DOMAIN_RESOURCE) state.resource_callbacks = true;
-  return CUPTI_SUCCESS;
+CUptiResult cuptiEnableCallback(uint32_t enable, CUpti_SubscriberHandle subscriber,
+                                CUpti_CallbackDomain domain, CUpti_CallbackId) {
+  return cuptiEnableDomain(enable, subscriber, domain);
 }
 
 CUptiResult cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc) {
@@ -243,6 +255,7 @@ CUptiResult cuptiPCSamplingEnable(CUpti_PCSamplingEnableParams*) {
   std::this_thread::sleep_for(200ms);
   Forbid(FakeIsInUse(), "a call got in while PC sampling was being enabled");
   state.cold = state.sampling = true;
+  state.sampling_since = Clock::now();
   return CUPTI_SUCCESS;
 }
 

@@ -80,6 +80,22 @@ static void FiveThreads() {
   for (std::thread& thread : threads) thread.join();
 }
 
+// Like PyTorch's, most of these threads' driver calls only ask which device is current.
+static void Queries() {
+  const auto ask_and_launch = [] {
+    Work work;
+    for (int device = 0; running; ReadyOnce()) {
+      for (int i = 0; i < 200; ++i) CHECK(cudaGetDevice(&device));
+      work.Launch(kMillisecond / 100);
+      if (work.launches % 16 == 0) work.Wait();
+    }
+    work.Verify();
+  };
+  std::vector<std::thread> threads;
+  for (int i = 0; i < 3; ++i) threads.emplace_back(ask_and_launch);
+  for (std::thread& thread : threads) thread.join();
+}
+
 static std::atomic<bool> told{false};  // By SIGUSR1.
 
 // When told, one thread goes into a wait of some seconds, while another keeps launching.
@@ -269,6 +285,7 @@ int main(int argc, char** argv) {
                   {"spinning-wait", [] { LaunchAndWait(10 * kMillisecond); }},
                   {"blocking-wait", BlockingWait},
                   {"five-threads", FiveThreads},
+                  {"queries", Queries},
                   {"long-wait", LongWait},
                   {"full-queue", FullQueue},
                   {"held-copy", HeldCopy},

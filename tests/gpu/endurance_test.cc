@@ -65,6 +65,17 @@ TEST_P(Cycles, AHundredLeaveTheProgramAsItWas) {
 
 using Endurance = RealGpu;
 
+// Three attaches that each caught a thread in a query would be enough to take it off the gate.
+TEST_F(Endurance, ThreadsThatAreMostlyInQueriesStayBehindTheGate) {
+  const auto target = StartTarget({"cuda_cases", "queries"});
+  for (int cycle = 1; cycle <= 20; ++cycle) {
+    const Json report = Attach(*target, {"-n", "10", "--gpu", "lines"});
+    ASSERT_THAT(WarningCodes(report), Not(testing::Contains("gpu-unavailable"))) << cycle;
+    ASSERT_FALSE(TheGpu(report)["kernels"].empty()) << cycle;
+  }
+  ExpectCleanExit(*target);
+}
+
 TEST_F(Endurance, TheProfilerCanBeKilledAtAnyMoment) {
   std::mt19937 random(1);
   const auto target = StartTarget({"cuda_cases", "five-threads"});

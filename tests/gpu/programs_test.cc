@@ -191,6 +191,27 @@ TEST_F(Programs, CountersThatAnotherToolHoldsAreLeftAlone) {
   ExpectCleanExit(*second);
 }
 
+TEST_F(Programs, OneWithAThreadThatGetsNoEntryCallbacksIsLeftAlone) {
+  const auto target = StartTarget({"without_entries", "at-once"});
+  const Json report = Attach(*target, {"-n", "100"});
+  EXPECT_TRUE(report["gpus"].empty());
+  EXPECT_THAT(WarningText(report, "gpu-unavailable"), HasSubstr("no longer reports"));
+  ExpectCleanExit(*target);
+}
+
+TEST_F(Programs, SuchAThreadIsStillHeldWhilePcSamplingStops) {
+  const auto target = StartTarget({"without_entries", "later"});
+  const auto profiler = StartStackpoll({target->pid_text(), "-q", "-d", "3s", "--gpu", "lines"});
+  AwaitSamples(50);
+  target->Signal(SIGUSR1);
+  EXPECT_EQ(profiler->Wait().status, 0);
+  const Json report = ReportJson();
+  EXPECT_THAT(WarningText(report, "gpu-unavailable"), HasSubstr("no longer reports"));
+  EXPECT_THAT(WarningCodes(report), Not(testing::Contains("gpu-agent-lingers")));
+  EXPECT_FALSE(KernelLines(report, "busy").empty());
+  ExpectCleanExit(*target);
+}
+
 TEST_F(Programs, OneBehindAWrapperScriptHasLines) {
   const Outcome outcome = Stackpoll(
       {"record", "--", "/bin/sh", "-c", R"("$0" 2; exit $?)", Built("examples/gpu_phases")});
