@@ -65,6 +65,11 @@ void Gate::NoteCapture() {
   status_.captures = std::max(status_.captures, 1);
 }
 
+void Gate::ForgetCaptures() {
+  const std::lock_guard lock(mutex_);
+  status_.captures = 0;
+}
+
 void Gate::ExpectWarmUp() {
   const std::lock_guard lock(mutex_);
   status_.expecting_warm_up = true;
@@ -79,7 +84,7 @@ void Gate::Forget(void* context) {
 void Gate::Arm(std::function<void()> notify, Time quiet_until) {
   const std::lock_guard lock(mutex_);
   ++epoch_;
-  status_.in_flight = status_.captures = status_.warming_up = 0;
+  status_.in_flight = status_.warming_up = 0;
   status_.expecting_warm_up = false;
   notify_ = std::move(notify);
   watching_contexts_ = true;

@@ -35,7 +35,8 @@ class Gate {
   // is open, nobody parks and the gate never counts as drained.
   void BeginCapture();
   void EndCapture();
-  void NoteCapture();  // One that began before this epoch, or else has been counted.
+  void NoteCapture();     // One that began before this epoch, or else has been counted.
+  void ForgetCaptures();  // For the agent: their ends may have gone unseen.
 
   // For the agent. Arm() starts a new epoch, with no calls counted and no context known. `notify`
   // is called when the status changes in a way that the agent waits for. No context closes the gate

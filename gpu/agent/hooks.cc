@@ -62,13 +62,32 @@ void ForgetCallsBefore(std::uint64_t epoch) {
   if (current_call.epoch != epoch) current_call = {.epoch = epoch};
 }
 
+void LeaveIfHeld(Gate& gate) {
+  if (std::exchange(current_call.lone_exits, 0) > kMostLoneExits) gate.Leave(current_call.ticket);
+}
+
+// The gate may have been armed since this callback began.
+void EnterGate(Gate& gate, void* context, bool is_launch) {
+  current_call.ticket = gate.Enter(context, is_launch);
+  if (std::exchange(current_call.epoch, current_call.ticket.epoch) != current_call.ticket.epoch) {
+    current_call.has_submitted = false;
+  }
+}
+
 bool SubmitsWork(DriverCall kind) {
   return kind == DriverCall::kLaunch || kind == DriverCall::kCopy;
 }
 
 }  // namespace
 
-Hooks::Hooks(const Cupti& cupti) : cupti_(cupti), gate_(kParkLimit) { LoadDriver(); }
+Hooks::Hooks(const Cupti& cupti) : cupti_(cupti), gate_(kParkLimit) {
+  LoadDriver();
+  // Not a thread_local's destructor, which would take the loader's lock in a callback.
+  const auto leave = [](void* gate) {
+    if (!turned_off) LeaveIfHeld(*static_cast<Gate*>(gate));
+  };
+  if (pthread_key_t key{}; pthread_key_create(&key, leave) == 0) at_thread_end_ = key;
+}
 
 Hooks& Hooks::Get(const std::vector<std::string>& cupti_paths) {
   static auto* const hooks = new Hooks(Cupti::Load(cupti_paths));
@@ -128,6 +147,11 @@ void Hooks::Unsubscribe() {
   if (subscriber_ != nullptr) cupti_.cuptiUnsubscribe(std::exchange(subscriber_, nullptr));
 }
 
+void Hooks::CheckEntries() {
+  misses_entries_ |= epoch_without_entries_ == gate_.epoch();
+  if (misses_entries_) throw Failure(Trouble::kEntriesMissing, "");
+}
+
 void Hooks::CollectSlowCalls() {
   const std::lock_guard lock(slow_calls_mutex_);
   if (slow_calls_.empty()) return;
@@ -161,7 +185,7 @@ void Hooks::OnEnter(CUpti_CallbackId id, const CUpti_CallbackData& call) {
     std::this_thread::sleep_for(1ms);
   }
   ForgetCallsBefore(gate_.epoch());
-  if (std::exchange(current_call.lone_exits, 0) > kMostLoneExits) gate_.Leave(current_call.ticket);
+  LeaveIfHeld(gate_);
   const DriverCall kind = Classify(id, call);
   const auto frame = reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0));
   if (current_call.id && frame < current_call.frame) return;
@@ -183,8 +207,7 @@ void Hooks::OnEnter(CUpti_CallbackId id, const CUpti_CallbackData& call) {
     gate_.Leave(asking);
   }
   // Other calls can come while their context is still being created, when CUPTI would refuse it.
-  current_call.ticket =
-      gate_.Enter(SubmitsWork(kind) ? call.context : nullptr, kind == DriverCall::kLaunch);
+  EnterGate(gate_, SubmitsWork(kind) ? call.context : nullptr, kind == DriverCall::kLaunch);
   if (current_call.destructive) pc_sampler_.BeginDestructiveCall();
   current_call.start = Clock::now();
   if (SubmitsWork(kind)) SampleLaunch(id, call);
@@ -235,7 +258,8 @@ void Hooks::OnUnpairedExit(CUpti_CallbackId id, const CUpti_CallbackData& call) 
     return;
   }
   epoch_without_entries_ = current_call.epoch;
-  current_call.ticket = gate_.Enter(nullptr, false);
+  if (at_thread_end_) pthread_setspecific(*at_thread_end_, &gate_);
+  EnterGate(gate_, nullptr, false);
 }
 
 void Hooks::FollowCapture(DriverCall kind, const CUpti_CallbackData& ended) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <pthread.h>
+
 #include <atomic>
 #include <mutex>
 #include <vector>
@@ -46,8 +48,9 @@ class Hooks {
   // Posts the slow calls that have ended since the last time.
   void CollectSlowCalls();
 
-  // Whether, since the gate was armed, a thread has been found whose calls have no entry callback.
-  bool misses_entries() const { return epoch_without_entries_ == gate_.epoch(); }
+  // Throws Failure, now and ever after, once a thread has been found that gets no entry callbacks.
+  // Not between Subscribe() and arming the gate, when any thread may look so.
+  void CheckEntries();
 
   // Whether CUPTI is known to have had a subscriber in this process.
   bool warm() const { return warm_; }
@@ -83,7 +86,9 @@ class Hooks {
   CUpti_SubscriberHandle subscriber_ = nullptr;
   bool warm_ = false;
   std::atomic<Time> graphs_wait_until_;
-  std::atomic<std::uint64_t> epoch_without_entries_ = 0;
+  std::atomic<std::uint64_t> epoch_without_entries_ = UINT64_MAX;
+  bool misses_entries_ = false;
+  std::optional<pthread_key_t> at_thread_end_;
   std::optional<python::Runtime> python_;
   std::mutex slow_calls_mutex_;
   std::vector<protocol::SlowCall> slow_calls_;

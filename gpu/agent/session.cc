@@ -111,6 +111,7 @@ bool Session::Open() {
     if (Greet()) {
       hooks_ = &Hooks::Get(start_->cupti_paths);
       hooks_->mailbox().SetOpen(true);
+      hooks_->CheckEntries();
       hooks_->SetPython(start_->python);
       if (launched_ || hooks_->warm() || AwaitIdleGpu()) {
         hooks_->Subscribe();
@@ -169,6 +170,7 @@ void Session::Arm() {
   hooks_->WatchDriverCalls();
   std::this_thread::sleep_for(1ms);
   const Time watch_end = cleared_ ? Time{} : Clock::now() + kCaptureWatch;
+  if (attempt_ == 0) hooks_->gate().ForgetCaptures();
   hooks_->gate().Arm([this] { wakeup_.Signal(); }, watch_end);
   hooks_->DelayGraphsUntil(watch_end);
   if (!cleared_) channel_.Send(protocol::Armed{attempt_});
@@ -177,7 +179,7 @@ void Session::Arm() {
 void Session::Serve() {
   Time next_collection = Clock::now() + kCollectInterval;
   while (!stopping() && attempt_ < kMaxStartAttempts) {
-    if (hooks_->misses_entries()) throw Failure(Trouble::kEntriesMissing, "");
+    hooks_->CheckEntries();
     if (retry_at_ && Clock::now() >= *retry_at_) Arm();
     const Gate::Status gate = hooks_->gate().status();
     SetBusy(gate.closed || gate.parked > 0 || gate.warming_up > 0);
@@ -221,7 +223,7 @@ void Session::StartNewContexts() {
     hooks_->gate().PassParkedCalls();
   }
   if (!AwaitDrain(limit)) return RetreatFromStart();
-  if (stopping() || hooks_->misses_entries()) return;
+  if (stopping()) return;
   std::vector<CUcontext> contexts;
   for (void* handle : hooks_->gate().TakeNewContexts()) {
     // A thread's current context can be one that has been destroyed.
@@ -231,6 +233,7 @@ void Session::StartNewContexts() {
   if (start_->level == Level::kLines && !AwaitQueuedWork(contexts, kQueuedWorkLimit)) {
     return RetreatFromStart();
   }
+  hooks_->CheckEntries();
   if (!hooks_->tracer().started()) hooks_->tracer().Start();
   for (CUcontext context : contexts) StartContext(context);
   if (!hooks_->pc_sampler().contexts().empty()) hooks_->WatchResources();

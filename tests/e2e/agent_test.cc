@@ -111,24 +111,32 @@ TEST_F(Agent, StillStopsAfterSomeCallsHaveEndedUnseen) {
 }
 
 TEST_F(Agent, StartsNothingIfAThreadGetsNoEntryCallbacks) {
-  const auto target = StartTarget({"fake_cuda_program", "five-threads"},
-                                  {.environment = {"FAKE_CUPTI_FAULT=exits-only"}});
+  const auto target = StartTarget({"fake_cuda_program", "no-entries"});
+  target->Signal(SIGUSR1);
   const Json report = Attach(*target, {"-n", "100"}, WithDoubles());
   EXPECT_TRUE(report["gpus"].empty());
-  EXPECT_THAT(report["warnings"].dump(), HasSubstr("no longer reports"));
+  EXPECT_THAT(WarningText(report, "gpu-unavailable"), HasSubstr("no longer reports"));
   ExpectCleanExit(*target);
 }
 
-TEST_F(Agent, StopsSafelyIfItMeetsSuchAThreadLater) {
-  const auto target = StartTarget({"fake_cuda_program", "five-threads"},
-                                  {.environment = {"FAKE_CUPTI_FAULT=exits-only-later"}});
-  const Json report = Attach(*target, {"-d", "3s"}, WithDoubles());
-  EXPECT_THAT(report["warnings"].dump(), HasSubstr("no longer reports"));
-  EXPECT_THAT(WarningCodes(report), Not(testing::Contains("gpu-agent-lingers")));
-  // What the GPU did afterwards is unknown, and not idleness.
-  EXPECT_GT(TheGpu(report)["busy"]["high"], 0.9);
-  target->AwaitOutput("unsubscribed");
-  ExpectCleanExit(*target);
+TEST_F(Agent, StopsSafelyIfItMeetsSuchAThreadLaterAndDoesNotStartAgain) {
+  for (const char* name : {"no-entries", "no-entries-briefly"}) {
+    SCOPED_TRACE(name);
+    std::filesystem::remove(Path("stackpoll.db"));
+    const auto target = StartTarget({"fake_cuda_program", name});
+    const auto profiler = StartStackpoll({target->pid_text(), "-q", "-d", "2s"}, WithDoubles());
+    AwaitSamples(50);
+    target->Signal(SIGUSR1);
+    EXPECT_EQ(profiler->Wait().status, 0);
+    const Json report = ReportJson();
+    EXPECT_THAT(WarningText(report, "gpu-unavailable"), HasSubstr("no longer reports"));
+    EXPECT_THAT(WarningCodes(report), Not(testing::Contains("gpu-agent-lingers")));
+    // What the GPU did afterwards is unknown, and not idleness.
+    EXPECT_GT(TheGpu(report)["busy"]["high"], 0.8);
+    target->AwaitOutput("unsubscribed");
+    EXPECT_TRUE(Attach(*target, {"-n", "20"}, WithDoubles())["gpus"].empty());
+    ExpectCleanExit(*target);
+  }
 }
 
 TEST_F(Agent, NeverStopsSamplingInTheMiddleOfACapture) {

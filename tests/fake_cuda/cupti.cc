@@ -3,11 +3,11 @@
 //
 // FAKE_CUPTI_FAULT=denied or =taken makes it refuse PC sampling, or the subscription. With =held
 // another tool has the counters, with =old it is from CUDA 12.4, and with =forgetful it leaves out
-// some callbacks. With =exits-only one thread gets no entries, and with =exits-only-later none
-// once PC sampling has run for a while.
+// some callbacks. A thread that is named "exits-only" gets no entry callbacks.
 #include <cupti.h>
 #include <cupti_pcsampling.h>
 #include <cupti_profiler_target.h>
+#include <pthread.h>
 
 #include <algorithm>
 #include <array>
@@ -45,7 +45,6 @@ struct State {
   std::atomic<bool> cold;
   std::atomic<bool> ever_subscribed;
   std::atomic<std::uint32_t> calls;
-  std::atomic<Clock::time_point> sampling_since;
   CUpti_BuffersCallbackRequestFunc request;
   CUpti_BuffersCallbackCompleteFunc complete;
   std::mutex mutex;
@@ -72,11 +71,12 @@ bool FaultIs(std::string_view name) {
 }
 
 bool GetsNoEntries() {
-  static std::atomic<int> threads;
-  thread_local const bool is_first = threads++ == 0;
-  const Clock::time_point since = state.sampling_since;
-  const bool later = since != Clock::time_point{} && Clock::now() > since + 1s;
-  return is_first && (FaultIs("exits-only") || (FaultIs("exits-only-later") && later));
+  thread_local const bool named = [] {
+    std::array<char, 16> name{};
+    pthread_getname_np(pthread_self(), name.data(), name.size());
+    return name.data() == std::string_view{"exits-only"};
+  }();
+  return named;
 }
 
 void OnCall(const char* name, bool entering) {
@@ -255,7 +255,6 @@ CUptiResult cuptiPCSamplingEnable(CUpti_PCSamplingEnableParams*) {
   std::this_thread::sleep_for(200ms);
   Forbid(FakeIsInUse(), "a call got in while PC sampling was being enabled");
   state.cold = state.sampling = true;
-  state.sampling_since = Clock::now();
   return CUPTI_SUCCESS;
 }
 

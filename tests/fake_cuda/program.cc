@@ -1,4 +1,6 @@
 // Programs for the double of the driver, with known shares.
+#include <pthread.h>
+
 #include <thread>
 #include <vector>
 
@@ -41,6 +43,24 @@ void FiveThreads() {
   for (std::thread& thread : threads) thread = std::thread(LaunchAndWait);
   Ready();
   for (std::thread& thread : threads) thread.join();
+}
+
+// On SIGUSR1, a further thread does `work`, and the double of CUPTI gives it no entry callbacks.
+void WithoutEntries(void (*work)()) {
+  static std::atomic<bool> told;
+  static_cast<void>(std::signal(SIGUSR1, [](int) { told = true; }));
+  cuInit(true);
+  const std::jthread other([work] {
+    pthread_setname_np(pthread_self(), "exits-only");
+    while (running && !told) std::this_thread::sleep_for(1ms);
+    work();
+  });
+  Ready();
+  LaunchAndWait();
+}
+
+void LaunchThrice() {
+  for (int i = 0; i < 3; ++i) cuLaunchKernel("_Z5relaxPfi", {});
 }
 
 // One call outlasts the gate's first deadline. Prints how long the other thread was first held.
@@ -159,6 +179,8 @@ int main(int argc, char** argv) {
                  {{"spinning", [] { Phases(false); }},
                   {"blocking", [] { Phases(true); }},
                   {"five-threads", FiveThreads},
+                  {"no-entries", [] { WithoutEntries(LaunchAndWait); }},
+                  {"no-entries-briefly", [] { WithoutEntries(LaunchThrice); }},
                   {"long-call", LongCall},
                   {"launchers", Launchers},
                   {"tiny-kernels", TinyKernels},

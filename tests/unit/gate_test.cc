@@ -109,6 +109,15 @@ TEST(Gate, ACaptureRunsToItsEnd) {
   EXPECT_TRUE(gate.status().drained());
 }
 
+TEST(Gate, ACaptureIsKnownInTheNextAttemptToo) {
+  Gate gate(1h);
+  gate.BeginCapture();
+  gate.Arm([] {});
+  EXPECT_FALSE(gate.status().drained());
+  gate.ForgetCaptures();
+  EXPECT_TRUE(gate.status().drained());
+}
+
 TEST(Gate, ACallOfAnEarlierEpochIsNotCountedOut) {
   Gate gate(1h);
   gate.Arm([] {});
