@@ -201,7 +201,7 @@ TEST_F(Programs, OneWithAThreadThatGetsNoEntryCallbacksIsLeftAlone) {
 
 TEST_F(Programs, SuchAThreadIsStillHeldWhilePcSamplingStops) {
   const auto target = StartTarget({"without_entries", "later"});
-  const auto profiler = StartStackpoll({target->pid_text(), "-q", "-d", "3s", "--gpu", "lines"});
+  const auto profiler = StartStackpoll({target->pid_text(), "-q", "-d", "3s"});
   AwaitSamples(50);
   target->Signal(SIGUSR1);
   EXPECT_EQ(profiler->Wait().status, 0);
