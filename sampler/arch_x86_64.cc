@@ -36,6 +36,11 @@ struct SignalContext {
   std::array<std::uint64_t, NGREG> registers;
 
   bool IsOnStack(std::uint64_t address) const { return address - stack_base < stack_size; }
+
+  // Other data on a stack can have all the rest. Xen adds a high byte to each selector.
+  bool HasUserSelectors() const {
+    return (registers[REG_CSGSFS] & 0x00ff'ffff'ffff'00ffU) == 0x002b'0000'0000'0033U;
+  }
 };
 
 }  // namespace
@@ -101,8 +106,8 @@ std::optional<std::uint64_t> InterruptedStackPointer(std::span<const std::byte> 
     if ((flags | 1U) != kUsualFlags) continue;
     const auto context = ByteReader(stack.subspan(at)).Take<SignalContext>();
     const std::uint64_t interrupted = context.registers[REG_RSP];
-    if (context.link == 0 && context.IsOnStack(sp) && context.IsOnStack(base + at) &&
-        !context.IsOnStack(interrupted)) {
+    if (context.link == 0 && context.HasUserSelectors() && context.IsOnStack(sp) &&
+        context.IsOnStack(base + at) && !context.IsOnStack(interrupted)) {
       return interrupted;
     }
   }
