@@ -158,7 +158,8 @@ TEST_F(Programs, ATrainingLoopHasLinesThatWaitLaunchAndStarve) {
   const double asleep = LineShare(MainGroup(report)["lines"], kTrain, "a slow disk");
   EXPECT_GT(asleep, 0.25);
   EXPECT_NEAR(LineShare(gpu["starved_by"], kTrain, "a slow disk"), asleep, 0.02);
-  EXPECT_GT(LineShare(MainGroup(report)["lines"], kTrain, "    main()"), 0.98);
+  EXPECT_GT(LineShare(MainGroup(report)["lines"], kTrain, "    main()"), 0.98)
+      << report["warnings"] << Stackpoll({"report", "-f", "folded"}).out;
 }
 
 TEST_F(Programs, OfTwoProcessesOnOneGpuBothHaveKernelTimes) {
