@@ -3,9 +3,9 @@
 #include <pthread.h>
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
 #include <cstring>
+#include <initializer_list>
 #include <thread>
 
 #include "gpu/agent/driver.h"
@@ -25,14 +25,15 @@ constexpr Duration kSlowCall = 200us;
 
 // These only read what the driver has at hand, so the gate need not stop them. They were 87% of the
 // driver calls of a PyTorch training loop.
-constexpr auto kQueries = std::to_array<CUpti_CallbackId>({
-  CUPTI_DRIVER_TRACE_CBID_cuCtxGetCurrent, CUPTI_DRIVER_TRACE_CBID_cuCtxGetDevice,
-      CUPTI_DRIVER_TRACE_CBID_cuDeviceGetAttribute,
-      CUPTI_DRIVER_TRACE_CBID_cuDevicePrimaryCtxGetState,
+constexpr std::initializer_list<CUpti_CallbackId> kQueries = {
+    CUPTI_DRIVER_TRACE_CBID_cuCtxGetCurrent,
+    CUPTI_DRIVER_TRACE_CBID_cuCtxGetDevice,
+    CUPTI_DRIVER_TRACE_CBID_cuDeviceGetAttribute,
+    CUPTI_DRIVER_TRACE_CBID_cuDevicePrimaryCtxGetState,
 #if CUDA_VERSION >= 13000
-      CUPTI_DRIVER_TRACE_CBID_cuCtxGetDevice_v2,
+    CUPTI_DRIVER_TRACE_CBID_cuCtxGetDevice_v2,
 #endif
-});
+};
 
 // Above the ids of any driver call, with room for a CUPTI that is newer than our headers.
 constexpr CUpti_CallbackId kCallIdLimit = 2048;
