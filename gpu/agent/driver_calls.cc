@@ -66,7 +66,7 @@ CUstream StreamOf(CUpti_CallbackId id, const void* parameters) {
 }  // namespace
 
 DriverCall Classify(CUpti_CallbackId id, const CUpti_CallbackData& call) {
-  static constinit std::array<std::atomic<DriverCall>, 2048> known{};
+  static constinit std::array<std::atomic<DriverCall>, kCallIdLimit> known{};
   DriverCall kind =
       id < known.size() ? known[id].load(std::memory_order_relaxed) : DriverCall::kUnknown;
   if (kind != DriverCall::kUnknown) return kind;

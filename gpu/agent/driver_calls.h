@@ -4,6 +4,9 @@
 
 namespace stackpoll::agent {
 
+// Above the ids of any driver call, with room for a CUPTI that is newer than our headers.
+inline constexpr CUpti_CallbackId kCallIdLimit = 2048;
+
 enum class DriverCall : std::uint8_t {
   kUnknown,  // Not looked at yet.
   kOther,

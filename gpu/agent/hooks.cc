@@ -35,9 +35,6 @@ constexpr std::initializer_list<CUpti_CallbackId> kQueries = {
 #endif
 };
 
-// Above the ids of any driver call, with room for a CUPTI that is newer than our headers.
-constexpr CUpti_CallbackId kCallIdLimit = 2048;
-
 // A call that began before its callbacks were on has an exit alone, and so may one inside it.
 constexpr int kMostLoneExits = 2;
 

@@ -113,9 +113,7 @@ TEST_F(Agent, StillStopsAfterSomeCallsHaveEndedUnseen) {
 TEST_F(Agent, StartsNothingIfAThreadGetsNoEntryCallbacks) {
   const auto target = StartTarget({"fake_cuda_program", "no-entries"});
   target->Signal(SIGUSR1);
-  const Json report = Attach(*target, {"-n", "100"}, WithDoubles());
-  EXPECT_TRUE(report["gpus"].empty());
-  EXPECT_THAT(WarningText(report, "gpu-unavailable"), HasSubstr("no longer reports"));
+  ExpectNoStartWithoutEntries(*target, WithDoubles());
   ExpectCleanExit(*target);
 }
 
@@ -124,13 +122,7 @@ TEST_F(Agent, StopsSafelyIfItMeetsSuchAThreadLaterAndDoesNotStartAgain) {
     SCOPED_TRACE(name);
     std::filesystem::remove(Path("stackpoll.db"));
     const auto target = StartTarget({"fake_cuda_program", name});
-    const auto profiler = StartStackpoll({target->pid_text(), "-q", "-d", "2s"}, WithDoubles());
-    AwaitSamples(50);
-    target->Signal(SIGUSR1);
-    EXPECT_EQ(profiler->Wait().status, 0);
-    const Json report = ReportJson();
-    EXPECT_THAT(WarningText(report, "gpu-unavailable"), HasSubstr("no longer reports"));
-    EXPECT_THAT(WarningCodes(report), Not(testing::Contains("gpu-agent-lingers")));
+    const Json report = ExpectStopWithoutEntries(*target, "2s", WithDoubles());
     // What the GPU did afterwards is unknown, and not idleness.
     EXPECT_GT(TheGpu(report)["busy"]["high"], 0.8);
     target->AwaitOutput("unsubscribed");

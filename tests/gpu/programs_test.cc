@@ -194,21 +194,13 @@ TEST_F(Programs, CountersThatAnotherToolHoldsAreLeftAlone) {
 
 TEST_F(Programs, OneWithAThreadThatGetsNoEntryCallbacksIsLeftAlone) {
   const auto target = StartTarget({"without_entries", "at-once"});
-  const Json report = Attach(*target, {"-n", "100"});
-  EXPECT_TRUE(report["gpus"].empty());
-  EXPECT_THAT(WarningText(report, "gpu-unavailable"), HasSubstr("no longer reports"));
+  ExpectNoStartWithoutEntries(*target);
   ExpectCleanExit(*target);
 }
 
 TEST_F(Programs, SuchAThreadIsStillHeldWhilePcSamplingStops) {
   const auto target = StartTarget({"without_entries", "later"});
-  const auto profiler = StartStackpoll({target->pid_text(), "-q", "-d", "3s"});
-  AwaitSamples(50);
-  target->Signal(SIGUSR1);
-  EXPECT_EQ(profiler->Wait().status, 0);
-  const Json report = ReportJson();
-  EXPECT_THAT(WarningText(report, "gpu-unavailable"), HasSubstr("no longer reports"));
-  EXPECT_THAT(WarningCodes(report), Not(testing::Contains("gpu-agent-lingers")));
+  const Json report = ExpectStopWithoutEntries(*target, "3s");
   EXPECT_FALSE(KernelLines(report, "busy").empty());
   ExpectCleanExit(*target);
 }

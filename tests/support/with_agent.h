@@ -1,5 +1,7 @@
 #pragma once
 
+#include <csignal>
+
 #include "tests/support/end_to_end.h"
 
 namespace stackpoll::test {
@@ -28,6 +30,27 @@ class WithAgent : public EndToEnd {
   static const Json& TheGpu(const Json& report) {
     if (report.at("gpus").size() == 1) return report["gpus"][0];
     throw std::runtime_error("not one GPU: " + report.at("warnings").dump());
+  }
+
+  // `target` has a thread that gets no entry callbacks, and that launches all the time.
+  void ExpectNoStartWithoutEntries(const Child& target, ChildOptions options = {}) {
+    const Json report = Attach(target, {"-n", "100"}, std::move(options));
+    EXPECT_TRUE(report["gpus"].empty());
+    EXPECT_THAT(WarningText(report, "gpu-unavailable"), HasSubstr("no longer reports"));
+  }
+
+  // Here that thread waits for SIGUSR1, which it gets once sampling is on. Returns the report.
+  Json ExpectStopWithoutEntries(const Child& target, const char* duration,
+                                ChildOptions options = {}) {
+    const auto profiler =
+        StartStackpoll({target.pid_text(), "-q", "-d", duration}, std::move(options));
+    AwaitSamples(50);
+    target.Signal(SIGUSR1);
+    EXPECT_EQ(profiler->Wait().status, 0);
+    Json report = ReportJson();
+    EXPECT_THAT(WarningText(report, "gpu-unavailable"), HasSubstr("no longer reports"));
+    EXPECT_THAT(WarningCodes(report), Not(testing::Contains("gpu-agent-lingers")));
+    return report;
   }
 
   // The part of an owner's work that a line has launched must be `truth`, within 4σ and `edges`:
