@@ -20,7 +20,10 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// The one session that a process can have at a time.
+// How long an attach waits for the last session to end.
+constexpr Duration kTurnLimit = 2s;
+
+// The one session that a process can have at a time, and the thread that runs it.
 class Slot {
  public:
   // Never destroyed, since the agent's thread may outlive the static destructors.
@@ -29,11 +32,26 @@ class Slot {
     return *slot;
   }
 
-  // Null if no profiler is listening, or if the last session is still trying to end.
+  // False if there is a thread already, which then takes this attach next. A second one would get
+  // another of malloc's arenas, and each arena keeps megabytes of what CUPTI has freed in it.
+  bool AskForThread() {
+    if (forked_) return false;
+    const std::lock_guard lock(mutex_);
+    if (has_thread_) wanted_until_ = Clock::now() + kTurnLimit;
+    return !std::exchange(has_thread_, true);
+  }
+
+  // False if the thread is to end.
+  bool TakeNextAttach() {
+    const std::lock_guard lock(mutex_);
+    has_thread_ = Clock::now() < std::exchange(wanted_until_, {});
+    return has_thread_;
+  }
+
+  // Null if no profiler is listening.
   Session* Claim(bool launched) {
-    if (forked_) return nullptr;
-    std::unique_lock lock(mutex_);
-    if (!freed_.wait_for(lock, 2s, [this] { return !session_; }) || exiting_) return nullptr;
+    const std::lock_guard lock(mutex_);
+    if (exiting_) return nullptr;
     UniqueFd socket = ConnectToProfiler();
     if (!socket) return nullptr;
     std::call_once(fork_handler_, [] { pthread_atfork(nullptr, nullptr, OnFork); });
@@ -69,21 +87,36 @@ class Slot {
   std::mutex mutex_;
   std::condition_variable freed_;
   std::unique_ptr<Session> session_;
+  bool has_thread_ = false;
+  Time wanted_until_;
   std::once_flag fork_handler_;
   std::atomic<bool> forked_ = false;
   std::atomic<bool> exiting_ = false;
 };
 
+// Null if there is nothing to run.
+Session* OpenSession(bool launched) {
+  Session* session = Slot::Get().Claim(launched);
+  if (session == nullptr || session->Open()) return session;
+  Slot::Get().Release();
+  return nullptr;
+}
+
 // Runs a session that is open already, or else opens one first.
-void AgentMain(Session* session) noexcept {
+void Serve(Session* session) {
+  if (session == nullptr) session = OpenSession(false);
+  if (session == nullptr) return;
+  session->Run();
+  Slot::Get().Release();
+}
+
+void AgentMain(Session* opened) noexcept {
   pthread_setname_np(pthread_self(), protocol::kAgentThreadName);
   Hooks::ExemptThisThread();
   try {
-    const bool opened = session != nullptr;
-    if (!opened) session = Slot::Get().Claim(false);
-    if (session == nullptr) return;
-    if (opened || session->Open()) session->Run();
-    Slot::Get().Release();
+    do {
+      Serve(std::exchange(opened, nullptr));
+    } while (Slot::Get().TakeNextAttach());
   } catch (const std::exception&) {
     // Out of memory or descriptors. The gate may still point at the session, so that stays.
     Hooks::TurnOffForGood();
@@ -94,11 +127,11 @@ void Begin(bool launched) noexcept {
   // Threads inherit this, so none of the target's signals is ever handled on one of ours.
   const ScopedSignalMask blocked(SIG_SETMASK, AllSignals());
   try {
+    if (!Slot::Get().AskForThread()) return;
     // When launched, callbacks must be on before cuInit returns. When attached, this is a borrowed
     // thread, and everything is left to our own.
-    Session* session = launched ? Slot::Get().Claim(true) : nullptr;
-    if (launched && session == nullptr) return;
-    if (launched && !session->Open()) return Slot::Get().Release();
+    Session* session = launched ? OpenSession(true) : nullptr;
+    if (launched && session == nullptr && !Slot::Get().TakeNextAttach()) return;
     std::thread(AgentMain, session).detach();
   } catch (const std::exception&) {
     Hooks::TurnOffForGood();
