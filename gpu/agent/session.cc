@@ -35,6 +35,9 @@ constexpr Duration kLaterStopLimit = 100ms;
 // How long to wait, with the gate open, for the calls that are in flight at an attempt to stop.
 constexpr Duration kCurrentCallsLimit = 2s;
 
+// How long to wait at the end, with the gate open, for traced work to finish.
+constexpr Duration kOpenRecordsLimit = 2s;
+
 Duration RetryDelay(std::uint32_t failures) { return 500ms * (1U << std::min(failures, 6U)); }
 
 }  // namespace
@@ -320,7 +323,7 @@ void Session::AwaitWarmUp() {
 // A launch under resource callbacks rules out lines for good, unless an earlier one was sampled.
 void Session::StopWatchingIfUnused() {
   if (!hooks_->gate().status().expecting_warm_up || start_->level != Level::kLines) return;
-  hooks_->tracer().Stop();
+  hooks_->tracer().Disable();
   hooks_->IgnoreResources();
 }
 
@@ -340,20 +343,34 @@ bool Session::TryToStopSampling(Duration limit) {
   }
   if (!AwaitDrain(limit) || !AwaitQueuedWork(hooks_->pc_sampler().contexts(), limit)) return false;
   hooks_->pc_sampler().StopAll();
+  hooks_->tracer().Disable();
   return true;
+}
+
+// See Tracer::CollectAll.
+void Session::AwaitLastRecords() {
+  {
+    const RightOfWay::Claim claim(hooks_->right_of_way());
+    hooks_->tracer().Disable();
+  }
+  const Time limit = Clock::now() + kOpenRecordsLimit;
+  for (Collect(); hooks_->tracer().has_open_records() && !exiting_ && Clock::now() < limit;
+       Collect()) {
+    Wait(Clock::now() + 5ms);
+  }
 }
 
 void Session::SayStopped(bool lingering) {
   protocol::Stopped stopped{.time_ns = MonotonicNs(Clock::now()), .lingering = lingering};
   if (hooks_ != nullptr) {
-    if (lingering) hooks_->gate().Open();
+    if (!lingering) StopWatchingIfUnused();
+    hooks_->gate().Open();
+    if (!lingering) AwaitLastRecords();
     {
       const RightOfWay::Claim claim(hooks_->right_of_way());
       hooks_->pc_sampler().Collect();
       stopped.work_unfinished = hooks_->tracer().CollectAll();
-      if (!lingering) StopWatchingIfUnused();
     }
-    hooks_->gate().Open();
     hooks_->CollectSlowCalls();
     CollectNvtxRanges(hooks_->mailbox());
     SendMail();

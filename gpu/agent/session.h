@@ -51,6 +51,7 @@ class Session {
   bool TryToStopSampling(Duration limit);
   void AwaitWarmUp();
   void StopWatchingIfUnused();
+  void AwaitLastRecords();
   void SayStopped(bool lingering);
   void LetParkedThreadsLeave();
 

@@ -14,6 +14,8 @@ using protocol::Trouble;
 constexpr std::array kKinds = {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY,
                                CUPTI_ACTIVITY_KIND_MEMCPY2, CUPTI_ACTIVITY_KIND_MEMSET};
 constexpr std::size_t kBufferBytes = 256 << 10;
+// Each takes 4 MB of the GPU's memory, for 100,000 records. CUPTI's own limit is 250.
+constexpr std::size_t kMostDeviceBuffers = 24;
 
 Tracer* the_tracer = nullptr;
 
@@ -37,6 +39,11 @@ class OwnBuffers {
   void Free(std::uint8_t* bytes) {
     const std::lock_guard lock(mutex_);
     buffers_.erase(bytes);
+  }
+
+  bool empty() {
+    const std::lock_guard lock(mutex_);
+    return buffers_.empty();
   }
 
   // Never destroyed, since CUPTI may call while the process exits.
@@ -157,11 +164,13 @@ void Tracer::Start() {
     try {
       the_tracer->ReadBuffer(buffer, valid);
     } catch (const std::bad_alloc&) {
-      the_tracer->lost_buffer_ = true;
+      the_tracer->lost_records_ = true;
     }
     OwnBuffers::Get().Free(buffer);
   };
-  started_ = true;
+  started_ = enabled_ = true;
+  met_untimed_ = lost_records_ = false;
+  LimitDeviceBuffers();
   cupti_.Check(cupti_.cuptiActivityRegisterTimestampCallback(RealTimeNs), Trouble::kTracingFailed,
                "cuptiActivityRegisterTimestampCallback");
   cupti_.Check(cupti_.cuptiActivityRegisterCallbacks(request, complete), Trouble::kTracingFailed,
@@ -171,18 +180,42 @@ void Tracer::Start() {
   }
 }
 
-void Tracer::Stop() {
-  if (!std::exchange(started_, false)) return;
-  for (const CUpti_ActivityKind kind : kKinds) cupti_.cuptiActivityDisable(kind);
-  cupti_.cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+// Where CUPTI has stopped reusing them, it would take a gigabyte in a long profile.
+void Tracer::LimitDeviceBuffers() {
+  std::size_t limit = 0;
+  std::size_t size = sizeof limit;
+  cupti_.cuptiActivityGetAttribute(CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_POOL_LIMIT, &size, &limit);
+  if (limit <= kMostDeviceBuffers) return;
+  former_limit_ = limit;
+  SetDeviceBufferLimit(kMostDeviceBuffers);
 }
+
+void Tracer::SetDeviceBufferLimit(std::size_t buffers) const {
+  std::size_t size = sizeof buffers;
+  cupti_.cuptiActivitySetAttribute(CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_POOL_LIMIT, &size, &buffers);
+}
+
+void Tracer::Disable() {
+  if (!std::exchange(enabled_, false)) return;
+  for (const CUpti_ActivityKind kind : kKinds) cupti_.cuptiActivityDisable(kind);
+}
+
+void Tracer::Stop() {
+  Disable();
+  CollectAll();
+  started_ = false;
+  if (former_limit_) SetDeviceBufferLimit(*std::exchange(former_limit_, std::nullopt));
+}
+
+bool Tracer::has_open_records() const { return started_ && !OwnBuffers::Get().empty(); }
 
 void Tracer::Collect() { Flush(0); }
 
 bool Tracer::CollectAll() {
-  met_unfinished_ = false;
+  forcing_ = true;
   Flush(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
-  return met_unfinished_;
+  forcing_ = false;
+  return started_ && met_untimed_;
 }
 
 void Tracer::Flush(std::uint32_t flags) {
@@ -190,7 +223,7 @@ void Tracer::Flush(std::uint32_t flags) {
   cupti_.cuptiActivityFlushAll(flags);
   std::size_t dropped = 0;
   cupti_.cuptiActivityGetNumDroppedRecords(nullptr, 0, &dropped);
-  if (lost_buffer_.exchange(false) || dropped > 0) {
+  if (lost_records_.exchange(false) || dropped > 0) {
     mailbox_.Post(protocol::Problem{Trouble::kRecordsDropped, ""});
   }
 }
@@ -203,10 +236,13 @@ void Tracer::ReadBuffer(std::uint8_t* buffer, std::size_t size) {
     const std::optional<Work> work = WorkOf(record);
     if (!work) continue;
     protocol::Span span = work->span;
-    if (span.begin_ns == 0 || span.end_ns < span.begin_ns) {
-      met_unfinished_ = true;
+    if (span.begin_ns == 0 || span.end_ns == 0) {
+      met_untimed_ = true;
+      // CUPTI calls it complete, so it had no room on the GPU for the times.
+      if (!forcing_) lost_records_ = true;
       continue;
     }
+    if (span.end_ns < span.begin_ns) continue;
     span.begin_ns += offset;
     span.end_ns += offset;
     span.name = mailbox_.Intern(work->name);

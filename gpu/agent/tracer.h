@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <optional>
 
 #include "gpu/agent/cupti_library.h"
 #include "gpu/agent/launch_picker.h"
@@ -16,16 +17,23 @@ class Tracer {
 
   // Throws Failure. It must come before PC sampling is enabled, or CUPTI refuses it.
   void Start();
+  // Work from now on gets no records. Earlier work still completes its own.
+  void Disable();
   void Stop();
   bool started() const { return started_; }
 
   // Posts the buffers whose records are all complete.
   void Collect();
 
-  // Posts everything, and returns whether some work had not finished.
+  bool has_open_records() const;
+
+  // Posts everything, and returns whether some work had no times. Once CUPTI has been made to hand
+  // over an unfinished record, it never reuses its buffers on the GPU, so let work finish first.
   bool CollectAll();
 
  private:
+  void LimitDeviceBuffers();
+  void SetDeviceBufferLimit(std::size_t buffers) const;
   void Flush(std::uint32_t flags);
   void ReadBuffer(std::uint8_t* buffer, std::size_t size);
 
@@ -33,8 +41,11 @@ class Tracer {
   Mailbox& mailbox_;
   LaunchPicker& picker_;
   bool started_ = false;
-  std::atomic<bool> met_unfinished_ = false;
-  std::atomic<bool> lost_buffer_ = false;
+  bool enabled_ = false;
+  std::optional<std::size_t> former_limit_;
+  std::atomic<bool> forcing_ = false;
+  std::atomic<bool> met_untimed_ = false;
+  std::atomic<bool> lost_records_ = false;
 };
 
 }  // namespace stackpoll::agent

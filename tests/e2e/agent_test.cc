@@ -1,7 +1,12 @@
 // The real agent and loader, in programs that run on the doubles of the driver and of CUPTI.
+#include <atomic>
 #include <csignal>
+#include <thread>
 
 #include "base/files.h"
+#include "base/text.h"
+#include "gpu/protocol.h"
+#include "sampler/process.h"
 #include "tests/support/with_agent.h"
 
 namespace stackpoll::test {
@@ -98,6 +103,50 @@ TEST_F(Agent, KeepsFiveLaunchingThreadsOutWhileCuptiSwitches) {
   for (int visit = 0; visit < 4; ++visit) {
     EXPECT_EQ(Attach(*target, {"-n", "20"}, WithDoubles())["gpus"].size(), 1);
   }
+  ExpectCleanExit(*target);
+}
+
+TEST_F(Agent, LetsTracedWorkFinishBeforeItTakesTheLastRecords) {
+  const auto target = StartTarget({"fake_cuda_program", "launchers"});
+  for (const char* level : {"lines", "kernels", "lines", "kernels"}) {
+    const Json report = Attach(*target, {"-n", "50", "--gpu", level}, WithDoubles());
+    EXPECT_EQ(TheGpu(report)["level"], level);
+  }
+  const Outcome outcome = target->Terminate();
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_THAT(outcome.out, Not(HasSubstr("cut a record off")));
+}
+
+TEST_F(Agent, RecordsWithoutTimesMakeTheRestUnknownAndNotIdle) {
+  const auto target = StartTarget({"fake_cuda_program", "five-threads"},
+                                  {.environment = {"FAKE_CUPTI_FAULT=exhausted"}});
+  const Json report = Attach(*target, {"-d", "2s"}, WithDoubles());
+  EXPECT_THAT(WarningCodes(report), Contains("gpu-records-dropped"));
+  EXPECT_GT(Fraction(TheGpu(report)["unknown"]), 0.5);
+  EXPECT_GT(TheGpu(report)["busy"]["high"], 0.8);
+  ExpectCleanExit(*target);
+}
+
+TEST_F(Agent, AttachesInQuickSuccessionShareOneThread) {
+  const auto target = StartTarget({"fake_cuda_program", "five-threads"});
+  std::atomic<bool> done = false;
+  std::ptrdiff_t most = 0;
+  std::thread counter([&] {
+    const Process process(target->pid());
+    const auto is_agent = [&](pid_t tid) {
+      return Trim(process.ReadThreadFile(tid, "comm")) == protocol::kAgentThreadName;
+    };
+    for (; !done; std::this_thread::sleep_for(std::chrono::milliseconds(5))) {
+      most = std::max(most, std::ranges::count_if(process.ListThreads(), is_agent));
+    }
+  });
+  for (int visit = 0; visit < 4; ++visit) {
+    const Words record = {"record", "-q", "-p", target->pid_text(), "-n", "5", "--gpu", "lines"};
+    EXPECT_EQ(Stackpoll(record, WithDoubles()).status, 0);
+  }
+  done = true;
+  counter.join();
+  EXPECT_EQ(most, 1);
   ExpectCleanExit(*target);
 }
 

@@ -3,7 +3,8 @@
 //
 // FAKE_CUPTI_FAULT=denied or =taken makes it refuse PC sampling, or the subscription. With =held
 // another tool has the counters, with =old it is from CUDA 12.4, and with =forgetful it leaves out
-// some callbacks. A thread that is named "exits-only" gets no entry callbacks.
+// some callbacks. With =exhausted its records have no times after a second. A thread that is named
+// "exits-only" gets no entry callbacks.
 #include <cupti.h>
 #include <cupti_pcsampling.h>
 #include <cupti_profiler_target.h>
@@ -17,8 +18,10 @@
 #include <cstring>
 #include <map>
 #include <mutex>
+#include <span>
 #include <string>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "tests/fake_cuda/driver.h"
@@ -35,6 +38,8 @@ struct Kernel {
   std::uint32_t call;
 };
 
+constexpr std::size_t kDefaultBufferLimit = 250;
+
 struct State {
   std::atomic<CUpti_CallbackFunc> callback;
   std::atomic<void*> user;
@@ -50,7 +55,10 @@ struct State {
   std::mutex mutex;
   bool ever_sampled;
   bool without_pcs;
+  std::size_t device_buffer_limit = kDefaultBufferLimit;
+  Clock::time_point tracing_since;
   std::vector<Kernel> unflushed;
+  std::span<std::uint8_t> held;  // A buffer, for as long as there are any of those.
   std::map<const char*, std::uint32_t> unsampled_us;
 };
 State& state = *new State{};
@@ -120,6 +128,14 @@ void OnCall(const char* name, bool entering) {
   }
 }
 
+std::span<std::uint8_t> RequestBuffer() {
+  std::uint8_t* buffer = nullptr;
+  std::size_t size = 0;
+  std::size_t max_records = 0;
+  state.request(&buffer, &size, &max_records);
+  return {buffer, size};
+}
+
 void OnKernel(const char* name, Clock::time_point start, Clock::time_point end) {
   const std::lock_guard lock(state.mutex);
   state.ever_sampled |= state.sampling;
@@ -127,6 +143,7 @@ void OnKernel(const char* name, Clock::time_point start, Clock::time_point end) 
   Forbid(state.resource_callbacks && !state.ever_sampled,
          "a launch under resource callbacks before any with PC sampling rules out lines");
   if (state.tracing) state.unflushed.push_back({name, start, end, current_call});
+  if (state.tracing && state.held.empty()) state.held = RequestBuffer();
   if (state.sampling) state.unsampled_us[name] += static_cast<std::uint32_t>((end - start) / 1us);
 }
 
@@ -138,18 +155,18 @@ std::uint64_t RealTimeNs(Clock::time_point time) {
 }
 
 void Deliver(const Kernel& kernel) {
-  std::uint8_t* buffer = nullptr;
-  std::size_t size = 0;
-  std::size_t max_records = 0;
-  state.request(&buffer, &size, &max_records);
+  const std::span<std::uint8_t> buffer = RequestBuffer();
   const bool finished = kernel.end <= Clock::now();
+  if (!finished) std::puts("cut a record off");
+  const bool exhausted = FaultIs("exhausted") && kernel.start > state.tracing_since + 1s;
+  const bool timed = finished && !exhausted;
   const CUpti_ActivityKernel9 record{.kind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
-                                     .start = finished ? RealTimeNs(kernel.start) : 0,
-                                     .end = finished ? RealTimeNs(kernel.end) : 0,
+                                     .start = timed ? RealTimeNs(kernel.start) : 0,
+                                     .end = timed ? RealTimeNs(kernel.end) : 0,
                                      .correlationId = kernel.call,
                                      .name = kernel.name};
-  std::memcpy(buffer, &record, sizeof record);
-  state.complete(nullptr, 0, buffer, size, sizeof record);
+  std::memcpy(buffer.data(), &record, sizeof record);
+  state.complete(nullptr, 0, buffer.data(), buffer.size(), sizeof record);
 }
 
 }  // namespace
@@ -172,6 +189,7 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* handle, CUpti_CallbackFunc ca
 
 CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle) {
   Forbid(state.sampling || state.tracing, "unsubscribed with collection on");
+  Forbid(state.device_buffer_limit != kDefaultBufferLimit, "the next tool gets another limit");
   state.driver_callbacks = state.resource_callbacks = false;
   state.callback = nullptr;
   std::puts("unsubscribed");
@@ -204,8 +222,20 @@ CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc requ
   return CUPTI_SUCCESS;
 }
 
+CUptiResult cuptiActivityGetAttribute(CUpti_ActivityAttribute, size_t*, void* value) {
+  *static_cast<size_t*>(value) = state.device_buffer_limit;
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivitySetAttribute(CUpti_ActivityAttribute, size_t*, void* value) {
+  state.device_buffer_limit = *static_cast<size_t*>(value);
+  return CUPTI_SUCCESS;
+}
+
 CUptiResult cuptiActivityEnable(CUpti_ActivityKind) {
   if (state.sampling) return CUPTI_ERROR_NOT_COMPATIBLE;
+  Forbid(state.device_buffer_limit > 32, "tracing may take over 128 MB of the GPU");
+  state.tracing_since = Clock::now();
   state.tracing = true;
   return CUPTI_SUCCESS;
 }
@@ -223,11 +253,15 @@ CUptiResult cuptiActivityFlushAll(uint32_t flags) {
     if (goes) Deliver(kernel);
     return goes;
   });
+  if (state.unflushed.empty() && !state.held.empty()) {
+    const std::span<std::uint8_t> buffer = std::exchange(state.held, {});
+    state.complete(nullptr, 0, buffer.data(), buffer.size(), 0);
+  }
   return CUPTI_SUCCESS;
 }
 
-CUptiResult cuptiActivityGetNextRecord(uint8_t* buffer, size_t, CUpti_Activity** record) {
-  if (*record != nullptr) return CUPTI_ERROR_MAX_LIMIT_REACHED;
+CUptiResult cuptiActivityGetNextRecord(uint8_t* buffer, size_t size, CUpti_Activity** record) {
+  if (*record != nullptr || size == 0) return CUPTI_ERROR_MAX_LIMIT_REACHED;
   *record = reinterpret_cast<CUpti_Activity*>(buffer);
   return CUPTI_SUCCESS;
 }

@@ -65,6 +65,19 @@ TEST_P(Cycles, AHundredLeaveTheProgramAsItWas) {
 
 using Endurance = RealGpu;
 
+// CUPTI starts with room for 300,000 records on the GPU, and the long profile makes more than that.
+TEST_F(Endurance, ALongProfileAfterShortOnesTakesNoMoreGpuMemory) {
+  for (const char* level : {"lines", "kernels"}) {
+    const auto target = StartTarget({"cuda_cases", "five-threads"});
+    for (int cycle = 1; cycle <= 15; ++cycle) Attach(*target, {"-n", "10", "--gpu", level});
+    const Footprint early = Footprint::Of(*target);
+    const Json report = Attach(*target, {"-d", "10s", "--gpu", level});
+    EXPECT_THAT(WarningCodes(report), Not(testing::Contains("gpu-records-dropped"))) << level;
+    EXPECT_LE(Footprint::Of(*target).gpu_mb, early.gpu_mb) << level;
+    ExpectCleanExit(*target);
+  }
+}
+
 // Three attaches that each caught a thread in a query would be enough to take it off the gate.
 TEST_F(Endurance, ThreadsThatAreMostlyInQueriesStayBehindTheGate) {
   const auto target = StartTarget({"cuda_cases", "queries"});
