@@ -213,6 +213,21 @@ static void EndlessKernel() {
   waiting.Wait();
 }
 
+// Tiny kernels, and on SIGUSR1 one beside them that ends only with the program.
+static void TinyBesideEndless() {
+  std::thread tiny(TinyKernels);
+  cudaStream_t stream = NewStream();
+  int* flag = nullptr;
+  CHECK(cudaMallocHost(&flag, sizeof *flag));
+  *flag = 0;
+  while (running && !told) usleep(1000);
+  wait_for_flag<<<1, 1, 0, stream>>>(flag);
+  while (running) usleep(1000);
+  *static_cast<volatile int*>(flag) = 1;
+  CHECK(cudaStreamSynchronize(stream));
+  tiny.join();
+}
+
 __device__ unsigned arrivals[2];
 
 // It gives up after 20 s, so that a test that fails does not leave the GPU spinning.
@@ -294,5 +309,6 @@ int main(int argc, char** argv) {
                   {"resets", Resets},
                   {"polled-kernel", PolledKernel},
                   {"endless-kernel", EndlessKernel},
+                  {"tiny-beside-endless", TinyBesideEndless},
                   {"idle", Idle}});
 }
