@@ -35,12 +35,12 @@ class BoundedQueue {
   std::optional<T> Pop(Duration timeout) {
     std::unique_lock lock(mutex_);
     has_item_.wait_for(lock, timeout, [&] { return closed_ || !items_.empty(); });
-    if (items_.empty()) return std::nullopt;
-    std::optional<T> item = std::move(items_.front().first);
-    weight_ -= items_.front().second;
-    items_.pop_front();
-    has_room_.notify_all();
-    return item;
+    return TakeFirst();
+  }
+
+  std::optional<T> TryPop() {
+    const std::lock_guard lock(mutex_);
+    return TakeFirst();
   }
 
   // For a consumer that is in no hurry: lets items gather, without being woken for each.
@@ -67,6 +67,15 @@ class BoundedQueue {
   }
 
  private:
+  std::optional<T> TakeFirst() {
+    if (items_.empty()) return std::nullopt;
+    std::optional<T> item = std::move(items_.front().first);
+    weight_ -= items_.front().second;
+    items_.pop_front();
+    has_room_.notify_all();
+    return item;
+  }
+
   void Append(T item, std::size_t weight) {
     if (closed_) return;
     items_.emplace_back(std::move(item), weight);

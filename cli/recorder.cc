@@ -48,9 +48,10 @@ Recorder::~Recorder() {
 }
 
 void Recorder::Start(Setting setting) {
+  const Duration gathering_time = setting.plan.Stretch(kGatheringTime);
   stream_ = std::make_unique<ProfileStream>(std::move(setting));
   started_ = true;
-  thread_ = std::thread([this] { Run(); });
+  thread_ = std::thread([this, gathering_time] { Run(gathering_time); });
 }
 
 void Recorder::Add(Event event) {
@@ -67,12 +68,17 @@ void Recorder::Add(Event event) {
   }
 }
 
-void Recorder::Run() {
+void Recorder::Run(Duration gathering_time) {
   try {
     Time next_commit = Clock::now();
     while (!queue_.finished()) {
-      queue_.Gather(kGatheringTime);
-      if (std::optional<Event> event = queue_.Pop({})) std::visit(*stream_, *event);
+      queue_.Gather(std::min(gathering_time, next_commit - Clock::now()));
+      // What has gathered goes into this commit, unless there is no end to it.
+      const Time latest = next_commit + kGatheringTime;
+      while (std::optional<Event> event = queue_.TryPop()) {
+        std::visit(*stream_, *event);
+        if (Clock::now() >= latest) break;
+      }
       if (Clock::now() < next_commit) continue;
       stream_->Commit();
       next_commit = Clock::now() + kCommitInterval;

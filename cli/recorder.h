@@ -11,6 +11,7 @@
 #include "gpu/protocol.h"
 #include "profile/profile.h"
 #include "sampler/sample.h"
+#include "sampler/schedule.h"
 
 namespace stackpoll {
 
@@ -37,6 +38,7 @@ class Recorder {
     ProcessRow process;  // What they all share, and the command and rank of one that is launched.
     bool save_source = true;
     bool by_range = false;
+    Plan plan;
   };
   void Start(Setting setting);
 
@@ -49,7 +51,7 @@ class Recorder {
   void Finish(const SamplingProgress& progress, bool whole);
 
  private:
-  void Run();
+  void Run(Duration gathering_time);
 
   BoundedQueue<Event> queue_;
   std::unique_ptr<ProfileStream> stream_;

@@ -69,7 +69,8 @@ std::string Recording::Run() {
   const bool by_range = options_.range != SampledRange::kAll;
   const Time start = Prepare();
   output_.Publish();
-  recorder_.Start({output_.path(), start, job_.roots(), row, options_.save_source, by_range});
+  recorder_.Start(
+      {output_.path(), start, job_.roots(), row, options_.save_source, by_range, options_.plan});
   const SamplingEnd end = Sample(start);
   progress_.Show("finishing");
   AddClosingWarnings(end);
@@ -146,6 +147,9 @@ SamplingEnd Recording::Sample(Time start) {
   sampler_.Start(options_.plan, start,
                  [this](InstantSample instant) { recorder_.Add(std::move(instant)); });
   progress_.Show("");
+  // Besides what is shown, a process that starts CUDA after the attach needs looking after.
+  const bool unattended = command_ != nullptr && !options_.live && !options_.precision;
+  const Duration interval = unattended ? options_.plan.Stretch(100ms) : 100ms;
   for (Time next_sweep; !sampler_.done();) {
     if (Clock::now() >= next_sweep) {
       job_.Sweep();
@@ -158,7 +162,7 @@ SamplingEnd Recording::Sample(Time start) {
     gpu_.WatchForCuda();
     if (!options_.live)
       progress_.Show(options_.plan, sampler_.progress(), monitor_.Status() + gpu_.Status());
-    Listen(Clock::now() + 100ms, sampler_.done_fd());
+    Listen(Clock::now() + interval, sampler_.done_fd());
   }
   monitor_.Release();
   return sampler_.Join();

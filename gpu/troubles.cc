@@ -55,7 +55,7 @@ Warning Explain(const protocol::Problem& problem) {
     case Trouble::kRecordsDropped:
       return {"gpu-records-dropped",
               "CUPTI dropped kernel or copy records, so GPU shares are too low; sample for less "
-              "time, or leave the target more memory"};
+              "time, or leave the target more memory. If this recurs, restart the target"};
     case Trouble::kRangesDropped:
       return {"nvtx-dropped",
               "the program made too many NVTX ranges, or names for them, so later ones are missing "

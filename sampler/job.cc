@@ -93,6 +93,10 @@ void Job::LookForNewborns() {
 void Job::Sweep() {
   if (!children_) return;
   const std::lock_guard lock(sweep_mutex_);
+  // It takes two sweeps, since a process is not in /proc as soon as it has its pid.
+  const pid_t last = LastPid(load_average_);
+  if (last != 0 && swept_at_ == std::array{last, last}) return;
+  swept_at_ = {last, swept_at_[0]};
   const std::set<pid_t> all = AllPids();
   std::erase_if(strangers_, [&](pid_t pid) { return !all.contains(pid); });
   std::set<pid_t> open;

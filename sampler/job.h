@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <map>
 #include <memory>
@@ -81,6 +82,7 @@ class Job {
 
   std::mutex sweep_mutex_;
   std::set<pid_t> strangers_;
+  std::array<pid_t, 2> swept_at_{};  // The last pid as of the latest two sweeps.
 
   mutable std::mutex mutex_;
   std::map<pid_t, TargetPtr> targets_;

@@ -24,6 +24,9 @@ double TimerRate(double rate_hz, Duration age, bool young) {
   return rate_hz + extra + (young ? 800 : 0);
 }
 
+// Below this rate, coming back to set timers would be most of what a feed costs.
+constexpr double kLowRateHz = 100;
+
 // Many threads are gone before a feed would be of use.
 constexpr Duration kFeedAge = 2ms;
 constexpr Duration kIdleFeedLife = 5s;
@@ -235,8 +238,8 @@ void PerfEngine::OpenFeed(const ThreadWatch& watch, Thread& thread, Time now) {
   const std::size_t feeds = CountFeeds();
   const bool young = now < thread.young_until;
   if (feeds < kMostFeeds) {
-    thread.feed =
-        ThreadFeed::Open(watch, overdue_, TimerRate(rate_hz_, {}, young), RingBytes(feeds, young));
+    thread.feed = ThreadFeed::Open(watch, overdue_, TimerRate(rate_hz_, {}, young),
+                                   RingBytes(feeds, young), rate_hz_ < kLowRateHz);
     thread.feed_opened = now;
   }
   if (!thread.feed) thread.feed_from = now + 1s;

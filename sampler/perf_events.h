@@ -87,6 +87,7 @@ class PerfRing {
   bool empty() const { return used() == 0; }
   // Whether a sample may have found no room. The kernel says so only once it has room again.
   bool full() const;
+  std::size_t size() const { return bytes_; }
 
  private:
   PerfRing(perf_event_mmap_page* page, std::size_t bytes) : page_(page), bytes_(bytes) {}

@@ -3,6 +3,8 @@
 #include <dirent.h>
 #include <fmt/format.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <memory>
@@ -61,6 +63,12 @@ std::optional<pid_t> Process::LiveThread() const {
     if (is_live(tid)) return tid;
   }
   return std::nullopt;
+}
+
+UniqueFd Process::OpenExitNotice() const {
+  UniqueFd notice{static_cast<int>(syscall(SYS_pidfd_open, pid_, 0))};
+  // The pid was still this process's then, if it is so now.
+  return LiveThread() ? std::move(notice) : UniqueFd{};
 }
 
 bool Process::HasMemory(pid_t tid) const {

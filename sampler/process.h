@@ -35,6 +35,9 @@ class Process {
   // That one, or else the leader, whose files are then empty.
   pid_t AnyThread() const { return LiveThread().value_or(pid_); }
 
+  // Becomes readable when the process has exited. Empty if it has, and before Linux 5.3.
+  UniqueFd OpenExitNotice() const;
+
   // False for a kernel thread, and for one that is exiting.
   bool HasMemory(pid_t tid) const;
 

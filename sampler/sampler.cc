@@ -44,6 +44,7 @@ Sampler::~Sampler() {
 void Sampler::Start(const Plan& plan, Time start, UnwindStage::Sink sink) {
   const std::lock_guard lock(mutex_);
   sink_ = std::move(sink);
+  plan_ = plan;
   start_ = start;
   earliest_end_ = start + plan.duration.value_or(0s);
   due_ = schedule_.emplace(plan, start, RandomSeed()).Next(0);
@@ -140,29 +141,33 @@ void Sampler::Run() {
 SamplingEnd Sampler::Loop() {
   PunctualThread punctual;
   IdleCoreSeeker seeker;
-  Time next_check = Clock::now();
+  first_exit_ = job_.roots().front()->process.OpenExitNotice();
+  Time checked_at;
+  Duration interval = kCheckInterval;
   for (;;) {
     ServeSchedule(punctual);
     ServeRequests();
     const Time now = Clock::now();
+    const Time next_check = checked_at + (first_exit_ ? interval : kCheckInterval);
     if (now >= next_check && (!engine_->holds_threads() || now >= next_check + kCheckInterval)) {
       if (const std::optional<SamplingEnd> end = CheckJob()) return *end;
       punctual.Restrain(now);
       // An idle core wakes late more often than a busy one.
       if (punctual.real_time() && engine_->follows_records()) seeker.Seek(now);
-      next_check = now + kCheckInterval;
+      checked_at = now;
     }
     Time horizon = Time::max();
     {
       const std::lock_guard lock(mutex_);
       progress_.cut_transfers = engine_->cut_transfers();
+      interval = first_exit_ ? plan_.Stretch(kCheckInterval) : kCheckInterval;
       if (stop_) return SamplingEnd::kStopped;
       if (schedule_ && pauses_ == 0) {
         horizon = NextDueLocked().value_or(earliest_end_ + progress_.paused);
         if (!due_ && now >= horizon) return SamplingEnd::kPlanFulfilled;
       }
     }
-    Wait(std::min(now + kCheckInterval, horizon), horizon);
+    Wait(std::min(now + interval, horizon), horizon);
   }
 }
 
@@ -199,7 +204,8 @@ void Sampler::ServeSchedule(PunctualThread& punctual) {
   begun_.push_back({.due = *due,
                     .sample = {.queued = queued.value_or(Duration::max()),
                                .progress = ProgressLocked(Clock::now())},
-                    .sink = sink});
+                    .sink = sink,
+                    .leisure = plan_.Leisure()});
 }
 
 void Sampler::RestIfPausedLocked() {
@@ -240,10 +246,12 @@ void Sampler::ReadAhead() {
 
 void Sampler::Wait(Time deadline, Time horizon) {
   SubmitFinished();
-  std::array<pollfd, 2> events{{{engine_->fd(), POLLIN, 0}, {wakeup_.fd(), POLLIN, 0}}};
+  std::array<pollfd, 3> events{
+      {{engine_->fd(), POLLIN, 0}, {wakeup_.fd(), POLLIN, 0}, {first_exit_.get(), POLLIN, 0}}};
   const timespec timeout = TimeoutUntil(std::min(deadline, engine_->deadline()));
   ppoll(events.data(), events.size(), &timeout, nullptr);
   if (events[1].revents != 0) wakeup_.Clear();
+  if (events[2].revents != 0) first_exit_.Reset();
   // An instant that is due comes first.
   const Time now = Clock::now();
   if (events[0].revents != 0 || (now >= engine_->deadline() && now < horizon)) {

@@ -77,10 +77,12 @@ class Sampler {
   std::unique_ptr<UnwindStage> unwinding_;
   std::deque<UnwindStage::Job> begun_;
   Time read_ahead_at_;
+  UniqueFd first_exit_;  // Until it has told of the exit of the job's first process.
   SamplingEnd end_ = SamplingEnd::kStopped;
   std::exception_ptr failure_;
 
   mutable std::mutex mutex_;
+  Plan plan_;
   std::optional<Schedule> schedule_;
   UnwindStage::Sink sink_;
   Time start_;

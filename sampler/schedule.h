@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <random>
@@ -16,6 +17,15 @@ struct Plan {
 
   double MeanRate() const {
     return samples && duration ? static_cast<double>(*samples) / Seconds(*duration) : rate_hz;
+  }
+
+  // How many times rarer than by default the chores that go by the clock are to be, from 1 to 10.
+  // The point of a low rate is a low cost, and they would be most of it.
+  double Leisure() const { return std::clamp(Plan{}.rate_hz / MeanRate(), 1.0, 10.0); }
+
+  // The same for one chore, which is still done twice a second.
+  Duration Stretch(Duration usual) const {
+    return FromSeconds(std::min(Seconds(usual) * Leisure(), 0.5));
   }
 };
 

@@ -6,8 +6,11 @@ namespace stackpoll {
 namespace {
 
 // A timer can only be given one period at a time, and by us. With four, the next four points are
-// always set, so that they do not depend on when we get a core.
-constexpr int kTimers = 4;
+// always set, so that they do not depend on when we get a core. With eight, we need come only a
+// third as often, but each switch of the thread costs more, and more samples wait in the ring.
+constexpr std::size_t kFewTimers = 4;
+constexpr std::size_t kManyTimers = 8;
+constexpr std::size_t kLeastRingBytesForMany = 2 << 20;
 
 constexpr std::size_t kSmallestRingBytes = 512 << 10;
 
@@ -21,15 +24,19 @@ std::optional<PerfRing> MapLargestRing(const PerfEvent& event, std::size_t bytes
 }  // namespace
 
 std::unique_ptr<ThreadFeed> ThreadFeed::Open(const ThreadWatch& watch, OverdueFilter& overdue,
-                                             double timer_hz, std::size_t ring_bytes) {
+                                             double timer_hz, std::size_t ring_bytes,
+                                             bool leisurely) {
   std::optional<PerfEvent> switches = PerfEvent::OpenSwitches(watch.identity().tid);
   if (!switches) return nullptr;
   std::optional<PerfRing> ring = MapLargestRing(*switches, ring_bytes);
   if (!ring) return nullptr;
+  const bool many = leisurely && ring->size() >= kLeastRingBytesForMany;
   std::unique_ptr<ThreadFeed> feed{
       new ThreadFeed(watch, overdue, timer_hz, std::move(*switches), std::move(*ring))};
   // The id was still this thread's when the events were opened, if it is so now.
-  if (!feed->AddTimers() || !watch.Exists() || !feed->switches_.Enable()) return nullptr;
+  if (!feed->AddTimers(many ? kManyTimers : kFewTimers) || !watch.Exists() ||
+      !feed->switches_.Enable())
+    return nullptr;
   feed->SetTimers();
   for (const Timer& timer : feed->timers_) timer.event.Enable();
   return feed;
@@ -44,10 +51,14 @@ ThreadFeed::ThreadFeed(const ThreadWatch& watch, OverdueFilter& overdue, double 
       ring_(std::move(ring)),
       timeline_(timer_hz, overdue) {}
 
-bool ThreadFeed::AddTimers() {
-  for (int i = 0; i < kTimers; ++i) {
+Duration ThreadFeed::LongestNeglect() const {
+  return FromSeconds((timers_.size() == kManyTimers ? 4.5 : 1.5) / timeline_.timer_hz());
+}
+
+bool ThreadFeed::AddTimers(std::size_t count) {
+  for (std::size_t i = 0; i < count; ++i) {
     std::optional<PerfEvent> event =
-        PerfEvent::OpenTimer(tid_, FromSeconds(kTimers / timeline_.timer_hz()));
+        PerfEvent::OpenTimer(tid_, FromSeconds(static_cast<double>(count) / timeline_.timer_hz()));
     if (!event || !event->WriteToRingOf(switches_)) return false;
     timers_.push_back({.event = std::move(*event), .fired = true});
   }

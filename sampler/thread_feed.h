@@ -15,15 +15,16 @@ namespace stackpoll {
 class ThreadFeed {
  public:
   // Null, with errno set, if the kernel refuses. The ring is smaller than asked if it has to be.
+  // A `leisurely` feed needs attention less often, if its ring is large enough.
   static std::unique_ptr<ThreadFeed> Open(const ThreadWatch& watch, OverdueFilter& overdue,
-                                          double timer_hz, std::size_t ring_bytes);
+                                          double timer_hz, std::size_t ring_bytes, bool leisurely);
 
   // Takes in the records up to `horizon`, which never goes back.
   void Read(Time horizon);
 
   // Gives each timer that has fired its next point. Call it at least once in LongestNeglect().
   void SetTimers();
-  Duration LongestNeglect() const { return FromSeconds(1.5 / timeline_.timer_hz()); }
+  Duration LongestNeglect() const;
   void set_timer_hz(double timer_hz) { timeline_.set_timer_hz(timer_hz); }
 
   // For the instant at the last horizon.
@@ -48,7 +49,7 @@ class ThreadFeed {
 
   ThreadFeed(const ThreadWatch& watch, OverdueFilter& overdue, double timer_hz, PerfEvent switches,
              PerfRing ring);
-  bool AddTimers();
+  bool AddTimers(std::size_t count);
   void Forget();
   void Take(PerfRecord record);
   void TakeSample(PerfRecord record);

@@ -52,8 +52,8 @@ void UnwindStage::Complete(Job& job) {
       unwound.copy = thread.stack;
       const TargetPtr& target = thread.thread.target;
       Unwinder& unwinder = unwinders_.try_emplace(target, target->space).first->second;
-      unwound.stack =
-          std::make_shared<CallStack>(thread.stack ? unwinder.Unwind(*thread.stack) : CallStack{});
+      unwound.stack = std::make_shared<CallStack>(
+          thread.stack ? unwinder.Unwind(*thread.stack, job.leisure) : CallStack{});
     }
     // It was on some line of Python, and which ones get lost depends on what they do.
     thread.presumed |= unwound.stack->python_unread && !thread.blocked &&

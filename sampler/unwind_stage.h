@@ -19,6 +19,7 @@ class UnwindStage {
     Snapshot snapshot;
     InstantSample sample;  // Completed from the snapshot.
     Sink sink;
+    double leisure = 1;  // See Plan.
   };
 
   UnwindStage();

@@ -8,9 +8,10 @@ namespace stackpoll {
 namespace {
 
 // Stacks come and go too, and the map says where they end. A long one is slow to read.
-Duration MaxAgeOf(const MemoryMap& map) {
+Duration MaxAgeOf(const MemoryMap& map, double leisure) {
   using namespace std::chrono_literals;
-  return std::clamp<Duration>(1ms * std::ssize(map.mappings), 100ms, 2s);
+  const Duration usual = std::clamp<Duration>(1ms * std::ssize(map.mappings), 100ms, 2s);
+  return FromSeconds(leisure * Seconds(usual));
 }
 
 // Any page fault on the stack can cut a copy short, so it takes the first copy, or about one in 40.
@@ -38,10 +39,10 @@ void ReportShortfalls(const StackCopy& copy, StackWalker::Result& result) {
 
 }  // namespace
 
-CallStack Unwinder::Unwind(const StackCopy& copy) {
+CallStack Unwinder::Unwind(const StackCopy& copy, double leisure) {
   const std::shared_ptr<const MemoryMap> current = space_.current();
   const bool new_stack = current->FindStack(RuntimeAddress{copy.registers.sp()}) == nullptr;
-  if (copy.copied_at - current->read_at > (new_stack ? Duration{0} : MaxAgeOf(*current)))
+  if (copy.copied_at - current->read_at > (new_stack ? Duration{0} : MaxAgeOf(*current, leisure)))
     space_.Refresh();
 
   std::shared_ptr<const MemoryMap> map = space_.At(copy.copied_at);

@@ -12,7 +12,8 @@ class Unwinder {
  public:
   explicit Unwinder(AddressSpace& space) : space_(space), walker_(space.debug_search()) {}
 
-  CallStack Unwind(const StackCopy& copy);
+  // See Plan::Leisure.
+  CallStack Unwind(const StackCopy& copy, double leisure = 1);
 
  private:
   StackWalker::Result WalkWithSearch(const StackCopy& copy, const MemoryMap& map);

@@ -1,5 +1,6 @@
 // Threads and processes come and go: no hang, no crash, and no stranger's samples.
 #include <linux/sched.h>
+#include <poll.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -8,6 +9,7 @@
 #include <thread>
 
 #include "profile/reader.h"
+#include "sampler/process.h"
 #include "tests/support/engines.h"
 
 namespace stackpoll::test {
@@ -146,6 +148,18 @@ TEST_P(Lifetimes, ThreadsThatYieldAllTheTimeKeepNoFeed) {
   const auto looked_at = [](const InstantRow& instant) { return instant.lateness_ns > 0; };
   EXPECT_GT(std::ranges::count_if(profile.instants, looked_at), 250);
   FinishUnharmed(*target);
+}
+
+TEST(Process, GivesNoticeOfItsExit) {
+  const Child child({"/bin/sleep", "60"});
+  const Process process(child.pid());
+  const UniqueFd notice = process.OpenExitNotice();
+  if (!notice && errno == ENOSYS) GTEST_SKIP() << "this kernel is older than 5.3";
+  pollfd request{notice.get(), POLLIN, 0};
+  EXPECT_EQ(poll(&request, 1, 0), 0);
+  child.Signal(SIGKILL);
+  EXPECT_EQ(poll(&request, 1, 10'000), 1);
+  EXPECT_FALSE(process.OpenExitNotice());
 }
 
 }  // namespace

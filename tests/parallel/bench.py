@@ -1,9 +1,10 @@
 """Measures what sampling costs LAMMPS, and how long 1000 ranks take to merge. See docs/jobs.md.
 
-    bench.py BUILD_DIRECTORY [ROUNDS]
+    bench.py BUILD_DIRECTORY [ROUNDS [ROW...]]
 """
 
 import contextlib
+import json
 import os
 import re
 import shutil
@@ -18,36 +19,80 @@ HERE = os.path.dirname(os.path.abspath(__file__))
 MPIRUN = ["mpirun.openmpi", "--mca", "btl", "self,vader", "--mca", "pml", "ob1"]
 LAMMPS = ["lmp", "-log", "none", "-in", f"{HERE}/melt.lammps"]
 FILES = 1000
-# Ranks, time steps and sampling rate.
-SETTINGS = [(1, 400, 200), (2, 800, 200), (2, 4000, 200), (2, 4000, 25)]
+# Ranks, time steps and stackpoll's options.
+ROWS = {
+    "one": (1, 400, []),
+    "default": (2, 4000, []),
+    "slow": (2, 4000, ["-r", "10"]),
+    "slow-ptrace": (2, 4000, ["-r", "10", "--engine", "ptrace"]),
+}
+# The parts of LAMMPS's own breakdown, and the functions that they time.
+SECTIONS = {
+    "Pair": r"PairLJCut::compute",
+    "Neigh": r"Neighbor::build",
+    "Comm": r"CommBrick::(forward_comm|reverse_comm|exchange|borders)|Domain::pbc",
+}
 
 
-def loop_seconds(wrapper, ranks=2, steps=800):
-    allow_root = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
-    command = [*MPIRUN, "-n", str(ranks), *wrapper, *LAMMPS, "-var", "steps", str(steps)]
-    log = subprocess.check_output(command, text=True, env={**os.environ, **allow_root})
-    return float(re.search(r"Loop time of (\S+)", log)[1])
+class Run:
+    def __init__(self, wrapper, ranks=2, steps=800):
+        allow_root = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+        command = [*MPIRUN, "-n", str(ranks), *wrapper, *LAMMPS, "-var", "steps", str(steps)]
+        began = time.monotonic()
+        log = subprocess.check_output(command, text=True, env={**os.environ, **allow_root})
+        self.seconds = {
+            "time loop": float(re.search(r"Loop time of (\S+)", log)[1]),
+            "whole job": time.monotonic() - began,
+        }
+        self.percents = {
+            name: float(re.search(rf"^{name} .*\| *(\S+)$", log, re.M)[1]) for name in SECTIONS
+        }
 
 
-def slowdown(stackpoll, rounds, ranks, steps, rate):
-    record = [stackpoll, "record", "-q", "-r", str(rate), "-o", "run/%r.db", "--"]
-    alone = [loop_seconds([], ranks, steps)]
-    percents = []
+def sampled_percents(stackpoll, folder):
+    command = [stackpoll, "report", folder, "-f", "json", "--focus", "Verlet::run"]
+    report = json.loads(subprocess.check_output(command, stderr=subprocess.DEVNULL))
+    rows = next(group for group in report["groups"] if group["main"])["functions"]
+
+    def share(pattern):
+        meant = re.compile(rf"LAMMPS_NS::({pattern})\(")
+        return sum(row["total"]["fraction"] for row in rows if meant.match(row["function"] or ""))
+
+    return {name: 100 * share(pattern) / share("Verlet::run") for name, pattern in SECTIONS.items()}
+
+
+def mean_and_error(values):
+    error = statistics.stdev(values) / len(values) ** 0.5
+    return f"{statistics.mean(values):+.2f} ± {error:.2f} (median {statistics.median(values):+.2f})"
+
+
+def slowdown(stackpoll, rounds, row):
+    """Each sampled run is set against the plain runs before and after it."""
+    ranks, steps, options = ROWS[row]
+    record = [stackpoll, "record", "-q", *options, "-o", f"{row}/%r.db", "--"]
+    alone = [Run([], ranks, steps)]
+    sampled, shares = [], []
     for _ in range(rounds):
-        sampled = loop_seconds(record, ranks, steps)
-        alone.append(loop_seconds([], ranks, steps))
-        percents.append(100 * (sampled / statistics.mean(alone[-2:]) - 1))
-    error = statistics.stdev(percents) / rounds**0.5
-    print(
-        f"LAMMPS on {ranks} of {os.cpu_count()} cores at {rate} Hz, "
-        f"{statistics.median(alone):.1f} s alone: {statistics.mean(percents):+.1f}% "
-        f"± {error:.1f} (standard error), median {statistics.median(percents):+.1f}%"
-    )
+        sampled.append(Run(record, ranks, steps))
+        alone.append(Run([], ranks, steps))
+        shares.append(sampled_percents(stackpoll, row))
+    print(f"{row}: {ranks} of {os.cpu_count()} cores, {rounds} rounds; means ± standard errors")
+    for part in alone[0].seconds:
+        plain = [run.seconds[part] for run in alone]
+        percents = [
+            100 * (run.seconds[part] / statistics.mean(plain[i : i + 2]) - 1)
+            for i, run in enumerate(sampled)
+        ]
+        print(f"  {part}, {statistics.median(plain):.1f} s alone: {mean_and_error(percents)} %")
+    for name in SECTIONS:
+        theirs = [run.percents[name] for run in sampled]
+        errors = [ours[name] - percent for ours, percent in zip(shares, theirs)]
+        print(f"  {name}, {statistics.mean(theirs):.1f}% by LAMMPS: {mean_and_error(errors)} points")
 
 
 def merge(stackpoll):
     """The ranks are copies of two real ones."""
-    loop_seconds([stackpoll, "record", "-q", "-n", "1000", "-r", "400", "-o", "two/%r.db", "--"])
+    Run([stackpoll, "record", "-q", "-n", "1000", "-r", "400", "-o", "two/%r.db", "--"])
     os.mkdir("many")
     for rank in range(FILES):
         path = shutil.copy(f"two/{rank % 2}.db", f"many/{rank}.db")
@@ -67,9 +112,12 @@ def main():
     stackpoll = os.path.abspath(f"{sys.argv[1]}/bin/stackpoll")
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        merge(stackpoll)
-        for ranks, steps, rate in SETTINGS:
-            slowdown(stackpoll, int(sys.argv[2]) if len(sys.argv) > 2 else 20, ranks, steps, rate)
+        rounds = int(sys.argv[2]) if len(sys.argv) > 2 else 20
+        for row in sys.argv[3:] or ["merge", *ROWS]:
+            if row == "merge":
+                merge(stackpoll)
+            else:
+                slowdown(stackpoll, rounds, row)
 
 
 if __name__ == "__main__":

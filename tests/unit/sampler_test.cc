@@ -52,6 +52,14 @@ TEST(Schedule, ReplacesLostInstantsAtTheEndAndAtTheSameRate) {
   EXPECT_NEAR(times.back(), 1.4, 4 * std::sqrt(400) / 1000);
 }
 
+TEST(Plan, OnlyALowRateStretchesChoresAndOnlyToHalfASecond) {
+  EXPECT_EQ(Plan{}.Stretch(50ms), 50ms);
+  EXPECT_EQ(Plan{.rate_hz = 5000}.Stretch(50ms), 50ms);
+  EXPECT_EQ(Plan{.rate_hz = 50}.Stretch(50ms), 200ms);
+  EXPECT_EQ((Plan{.samples = 100, .duration = 1s}.Stretch(50ms)), 100ms);
+  EXPECT_EQ(Plan{.rate_hz = 0.1}.Stretch(100ms), 500ms);
+}
+
 TEST(Procfs, ParsesEachFormOfTheSyscallFile) {
   EXPECT_TRUE(ParseSyscall("running\n").value().running);
   const SyscallState call = ParseSyscall("7 0x1 0x2 0x3 0x4 0x5 0x6 0x7ffc10 0x7f20\n").value();
