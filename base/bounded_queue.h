@@ -81,6 +81,7 @@ class BoundedQueue {
     items_.emplace_back(std::move(item), weight);
     weight_ += weight;
     has_item_.notify_one();
+    if (weight_ >= capacity_) has_room_.notify_all();  // Ends a Gather().
   }
 
   const std::size_t capacity_;

@@ -152,7 +152,7 @@ SamplingEnd Recording::Sample(Time start) {
   const Duration interval = unattended ? options_.plan.Stretch(100ms) : 100ms;
   for (Time next_sweep; !sampler_.done();) {
     if (Clock::now() >= next_sweep) {
-      job_.Sweep();
+      job_.SweepIfWorthwhile();
       next_sweep = Clock::now() + 500ms;
     }
     if (interrupted_ || recorder_.failed() || gpu_.failure() || gpu_.IsOutOfRanges() ||

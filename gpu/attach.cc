@@ -14,7 +14,7 @@ using namespace std::chrono_literals;
 using Phase = AgentLink::Phase;
 
 constexpr Duration kSafePointLimit = 2s;
-constexpr Duration kAnswerLimit = 3s;
+constexpr Duration kAnswerLimit = 5s;
 // A target that makes no CUDA call for this long is sampled meanwhile.
 constexpr Duration kFirstCallLimit = 1s;
 // The first time, CUPTI also holds up the first launch from each module, and from each thread.

@@ -140,10 +140,24 @@ void Correlator::Take(protocol::Stopped& stopped) {
          "the target stayed in a CUDA call, a kernel or a capture, so PC sampling could not be "
          "turned off yet; the agent does that by itself once it is safe"});
   }
-  // Unfinished work may have been running ever since the last record.
-  if (stopped.work_unfinished || !IsInterval(1, stopped.time_ns)) return;
+  if (!IsInterval(1, stopped.time_ns)) return;
+  if (stopped.work_unfinished) return DoubtFrom(stopped.time_ns);
   for (auto& [device, gpu] : gpus_) gpu.known_until_ns = stopped.time_ns;
   stopped_clean_ = true;
+}
+
+// Work without a record may have been running since then, or since the last record.
+void Correlator::DoubtFrom(std::int64_t time_ns) {
+  bool beside_other_work = false;
+  for (auto& [device, gpu] : gpus_) {
+    beside_other_work |= time_ns < std::min(gpu.known_until_ns, moments_.latest_ns());
+    gpu.known_until_ns = std::min(gpu.known_until_ns, time_ns);
+  }
+  if (!beside_other_work) return;
+  builder_.Warn({"gpu-work-untimed",
+                 "a kernel or copy had not ended with the profile, or got no times, so it is in no "
+                 "table, and GPU time without other work counts as unknown from its launch on; "
+                 "sample until it has ended"});
 }
 
 void Correlator::Flush() {

@@ -66,6 +66,7 @@ class Correlator {
   template <typename Other>
   void Take(Other& /*not_data*/) {}
 
+  void DoubtFrom(std::int64_t time_ns);
   void FlushUntil(std::int64_t horizon_ns);
   void WithinRoom(const std::function<void()>& add);
   void AddSpan(const protocol::Span& span);

@@ -151,8 +151,8 @@ struct Problem {
 
 // The last message. If `lingering`, CUPTI is still on, and the agent keeps trying to turn it off.
 struct Stopped {
-  std::int64_t time_ns = 0;
-  bool work_unfinished = false;  // Whether a kernel or copy had been queued but had not ended.
+  std::int64_t time_ns = 0;      // Of the stop, or the earliest at which such work may have begun.
+  bool work_unfinished = false;  // Whether a kernel or copy had not ended, or has no times.
   bool lingering = false;
   STACKPOLL_FIELDS(time_ns, work_unfinished, lingering)
 };

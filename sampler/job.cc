@@ -90,13 +90,17 @@ void Job::LookForNewborns() {
   });
 }
 
+void Job::SweepIfWorthwhile() {
+  if (!children_) return;
+  const pid_t last = LastPid(load_average_);
+  quiet_turns_ = std::exchange(swept_at_pid_, last) == last && last != 0 ? quiet_turns_ + 1 : 0;
+  // A process is not in /proc as soon as it has its pid, and a container may give a stale one.
+  if (quiet_turns_ < 2 || quiet_turns_ % 10 == 0) Sweep();
+}
+
 void Job::Sweep() {
   if (!children_) return;
   const std::lock_guard lock(sweep_mutex_);
-  // It takes two sweeps, since a process is not in /proc as soon as it has its pid.
-  const pid_t last = LastPid(load_average_);
-  if (last != 0 && swept_at_ == std::array{last, last}) return;
-  swept_at_ = {last, swept_at_[0]};
   const std::set<pid_t> all = AllPids();
   std::erase_if(strangers_, [&](pid_t pid) { return !all.contains(pid); });
   std::set<pid_t> open;

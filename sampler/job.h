@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <atomic>
 #include <map>
 #include <memory>
@@ -52,6 +51,8 @@ class Job {
 
   // The same from a listing of all processes, for what the other way misses.
   void Sweep();
+  // For one thread to call at intervals. It seldom sweeps while no pid is given out.
+  void SweepIfWorthwhile();
 
   // Forgets the processes that have exited, or that may no longer be looked at.
   void Prune();
@@ -80,9 +81,12 @@ class Job {
   pid_t last_pid_ = 0;
   std::map<pid_t, Time> unborn_;  // Given out, but perhaps not in /proc yet.
 
+  // For SweepIfWorthwhile().
+  pid_t swept_at_pid_ = 0;
+  std::int64_t quiet_turns_ = 0;
+
   std::mutex sweep_mutex_;
   std::set<pid_t> strangers_;
-  std::array<pid_t, 2> swept_at_{};  // The last pid as of the latest two sweeps.
 
   mutable std::mutex mutex_;
   std::map<pid_t, TargetPtr> targets_;

@@ -148,10 +148,10 @@ SamplingEnd Sampler::Loop() {
     ServeSchedule(punctual);
     ServeRequests();
     const Time now = Clock::now();
+    if (!engine_->holds_threads() || now >= checked_at + 2 * kCheckInterval) punctual.Restrain(now);
     const Time next_check = checked_at + (first_exit_ ? interval : kCheckInterval);
     if (now >= next_check && (!engine_->holds_threads() || now >= next_check + kCheckInterval)) {
       if (const std::optional<SamplingEnd> end = CheckJob()) return *end;
-      punctual.Restrain(now);
       // An idle core wakes late more often than a busy one.
       if (punctual.real_time() && engine_->follows_records()) seeker.Seek(now);
       checked_at = now;

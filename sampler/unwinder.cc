@@ -53,6 +53,11 @@ CallStack Unwinder::Unwind(const StackCopy& copy, double leisure) {
     map = space_.At(copy.copied_at);
     result = WalkWithSearch(copy, *map);
   }
+  // The copy may have been cut where the map wrongly has the stack end.
+  if (!result.stack.complete && result.left_the_copy &&
+      copy.copied_at - space_.current()->read_at > MaxAgeOf(*current, 1)) {
+    space_.Refresh();
+  }
   ReportShortfalls(copy, result);
   if (space_.debug_search().python) PlacePythonFrames(copy, result.sps, result.stack);
   return std::move(result.stack);

@@ -27,8 +27,8 @@ endfunction()
 
 add_test_program(unit
   unit/correlation_test.cc unit/cubin_test.cc unit/cuda_calls_test.cc unit/diff_test.cc
-  unit/device_code_test.cc unit/fuzz_test.cc unit/intervals_test.cc unit/launches_test.cc unit/profile_test.cc
-  unit/merge_test.cc unit/python_frames_test.cc
+  unit/device_code_test.cc unit/fuzz_test.cc unit/intervals_test.cc unit/kernel_notes_test.cc
+  unit/launches_test.cc unit/merge_test.cc unit/profile_test.cc unit/python_frames_test.cc
   unit/protocol_test.cc unit/report_test.cc unit/sampler_test.cc unit/text_test.cc
   unit/timeline_test.cc unit/verdict_test.cc unit/views_test.cc ../gpu/agent/launch_picker.cc)
 add_test_program(e2e

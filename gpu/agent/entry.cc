@@ -21,7 +21,7 @@ namespace {
 using namespace std::chrono_literals;
 
 // How long an attach waits for the last session to end.
-constexpr Duration kTurnLimit = 2s;
+constexpr Duration kTurnLimit = 4s;
 
 // The one session that a process can have at a time, and the thread that runs it.
 class Slot {

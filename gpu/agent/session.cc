@@ -303,6 +303,7 @@ void Session::Finish() {
   }
   LetParkedThreadsLeave();
   if (!stopped) return;
+  const RightOfWay::Claim claim(hooks_->right_of_way());
   hooks_->tracer().Stop();
   hooks_->Unsubscribe();
 }
@@ -323,6 +324,7 @@ void Session::AwaitWarmUp() {
 // A launch under resource callbacks rules out lines for good, unless an earlier one was sampled.
 void Session::StopWatchingIfUnused() {
   if (!hooks_->gate().status().expecting_warm_up || start_->level != Level::kLines) return;
+  const RightOfWay::Claim claim(hooks_->right_of_way());
   hooks_->tracer().Disable();
   hooks_->IgnoreResources();
 }
@@ -369,7 +371,9 @@ void Session::SayStopped(bool lingering) {
     {
       const RightOfWay::Claim claim(hooks_->right_of_way());
       hooks_->pc_sampler().Collect();
-      stopped.work_unfinished = hooks_->tracer().CollectAll();
+      const std::optional<std::int64_t> untimed_from_ns = hooks_->tracer().CollectAll();
+      stopped.work_unfinished = untimed_from_ns.has_value();
+      stopped.time_ns = untimed_from_ns.value_or(stopped.time_ns);
     }
     hooks_->CollectSlowCalls();
     CollectNvtxRanges(hooks_->mailbox());

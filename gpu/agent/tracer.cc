@@ -28,7 +28,8 @@ class OwnBuffers {
     const std::lock_guard lock(mutex_);
     try {
       auto buffer = std::make_unique_for_overwrite<Buffer>();
-      std::uint8_t* bytes = buffer->data();
+      buffer->asked_for = Clock::now();
+      std::uint8_t* bytes = buffer->bytes.data();
       buffers_.emplace(bytes, std::move(buffer));
       return bytes;
     } catch (const std::bad_alloc&) {
@@ -39,6 +40,13 @@ class OwnBuffers {
   void Free(std::uint8_t* bytes) {
     const std::lock_guard lock(mutex_);
     buffers_.erase(bytes);
+  }
+
+  // No work that it has a record of was launched before this.
+  Time AskedFor(std::uint8_t* bytes) {
+    const std::lock_guard lock(mutex_);
+    const auto found = buffers_.find(bytes);
+    return found != buffers_.end() ? found->second->asked_for : Clock::now();
   }
 
   bool empty() {
@@ -53,7 +61,10 @@ class OwnBuffers {
   }
 
  private:
-  using Buffer = std::array<std::uint8_t, kBufferBytes>;
+  struct Buffer {
+    std::array<std::uint8_t, kBufferBytes> bytes;
+    Time asked_for;
+  };
   std::mutex mutex_;
   std::map<std::uint8_t*, std::unique_ptr<Buffer>> buffers_;
 };
@@ -108,6 +119,7 @@ protocol::Memory HostMemory(const CUpti_ActivityMemcpy5& copy) {
 struct Work {
   protocol::Span span;
   const char* name;
+  std::uint32_t stream;
 };
 
 // Later versions of these records only add fields after those that are read here.
@@ -118,7 +130,8 @@ std::optional<Work> WorkOf(const CUpti_Activity* record) {
                  .device = r->deviceId,
                  .call = r->correlationId,
                  .in_graph = r->graphId != 0},
-                name != nullptr ? name : ""};
+                name != nullptr ? name : "",
+                r->streamId};
   };
   switch (record->kind) {
     case CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL: {
@@ -169,7 +182,8 @@ void Tracer::Start() {
     OwnBuffers::Get().Free(buffer);
   };
   started_ = enabled_ = true;
-  met_untimed_ = lost_records_ = false;
+  lost_records_ = false;
+  untimed_from_ns_ = kNever;
   LimitDeviceBuffers();
   cupti_.Check(cupti_.cuptiActivityRegisterTimestampCallback(RealTimeNs), Trouble::kTracingFailed,
                "cuptiActivityRegisterTimestampCallback");
@@ -211,11 +225,20 @@ bool Tracer::has_open_records() const { return started_ && !OwnBuffers::Get().em
 
 void Tracer::Collect() { Flush(0); }
 
-bool Tracer::CollectAll() {
+std::optional<std::int64_t> Tracer::CollectAll() {
   forcing_ = true;
   Flush(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
   forcing_ = false;
-  return started_ && met_untimed_;
+  const std::int64_t from_ns = untimed_from_ns_;
+  return started_ && from_ns != kNever ? std::optional{from_ns} : std::nullopt;
+}
+
+void Tracer::NoteUntimed(std::int64_t from_ns) {
+  std::int64_t earliest = untimed_from_ns_;
+  while (from_ns < earliest && !untimed_from_ns_.compare_exchange_weak(earliest, from_ns)) {
+  }
+  // CUPTI calls the record complete, so it had no room on the GPU for the times.
+  if (!forcing_) lost_records_ = true;
 }
 
 void Tracer::Flush(std::uint32_t flags) {
@@ -230,6 +253,8 @@ void Tracer::Flush(std::uint32_t flags) {
 
 void Tracer::ReadBuffer(std::uint8_t* buffer, std::size_t size) {
   const std::int64_t offset = MonotonicLessRealTimeNs();
+  const std::int64_t asked_for_ns = MonotonicNs(OwnBuffers::Get().AskedFor(buffer));
+  std::map<std::uint32_t, std::int64_t> stream_ends_ns;
   protocol::Timeline timeline;
   CUpti_Activity* record = nullptr;
   while (cupti_.cuptiActivityGetNextRecord(buffer, size, &record) == CUPTI_SUCCESS) {
@@ -237,14 +262,13 @@ void Tracer::ReadBuffer(std::uint8_t* buffer, std::size_t size) {
     if (!work) continue;
     protocol::Span span = work->span;
     if (span.begin_ns == 0 || span.end_ns == 0) {
-      met_untimed_ = true;
-      // CUPTI calls it complete, so it had no room on the GPU for the times.
-      if (!forcing_) lost_records_ = true;
+      NoteUntimed(std::max(asked_for_ns, span.in_graph ? 0 : stream_ends_ns[work->stream]));
       continue;
     }
     if (span.end_ns < span.begin_ns) continue;
     span.begin_ns += offset;
     span.end_ns += offset;
+    if (!span.in_graph) stream_ends_ns[work->stream] = span.end_ns;
     span.name = mailbox_.Intern(work->name);
     timeline.spans.push_back(span);
   }

@@ -27,11 +27,15 @@ class Tracer {
 
   bool has_open_records() const;
 
-  // Posts everything, and returns whether some work had no times. Once CUPTI has been made to hand
-  // over an unfinished record, it never reuses its buffers on the GPU, so let work finish first.
-  bool CollectAll();
+  // Posts everything. If some work had no times, returns the earliest at which it may have begun.
+  // Once CUPTI has been made to hand over an unfinished record, it never reuses its buffers on the
+  // GPU, so let work finish first.
+  std::optional<std::int64_t> CollectAll();
 
  private:
+  static constexpr std::int64_t kNever = INT64_MAX;
+
+  void NoteUntimed(std::int64_t from_ns);
   void LimitDeviceBuffers();
   void SetDeviceBufferLimit(std::size_t buffers) const;
   void Flush(std::uint32_t flags);
@@ -44,7 +48,7 @@ class Tracer {
   bool enabled_ = false;
   std::optional<std::size_t> former_limit_;
   std::atomic<bool> forcing_ = false;
-  std::atomic<bool> met_untimed_ = false;
+  std::atomic<std::int64_t> untimed_from_ns_ = kNever;
   std::atomic<bool> lost_records_ = false;
 };
 

@@ -107,14 +107,30 @@ TEST_F(Agent, KeepsFiveLaunchingThreadsOutWhileCuptiSwitches) {
 }
 
 TEST_F(Agent, LetsTracedWorkFinishBeforeItTakesTheLastRecords) {
-  const auto target = StartTarget({"fake_cuda_program", "launchers"});
-  for (const char* level : {"lines", "kernels", "lines", "kernels"}) {
+  const auto target = StartTarget({"fake_cuda_program", "full-queue"});
+  for (const char* level : {"lines", "kernels"}) {
     const Json report = Attach(*target, {"-n", "50", "--gpu", level}, WithDoubles());
     EXPECT_EQ(TheGpu(report)["level"], level);
   }
   const Outcome outcome = target->Terminate();
   EXPECT_EQ(outcome.status, 0) << outcome.err;
   EXPECT_THAT(outcome.out, Not(HasSubstr("cut a record off")));
+}
+
+TEST_F(Agent, AKernelThatOutlastsTheProfileIsNotIdleness) {
+  const auto target = StartTarget({"fake_cuda_program", "long-beside-short"});
+  const auto profiler =
+      StartStackpoll({target->pid_text(), "-q", "-d", "10m", "--gpu", "kernels"}, WithDoubles());
+  AwaitSamples(50);
+  target->Signal(SIGUSR1);
+  const int before = ReportJson()["samples"];
+  AwaitSamples(before + 400);
+  ExpectCleanExit(*profiler);
+  const Json report = ReportJson();
+  EXPECT_THAT(WarningCodes(report), Contains("gpu-work-untimed"));
+  EXPECT_GT(TheGpu(report)["unknown"]["hits"], 200);
+  EXPECT_LT(Fraction(TheGpu(report)["unknown"]), 0.98) << "before its launch, the GPU was idle";
+  ExpectCleanExit(*target);
 }
 
 TEST_F(Agent, RecordsWithoutTimesMakeTheRestUnknownAndNotIdle) {

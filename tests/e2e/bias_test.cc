@@ -207,6 +207,7 @@ TEST_P(Unbiased, WithThreadsThatLiveBriefly) { ExpectRightShares("short_lives", 
 TEST_P(Unbiased, AtALowRate) {
   if (setting() != Setting::kPerf) GTEST_SKIP() << "only the perf engine has timers";
   ExpectRightShares("locked_1ms", true, 600, 50);
+  ExpectRightShares("locked_10ms", false, 600, 90);  // And this one leaves them longest unattended.
 }
 
 TEST_P(Unbiased, IntervalsCoverOneThread) {

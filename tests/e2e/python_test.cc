@@ -192,6 +192,17 @@ TEST_F(Python, ChargesTheStandardLibraryToTheLineThatCallsIt) {
   }
 }
 
+TEST_F(Python, ChargesAnInstalledPackageToTheLineThatCallsIt) {
+  std::filesystem::create_directory(Path("site-packages"));
+  WriteFile(Path("site-packages/package.py"), "def spin():\n    while True:\n        pass\n");
+  WriteFile(Path("user.py"), "import package\nprint('ready', flush=True)\npackage.spin()\n");
+  const auto target = StartTarget({kDebians, Path("user.py")},
+                                  {.environment = {"PYTHONPATH=" + Path("site-packages")}});
+  const Json report = Attach(*target, {"-n", "100", "-d", "200ms"});
+  EXPECT_GT(LineShare(MainGroup(report)["lines"], "user.py", 3, "self"), 0.95);
+  EXPECT_THAT(Stackpoll({"report", "--all-frames"}).out, HasSubstr("package.py:"));
+}
+
 TEST_F(Python, CutsAStackThatIsTooDeep) {
   const Json report = Attach(*Run(kDebians, {"deep"}), {"-n", "5"});
   EXPECT_EQ(MainGroup(report)["cut_stacks"], 5);

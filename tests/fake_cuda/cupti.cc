@@ -155,8 +155,9 @@ std::uint64_t RealTimeNs(Clock::time_point time) {
 }
 
 void Deliver(const Kernel& kernel) {
-  const std::span<std::uint8_t> buffer = RequestBuffer();
   const bool finished = kernel.end <= Clock::now();
+  const std::span<std::uint8_t> buffer =
+      finished || state.held.empty() ? RequestBuffer() : std::exchange(state.held, {});
   if (!finished) std::puts("cut a record off");
   const bool exhausted = FaultIs("exhausted") && kernel.start > state.tracing_since + 1s;
   const bool timed = finished && !exhausted;

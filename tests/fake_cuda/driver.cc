@@ -87,6 +87,13 @@ int cuLaunchKernelEx(const char* name, Clock::duration length) {
   return 0;
 }
 
+int cuLaunchKernel_ptsz(const char* name, Clock::duration length) {
+  const Call call("cuLaunchKernel");
+  const Clock::time_point start = Clock::now();
+  if (const auto* current = tool.load()) current->on_kernel(name, start, start + length);
+  return 0;
+}
+
 int cuGraphLaunch(const char* name, Clock::duration length) {
   const Call call(__func__);
   Queue(name, {}, length);

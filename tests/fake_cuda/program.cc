@@ -151,6 +151,17 @@ void NeverEnding() {
   for (Ready(); running;) std::this_thread::sleep_for(1ms);
 }
 
+// A short kernel now and then, and on SIGUSR1 a long one beside them.
+void LongBesideShort() {
+  static std::atomic<bool> told;
+  static_cast<void>(std::signal(SIGUSR1, [](int) { told = true; }));
+  cuInit(true);
+  for (Ready(); running; std::this_thread::sleep_for(10ms)) {
+    if (told.exchange(false)) cuLaunchKernel_ptsz("_Z6reducePf", 1h);
+    cuLaunchKernelEx("_Z5relaxPfi", 100us);
+  }
+}
+
 void ProfilerRanges() {
   cuInit(true);
   for (Ready(); running;) {
@@ -188,6 +199,7 @@ int main(int argc, char** argv) {
                   {"full-queue", FullQueue},
                   {"pair", Pair},
                   {"never-ending", NeverEnding},
+                  {"long-beside-short", LongBesideShort},
                   {"profiler-ranges", ProfilerRanges},
                   {"short-ranges", ShortRanges},
                   {"captures", Captures}});

@@ -93,7 +93,7 @@ TEST_F(Endurance, GpuMemoryStaysBoundedBehindAKernelThatNeverEnds) {
   EXPECT_LE(after.gpu_mb, before.gpu_mb + 104);
   const Json report = ReportJson();
   EXPECT_THAT(WarningCodes(report), testing::Contains("gpu-records-dropped"));
-  EXPECT_GT(Fraction(TheGpu(report)["unknown"]), 0);
+  EXPECT_GT(TheGpu(report)["busy"]["high"], 0.95);
   ExpectCleanExit(*target);
 }
 

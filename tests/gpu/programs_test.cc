@@ -137,6 +137,7 @@ TEST_F(Programs, KernelsCompiledAtRunTimeHaveLines) {
     EXPECT_GT(Fraction(hottest["in_kernel"]), 0.5) << name;
     const bool triton = name == std::string{"triton"};
     EXPECT_EQ(hottest["line"], triton ? LineWith("tests/gpu/frameworks.py", "The Triton loop") : 3);
+    ExpectOneCupti(*target);
     ExpectCleanExit(*target);
   }
 }
@@ -218,6 +219,7 @@ TEST_F(Programs, JaxHasKernelTimes) {
   const Json report = Attach(*target, {"-n", "200"});
   EXPECT_GT(Fraction(TheGpu(report)["busy"]), 0.5);
   EXPECT_LT(Fraction(TheGpu(report)["launcher_unknown"]), 0.05);
+  ExpectOneCupti(*target);
   ExpectCleanExit(*target);
 }
 

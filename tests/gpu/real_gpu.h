@@ -2,7 +2,10 @@
 // alone.
 #pragma once
 
+#include <set>
+
 #include "base/files.h"
+#include "base/text.h"
 #include "tests/support/with_agent.h"
 
 namespace stackpoll::test {
@@ -27,6 +30,18 @@ class RealGpu : public WithAgent {
   std::unique_ptr<Child> StartFramework(const std::string& name, ChildOptions options = {}) const {
     return StartTarget({Which("python3"), Source("tests/gpu/frameworks.py"), name},
                        std::move(options));
+  }
+
+  // A framework that brings its own must not get a second from us.
+  static void ExpectOneCupti(const Child& target) {
+    const std::string maps = ReadFile("/proc/" + target.pid_text() + "/maps").value();
+    std::set<std::string_view> files;
+    for (std::string_view rest = maps; !rest.empty();) {
+      const std::string_view line = TakeUntil(rest, '\n');
+      if (Contains(line, "/libcupti.so")) files.insert(line.substr(line.find('/')));
+    }
+    std::printf("  CUPTI: %s\n", testing::PrintToString(files).c_str());
+    EXPECT_EQ(files.size(), 1);
   }
 
   static const Json& KernelLines(const Json& report, std::string_view kernel) {
