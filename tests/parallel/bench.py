@@ -80,14 +80,16 @@ def slowdown(stackpoll, rounds, row):
     for part in alone[0].seconds:
         plain = [run.seconds[part] for run in alone]
         percents = [
-            100 * (run.seconds[part] / statistics.mean(plain[i : i + 2]) - 1)
-            for i, run in enumerate(sampled)
+            100 * (run.seconds[part] / statistics.mean(around) - 1)
+            for run, *around in zip(sampled, plain, plain[1:])
         ]
         print(f"  {part}, {statistics.median(plain):.1f} s alone: {mean_and_error(percents)} %")
     for name in SECTIONS:
         theirs = [run.percents[name] for run in sampled]
         errors = [ours[name] - percent for ours, percent in zip(shares, theirs)]
-        print(f"  {name}, {statistics.mean(theirs):.1f}% by LAMMPS: {mean_and_error(errors)} points")
+        print(
+            f"  {name}, {statistics.mean(theirs):.1f}% by LAMMPS: {mean_and_error(errors)} points"
+        )
 
 
 def merge(stackpoll):
