@@ -141,6 +141,7 @@ enum class Trouble : std::uint32_t {
   kRangesDropped,
   kMemoryShort,
   kEntriesMissing,
+  kBuffersHeld,
 };
 
 struct Problem {

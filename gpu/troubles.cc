@@ -55,7 +55,12 @@ Warning Explain(const protocol::Problem& problem) {
     case Trouble::kRecordsDropped:
       return {"gpu-records-dropped",
               "CUPTI dropped kernel or copy records, so GPU shares are too low; sample for less "
-              "time, or leave the target more memory. If this recurs, restart the target"};
+              "time, or leave the target more memory"};
+    case Trouble::kBuffersHeld:
+      return {"gpu-tracing-cut",
+              "GPU data ends early, to spare the target's memory: behind a kernel that has not "
+              "ended, or had not when an earlier profile did, CUPTI keeps 40 MB of the GPU for "
+              "each million launches; sample for less time, or restart the target"};
     case Trouble::kRangesDropped:
       return {"nvtx-dropped",
               "the program made too many NVTX ranges, or names for them, so later ones are missing "

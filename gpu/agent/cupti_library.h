@@ -28,12 +28,10 @@ class Failure : public std::runtime_error {
   X(cuptiActivityDisable)                     \
   X(cuptiActivityEnable)                      \
   X(cuptiActivityFlushAll)                    \
-  X(cuptiActivityGetAttribute)                \
   X(cuptiActivityGetNextRecord)               \
   X(cuptiActivityGetNumDroppedRecords)        \
   X(cuptiActivityRegisterCallbacks)           \
   X(cuptiActivityRegisterTimestampCallback)   \
-  X(cuptiActivitySetAttribute)                \
   X(cuptiEnableCallback)                      \
   X(cuptiEnableDomain)                        \
   X(cuptiGetCubinCrc)                         \

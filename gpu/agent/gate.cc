@@ -105,6 +105,11 @@ void Gate::Disarm() {
   OpenLocked();
 }
 
+void Gate::Close() {
+  const std::lock_guard lock(mutex_);
+  status_.closed = true;
+}
+
 void Gate::CloseAfterCurrentCalls() {
   const std::lock_guard lock(mutex_);
   ++round_;

@@ -45,6 +45,7 @@ class Gate {
   void IgnoreNewContexts();
   void Disarm();
 
+  void Close();
   // Closes the moment that the calls now in flight have left, so that nobody parks for a long one.
   void CloseAfterCurrentCalls();
   void Open();

@@ -183,6 +183,7 @@ void Session::Serve() {
   Time next_collection = Clock::now() + kCollectInterval;
   while (!stopping() && attempt_ < kMaxStartAttempts) {
     hooks_->CheckEntries();
+    if (hooks_->tracer().HoldsTooMuchMemory()) throw Failure(Trouble::kBuffersHeld, "");
     if (retry_at_ && Clock::now() >= *retry_at_) Arm();
     const Gate::Status gate = hooks_->gate().status();
     SetBusy(gate.closed || gate.parked > 0 || gate.warming_up > 0);
@@ -281,14 +282,17 @@ void Session::RetreatFromStart() {
 }
 
 void Session::Finish() {
+  const bool early = !stopping();
   SetBusy(true);
   if (hooks_ != nullptr) {
     hooks_->range().Disarm();
     hooks_->picker().Stop();
+    hooks_->gate().IgnoreNewContexts();
+    EndTracingIfItHoldsTooMuch();
   }
   AwaitWarmUp();
   bool stopped = TryToStopSampling(kFirstStopLimit);
-  SayStopped(!stopped);
+  SayStopped(!stopped, early);
   if (hooks_ == nullptr) return;
   for (std::uint32_t failures = 0; !stopped && !exiting_; ++failures) {
     hooks_->gate().Open();
@@ -297,6 +301,7 @@ void Session::Finish() {
          !exiting_ && Clock::now() < retry;) {
       Wait(Clock::now() + kCollectInterval);
       Collect();
+      EndTracingIfItHoldsTooMuch();
     }
     stopped = TryToStopSampling(kLaterStopLimit);
     if (stopped) StopWatchingIfUnused();
@@ -306,6 +311,16 @@ void Session::Finish() {
   const RightOfWay::Claim claim(hooks_->right_of_way());
   hooks_->tracer().Stop();
   hooks_->Unsubscribe();
+}
+
+// It does not wait for PC sampling to stop, which may take as long as a kernel runs. Calls that
+// wait for that kernel stay in flight.
+void Session::EndTracingIfItHoldsTooMuch() {
+  if (!hooks_->tracer().HoldsTooMuchMemory()) return;
+  hooks_->gate().Close();
+  AwaitDrain(kLaterStopLimit);
+  hooks_->tracer().Disable();
+  hooks_->gate().Open();
 }
 
 // Stopping before the launch that was parked for the start has run would leave it to be traced and
@@ -362,7 +377,7 @@ void Session::AwaitLastRecords() {
   }
 }
 
-void Session::SayStopped(bool lingering) {
+void Session::SayStopped(bool lingering, bool early) {
   protocol::Stopped stopped{.time_ns = MonotonicNs(Clock::now()), .lingering = lingering};
   if (hooks_ != nullptr) {
     if (!lingering) StopWatchingIfUnused();
@@ -372,8 +387,10 @@ void Session::SayStopped(bool lingering) {
       const RightOfWay::Claim claim(hooks_->right_of_way());
       hooks_->pc_sampler().Collect();
       const std::optional<std::int64_t> untimed_from_ns = hooks_->tracer().CollectAll();
-      stopped.work_unfinished = untimed_from_ns.has_value();
-      stopped.time_ns = untimed_from_ns.value_or(stopped.time_ns);
+      // What the GPU does after an early end is unknown too.
+      stopped.work_unfinished = untimed_from_ns || early;
+      if (stopped.work_unfinished)
+        stopped.time_ns = untimed_from_ns.value_or(MonotonicNs(Clock::now()));
     }
     hooks_->CollectSlowCalls();
     CollectNvtxRanges(hooks_->mailbox());

@@ -52,7 +52,8 @@ class Session {
   void AwaitWarmUp();
   void StopWatchingIfUnused();
   void AwaitLastRecords();
-  void SayStopped(bool lingering);
+  void EndTracingIfItHoldsTooMuch();
+  void SayStopped(bool lingering, bool early);
   void LetParkedThreadsLeave();
 
   Channel channel_;

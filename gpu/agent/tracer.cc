@@ -14,8 +14,9 @@ using protocol::Trouble;
 constexpr std::array kKinds = {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY,
                                CUPTI_ACTIVITY_KIND_MEMCPY2, CUPTI_ACTIVITY_KIND_MEMSET};
 constexpr std::size_t kBufferBytes = 256 << 10;
-// Each takes 4 MB of the GPU's memory, for 100,000 records. CUPTI's own limit is 250.
-constexpr std::size_t kMostDeviceBuffers = 24;
+// They take 40 MB of the GPU's memory. CUPTI's own limit is a gigabyte, and cannot be lowered for a
+// context that exists.
+constexpr std::uint64_t kMostHeldRecords = 1'000'000;
 
 Tracer* the_tracer = nullptr;
 
@@ -24,11 +25,12 @@ Tracer* the_tracer = nullptr;
 class OwnBuffers {
  public:
   // Null if memory is short.
-  std::uint8_t* New() {
+  std::uint8_t* New(std::uint64_t records_before) {
     const std::lock_guard lock(mutex_);
     try {
       auto buffer = std::make_unique_for_overwrite<Buffer>();
       buffer->asked_for = Clock::now();
+      buffer->records_before = records_before;
       std::uint8_t* bytes = buffer->bytes.data();
       buffers_.emplace(bytes, std::move(buffer));
       return bytes;
@@ -49,9 +51,13 @@ class OwnBuffers {
     return found != buffers_.end() ? found->second->asked_for : Clock::now();
   }
 
-  bool empty() {
+  // How many records had been read when the oldest was asked for. Nothing if there is none.
+  std::optional<std::uint64_t> RecordsBeforeOldest() {
     const std::lock_guard lock(mutex_);
-    return buffers_.empty();
+    if (buffers_.empty()) return std::nullopt;
+    std::uint64_t least = UINT64_MAX;
+    for (const auto& [bytes, buffer] : buffers_) least = std::min(least, buffer->records_before);
+    return least;
   }
 
   // Never destroyed, since CUPTI may call while the process exits.
@@ -64,6 +70,7 @@ class OwnBuffers {
   struct Buffer {
     std::array<std::uint8_t, kBufferBytes> bytes;
     Time asked_for;
+    std::uint64_t records_before;
   };
   std::mutex mutex_;
   std::map<std::uint8_t*, std::unique_ptr<Buffer>> buffers_;
@@ -168,7 +175,7 @@ Tracer::Tracer(const Cupti& cupti, Mailbox& mailbox, LaunchPicker& picker)
 
 void Tracer::Start() {
   const auto request = [](std::uint8_t** buffer, std::size_t* size, std::size_t* max_records) {
-    *buffer = OwnBuffers::Get().New();
+    *buffer = OwnBuffers::Get().New(the_tracer->records_);
     *size = *buffer != nullptr ? kBufferBytes : 0;
     *max_records = 0;
   };
@@ -184,7 +191,8 @@ void Tracer::Start() {
   started_ = enabled_ = true;
   lost_records_ = false;
   untimed_from_ns_ = kNever;
-  LimitDeviceBuffers();
+  records_ = 0;
+  if (cut_off_at_) cut_off_at_ = 0;
   cupti_.Check(cupti_.cuptiActivityRegisterTimestampCallback(RealTimeNs), Trouble::kTracingFailed,
                "cuptiActivityRegisterTimestampCallback");
   cupti_.Check(cupti_.cuptiActivityRegisterCallbacks(request, complete), Trouble::kTracingFailed,
@@ -192,21 +200,6 @@ void Tracer::Start() {
   for (const CUpti_ActivityKind kind : kKinds) {
     cupti_.Check(cupti_.cuptiActivityEnable(kind), Trouble::kTracingFailed, "cuptiActivityEnable");
   }
-}
-
-// Where CUPTI has stopped reusing them, it would take a gigabyte in a long profile.
-void Tracer::LimitDeviceBuffers() {
-  std::size_t limit = 0;
-  std::size_t size = sizeof limit;
-  cupti_.cuptiActivityGetAttribute(CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_POOL_LIMIT, &size, &limit);
-  if (limit <= kMostDeviceBuffers) return;
-  former_limit_ = limit;
-  SetDeviceBufferLimit(kMostDeviceBuffers);
-}
-
-void Tracer::SetDeviceBufferLimit(std::size_t buffers) const {
-  std::size_t size = sizeof buffers;
-  cupti_.cuptiActivitySetAttribute(CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_POOL_LIMIT, &size, &buffers);
 }
 
 void Tracer::Disable() {
@@ -218,19 +211,29 @@ void Tracer::Stop() {
   Disable();
   CollectAll();
   started_ = false;
-  if (former_limit_) SetDeviceBufferLimit(*std::exchange(former_limit_, std::nullopt));
 }
 
-bool Tracer::has_open_records() const { return started_ && !OwnBuffers::Get().empty(); }
+bool Tracer::has_open_records() const {
+  return started_ && OwnBuffers::Get().RecordsBeforeOldest();
+}
+
+bool Tracer::HoldsTooMuchMemory() const {
+  const std::optional<std::uint64_t> held_from =
+      cut_off_at_ ? cut_off_at_ : OwnBuffers::Get().RecordsBeforeOldest();
+  return enabled_ && held_from && records_ > *held_from + kMostHeldRecords;
+}
 
 void Tracer::Collect() { Flush(0); }
 
 std::optional<std::int64_t> Tracer::CollectAll() {
+  const std::optional<std::uint64_t> oldest = OwnBuffers::Get().RecordsBeforeOldest();
   forcing_ = true;
   Flush(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
   forcing_ = false;
   const std::int64_t from_ns = untimed_from_ns_;
-  return started_ && from_ns != kNever ? std::optional{from_ns} : std::nullopt;
+  if (!started_ || from_ns == kNever) return std::nullopt;
+  if (!cut_off_at_) cut_off_at_ = oldest.value_or(records_);
+  return from_ns;
 }
 
 void Tracer::NoteUntimed(std::int64_t from_ns) {
@@ -260,6 +263,7 @@ void Tracer::ReadBuffer(std::uint8_t* buffer, std::size_t size) {
   while (cupti_.cuptiActivityGetNextRecord(buffer, size, &record) == CUPTI_SUCCESS) {
     const std::optional<Work> work = WorkOf(record);
     if (!work) continue;
+    ++records_;
     protocol::Span span = work->span;
     if (span.begin_ns == 0 || span.end_ns == 0) {
       NoteUntimed(std::max(asked_for_ns, span.in_graph ? 0 : stream_ends_ns[work->stream]));

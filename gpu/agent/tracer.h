@@ -27,6 +27,10 @@ class Tracer {
 
   bool has_open_records() const;
 
+  // CUPTI reuses its buffers on the GPU only in order, so all records behind an unfinished one take
+  // more memory. Only Disable() stops that.
+  bool HoldsTooMuchMemory() const;
+
   // Posts everything. If some work had no times, returns the earliest at which it may have begun.
   // Once CUPTI has been made to hand over an unfinished record, it never reuses its buffers on the
   // GPU, so let work finish first.
@@ -36,8 +40,6 @@ class Tracer {
   static constexpr std::int64_t kNever = INT64_MAX;
 
   void NoteUntimed(std::int64_t from_ns);
-  void LimitDeviceBuffers();
-  void SetDeviceBufferLimit(std::size_t buffers) const;
   void Flush(std::uint32_t flags);
   void ReadBuffer(std::uint8_t* buffer, std::size_t size);
 
@@ -46,7 +48,9 @@ class Tracer {
   LaunchPicker& picker_;
   bool started_ = false;
   bool enabled_ = false;
-  std::optional<std::size_t> former_limit_;
+  std::atomic<std::uint64_t> records_ = 0;  // Since the start.
+  // That count at the first record that was handed over unfinished; 0 if it was before the start.
+  std::optional<std::uint64_t> cut_off_at_;
   std::atomic<bool> forcing_ = false;
   std::atomic<std::int64_t> untimed_from_ns_ = kNever;
   std::atomic<bool> lost_records_ = false;

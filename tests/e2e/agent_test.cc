@@ -133,6 +133,23 @@ TEST_F(Agent, AKernelThatOutlastsTheProfileIsNotIdleness) {
   ExpectCleanExit(*target);
 }
 
+TEST_F(Agent, EndsAfterAMillionRecordsBehindAnUnfinishedOne) {
+  const auto target = StartTarget({"fake_cuda_program", "long-beside-short"},
+                                  {.environment = {"FAKE_CUPTI_FAULT=prolific"}});
+  const auto profiler = StartStackpoll({target->pid_text(), "-q", "-d", "10m"}, WithDoubles());
+  AwaitSamples(700);
+  EXPECT_THAT(WarningCodes(ReportJson()), Not(Contains("gpu-tracing-cut")));
+  target->Signal(SIGUSR1);
+  target->AwaitOutput("unsubscribed");
+  ExpectCleanExit(*profiler);
+  EXPECT_THAT(WarningCodes(ReportJson()), Contains("gpu-tracing-cut"));
+
+  const Json again = Attach(*target, {"-d", "4s"}, WithDoubles());
+  EXPECT_THAT(WarningCodes(again), Contains("gpu-tracing-cut")) << "that record still counts";
+  EXPECT_GT(TheGpu(again)["unknown"]["hits"], 0);
+  ExpectCleanExit(*target);
+}
+
 TEST_F(Agent, RecordsWithoutTimesMakeTheRestUnknownAndNotIdle) {
   const auto target = StartTarget({"fake_cuda_program", "five-threads"},
                                   {.environment = {"FAKE_CUPTI_FAULT=exhausted"}});

@@ -3,8 +3,8 @@
 //
 // FAKE_CUPTI_FAULT=denied or =taken makes it refuse PC sampling, or the subscription. With =held
 // another tool has the counters, with =old it is from CUDA 12.4, and with =forgetful it leaves out
-// some callbacks. With =exhausted its records have no times after a second. A thread that is named
-// "exits-only" gets no entry callbacks.
+// some callbacks. With =exhausted its records have no times after a second, and with =prolific each
+// comes 5000 times. A thread that is named "exits-only" gets no entry callbacks.
 #include <cupti.h>
 #include <cupti_pcsampling.h>
 #include <cupti_profiler_target.h>
@@ -38,8 +38,6 @@ struct Kernel {
   std::uint32_t call;
 };
 
-constexpr std::size_t kDefaultBufferLimit = 250;
-
 struct State {
   std::atomic<CUpti_CallbackFunc> callback;
   std::atomic<void*> user;
@@ -55,7 +53,6 @@ struct State {
   std::mutex mutex;
   bool ever_sampled;
   bool without_pcs;
-  std::size_t device_buffer_limit = kDefaultBufferLimit;
   Clock::time_point tracing_since;
   std::vector<Kernel> unflushed;
   std::span<std::uint8_t> held;  // A buffer, for as long as there are any of those.
@@ -190,7 +187,6 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* handle, CUpti_CallbackFunc ca
 
 CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle) {
   Forbid(state.sampling || state.tracing, "unsubscribed with collection on");
-  Forbid(state.device_buffer_limit != kDefaultBufferLimit, "the next tool gets another limit");
   state.driver_callbacks = state.resource_callbacks = false;
   state.callback = nullptr;
   std::puts("unsubscribed");
@@ -223,19 +219,8 @@ CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc requ
   return CUPTI_SUCCESS;
 }
 
-CUptiResult cuptiActivityGetAttribute(CUpti_ActivityAttribute, size_t*, void* value) {
-  *static_cast<size_t*>(value) = state.device_buffer_limit;
-  return CUPTI_SUCCESS;
-}
-
-CUptiResult cuptiActivitySetAttribute(CUpti_ActivityAttribute, size_t*, void* value) {
-  state.device_buffer_limit = *static_cast<size_t*>(value);
-  return CUPTI_SUCCESS;
-}
-
 CUptiResult cuptiActivityEnable(CUpti_ActivityKind) {
   if (state.sampling) return CUPTI_ERROR_NOT_COMPATIBLE;
-  Forbid(state.device_buffer_limit > 32, "tracing may take over 128 MB of the GPU");
   state.tracing_since = Clock::now();
   state.tracing = true;
   return CUPTI_SUCCESS;
@@ -262,7 +247,9 @@ CUptiResult cuptiActivityFlushAll(uint32_t flags) {
 }
 
 CUptiResult cuptiActivityGetNextRecord(uint8_t* buffer, size_t size, CUpti_Activity** record) {
-  if (*record != nullptr || size == 0) return CUPTI_ERROR_MAX_LIMIT_REACHED;
+  thread_local int left = 0;
+  if (*record == nullptr) left = FaultIs("prolific") ? 5000 : 1;
+  if (left-- == 0 || size == 0) return CUPTI_ERROR_MAX_LIMIT_REACHED;
   *record = reinterpret_cast<CUpti_Activity*>(buffer);
   return CUPTI_SUCCESS;
 }

@@ -215,15 +215,16 @@ static void EndlessKernel() {
 
 // Tiny kernels, and on SIGUSR1 one beside them that ends only with the program.
 static void TinyBesideEndless() {
-  std::thread tiny(TinyKernels);
   cudaStream_t stream = NewStream();
   int* flag = nullptr;
   CHECK(cudaMallocHost(&flag, sizeof *flag));
   *flag = 0;
+  std::thread tiny([flag] {
+    TinyKernels();
+    *static_cast<volatile int*>(flag) = 1;
+  });
   while (running && !told) usleep(1000);
   wait_for_flag<<<1, 1, 0, stream>>>(flag);
-  while (running) usleep(1000);
-  *static_cast<volatile int*>(flag) = 1;
   CHECK(cudaStreamSynchronize(stream));
   tiny.join();
 }

@@ -80,21 +80,24 @@ TEST_F(Endurance, ALongProfileAfterShortOnesTakesNoMoreGpuMemory) {
 
 // CUPTI reuses its buffers in order, so the record of a kernel that never ends keeps all from it.
 TEST_F(Endurance, GpuMemoryStaysBoundedBehindAKernelThatNeverEnds) {
-  const auto target = StartTarget({"cuda_cases", "tiny-beside-endless"});
-  const Footprint before = Footprint::Of(*target);
-  const auto profiler = StartStackpoll({target->pid_text(), "-q", "-d", "30s", "--gpu", "kernels"});
-  AwaitSamples(50);
-  target->Signal(SIGUSR1);
-  std::this_thread::sleep_for(30s);
-  EXPECT_EQ(profiler->Wait().status, 0);
-  const Footprint after = Footprint::Of(*target);
-  before.Print("before");
-  after.Print("after");
-  EXPECT_LE(after.gpu_mb, before.gpu_mb + 104);
-  const Json report = ReportJson();
-  EXPECT_THAT(WarningCodes(report), testing::Contains("gpu-records-dropped"));
-  EXPECT_GT(TheGpu(report)["busy"]["high"], 0.95);
-  ExpectCleanExit(*target);
+  for (const char* level : {"kernels", "lines"}) {
+    SCOPED_TRACE(level);
+    std::filesystem::remove(Path("stackpoll.db"));
+    const auto target = StartTarget({"cuda_cases", "tiny-beside-endless"});
+    const auto profiler = StartStackpoll({target->pid_text(), "-q", "-d", "12s", "--gpu", level});
+    AwaitSamples(50);
+    const Footprint before = Footprint::Of(*target);
+    target->Signal(SIGUSR1);
+    EXPECT_EQ(profiler->Wait().status, 0);
+    const Footprint after = Footprint::Of(*target);
+    before.Print("before");
+    after.Print("after");
+    EXPECT_LE(after.gpu_mb, before.gpu_mb + 40);
+    const Json report = ReportJson();
+    EXPECT_THAT(WarningCodes(report), testing::Contains("gpu-tracing-cut"));
+    EXPECT_GT(TheGpu(report)["busy"]["high"], 0.95);
+    ExpectCleanExit(*target);
+  }
 }
 
 // Three attaches that each caught a thread in a query would be enough to take it off the gate.
