@@ -84,18 +84,24 @@ TEST_F(Endurance, GpuMemoryStaysBoundedBehindAKernelThatNeverEnds) {
     SCOPED_TRACE(level);
     std::filesystem::remove(Path("stackpoll.db"));
     const auto target = StartTarget({"cuda_cases", "tiny-beside-endless"});
-    const auto profiler = StartStackpoll({target->pid_text(), "-q", "-d", "12s", "--gpu", level});
+    const auto profiler = StartStackpoll({target->pid_text(), "-q", "-d", "10m", "--gpu", level});
     AwaitSamples(50);
     const Footprint before = Footprint::Of(*target);
     target->Signal(SIGUSR1);
-    EXPECT_EQ(profiler->Wait().status, 0);
+    const double launched_by_s = ReportJson()["duration_s"].get<double>() + 1;
+    const auto is_cut = [&] {
+      std::this_thread::sleep_for(200ms);
+      return std::ranges::count(WarningCodes(ReportJson()), "gpu-tracing-cut") > 0;
+    };
+    EXPECT_TRUE(Eventually(is_cut, 30s));
+    std::this_thread::sleep_for(4s);  // In which tracing would take more.
+    ExpectCleanExit(*profiler);
     const Footprint after = Footprint::Of(*target);
     before.Print("before");
     after.Print("after");
     EXPECT_LE(after.gpu_mb, before.gpu_mb + 40);
-    const Json report = ReportJson();
-    EXPECT_THAT(WarningCodes(report), testing::Contains("gpu-tracing-cut"));
-    EXPECT_GT(TheGpu(report)["busy"]["high"], 0.95);
+    const Json report = ReportJson({"--from", fmt::format("{:.1f}s", launched_by_s)});
+    EXPECT_GT(TheGpu(report)["busy"]["high"], 0.99);
     ExpectCleanExit(*target);
   }
 }
