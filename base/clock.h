@@ -20,6 +20,11 @@ constexpr Duration FromSeconds(double seconds) {
   return std::chrono::duration_cast<Duration>(std::chrono::duration<double>(seconds));
 }
 
+// The first multiple of `step` after `time`. All processes of a machine agree on these.
+constexpr Time NextMultiple(Time time, Duration step) {
+  return time - time.time_since_epoch() % step + step;
+}
+
 // A timeout for ppoll(2) that ends at `deadline`.
 inline timespec TimeoutUntil(Time deadline) {
   const Time now = Clock::now();

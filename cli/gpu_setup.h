@@ -23,6 +23,8 @@ class GpuSetup {
   // Call while sampling. Loads the agent into processes that have started CUDA since the attach.
   void WatchForCuda();
 
+  bool met_cuda() const { return met_cuda_; }
+
   // For the progress bar.
   std::string Status() const {
     return range_ && !range_->open() ? "; waits for cudaProfilerStart" : "";

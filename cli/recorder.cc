@@ -48,10 +48,10 @@ Recorder::~Recorder() {
 }
 
 void Recorder::Start(Setting setting) {
-  const Duration gathering_time = setting.plan.Stretch(kGatheringTime);
+  const Plan plan = setting.plan;
   stream_ = std::make_unique<ProfileStream>(std::move(setting));
   started_ = true;
-  thread_ = std::thread([this, gathering_time] { Run(gathering_time); });
+  thread_ = std::thread([this, plan] { Run(plan); });
 }
 
 void Recorder::Add(Event event) {
@@ -68,20 +68,24 @@ void Recorder::Add(Event event) {
   }
 }
 
-void Recorder::Run(Duration gathering_time) {
+void Recorder::Run(const Plan& plan) {
   try {
     Time next_commit = Clock::now();
+    bool napping = false;
     while (!queue_.finished()) {
-      queue_.Gather(std::min(gathering_time, next_commit - Clock::now()));
+      queue_.Gather(std::min(plan.Stretch(kGatheringTime, napping), next_commit - Clock::now()));
       // What has gathered goes into this commit, unless there is no end to it.
       const Time latest = next_commit + kGatheringTime;
       while (std::optional<Event> event = queue_.TryPop()) {
+        if (const auto* instant = std::get_if<InstantSample>(&*event))
+          napping = instant->progress.napping;
         std::visit(*stream_, *event);
         if (Clock::now() >= latest) break;
       }
       if (Clock::now() < next_commit) continue;
       stream_->Commit();
-      next_commit = Clock::now() + kCommitInterval;
+      next_commit =
+          napping ? NextMultiple(Clock::now(), kCommitInterval) : Clock::now() + kCommitInterval;
     }
   } catch (const std::exception&) {
     failure_ = std::current_exception();

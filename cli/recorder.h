@@ -51,7 +51,7 @@ class Recorder {
   void Finish(const SamplingProgress& progress, bool whole);
 
  private:
-  void Run(Duration gathering_time);
+  void Run(const Plan& plan);
 
   BoundedQueue<Event> queue_;
   std::unique_ptr<ProfileStream> stream_;

@@ -149,20 +149,22 @@ SamplingEnd Recording::Sample(Time start) {
   progress_.Show("");
   // Besides what is shown, a process that starts CUDA after the attach needs looking after.
   const bool unattended = command_ != nullptr && !options_.live && !options_.precision;
-  const Duration interval = unattended ? options_.plan.Stretch(100ms) : 100ms;
   for (Time next_sweep; !sampler_.done();) {
     if (Clock::now() >= next_sweep) {
       job_.SweepIfWorthwhile();
-      next_sweep = Clock::now() + 500ms;
+      next_sweep = NextMultiple(Clock::now(), 500ms);
     }
     if (interrupted_ || recorder_.failed() || gpu_.failure() || gpu_.IsOutOfRanges() ||
         monitor_.Update(output_.path())) {
       sampler_.Stop();
     }
     gpu_.WatchForCuda();
-    if (!options_.live)
-      progress_.Show(options_.plan, sampler_.progress(), monitor_.Status() + gpu_.Status());
-    Listen(Clock::now() + interval, sampler_.done_fd());
+    // The agent pauses the sampler and peeks at launches, at times of its own.
+    if (gpu_.met_cuda()) sampler_.ForbidNaps();
+    const SamplingProgress progress = sampler_.progress();
+    if (!options_.live) progress_.Show(options_.plan, progress, monitor_.Status() + gpu_.Status());
+    const Duration interval = unattended ? options_.plan.Stretch(100ms, progress.napping) : 100ms;
+    Listen(NextMultiple(Clock::now(), interval), sampler_.done_fd());
   }
   monitor_.Release();
   return sampler_.Join();

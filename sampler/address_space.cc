@@ -86,11 +86,14 @@ std::shared_ptr<const MemoryMap> AddressSpace::At(Time time) const {
   return history_.At(time);
 }
 
-bool AddressSpace::Confirm(std::span<const Mapping* const> code) {
+bool AddressSpace::Confirm(std::vector<const Mapping*> code, Time since) {
+  std::unique_lock lock(mutex_);
+  std::erase_if(code, [&](const Mapping* m) { return history_.WasConfirmedSince(*m, since); });
+  lock.unlock();
   const Time now = Clock::now();
   const auto still_mapped = [this](const Mapping* m) { return IsStillMapped(*m, live_thread_); };
   if (!std::ranges::all_of(code, still_mapped)) return false;
-  const std::lock_guard lock(mutex_);
+  lock.lock();
   for (const Mapping* mapping : code) history_.NoteConfirmed(*mapping, now);
   return true;
 }

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <memory>
 #include <mutex>
-#include <span>
+#include <vector>
 
 #include "elf/debug_files.h"
 #include "sampler/code_history.h"
@@ -37,8 +37,9 @@ class AddressSpace {
   // ones, and the code that matters should be confirmed.
   std::shared_ptr<const MemoryMap> At(Time time) const;
 
-  // Whether these mappings still hold the same modules. Much cheaper than Refresh().
-  bool Confirm(std::span<const Mapping* const> code);
+  // Whether these mappings hold the same modules now, or have been seen to at `since` or later.
+  // Much cheaper than Refresh().
+  bool Confirm(std::vector<const Mapping*> code, Time since = Time::max());
 
   // Confirms the places from which code has been unloaded before, and refreshes if one has changed.
   // Called just before a sample, this leaves no doubt about what was there.

@@ -63,6 +63,14 @@ void CodeHistory::NoteConfirmed(const Mapping& code, Time time) {
   confirmed = std::max(confirmed, time);
 }
 
+bool CodeHistory::WasConfirmedSince(const Mapping& code, Time time) const {
+  if (eras_.empty()) return false;
+  const Era& era = eras_.back();
+  const auto confirmed = era.confirmed.find(code.start);
+  return confirmed != era.confirmed.end() && confirmed->second >= time &&
+         *era.map->FindCode(code.start) == code;
+}
+
 void CodeHistory::NoteNewCode(RuntimeAddress start, Time time) {
   AppendBounded(new_code_, {start, time}, kMostNewCode);
 }

@@ -17,6 +17,7 @@ class CodeHistory {
   void Add(const std::shared_ptr<MemoryMap>& map, Time read_until);
 
   void NoteConfirmed(const Mapping& code, Time time);
+  bool WasConfirmedSince(const Mapping& code, Time time) const;
   void NoteNewCode(RuntimeAddress start, Time time);
   // The kernel's records of new code have been noted up to this time.
   void NoteHeardUntil(Time time) { heard_until_ = time; }

@@ -78,6 +78,11 @@ class Engine {
   // Whether running threads are answered from records, so that it need not be woken on time.
   virtual bool follows_records() const { return false; }
 
+  // An engine that naps needs no Begin() before its deadline, or until its descriptor is readable.
+  // It must then get all instants that have fallen due before any other call but Advance().
+  virtual void AllowNaps(bool /*allowed*/) {}
+  virtual bool napping() const { return false; }
+
   // How many calls have returned short because a stop landed in them.
   virtual std::uint64_t cut_transfers() const = 0;
 

@@ -26,7 +26,7 @@ std::map<std::size_t, std::int64_t> ReadIdleTicks() {
 
 }  // namespace
 
-void IdleCoreSeeker::Seek(Time now) {
+void IdleCoreSeeker::Seek(Time now, bool may_move) {
   if (now < looked_at_ + interval_) return;
   const double ticks =
       Seconds(now - std::exchange(looked_at_, now)) * static_cast<double>(sysconf(_SC_CLK_TCK));
@@ -39,6 +39,8 @@ void IdleCoreSeeker::Seek(Time now) {
     if (CPU_ISSET(core, &allowed) && static_cast<double>(idle_ticks_[core] - count) > ticks / 2)
       CPU_SET(core, &idle);
   }
+  all_busy_ = !before.empty() && CPU_COUNT(&idle) == 0;
+  if (!may_move) return;
   // sched_getcpu reads thread-local storage, which the kernel keeps for the thread that lent it.
   unsigned here = 0;
   if (CPU_COUNT(&idle) == 0 || getcpu(&here, nullptr) != 0 || CPU_ISSET(here, &idle)) return;

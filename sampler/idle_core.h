@@ -12,11 +12,15 @@ namespace stackpoll {
 class IdleCoreSeeker {
  public:
   // Call often. It looks at the cores at growing intervals, up to two seconds.
-  void Seek(Time now);
+  void Seek(Time now, bool may_move = true);
+
+  // Whether none of the cores that the thread may use was mostly idle in the last interval.
+  bool all_busy() const { return all_busy_; }
 
  private:
   std::map<std::size_t, std::int64_t> idle_ticks_;  // By core.
   Time looked_at_;
+  bool all_busy_ = false;
   Duration interval_ = std::chrono::milliseconds(50);
 };
 

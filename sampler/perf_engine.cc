@@ -14,16 +14,6 @@ using namespace std::chrono_literals;
 
 constexpr Duration kYouth = 250ms;
 
-// A running thread's sample is on average 1 / (timer rate − instant rate) of CPU time older than
-// its instant, which favours the start of a life. That is kept to 1 ms in a new thread, and later
-// to 5 ms. At a low rate, whose point is a low cost, it may grow to a 500th of its feed's age, one
-// gap between instants, or 20 ms, whichever is least.
-double TimerRate(double rate_hz, Duration age, bool young) {
-  const double for_age = 500 / std::max(Seconds(age), 2.5);
-  const double extra = std::max({for_age, std::clamp(rate_hz, 50.0, 200.0), rate_hz / 2});
-  return rate_hz + extra + (young ? 800 : 0);
-}
-
 // Below this rate, coming back to set timers would be most of what a feed costs.
 constexpr double kLowRateHz = 100;
 
@@ -50,6 +40,8 @@ constexpr int kLooksBeforeStops = 30;
 // A sample takes 64 KB of its ring, whatever it holds, and rings are locked memory.
 constexpr std::size_t kMostFeeds = 256;
 
+constexpr std::size_t kMostLargeRings = 8;
+
 bool MayLockPlenty() {
   rlimit limit{};
   getrlimit(RLIMIT_MEMLOCK, &limit);
@@ -60,7 +52,7 @@ std::size_t RingBytes(std::size_t feeds, bool young) {
   static const bool plenty = MayLockPlenty();
   // The usual allowance is 8 MiB and half a MiB for each core, and probes need their share too.
   if (!plenty) return feeds == 0 && !young ? 2 << 20 : 512 << 10;
-  if (feeds < 8 && !young) return 4 << 20;
+  if (feeds < kMostLargeRings && !young) return 4 << 20;
   return feeds < 32 ? 1 << 20 : 512 << 10;
 }
 
@@ -92,10 +84,22 @@ PerfEngine::PerfEngine(Job& job, double rate_hz, bool may_stop)
       kept_open_(OpenIdleEvent(job.roots().front()->process)),
       roster_(job) {}
 
+// A running thread's sample is on average 1 / (timer rate − instant rate) of CPU time older than
+// its instant, which favours the start of a life. That is kept to 1 ms in a new thread, and later
+// to 5 ms. At a low rate or in a nap, whose point is a low cost, it may grow to a 500th of its
+// feed's age, up to 20 ms.
+double PerfEngine::TimerRate(Duration age, bool young) const {
+  const double for_age = 500 / std::max(Seconds(age), 2.5);
+  const double for_rate = nap_ ? rate_hz_ / 4 : std::max(std::min(rate_hz_, 200.0), rate_hz_ / 2);
+  return rate_hz_ + std::max({for_age, for_rate, 50.0}) + (young ? 800 : 0);
+}
+
 bool PerfEngine::Begin(Time due) {
   const Time now = Clock::now();
   const bool late = now - due > kMaxLateness;
   if (now - due > kMostBacklog || (late && due < retry_from_)) return false;
+  if (nap_ && nap_->Covers(due) && AnswerInNap(due)) return true;
+  EndNap();
   if (!first_instant_) first_instant_ = now;
   const auto open = std::make_shared<Snapshot>(Snapshot{.time = due});
   if (!late) last_on_time_ = now;
@@ -130,6 +134,7 @@ bool PerfEngine::Begin(Time due) {
 }
 
 void PerfEngine::BeginPeek() {
+  EndNap();
   const Time now = Clock::now();
   const auto open = std::make_shared<Snapshot>(Snapshot{.time = now});
   roster_.Enqueue(open);
@@ -167,16 +172,22 @@ void PerfEngine::Thread::CloseFeed() {
   feed.reset();
 }
 
+// Open events go on working after the target has made itself secret.
+bool PerfEngine::Thread::IsStillOurs(const ThreadWatch& watch, Time time) {
+  if (time - checked_at <= 100ms) return true;
+  checked_at = time;
+  return watch.Exists();
+}
+
 bool PerfEngine::AnswerFromFeed(ThreadWatch& watch, Thread& thread,
                                 const Roster::OpenSnapshot& open) {
   if (!thread.feed) return false;
   thread.ReadFeed(open->time);
   if (thread.feed->ended() || IsBeyondFeeds(watch, thread)) return false;
-  // Open events go on working after the target has made itself secret.
-  if (open->time - thread.checked_at > 100ms) {
-    thread.checked_at = open->time;
-    if (!watch.Exists()) return false;
-  }
+  return thread.IsStillOurs(watch, open->time) && TakeAnswer(watch, thread, open);
+}
+
+bool PerfEngine::TakeAnswer(ThreadWatch& watch, Thread& thread, const Roster::OpenSnapshot& open) {
   std::optional<ThreadTimeline::Answer> answer = thread.feed->TakeAnswer();
   if (!answer) return false;
   if (thread.feed->last_record() > open->time - 250ms) watch.NoteActivity();
@@ -230,7 +241,10 @@ void PerfEngine::ReviewFeed(ThreadWatch& watch, Thread& thread, Time now) {
   } else if (!suits || thread.feed->ended() || now - thread.feed->last_record() > kIdleFeedLife) {
     thread.CloseFeed();
   } else if (now >= thread.young_until) {
-    thread.feed->set_timer_hz(TimerRate(rate_hz_, now - thread.feed_opened, false));
+    // Its ring is too small for naps. The thread gets another feed when it is next seen to run.
+    if (may_nap_ && thread.feed_is_for_youth && CountFeeds() <= kMostLargeRings)
+      return thread.CloseFeed();
+    thread.feed->set_timer_hz(TimerRate(now - thread.feed_opened, false));
   }
 }
 
@@ -238,9 +252,10 @@ void PerfEngine::OpenFeed(const ThreadWatch& watch, Thread& thread, Time now) {
   const std::size_t feeds = CountFeeds();
   const bool young = now < thread.young_until;
   if (feeds < kMostFeeds) {
-    thread.feed = ThreadFeed::Open(watch, overdue_, TimerRate(rate_hz_, {}, young),
-                                   RingBytes(feeds, young), rate_hz_ < kLowRateHz);
+    thread.feed = ThreadFeed::Open(watch, overdue_, TimerRate({}, young), RingBytes(feeds, young),
+                                   rate_hz_ < kLowRateHz);
     thread.feed_opened = now;
+    thread.feed_is_for_youth = young;
   }
   if (!thread.feed) thread.feed_from = now + 1s;
 }
@@ -251,6 +266,7 @@ std::size_t PerfEngine::CountFeeds() const {
 }
 
 Time PerfEngine::deadline() const {
+  if (nap_) return nap_->deadline();
   Time deadline = roster_.capturing() ? last_advance_ + 1ms : Time::max();
   for (const auto& [serial, thread] : threads_) {
     if (!thread.feed) continue;
@@ -268,9 +284,11 @@ void PerfEngine::Advance(Time horizon) {
     thread.ReadFeed(std::min(horizon, Clock::now()));
     thread.feed->SetTimers();
   }
+  ReviewNap(horizon);
 }
 
 void PerfEngine::Rest() {
+  EndNap();
   roster_.WithdrawProbes();
   for (auto& [serial, thread] : threads_) thread.CloseFeed();
 }

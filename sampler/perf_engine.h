@@ -3,8 +3,8 @@
 #include <deque>
 #include <map>
 
+#include "sampler/nap.h"
 #include "sampler/roster.h"
-#include "sampler/thread_feed.h"
 
 namespace stackpoll {
 
@@ -19,13 +19,15 @@ class PerfEngine final : public Engine {
   std::string_view name() const override { return "perf"; }
   bool Begin(Time due) override;
   void BeginPeek() override;
-  int fd() const override { return roster_.fd(); }
+  int fd() const override { return nap_ ? nap_->fd() : roster_.fd(); }
   Time deadline() const override;
   void Advance(Time horizon) override;
   std::optional<Snapshot> TakeFinished() override { return roster_.TakeFinished(); }
   void Rest() override;
   bool holds_threads() const override { return roster_.holds_threads(); }
   bool follows_records() const override { return CountFeeds() > 0; }
+  void AllowNaps(bool allowed) override { may_nap_ = allowed; }
+  bool napping() const override { return !!nap_; }
   std::uint64_t cut_transfers() const override { return roster_.cut_transfers(); }
   void Abandon() override { roster_.Abandon(); }
 
@@ -41,6 +43,7 @@ class PerfEngine final : public Engine {
     std::deque<Debt> debts;
     Time feed_from;  // Not before then is it to get one.
     Time feed_opened;
+    bool feed_is_for_youth = false;
     double switch_hz = 0;
     Time young_until;
     Time checked_at;      // When /proc last confirmed our right to look at it.
@@ -48,18 +51,27 @@ class PerfEngine final : public Engine {
     int restless_looks = 0;
 
     void ReadFeed(Time horizon);
+    bool IsStillOurs(const ThreadWatch& watch, Time time);
     void GiveUpDebtsBefore(Time time);
     void CloseFeed();
   };
 
+  double TimerRate(Duration age, bool young) const;
   Thread& StateOf(const ThreadWatch& watch, Time now);
   bool AnswerFromFeed(ThreadWatch& watch, Thread& thread, const Roster::OpenSnapshot& open);
+  bool TakeAnswer(ThreadWatch& watch, Thread& thread, const Roster::OpenSnapshot& open);
   bool LookLive(ThreadWatch& watch, Thread& thread, const Roster::OpenSnapshot& open);
   bool IsForPtrace(ThreadWatch& watch, const Thread& thread) const;
   bool IsBeyondFeeds(ThreadWatch& watch, const Thread& thread) const;
   void ReviewFeed(ThreadWatch& watch, Thread& thread, Time now);
   void OpenFeed(const ThreadWatch& watch, Thread& thread, Time now);
   std::size_t CountFeeds() const;
+
+  bool AnswerInNap(Time due);
+  void ReviewNap(Time horizon);
+  void TryNap(Time now);
+  bool MayNapOn(Time now);
+  void EndNap();
 
   const double rate_hz_;
   const bool may_stop_;
@@ -73,6 +85,11 @@ class PerfEngine final : public Engine {
   Time last_on_time_;  // When an instant was last served without delay.
   Time retry_from_;    // Late instants that were due before this are dropped without a sweep.
   Time last_advance_;
+
+  bool may_nap_ = false;
+  std::unique_ptr<Nap> nap_;
+  Time nap_from_;
+  Duration nap_wait_{};  // From the end of the last to `nap_from_`.
 };
 
 // Throws Error, with cause and remedy, unless the kernel lets us sample `process`.

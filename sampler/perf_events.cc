@@ -34,6 +34,15 @@ perf_event_attr SamplingAttributes(std::uint64_t counter, std::uint64_t period) 
   return attributes;
 }
 
+perf_event_attr SwitchAttributes(std::uint64_t period) {
+  perf_event_attr attributes = SamplingAttributes(PERF_COUNT_SW_CONTEXT_SWITCHES, period);
+  attributes.mmap = 1;
+  attributes.comm = 1;
+  attributes.comm_exec = 1;
+  attributes.task = 1;
+  return attributes;
+}
+
 UniqueFd OpenEvent(const perf_event_attr& attributes, pid_t tid) {
   return UniqueFd{static_cast<int>(
       syscall(SYS_perf_event_open, &attributes, tid, -1, -1, PERF_FLAG_FD_CLOEXEC))};
@@ -76,12 +85,18 @@ std::optional<PerfEvent> PerfEvent::OpenTimer(pid_t tid, Duration period) {
 }
 
 std::optional<PerfEvent> PerfEvent::OpenSwitches(pid_t tid) {
-  perf_event_attr attributes = SamplingAttributes(PERF_COUNT_SW_CONTEXT_SWITCHES, 1);
+  perf_event_attr attributes = SwitchAttributes(1);
   attributes.context_switch = 1;
-  attributes.mmap = 1;
-  attributes.comm = 1;
-  attributes.comm_exec = 1;
-  attributes.task = 1;
+  UniqueFd fd = OpenEvent(attributes, tid);
+  return fd ? std::optional{PerfEvent{std::move(fd)}} : std::nullopt;
+}
+
+std::optional<PerfEvent> PerfEvent::OpenAlarm(pid_t tid, std::uint64_t switches) {
+  perf_event_attr attributes = SwitchAttributes(switches);
+  attributes.sample_type = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_TIME;
+  attributes.context_switch = switches == 0 ? 1 : 0;
+  attributes.watermark = 1;
+  attributes.wakeup_watermark = 1;
   UniqueFd fd = OpenEvent(attributes, tid);
   return fd ? std::optional{PerfEvent{std::move(fd)}} : std::nullopt;
 }

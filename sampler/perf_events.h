@@ -23,7 +23,7 @@ inline constexpr std::uint32_t kPerfStackBytes = 65'024;
 // The kernel lengthens any shorter period to this.
 inline constexpr Duration kShortestPerfPeriod = std::chrono::microseconds(10);
 
-// One event on one thread. It starts disabled, and each of its samples holds the user stack.
+// One event on one thread. It starts disabled, and a sample holds the user stack.
 class PerfEvent {
  public:
   // These give nothing, with errno set, if the kernel refuses.
@@ -31,6 +31,9 @@ class PerfEvent {
   static std::optional<PerfEvent> OpenTimer(pid_t tid, Duration period);
   // A sample whenever the thread leaves a core, and records of switches, new code and its exit.
   static std::optional<PerfEvent> OpenSwitches(pid_t tid);
+  // Records of births, new code, names and its exit, each of which makes the descriptor readable.
+  // So does a sample without a stack after every so many `switches`, or with 0 a record of each.
+  static std::optional<PerfEvent> OpenAlarm(pid_t tid, std::uint64_t switches);
 
   int fd() const { return fd_.get(); }
   std::uint64_t id() const { return id_; }

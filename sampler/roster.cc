@@ -66,6 +66,21 @@ void Roster::ForEachThread(const std::function<bool(ThreadWatch&)>& visit) {
   }
 }
 
+std::vector<ThreadWatch*> Roster::KnownThreads() {
+  std::vector<ThreadWatch*> threads;
+  for (auto& [serial, member] : members_) {
+    for (auto& [tid, watch] : member.watches) threads.push_back(&watch);
+  }
+  return threads;
+}
+
+bool Roster::KnowsAll() {
+  job_.LookForNewborns();
+  return KnowsAllProcesses() && std::ranges::all_of(members_, [](const auto& entry) {
+           return entry.second.target->process.ThreadCount() == entry.second.watches.size();
+         });
+}
+
 void Roster::NoteHeardUntil(Time time) const {
   for (const auto& [serial, member] : members_) member.target->space.NoteHeardUntil(time);
 }

@@ -34,6 +34,12 @@ class Roster {
   // Calls `visit` with every thread. It returns false if the thread is gone.
   void ForEachThread(const std::function<bool(ThreadWatch&)>& visit);
 
+  // Those of the last such call, which last until the next.
+  std::vector<ThreadWatch*> KnownThreads();
+  // Whether the job has no others.
+  bool KnowsAll();
+  bool KnowsAllProcesses() const { return job_.Targets(next_member_).empty(); }
+
   // Adds the thread to the snapshot as it is now. Returns false if it is gone.
   bool Look(ThreadWatch& watch, const OpenSnapshot& open, const Means& means);
 

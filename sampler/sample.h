@@ -24,6 +24,7 @@ struct SamplingProgress {
   std::uint64_t cut_transfers = 0;
   Duration elapsed{};  // Since the schedule started, pauses included.
   Duration paused{};
+  bool napping = false;  // See Engine.
 };
 
 struct InstantSample {

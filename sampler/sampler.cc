@@ -72,8 +72,11 @@ void Sampler::AwaitRest(Duration limit) {
 }
 
 std::optional<Time> Sampler::NextDueLocked() const {
-  if (pauses_ > 0 || !due_) return std::nullopt;
-  return *due_ + progress_.paused;
+  if (!due_) return std::nullopt;
+  const Time due = *due_ + progress_.paused;
+  // A nap may have put off some from before the pause.
+  if (pauses_ > 0 && !(progress_.napping && due < paused_at_)) return std::nullopt;
+  return due;
 }
 
 SamplingProgress Sampler::progress() const {
@@ -145,7 +148,8 @@ SamplingEnd Sampler::Loop() {
   Time checked_at;
   Duration interval = kCheckInterval;
   for (;;) {
-    ServeSchedule(punctual);
+    while (ServeInstant(punctual) && engine_->napping()) {
+    }
     ServeRequests();
     const Time now = Clock::now();
     if (!engine_->holds_threads() || now >= checked_at + 2 * kCheckInterval) punctual.Restrain(now);
@@ -153,21 +157,26 @@ SamplingEnd Sampler::Loop() {
     if (now >= next_check && (!engine_->holds_threads() || now >= next_check + kCheckInterval)) {
       if (const std::optional<SamplingEnd> end = CheckJob()) return *end;
       // An idle core wakes late more often than a busy one.
-      if (punctual.real_time() && engine_->follows_records()) seeker.Seek(now);
+      if (engine_->follows_records()) seeker.Seek(now, punctual.real_time());
       checked_at = now;
     }
+    // Only then is each of our wake-ups at the target's cost.
+    engine_->AllowNaps(seeker.all_busy() && !naps_forbidden_);
     Time horizon = Time::max();
+    Time end = Time::max();
     {
       const std::lock_guard lock(mutex_);
       progress_.cut_transfers = engine_->cut_transfers();
-      interval = first_exit_ ? plan_.Stretch(kCheckInterval) : kCheckInterval;
+      progress_.napping = engine_->napping();
+      interval = first_exit_ ? plan_.Stretch(kCheckInterval, progress_.napping) : kCheckInterval;
       if (stop_) return SamplingEnd::kStopped;
       if (schedule_ && pauses_ == 0) {
         horizon = NextDueLocked().value_or(earliest_end_ + progress_.paused);
         if (!due_ && now >= horizon) return SamplingEnd::kPlanFulfilled;
+        if (now < earliest_end_ + progress_.paused) end = earliest_end_ + progress_.paused;
       }
     }
-    Wait(std::min(now + interval, horizon), horizon);
+    Wait(engine_->napping() && now < horizon ? end : std::min(now + interval, horizon), horizon);
   }
 }
 
@@ -181,14 +190,16 @@ std::optional<SamplingEnd> Sampler::CheckJob() {
   return lost ? SamplingEnd::kAccessLost : SamplingEnd::kTargetExited;
 }
 
-void Sampler::ServeSchedule(PunctualThread& punctual) {
+// Returns false if none is due.
+bool Sampler::ServeInstant(PunctualThread& punctual) {
   std::unique_lock lock(mutex_);
   const std::optional<Time> due = NextDueLocked();
-  if (!due || *due > Clock::now()) return;
+  if (!due || *due > Clock::now()) return false;
   lock.unlock();
   const Time began = Clock::now();
   const bool begun = !unwinding_->full() && engine_->Begin(*due);
-  const std::optional<Duration> queued = punctual.TakeTimeQueued(*due);
+  const std::optional<Duration> queued =
+      engine_->napping() ? Duration{0} : punctual.TakeTimeQueued(*due);
   lock.lock();
   // The first instant sets the engine up, which has taken 25 ms in a virtual machine.
   if (progress_.taken == 0 && Clock::now() - began > kMaxLateness) {
@@ -196,7 +207,7 @@ void Sampler::ServeSchedule(PunctualThread& punctual) {
   }
   ++(begun ? progress_.taken : progress_.missed);
   due_ = schedule_->Next(progress_.taken);
-  if (!begun) return;
+  if (!begun) return true;
   // An instant at which no thread was left is no sample.
   const auto sink = [this](InstantSample unwound) {
     if (!unwound.threads.empty()) sink_(std::move(unwound));
@@ -205,7 +216,8 @@ void Sampler::ServeSchedule(PunctualThread& punctual) {
                     .sample = {.queued = queued.value_or(Duration::max()),
                                .progress = ProgressLocked(Clock::now())},
                     .sink = sink,
-                    .leisure = plan_.Leisure()});
+                    .leisure = plan_.Leisure(engine_->napping())});
+  return true;
 }
 
 void Sampler::RestIfPausedLocked() {
@@ -260,6 +272,7 @@ void Sampler::Wait(Time deadline, Time horizon) {
 }
 
 void Sampler::Drain() {
+  engine_->AllowNaps(false);
   const Time limit = Clock::now() + kDrainLimit;
   for (SubmitFinished(); (engine_->holds_threads() || !begun_.empty()) && Clock::now() < limit;
        SubmitFinished()) {

@@ -40,6 +40,9 @@ class Sampler {
   // Looks at every thread now, outside the schedule. Nothing if that could not be done in time.
   std::optional<std::vector<ThreadSample>> Peek(Duration timeout);
 
+  // From now on, every instant is served when it is due.
+  void ForbidNaps() { naps_forbidden_ = true; }
+
   void Stop();
 
   // The descriptor becomes readable when sampling has ended.
@@ -58,7 +61,7 @@ class Sampler {
   std::optional<SamplingEnd> CheckJob();
   void RestIfPausedLocked();
   void ServeRequests();
-  void ServeSchedule(PunctualThread& punctual);
+  bool ServeInstant(PunctualThread& punctual);
   void Wait(Time deadline, Time horizon);
   void SubmitFinished();
   void ReadAhead();
@@ -71,6 +74,7 @@ class Sampler {
   Wakeup wakeup_;
   Wakeup done_;
   std::atomic<bool> is_done_ = false;
+  std::atomic<bool> naps_forbidden_ = false;
 
   // Used by the capture thread alone.
   std::unique_ptr<Engine> engine_;

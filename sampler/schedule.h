@@ -20,12 +20,14 @@ struct Plan {
   }
 
   // How many times rarer than by default the chores that go by the clock are to be, from 1 to 10.
-  // The point of a low rate is a low cost, and they would be most of it.
-  double Leisure() const { return std::clamp(Plan{}.rate_hz / MeanRate(), 1.0, 10.0); }
+  // The point of a low rate or a nap is a low cost, and they would be most of it.
+  double Leisure(bool napping) const {
+    return napping ? 10 : std::clamp(Plan{}.rate_hz / MeanRate(), 1.0, 10.0);
+  }
 
   // The same for one chore, which is still done twice a second.
-  Duration Stretch(Duration usual) const {
-    return FromSeconds(std::min(Seconds(usual) * Leisure(), 0.5));
+  Duration Stretch(Duration usual, bool napping = false) const {
+    return FromSeconds(std::min(Seconds(usual) * Leisure(napping), 0.5));
   }
 };
 

@@ -33,10 +33,12 @@ std::unique_ptr<ThreadFeed> ThreadFeed::Open(const ThreadWatch& watch, OverdueFi
   const bool many = leisurely && ring->size() >= kLeastRingBytesForMany;
   std::unique_ptr<ThreadFeed> feed{
       new ThreadFeed(watch, overdue, timer_hz, std::move(*switches), std::move(*ring))};
+  feed->least_timers_ = many ? kManyTimers : kFewTimers;
+  while (feed->timers_.size() < feed->least_timers_) {
+    if (!feed->AddTimer()) return nullptr;
+  }
   // The id was still this thread's when the events were opened, if it is so now.
-  if (!feed->AddTimers(many ? kManyTimers : kFewTimers) || !watch.Exists() ||
-      !feed->switches_.Enable())
-    return nullptr;
+  if (!watch.Exists() || !feed->switches_.Enable()) return nullptr;
   feed->SetTimers();
   for (const Timer& timer : feed->timers_) timer.event.Enable();
   return feed;
@@ -52,16 +54,23 @@ ThreadFeed::ThreadFeed(const ThreadWatch& watch, OverdueFilter& overdue, double 
       timeline_(timer_hz, overdue) {}
 
 Duration ThreadFeed::LongestNeglect() const {
-  return FromSeconds((timers_.size() == kManyTimers ? 4.5 : 1.5) / timeline_.timer_hz());
+  return FromSeconds((least_timers_ == kManyTimers ? 4.5 : 1.5) / timeline_.timer_hz());
 }
 
-bool ThreadFeed::AddTimers(std::size_t count) {
-  for (std::size_t i = 0; i < count; ++i) {
-    std::optional<PerfEvent> event =
-        PerfEvent::OpenTimer(tid_, FromSeconds(static_cast<double>(count) / timeline_.timer_hz()));
-    if (!event || !event->WriteToRingOf(switches_)) return false;
-    timers_.push_back({.event = std::move(*event), .fired = true});
-  }
+// The points must not run out, and no timer repeat more than once, which would fill the ring.
+Duration ThreadFeed::Endurance() const {
+  if (!ring_.empty()) return LongestNeglect();
+  Duration until = last_point_;
+  for (const Timer& timer : timers_) until = std::min(until, timer.point + 2 * timer.period);
+  return std::max(until - timeline_.CpuTime(Clock::now()), LongestNeglect());
+}
+
+// The kernel lets only this thread's events write to its ring, whoever has got its id.
+bool ThreadFeed::AddTimer() {
+  std::optional<PerfEvent> event =
+      PerfEvent::OpenTimer(tid_, FromSeconds(static_cast<double>(least_timers_) / timer_hz()));
+  if (!event || !event->WriteToRingOf(switches_)) return false;
+  timers_.push_back({.event = std::move(*event), .fired = true});
   return true;
 }
 
@@ -115,7 +124,8 @@ void ThreadFeed::TakeSample(PerfRecord record) {
   record.stack->shortfalls = shortfalls_;
   auto stack = std::make_shared<const StackCopy>(std::move(*record.stack));
   if (timer != timers_.end()) return timeline_.OnTimerSample(std::move(stack));
-  timeline_.OnSwitchSample(std::move(stack));
+  // A timer may have repeated just before it was closed.
+  if (record.event == switches_.id()) timeline_.OnSwitchSample(std::move(stack));
 }
 
 // A timer that we have neglected repeats. That must not raise the rate, since on a busy machine it
@@ -131,16 +141,30 @@ bool ThreadFeed::KeepsRepeat() {
 void ThreadFeed::SetTimers() {
   // With records unread, we do not know how far the thread's CPU time has got.
   if (!ring_.empty()) return;
-  for (Timer& timer : timers_) {
-    if (!std::exchange(timer.fired, false)) continue;
-    const Duration now = timeline_.CpuTime(Clock::now());
-    const Duration gap =
-        FromSeconds(std::exponential_distribution<double>(timeline_.timer_hz())(random_));
-    last_point_ = std::max(last_point_, now) + gap;
-    // A short period would flood the ring if it were left to repeat.
-    timer.period = std::max(last_point_ - now, FromSeconds(0.25 / timeline_.timer_hz()));
-    timer.event.SetPeriod(timer.period);
+  // Only those that have fired are closed, so that no point is left out.
+  while (timers_.size() > std::max(wanted_timers_, least_timers_)) {
+    const auto spent = std::ranges::find_if(timers_, &Timer::fired);
+    if (spent == timers_.end()) break;
+    timers_.erase(spent);
   }
+  for (Timer& timer : timers_) {
+    if (timer.fired) SetNextPoint(timer);
+  }
+  while (timers_.size() < wanted_timers_ && AddTimer()) {
+    SetNextPoint(timers_.back());
+    timers_.back().event.Enable();
+  }
+}
+
+void ThreadFeed::SetNextPoint(Timer& timer) {
+  const Duration now = timeline_.CpuTime(Clock::now());
+  const Duration gap = FromSeconds(std::exponential_distribution<double>(timer_hz())(random_));
+  last_point_ = std::max(last_point_, now) + gap;
+  // A short period would flood the ring if it were left to repeat.
+  timer.period = std::max(last_point_ - now, FromSeconds(0.25 / timer_hz()));
+  timer.point = now + timer.period;
+  timer.fired = false;
+  timer.event.SetPeriod(timer.period);
 }
 
 std::optional<ThreadTimeline::Answer> ThreadFeed::TakeAnswer() {

@@ -25,9 +25,18 @@ class ThreadFeed {
   // Gives each timer that has fired its next point. Call it at least once in LongestNeglect().
   void SetTimers();
   Duration LongestNeglect() const;
+  double timer_hz() const { return timeline_.timer_hz(); }
   void set_timer_hz(double timer_hz) { timeline_.set_timer_hz(timer_hz); }
 
+  // Has SetTimers() add or close timers until there are so many, but no fewer than at the start.
+  void WantTimers(std::size_t count) { wanted_timers_ = count; }
+  // How long the timers, as they are set now, can be left alone. At least LongestNeglect().
+  Duration Endurance() const;
+  // How many samples the ring holds.
+  std::size_t capacity() const { return ring_.size() / (UINT16_MAX + 1); }
+
   // For the instant at the last horizon.
+  bool has_answer() const { return timeline_.has_answer(); }
   std::optional<ThreadTimeline::Answer> TakeAnswer();
 
   // These serve an instant whose answer had no stack: see ThreadTimeline.
@@ -44,12 +53,14 @@ class ThreadFeed {
   struct Timer {
     PerfEvent event;
     Duration period{};
+    Duration point{};  // In CPU time: when it is first to fire.
     bool fired = false;
   };
 
   ThreadFeed(const ThreadWatch& watch, OverdueFilter& overdue, double timer_hz, PerfEvent switches,
              PerfRing ring);
-  bool AddTimers(std::size_t count);
+  bool AddTimer();
+  void SetNextPoint(Timer& timer);
   void Forget();
   void Take(PerfRecord record);
   void TakeSample(PerfRecord record);
@@ -61,6 +72,8 @@ class ThreadFeed {
   PerfEvent switches_;
   PerfRing ring_;
   std::vector<Timer> timers_;
+  std::size_t least_timers_ = 0;
+  std::size_t wanted_timers_ = 0;
   ThreadTimeline timeline_;
   std::minstd_rand random_{std::random_device{}()};
   Duration last_point_{};  // In CPU time: the latest that a timer is set for.

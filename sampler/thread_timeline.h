@@ -40,6 +40,7 @@ class ThreadTimeline {
   // Records were lost, or the program was replaced.
   void Forget();
 
+  bool has_answer() const { return on_core_since_ || left_; }
   // For an instant after the last record and before the next. Nothing if the records do not tell.
   std::optional<Answer> TakeAnswer();
   // The latest timer sample that no instant has taken, or null.

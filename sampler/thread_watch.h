@@ -34,6 +34,10 @@ class ThreadWatch {
 
   // Whether the thread has not run since some look before `time`.
   bool HasBeenStillSince(Time time) const;
+  // Whether the last look found it blocked, and it has not run since.
+  bool IsStillAsleep() const {
+    return activity_ == Activity::kBlocked && HasBeenStillSince(Time::max());
+  }
   // Whether the last look found it off its core.
   bool is_still() const { return still_at_.has_value(); }
   // Of the look or stop that gave stack().

@@ -48,7 +48,7 @@ CallStack Unwinder::Unwind(const StackCopy& copy, double leisure) {
   std::shared_ptr<const MemoryMap> map = space_.At(copy.copied_at);
   StackWalker::Result result = WalkWithSearch(copy, *map);
   if (map->read_at < copy.copied_at &&
-      (result.met_unmapped_code || !space_.Confirm(result.modules))) {
+      (result.met_unmapped_code || !space_.Confirm(result.modules, copy.copied_at))) {
     space_.Refresh();
     map = space_.At(copy.copied_at);
     result = WalkWithSearch(copy, *map);

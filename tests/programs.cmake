@@ -30,6 +30,7 @@ add_shared_library(guest targets/guest.cc)
 add_program(calls targets/calls.cc)
 add_program(cycles targets/cycles.cc)
 add_program(lives targets/lives.cc)
+add_program(surprises targets/surprises.cc)
 add_program(late_loader targets/late_loader.cc)
 add_program(bench_workloads bench/workloads.cc)
 

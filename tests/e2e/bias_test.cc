@@ -142,7 +142,8 @@ class Unbiased : public OnEachEngine {
   }
 
   // Stretches of a Poisson process that do not overlap are independent, so one recording serves.
-  void ExpectCoverage(const std::string& program, int period_us, double at_least, double at_most) {
+  void ExpectCoverage(const std::string& program, int period_us, double at_least, double at_most,
+                      bool in_naps = false) {
     const int intervals = IsStudy() ? 2000 : 150;
     const Id smallest = IsStudy() ? 50 : 30;
     // Of many sizes, since the coverage of a count swings with n.
@@ -151,9 +152,9 @@ class Unbiased : public OnEachEngine {
     for (int i = 0; i < intervals; ++i) samples += size_of(i);
     std::filesystem::remove(Path("stackpoll.db"));
     std::filesystem::remove(Path("phases"));
-    Record(
-        program, samples, 2000,
-        {.environment = {fmt::format("PERIOD_US={}", period_us), "PHASE_LOG=" + Path("phases")}});
+    Record(program, samples, in_naps ? 1000 : 2000,
+           {.environment = {fmt::format("PERIOD_US={}", period_us), "PHASE_LOG=" + Path("phases")},
+            .before_exec = in_naps ? KeepToOneCore : nullptr});
 
     Profile whole = ReadProfile(Path("stackpoll.db"));
     const PhaseLog log(Path("phases"), whole.run);
@@ -173,8 +174,9 @@ class Unbiased : public OnEachEngine {
     // The bounds are on the true coverage, of which this is an estimate.
     EXPECT_GE(covered / intervals, at_least - FourSigma(at_least, intervals)) << program;
     EXPECT_LE((covered - widened) / intervals, at_most + FourSigma(at_most, intervals)) << program;
-    fmt::print("coverage,{},{},{},{:.2f},{:.2f}\n", program, period_us, NameOf(setting()),
-               100 * covered / intervals, 100 * widened / intervals);
+    fmt::print("coverage,{},{},{},{:.2f},{:.2f}\n", program, period_us,
+               in_naps ? "napping" : NameOf(setting()), 100 * covered / intervals,
+               100 * widened / intervals);
   }
 
  private:
@@ -215,6 +217,14 @@ TEST_P(Unbiased, IntervalsCoverOneThread) {
   if (!IsStudy()) return;
   ExpectCoverage("busy", 200, 0.93, 0.97);
   ExpectCoverage("busy", 5000, 0.93, 0.97);
+}
+
+TEST_P(Unbiased, IntervalsCoverInNaps) {
+  if (setting() != Setting::kPerf) GTEST_SKIP() << "only the perf engine naps";
+  ExpectCoverage("busy", 2000, 0.93, 0.97, true);
+  if (!IsStudy()) return;
+  ExpectCoverage("busy", 200, 0.93, 0.97, true);
+  ExpectCoverage("busy", 5000, 0.93, 0.97, true);
 }
 
 TEST_P(Unbiased, IntervalsCoverThreadsInLockStep) { ExpectCoverage("lock_step", 5000, 0.92, 1); }

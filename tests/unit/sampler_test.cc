@@ -52,12 +52,13 @@ TEST(Schedule, ReplacesLostInstantsAtTheEndAndAtTheSameRate) {
   EXPECT_NEAR(times.back(), 1.4, 4 * std::sqrt(400) / 1000);
 }
 
-TEST(Plan, OnlyALowRateStretchesChoresAndOnlyToHalfASecond) {
+TEST(Plan, OnlyALowRateOrANapStretchesChoresAndOnlyToHalfASecond) {
   EXPECT_EQ(Plan{}.Stretch(50ms), 50ms);
   EXPECT_EQ(Plan{.rate_hz = 5000}.Stretch(50ms), 50ms);
   EXPECT_EQ(Plan{.rate_hz = 50}.Stretch(50ms), 200ms);
   EXPECT_EQ((Plan{.samples = 100, .duration = 1s}.Stretch(50ms)), 100ms);
   EXPECT_EQ(Plan{.rate_hz = 0.1}.Stretch(100ms), 500ms);
+  EXPECT_EQ(Plan{}.Stretch(50ms, true), 500ms);
 }
 
 TEST(Procfs, ParsesEachFormOfTheSyscallFile) {

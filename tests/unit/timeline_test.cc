@@ -110,6 +110,16 @@ TEST_F(CodeAtOnePlace, IsUnknownBetweenTwoReadsThatDiffer) {
   EXPECT_THAT(history_.ContestedPlaces(Time{5s}), testing::ElementsAre(kPlace));
 }
 
+TEST_F(CodeAtOnePlace, IsConfirmedOnlyForEarlierStacksAndUntilItChanges) {
+  Read(0s, &first_);
+  history_.NoteConfirmed(MappingOf(first_), Time{2s});
+  EXPECT_TRUE(history_.WasConfirmedSince(MappingOf(first_), Time{1s}));
+  EXPECT_FALSE(history_.WasConfirmedSince(MappingOf(first_), Time{3s}));
+  EXPECT_FALSE(history_.WasConfirmedSince(MappingOf(second_), Time{1s}));
+  Read(4s, &second_);
+  EXPECT_FALSE(history_.WasConfirmedSince(MappingOf(first_), Time{1s}));
+}
+
 TEST_F(CodeAtOnePlace, IsKnownIfTheKernelSaidWhenItChanged) {
   Read(0s, &first_);
   history_.NoteNewCode(kPlace, Time{2s});

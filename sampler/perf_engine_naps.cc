@@ -1,0 +1,82 @@
+// When the perf engine naps, and how it answers instants meanwhile.
+#include <algorithm>
+
+#include "sampler/perf_engine.h"
+
+namespace stackpoll {
+namespace {
+
+using namespace std::chrono_literals;
+
+// After a nap that has ended early, the wait for the next doubles.
+constexpr Duration kGoodNap = 1s;
+constexpr Duration kLeastNapWait = 250ms;
+constexpr Duration kMostNapWait = 8s;
+
+}  // namespace
+
+bool PerfEngine::AnswerInNap(Time due) {
+  for (const auto& [watch, feed] : nap_->members()) {
+    if (feed == nullptr) continue;
+    StateOf(*watch, due).ReadFeed(due);
+    if (!feed->has_answer()) return false;
+  }
+  const auto open = std::make_shared<Snapshot>(Snapshot{.time = due});
+  for (const auto& [watch, feed] : nap_->members()) {
+    if (feed != nullptr) {
+      TakeAnswer(*watch, StateOf(*watch, due), open);
+    } else {
+      open->threads.push_back({watch->identity(), true, watch->stack()});
+    }
+  }
+  last_on_time_ = due;
+  roster_.NoteHeardUntil(due);
+  roster_.Enqueue(open);
+  return true;
+}
+
+void PerfEngine::ReviewNap(Time horizon) {
+  const Time now = Clock::now();
+  // Instants that have gathered come first. What has woken us will not do so again.
+  if (now >= horizon) {
+    if (nap_) nap_->StayUp();
+    return;
+  }
+  if (!nap_ && may_nap_ && now >= nap_from_ && follows_records() && !roster_.capturing())
+    TryNap(now);
+  if (nap_ && !MayNapOn(now)) EndNap();
+  if (nap_) nap_->Prolong();
+}
+
+void PerfEngine::TryNap(Time now) {
+  nap_from_ = now + kLeastNapWait;
+  std::vector<Nap::Member> members;
+  for (ThreadWatch* watch : roster_.KnownThreads()) {
+    ThreadFeed* feed = StateOf(*watch, now).feed.get();
+    members.push_back({watch, feed != nullptr && feed->has_answer() ? feed : nullptr});
+  }
+  nap_ = Nap::Begin(std::move(members));
+  // What was born before the wires were up has not tripped them.
+  if (nap_ && !roster_.KnowsAll()) nap_.reset();
+}
+
+bool PerfEngine::MayNapOn(Time now) {
+  for (const auto& [watch, feed] : nap_->members()) {
+    if (feed == nullptr) continue;
+    Thread& thread = StateOf(*watch, now);
+    if (IsBeyondFeeds(*watch, thread) || !thread.IsStillOurs(*watch, now)) return false;
+    feed->set_timer_hz(TimerRate(now - thread.feed_opened, false));
+  }
+  return may_nap_ && nap_->Covers(now) && roster_.KnowsAllProcesses();
+}
+
+void PerfEngine::EndNap() {
+  if (!nap_) return;
+  const Time now = Clock::now();
+  if (now - nap_->began() >= kGoodNap) nap_wait_ = {};
+  nap_wait_ = std::clamp(2 * nap_wait_, kLeastNapWait, kMostNapWait);
+  nap_from_ = now + nap_wait_;
+  nap_.reset();
+}
+
+}  // namespace stackpoll

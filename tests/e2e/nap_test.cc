@@ -1,0 +1,156 @@
+// With no idle core the perf engine lets instants gather, and must lose nothing by it.
+#include <csignal>
+#include <sstream>
+#include <thread>
+
+#include "sampler/engines.h"
+#include "sampler/procfs.h"
+#include "sampler/sampler.h"
+#include "tests/support/cores.h"
+#include "tests/support/engines.h"
+
+namespace stackpoll::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+// At this rate a sleep lasts 50 ms, and one in 20,000 stretches of 33 ms has no instant.
+constexpr double kNapRateHz = 300;
+
+class Naps : public WithSetting {
+ protected:
+  struct Surprise {
+    Time set_off;
+    Time began;
+    Time ended;
+  };
+
+  void SetUp() override {
+    if (const auto lack = Use(Setting::kAuto)) GTEST_SKIP() << *lack;
+    if (geteuid() != 0) GTEST_SKIP() << "needs real-time priority and large rings";
+    BindTo({cores_.front()});
+  }
+  void TearDown() override { BindTo(cores_); }
+
+  void StartSampling(const std::string& surprise) {
+    target_ = StartTarget({"surprises", surprise});
+    job_ = std::make_unique<Job>(std::vector{target_->pid()}, DebugSearch{}, true);
+    sampler_ = std::make_unique<Sampler>(*job_, MakeEngine(EngineChoice::kPerf, *job_, kNapRateHz));
+    sampler_->Start({.rate_hz = kNapRateHz}, Clock::now(),
+                    [this](InstantSample instant) { instants_.push_back(std::move(instant)); });
+    ASSERT_TRUE(Eventually([this] { return sampler_->progress().napping; }));
+    std::this_thread::sleep_for(300ms);  // The first sleeps are short.
+  }
+
+  Surprise SampleThrough(const std::string& surprise) {
+    StartSampling(surprise);
+    target_->Signal(SIGUSR1);
+    std::this_thread::sleep_for(250ms);
+    std::istringstream told(target_->AwaitOutput("done").substr(std::size("ready")));
+    std::array<std::int64_t, 3> ns{};
+    told >> ns[0] >> ns[1] >> ns[2];
+    Finish();
+    return {FromMonotonicNs(ns[0]), FromMonotonicNs(ns[1]), FromMonotonicNs(ns[2])};
+  }
+
+  void Finish() {
+    sampler_->Stop();
+    sampler_->Join();
+  }
+
+  std::vector<InstantSample> Between(Time from, Time until) const {
+    std::vector<InstantSample> found = instants_;
+    std::erase_if(found, [&](const InstantSample& i) { return i.time < from || i.time > until; });
+    return found;
+  }
+
+  // A look may come up to kMaxLateness after its instant.
+  void ExpectAnotherToRunOnlyIn(const Surprise& surprise) const {
+    const auto another_runs = [this](const InstantSample& instant) {
+      return std::ranges::any_of(instant.threads, [this](const ThreadSample& thread) {
+        return thread.thread.tid != target_->pid() && !thread.blocked;
+      });
+    };
+    const auto before = Between(surprise.set_off - 200ms, surprise.set_off - kMaxLateness);
+    const auto during = Between(surprise.began, surprise.ended - kMaxLateness);
+    EXPECT_THAT(before, testing::AllOf(Not(testing::IsEmpty()),
+                                       testing::Each(Not(testing::Truly(another_runs)))));
+    EXPECT_THAT(during, testing::AllOf(Not(testing::IsEmpty()),
+                                       testing::Each(testing::Truly(another_runs))));
+  }
+
+  // Returns late in a sleep, when its instants are still to be served.
+  static Time AwaitEndOfSleep() {
+    std::this_thread::sleep_until(NextMultiple(Clock::now(), 50ms) + 45ms);
+    return Clock::now();
+  }
+
+  Sampler& sampler() { return *sampler_; }
+
+ private:
+  const std::vector<unsigned> cores_ = AllowedCores();
+  std::unique_ptr<Child> target_;
+  std::unique_ptr<Job> job_;
+  std::vector<InstantSample> instants_;
+  std::unique_ptr<Sampler> sampler_;
+};
+
+TEST_F(Naps, ServeManyInstantsForEachWakeUpUntilTheyAreForbidden) {
+  StartSampling("exit");
+  const Process capture(ChildrenNamed(getpid(), "sp-capture").at(0));
+  const auto wake_ups = [&] {
+    const std::string counts = capture.ReadThreadFile(capture.pid(), "schedstat");
+    return static_cast<double>(ParseSchedstat(counts).value_or(SchedulerCounts{}).runs);
+  };
+  const auto wake_ups_per_instant = [&] {
+    const double before = wake_ups();
+    const std::uint64_t taken = sampler().progress().taken;
+    std::this_thread::sleep_for(1s);
+    return (wake_ups() - before) / static_cast<double>(sampler().progress().taken - taken);
+  };
+  EXPECT_LT(wake_ups_per_instant(), 0.5);
+  sampler().ForbidNaps();
+  ASSERT_TRUE(Eventually([this] { return !sampler().progress().napping; }));
+  EXPECT_GT(wake_ups_per_instant(), 0.5);
+}
+
+TEST_F(Naps, EndWhenASleeperWakes) { ExpectAnotherToRunOnlyIn(SampleThrough("sleeper")); }
+
+TEST_F(Naps, EndWhenAThreadStarts) { ExpectAnotherToRunOnlyIn(SampleThrough("thread")); }
+
+TEST_F(Naps, EndWhenAChildStarts) { ExpectAnotherToRunOnlyIn(SampleThrough("child")); }
+
+TEST_F(Naps, DoNotLetSwitchesFillTheRing) {
+  const Surprise surprise = SampleThrough("switches");
+  EXPECT_THAT(Between(surprise.began + 12ms, surprise.ended), Not(testing::IsEmpty()));
+}
+
+TEST_F(Naps, KeepTheStacksFromBeforeAnExit) {
+  const Surprise surprise = SampleThrough("exit");
+  const auto is_whole = [](const InstantSample& instant) {
+    return instant.threads.size() == 2 && instant.threads[0].stack->complete &&
+           instant.threads[1].stack->complete;
+  };
+  EXPECT_THAT(Between(surprise.began, surprise.ended), testing::Contains(testing::Truly(is_whole)));
+}
+
+TEST_F(Naps, KeepTheInstantsFromBeforeAPauseAndAStop) {
+  StartSampling("exit");
+  const Time paused = AwaitEndOfSleep();
+  sampler().Pause();
+  sampler().AwaitRest();
+  const Time resting = Clock::now();
+  std::this_thread::sleep_for(100ms);
+  const Time resumed = Clock::now();
+  sampler().Resume();
+  ASSERT_TRUE(Eventually([this] { return sampler().progress().napping; }));
+  std::this_thread::sleep_for(300ms);
+  const Time stopped = AwaitEndOfSleep();
+  Finish();
+  EXPECT_THAT(Between(paused - 40ms, paused), Not(testing::IsEmpty()));
+  EXPECT_THAT(Between(resting, resumed), testing::IsEmpty());
+  EXPECT_THAT(Between(stopped - 40ms, stopped), Not(testing::IsEmpty()));
+}
+
+}  // namespace
+}  // namespace stackpoll::test
