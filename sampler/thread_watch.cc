@@ -14,7 +14,7 @@ UniqueFd OpenThreadFile(const Process& process, pid_t tid, const char* name) {
   UniqueFd file = OpenToRead(fmt::format("task/{}/{}", tid, name), process.directory());
   if (!file && (errno == EMFILE || errno == ENFILE)) {
     throw Error("too many open files to follow the target's threads",
-                "raise `ulimit -Hn`; each thread takes two, and a busy one up to eleven");
+                "raise `ulimit -Hn`; each thread takes two, and a busy one up to fifty");
   }
   return file;
 }
