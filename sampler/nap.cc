@@ -1,5 +1,7 @@
 #include "sampler/nap.h"
 
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -32,6 +34,19 @@ Duration SleepFor(const ThreadFeed& feed) {
   return sleep;
 }
 
+// Each timer is an open file. Most of those that we may have are left for threads and modules.
+bool HasFilesFor(const std::vector<Nap::Member>& members) {
+  constexpr double kShareOfFiles = 0.25;
+  double timers = 0;
+  for (const Nap::Member& member : members) {
+    if (member.feed == nullptr) continue;
+    timers += kTimersPerPoint * kShareForTimers * static_cast<double>(member.feed->capacity());
+  }
+  rlimit files{};
+  return getrlimit(RLIMIT_NOFILE, &files) == 0 &&
+         timers <= kShareOfFiles * static_cast<double>(files.rlim_cur);
+}
+
 bool AddWire(const Nap::Member& member, Tripwires& wires) {
   const pid_t tid = member.watch->identity().tid;
   if (member.feed == nullptr) return wires.AddForSleeper(tid) && member.watch->IsStillAsleep();
@@ -48,7 +63,10 @@ std::unique_ptr<Nap> Nap::Begin(std::vector<Member> members) {
     return member.feed != nullptr ? SleepFor(*member.feed) >= kShortestSleep
                                   : member.watch->IsStillAsleep();
   };
-  if (members.size() > kMostThreads || !std::ranges::all_of(members, allows)) return nullptr;
+  if (members.size() > kMostThreads || !std::ranges::all_of(members, allows) ||
+      !HasFilesFor(members)) {
+    return nullptr;
+  }
   std::unique_ptr<Nap> nap{new Nap(std::move(members))};
   for (const Member& member : nap->members_) {
     if (!AddWire(member, nap->wires_)) return nullptr;

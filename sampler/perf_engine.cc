@@ -172,11 +172,16 @@ void PerfEngine::Thread::CloseFeed() {
   feed.reset();
 }
 
+bool PerfEngine::Thread::HasIdleFeed(Time now) const {
+  return now - feed->last_record() > kIdleFeedLife;
+}
+
 // Open events go on working after the target has made itself secret.
 bool PerfEngine::Thread::IsStillOurs(const ThreadWatch& watch, Time time) {
   if (time - checked_at <= 100ms) return true;
+  if (!watch.Exists()) return false;
   checked_at = time;
-  return watch.Exists();
+  return true;
 }
 
 bool PerfEngine::AnswerFromFeed(ThreadWatch& watch, Thread& thread,
@@ -238,7 +243,7 @@ void PerfEngine::ReviewFeed(ThreadWatch& watch, Thread& thread, Time now) {
   const bool suits = now >= thread.restless_until && !IsBeyondFeeds(watch, thread);
   if (!thread.feed) {
     if (suits && now >= thread.feed_from) OpenFeed(watch, thread, now);
-  } else if (!suits || thread.feed->ended() || now - thread.feed->last_record() > kIdleFeedLife) {
+  } else if (!suits || thread.feed->ended() || thread.HasIdleFeed(now)) {
     thread.CloseFeed();
   } else if (now >= thread.young_until) {
     // Its ring is too small for naps. The thread gets another feed when it is next seen to run.

@@ -51,6 +51,7 @@ class PerfEngine final : public Engine {
     int restless_looks = 0;
 
     void ReadFeed(Time horizon);
+    bool HasIdleFeed(Time now) const;
     bool IsStillOurs(const ThreadWatch& watch, Time time);
     void GiveUpDebtsBefore(Time time);
     void CloseFeed();

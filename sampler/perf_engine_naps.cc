@@ -18,8 +18,9 @@ constexpr Duration kMostNapWait = 8s;
 bool PerfEngine::AnswerInNap(Time due) {
   for (const auto& [watch, feed] : nap_->members()) {
     if (feed == nullptr) continue;
-    StateOf(*watch, due).ReadFeed(due);
-    if (!feed->has_answer()) return false;
+    Thread& thread = StateOf(*watch, due);
+    thread.ReadFeed(due);
+    if (!feed->has_answer() || !thread.IsStillOurs(*watch, due)) return false;
   }
   const auto open = std::make_shared<Snapshot>(Snapshot{.time = due});
   for (const auto& [watch, feed] : nap_->members()) {
@@ -56,15 +57,20 @@ void PerfEngine::TryNap(Time now) {
     members.push_back({watch, feed != nullptr && feed->has_answer() ? feed : nullptr});
   }
   nap_ = Nap::Begin(std::move(members));
-  // What was born before the wires were up has not tripped them.
-  if (nap_ && !roster_.KnowsAll()) nap_.reset();
+  if (!nap_) return;
+  // What was born or renamed before the wires were up has not tripped them.
+  for (const Nap::Member& member : nap_->members()) member.watch->ReadName();
+  if (!roster_.KnowsAll()) EndNap();
 }
 
 bool PerfEngine::MayNapOn(Time now) {
   for (const auto& [watch, feed] : nap_->members()) {
     if (feed == nullptr) continue;
     Thread& thread = StateOf(*watch, now);
-    if (IsBeyondFeeds(*watch, thread) || !thread.IsStillOurs(*watch, now)) return false;
+    // What the kernel leaves out of a deep stack can only be read while the thread still rests.
+    if (IsBeyondFeeds(*watch, thread) || watch->shortfalls()->beyond_perf) return false;
+    // The timers of an idle feed never move on, and would keep every sleep short.
+    if (thread.HasIdleFeed(now) || !thread.IsStillOurs(*watch, now)) return false;
     feed->set_timer_hz(TimerRate(now - thread.feed_opened, false));
   }
   return may_nap_ && nap_->Covers(now) && roster_.KnowsAllProcesses();

@@ -53,8 +53,11 @@ std::size_t Process::ThreadCount() const {
 
 std::optional<pid_t> Process::LiveThread() const {
   const auto is_live = [this](pid_t tid) {
-    // The state follows the name, which is in parentheses and may hold any character.
+    errno = 0;
     const std::string stat = ReadThreadFile(tid, "stat");
+    // That we are out of files is no sign of its death.
+    if (errno == EMFILE || errno == ENFILE) return true;
+    // The state follows the name, which is in parentheses and may hold any character.
     const std::size_t name_end = stat.rfind(") ");
     return name_end != std::string::npos && stat[name_end + 2] != 'Z' && stat[name_end + 2] != 'X';
   };

@@ -30,7 +30,8 @@ class Process {
   std::size_t ThreadCount() const;
 
   // A thread that has not exited, the leader if possible. Memory and `maps` are reachable only
-  // through such a thread: the leader may be a zombie while the others work on.
+  // through such a thread: the leader may be a zombie while the others work on. With no
+  // file left to find out, it is the leader.
   std::optional<pid_t> LiveThread() const;
   // That one, or else the leader, whose files are then empty.
   pid_t AnyThread() const { return LiveThread().value_or(pid_); }

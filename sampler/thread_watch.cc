@@ -137,6 +137,10 @@ void ThreadWatch::RefreshName(Time now) {
   if (!ran_since_naming_ || now < next_naming_) return;
   ran_since_naming_ = false;
   next_naming_ = now + std::min<Duration>(now - first_seen_, std::chrono::milliseconds(250));
+  ReadName();
+}
+
+void ThreadWatch::ReadName() {
   std::string name = process_.ReadThreadFile(identity_.tid, "comm");
   if (name.empty()) return;
   name.pop_back();

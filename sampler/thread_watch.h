@@ -54,6 +54,7 @@ class ThreadWatch {
 
   // Threads name themselves after they start, so the name is read again now and then.
   void RefreshName(Time now);
+  void ReadName();
   void NoteActivity() { ran_since_naming_ = true; }
 
   bool Exists() const { return !Reread(syscall_).empty(); }

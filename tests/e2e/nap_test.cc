@@ -1,4 +1,6 @@
 // With no idle core the perf engine lets instants gather, and must lose nothing by it.
+#include <sys/resource.h>
+
 #include <csignal>
 #include <sstream>
 #include <thread>
@@ -30,7 +32,15 @@ class Naps : public WithSetting {
     if (geteuid() != 0) GTEST_SKIP() << "needs real-time priority and large rings";
     BindTo({cores_.front()});
   }
-  void TearDown() override { BindTo(cores_); }
+  void TearDown() override {
+    BindTo(cores_);
+    setrlimit(RLIMIT_NOFILE, &files_);
+  }
+
+  void LimitFiles(rlim_t most) const {
+    const rlimit fewer{most, files_.rlim_max};
+    ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &fewer), 0);
+  }
 
   void StartSampling(const std::string& surprise) {
     target_ = StartTarget({"surprises", surprise});
@@ -38,14 +48,20 @@ class Naps : public WithSetting {
     sampler_ = std::make_unique<Sampler>(*job_, MakeEngine(EngineChoice::kPerf, *job_, kNapRateHz));
     sampler_->Start({.rate_hz = kNapRateHz}, Clock::now(),
                     [this](InstantSample instant) { instants_.push_back(std::move(instant)); });
+  }
+
+  void StartNapping(const std::string& surprise) {
+    StartSampling(surprise);
     ASSERT_TRUE(Eventually([this] { return sampler_->progress().napping; }));
     std::this_thread::sleep_for(300ms);  // The first sleeps are short.
   }
 
-  Surprise SampleThrough(const std::string& surprise) {
-    StartSampling(surprise);
-    target_->Signal(SIGUSR1);
-    std::this_thread::sleep_for(250ms);
+  void SetOff() const { target_->Signal(SIGUSR1); }
+
+  Surprise SampleThrough(const std::string& surprise, Duration time = 250ms) {
+    StartNapping(surprise);
+    SetOff();
+    std::this_thread::sleep_for(time);
     std::istringstream told(target_->AwaitOutput("done").substr(std::size("ready")));
     std::array<std::int64_t, 3> ns{};
     told >> ns[0] >> ns[1] >> ns[2];
@@ -85,9 +101,28 @@ class Naps : public WithSetting {
     return Clock::now();
   }
 
+  double WakeUpsPerInstant() const {
+    const Process capture(ChildrenNamed(getpid(), "sp-capture").at(0));
+    const auto wake_ups = [&] {
+      const std::string counts = capture.ReadThreadFile(capture.pid(), "schedstat");
+      return static_cast<double>(ParseSchedstat(counts).value_or(SchedulerCounts{}).runs);
+    };
+    const double before = wake_ups();
+    const std::uint64_t taken = sampler_->progress().taken;
+    std::this_thread::sleep_for(1s);
+    return (wake_ups() - before) / static_cast<double>(sampler_->progress().taken - taken);
+  }
+
   Sampler& sampler() { return *sampler_; }
 
  private:
+  static rlimit FileLimit() {
+    rlimit files{};
+    getrlimit(RLIMIT_NOFILE, &files);
+    return files;
+  }
+
+  const rlimit files_ = FileLimit();
   const std::vector<unsigned> cores_ = AllowedCores();
   std::unique_ptr<Child> target_;
   std::unique_ptr<Job> job_;
@@ -96,22 +131,33 @@ class Naps : public WithSetting {
 };
 
 TEST_F(Naps, ServeManyInstantsForEachWakeUpUntilTheyAreForbidden) {
-  StartSampling("exit");
-  const Process capture(ChildrenNamed(getpid(), "sp-capture").at(0));
-  const auto wake_ups = [&] {
-    const std::string counts = capture.ReadThreadFile(capture.pid(), "schedstat");
-    return static_cast<double>(ParseSchedstat(counts).value_or(SchedulerCounts{}).runs);
-  };
-  const auto wake_ups_per_instant = [&] {
-    const double before = wake_ups();
-    const std::uint64_t taken = sampler().progress().taken;
-    std::this_thread::sleep_for(1s);
-    return (wake_ups() - before) / static_cast<double>(sampler().progress().taken - taken);
-  };
-  EXPECT_LT(wake_ups_per_instant(), 0.5);
+  StartNapping("exit");
+  EXPECT_LT(WakeUpsPerInstant(), 0.5);
   sampler().ForbidNaps();
   ASSERT_TRUE(Eventually([this] { return !sampler().progress().napping; }));
-  EXPECT_GT(wake_ups_per_instant(), 0.5);
+  EXPECT_GT(WakeUpsPerInstant(), 0.5);
+}
+
+TEST_F(Naps, AreNotTakenWhereTheirTimersWouldUseUpOurFiles) {
+  LimitFiles(128);
+  StartSampling("exit");
+  std::this_thread::sleep_for(1s);
+  EXPECT_GT(WakeUpsPerInstant(), 0.5);
+}
+
+TEST_F(Naps, RunningOutOfFilesIsNotTakenForAnExit) {
+  const Process self(getpid());
+  LimitFiles(0);
+  EXPECT_EQ(self.LiveThread(), getpid());
+}
+
+// The sleeper gets a feed when it wakes, and that is closed 5 s later. Until then a sleep lasts for
+// about three instants, and afterwards for fifteen.
+TEST_F(Naps, GrowLongAgainAfterASleeperHasWoken) {
+  StartNapping("sleeper");
+  SetOff();
+  std::this_thread::sleep_for(6500ms);
+  EXPECT_LT(WakeUpsPerInstant(), 0.2);
 }
 
 TEST_F(Naps, EndWhenASleeperWakes) { ExpectAnotherToRunOnlyIn(SampleThrough("sleeper")); }
@@ -119,6 +165,30 @@ TEST_F(Naps, EndWhenASleeperWakes) { ExpectAnotherToRunOnlyIn(SampleThrough("sle
 TEST_F(Naps, EndWhenAThreadStarts) { ExpectAnotherToRunOnlyIn(SampleThrough("thread")); }
 
 TEST_F(Naps, EndWhenAChildStarts) { ExpectAnotherToRunOnlyIn(SampleThrough("child")); }
+
+TEST_F(Naps, EndWhenAThreadIsRenamed) {
+  const Surprise surprise = SampleThrough("rename");
+  const auto has_new_name = [](const InstantSample& instant) {
+    return std::ranges::any_of(instant.threads,
+                               [](const ThreadSample& t) { return t.thread.name == "renamed"; });
+  };
+  EXPECT_THAT(Between(surprise.began, Time::max()),
+              testing::Contains(testing::Truly(has_new_name)));
+}
+
+// The rest of such a stack is read at the instant, which fails only if the thread wakes just then.
+TEST_F(Naps, DoNotCutTheDeepStackOfAThreadThatSleepsBriefly) {
+  const Surprise surprise = SampleThrough("deep", 2s);
+  double asleep = 0;
+  double whole = 0;
+  for (const InstantSample& instant : Between(surprise.ended + 500ms, Time::max())) {
+    const ThreadSample& main = *std::ranges::min_element(
+        instant.threads, {}, [](const ThreadSample& t) { return t.thread.serial; });
+    asleep += main.blocked ? 1 : 0;
+    whole += main.blocked && main.stack->complete ? 1 : 0;
+  }
+  EXPECT_GT(whole, 0.9 * asleep);
+}
 
 TEST_F(Naps, DoNotLetSwitchesFillTheRing) {
   const Surprise surprise = SampleThrough("switches");
@@ -135,7 +205,7 @@ TEST_F(Naps, KeepTheStacksFromBeforeAnExit) {
 }
 
 TEST_F(Naps, KeepTheInstantsFromBeforeAPauseAndAStop) {
-  StartSampling("exit");
+  StartNapping("exit");
   const Time paused = AwaitEndOfSleep();
   sampler().Pause();
   sampler().AwaitRest();

@@ -1,8 +1,10 @@
 // A busy thread beside a sleeping one. After SIGUSR1 it does one thing out of the ordinary, wholly
 // between two multiples of 50 ms, and prints when that was set off, began and ended.
 #include <semaphore.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include <array>
 #include <thread>
 
 #include "tests/targets/target.h"
@@ -69,6 +71,29 @@ void SwitchOften() {
   BusyToTheEnd();
 }
 
+void Rename() {
+  Calm();
+  prctl(PR_SET_NAME, "renamed");
+  Work();
+  BusyToTheEnd();
+}
+
+// This one goes on: it works and sleeps under more stack than the kernel copies.
+[[gnu::noinline]] void TakeTurnsFarDown() {
+  std::array<char, 100'000> ballast{};
+  while (running) {
+    asm volatile("" : : "r"(ballast.data()) : "memory");
+    SpinFor(20ms);
+    std::this_thread::sleep_for(20ms);
+  }
+}
+
+void GoDeep() {
+  Calm();
+  Work();
+  TakeTurnsFarDown();
+}
+
 void Exit() {
   Calm();
   Work();
@@ -86,5 +111,7 @@ int main(int argc, char** argv) {
                   {"thread", StartAThread},
                   {"child", StartAChild},
                   {"switches", SwitchOften},
+                  {"rename", Rename},
+                  {"deep", GoDeep},
                   {"exit", Exit}});
 }
