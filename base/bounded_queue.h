@@ -23,13 +23,21 @@ class BoundedQueue {
     std::unique_lock lock(mutex_);
     has_room_.wait(lock, [&] { return closed_ || weight_ < capacity_; });
     Append(std::move(item), weight);
+    Announce();
   }
 
   // For a producer that must never wait, and that checks full() before it starts on an item.
   void PushWithoutWaiting(T item, std::size_t weight) {
+    PushQuietly(std::move(item), weight);
+    Announce();
+  }
+
+  // The same for one of several items. A consumer that waits sleeps on until Announce().
+  void PushQuietly(T item, std::size_t weight) {
     const std::lock_guard lock(mutex_);
     Append(std::move(item), weight);
   }
+  void Announce() { has_item_.notify_one(); }
 
   // Returns nothing on a timeout, and once the queue is closed and empty.
   std::optional<T> Pop(Duration timeout) {
@@ -80,7 +88,6 @@ class BoundedQueue {
     if (closed_) return;
     items_.emplace_back(std::move(item), weight);
     weight_ += weight;
-    has_item_.notify_one();
     if (weight_ >= capacity_) has_room_.notify_all();  // Ends a Gather().
   }
 

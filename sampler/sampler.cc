@@ -239,13 +239,16 @@ void Sampler::ServeRequests() {
 }
 
 void Sampler::SubmitFinished() {
+  const std::size_t before = begun_.size();
   while (!begun_.empty()) {
     std::optional<Snapshot> snapshot = engine_->TakeFinished();
-    if (!snapshot) return ReadAhead();
+    if (!snapshot) break;
     begun_.front().snapshot = std::move(*snapshot);
     unwinding_->Submit(std::move(begun_.front()));
     begun_.pop_front();
   }
+  if (begun_.size() < before) unwinding_->Announce();
+  if (!begun_.empty()) ReadAhead();
 }
 
 // One thread can hold all snapshots back, and a new process may be gone before they are unwound.

@@ -23,7 +23,7 @@ void UnwindStage::Submit(Job job) {
     const bool is_new = thread.stack && thread.stack.use_count() <= 2;
     bytes += sizeof thread + (is_new ? thread.stack->size() : 0);
   }
-  queue_.PushWithoutWaiting(std::move(job), bytes);
+  queue_.PushQuietly(std::move(job), bytes);
 }
 
 void UnwindStage::ReadAhead(TargetPtr target) {

@@ -26,7 +26,10 @@ class UnwindStage {
   // Finishes the jobs that were submitted.
   ~UnwindStage();
 
+  // Call Announce() after the last of a batch. Woken for each, the thread would take turns with
+  // ours.
   void Submit(Job job);
+  void Announce() { queue_.Announce(); }
 
   // Has the target's mappings read if it has outgrown them, though none of its stacks has come.
   void ReadAhead(TargetPtr target);

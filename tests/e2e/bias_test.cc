@@ -1,6 +1,7 @@
 // Shares are right, and intervals mean what they say. With STACKPOLL_STUDY set, these tests take as
 // many samples as docs/statistics.md states, and print its figures; scripts/study does that.
 #include <fmt/format.h>
+#include <sys/resource.h>
 
 #include <csignal>
 #include <cstring>
@@ -21,6 +22,13 @@ namespace {
 constexpr std::array<std::string_view, 3> kPhases = {"void First<", "void Second<", "void Third<"};
 
 void KeepToOneCore() { BindTo({AllowedCores().front()}); }
+
+// Of all the children that have been reaped.
+std::int64_t CountSleepsOfChildren() {
+  rusage usage{};
+  getrusage(RUSAGE_CHILDREN, &usage);
+  return usage.ru_nvcsw;
+}
 
 // What the target says of itself. An interval speaks of its own stretch of time, in which the
 // shares are not the usual ones if the machine has stalled.
@@ -152,9 +160,13 @@ class Unbiased : public OnEachEngine {
     for (int i = 0; i < intervals; ++i) samples += size_of(i);
     std::filesystem::remove(Path("stackpoll.db"));
     std::filesystem::remove(Path("phases"));
+    const std::int64_t sleeps = CountSleepsOfChildren();
     Record(program, samples, in_naps ? 1000 : 2000,
            {.environment = {fmt::format("PERIOD_US={}", period_us), "PHASE_LOG=" + Path("phases")},
             .before_exec = in_naps ? KeepToOneCore : nullptr});
+    if (in_naps) {
+      EXPECT_LT(CountSleepsOfChildren() - sleeps, samples / 2) << "it did not nap";
+    }
 
     Profile whole = ReadProfile(Path("stackpoll.db"));
     const PhaseLog log(Path("phases"), whole.run);
@@ -221,6 +233,7 @@ TEST_P(Unbiased, IntervalsCoverOneThread) {
 
 TEST_P(Unbiased, IntervalsCoverInNaps) {
   if (setting() != Setting::kPerf) GTEST_SKIP() << "only the perf engine naps";
+  if (geteuid() != 0) GTEST_SKIP() << "needs a large ring to nap at this rate";
   ExpectCoverage("busy", 2000, 0.93, 0.97, true);
   if (!IsStudy()) return;
   ExpectCoverage("busy", 200, 0.93, 0.97, true);

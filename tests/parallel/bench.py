@@ -76,6 +76,7 @@ def slowdown(stackpoll, rounds, row):
         sampled.append(Run(record, ranks, steps))
         alone.append(Run([], ranks, steps))
         shares.append(sampled_percents(stackpoll, row))
+        print(f"sampled {sampled[-1].seconds}, alone {alone[-1].seconds}", file=sys.stderr)
     print(f"{row}: {ranks} of {os.cpu_count()} cores, {rounds} rounds; means ± standard errors")
     for part in alone[0].seconds:
         plain = [run.seconds[part] for run in alone]
