@@ -1,6 +1,9 @@
 """Measures what sampling costs LAMMPS, and how long 1000 ranks take to merge. See docs/jobs.md.
 
     bench.py BUILD_DIRECTORY [ROUNDS [ROW...]]
+
+A row is `merge`, a key of ROWS, or `turns:RATE`, which needs root. `turns:0` sets two plain jobs
+against each other, as a check of the method.
 """
 
 import contextlib
@@ -15,9 +18,12 @@ import sys
 import tempfile
 import time
 
+import turns
+
 HERE = os.path.dirname(os.path.abspath(__file__))
 MPIRUN = ["mpirun.openmpi", "--mca", "btl", "self,vader", "--mca", "pml", "ob1"]
 LAMMPS = ["lmp", "-log", "none", "-in", f"{HERE}/melt.lammps"]
+ENV = {**os.environ, "OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
 FILES = 1000
 # Ranks, time steps and stackpoll's options.
 ROWS = {
@@ -34,12 +40,14 @@ SECTIONS = {
 }
 
 
+def job(wrapper, ranks, steps):
+    return [*MPIRUN, "-n", str(ranks), *wrapper, *LAMMPS, "-var", "steps", str(steps)]
+
+
 class Run:
     def __init__(self, wrapper, ranks=2, steps=800):
-        allow_root = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
-        command = [*MPIRUN, "-n", str(ranks), *wrapper, *LAMMPS, "-var", "steps", str(steps)]
         began = time.monotonic()
-        log = subprocess.check_output(command, text=True, env={**os.environ, **allow_root})
+        log = subprocess.check_output(job(wrapper, ranks, steps), text=True, env=ENV)
         self.seconds = {
             "time loop": float(re.search(r"Loop time of (\S+)", log)[1]),
             "whole job": time.monotonic() - began,
@@ -93,6 +101,17 @@ def slowdown(stackpoll, rounds, row):
         )
 
 
+def slowdown_in_turns(stackpoll, rounds, rate):
+    ranks, steps, _ = ROWS["default"]
+    record = [stackpoll, "record", "-q", "-r", str(rate), "-o", "turns/%r.db", "--"] if rate else []
+    percents = []
+    for _ in range(rounds):
+        alone, sampled = turns.loop_seconds(job([], ranks, steps), job(record, ranks, steps), ENV)
+        percents.append(100 * (sampled / alone - 1))
+        print(f"sampled {sampled:.2f} s, alone {alone:.2f} s", file=sys.stderr)
+    print(f"in turns at {rate} Hz, {rounds} rounds: {mean_and_error(percents)} %")
+
+
 def merge(stackpoll):
     """The ranks are copies of two real ones."""
     Run([stackpoll, "record", "-q", "-n", "1000", "-r", "400", "-o", "two/%r.db", "--"])
@@ -119,6 +138,8 @@ def main():
         for row in sys.argv[3:] or ["merge", *ROWS]:
             if row == "merge":
                 merge(stackpoll)
+            elif row.startswith("turns:"):
+                slowdown_in_turns(stackpoll, rounds, int(row.removeprefix("turns:")))
             else:
                 slowdown(stackpoll, rounds, row)
 
