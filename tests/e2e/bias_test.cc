@@ -107,16 +107,22 @@ class Unbiased : public OnEachEngine {
  protected:
   // Returns the shares that the target has timed for itself.
   std::vector<double> Record(const std::string& program, std::int64_t samples, int rate,
-                             const ChildOptions& options = {}) const {
+                             const ChildOptions& options = {}) {
     const auto target = StartTarget({"cycles", program}, options);
     const auto profiler = StartStackpoll(
         {target->pid_text(), "-q", "-n", std::to_string(samples), "-r", std::to_string(rate)},
         options);
     Eventually([&] { return std::filesystem::exists(Path("stackpoll.db")); });
     target->Signal(SIGUSR1);
+    const std::int64_t sleeps = CountSleepsOfChildren();
     EXPECT_EQ(profiler->Wait(std::chrono::minutes(30)).status, 0);
+    sleeps_per_instant_ =
+        static_cast<double>(CountSleepsOfChildren() - sleeps) / static_cast<double>(samples);
     return FinishUnharmed(*target);
   }
+
+  // Of all of stackpoll's threads, in the last recording.
+  double sleeps_per_instant() const { return sleeps_per_instant_; }
 
   void ExpectRightShares(const std::string& program, bool idle_core,
                          int samples = IsStudy() ? 20'000 : 2000, int rate = 1000) {
@@ -160,12 +166,11 @@ class Unbiased : public OnEachEngine {
     for (int i = 0; i < intervals; ++i) samples += size_of(i);
     std::filesystem::remove(Path("stackpoll.db"));
     std::filesystem::remove(Path("phases"));
-    const std::int64_t sleeps = CountSleepsOfChildren();
     Record(program, samples, in_naps ? 1000 : 2000,
            {.environment = {fmt::format("PERIOD_US={}", period_us), "PHASE_LOG=" + Path("phases")},
             .before_exec = in_naps ? KeepToOneCore : nullptr});
     if (in_naps) {
-      EXPECT_LT(CountSleepsOfChildren() - sleeps, samples / 2) << "it did not nap";
+      EXPECT_LT(sleeps_per_instant(), 0.5) << "it did not nap";
     }
 
     Profile whole = ReadProfile(Path("stackpoll.db"));
@@ -202,6 +207,8 @@ class Unbiased : public OnEachEngine {
     }
     return Estimator(report.confidence, IntervalMethod::kWilson).OfInstants(0, group->samples);
   }
+
+  double sleeps_per_instant_ = 0;
 };
 INSTANTIATE_ON_EACH_ENGINE(Unbiased);
 
@@ -222,6 +229,13 @@ TEST_P(Unbiased, AtALowRate) {
   if (setting() != Setting::kPerf) GTEST_SKIP() << "only the perf engine has timers";
   ExpectRightShares("locked_1ms", true, 600, 50);
   ExpectRightShares("locked_10ms", false, 600, 90);  // And this one leaves them longest unattended.
+}
+
+TEST_P(Unbiased, InNapsWithASmallRing) {
+  if (setting() != Setting::kPerf) GTEST_SKIP() << "only the perf engine naps";
+  set_manner({.engine = "perf", .real_time = false, .large_rings = false});
+  ExpectRightShares("locked_10ms", false, 1500, 300);
+  EXPECT_LT(sleeps_per_instant(), 1) << "it did not nap";
 }
 
 TEST_P(Unbiased, IntervalsCoverOneThread) {

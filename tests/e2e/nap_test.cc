@@ -43,7 +43,8 @@ class Naps : public WithSetting {
   }
 
   void StartSampling(const std::string& surprise) {
-    target_ = StartTarget({"surprises", surprise});
+    target_ = StartTarget({"surprises", surprise},
+                          {.environment = {"PLUGIN=" + Built("tests/libplugin.so")}});
     job_ = std::make_unique<Job>(std::vector{target_->pid()}, DebugSearch{}, true);
     sampler_ = std::make_unique<Sampler>(*job_, MakeEngine(EngineChoice::kPerf, *job_, kNapRateHz));
     sampler_->Start({.rate_hz = kNapRateHz}, Clock::now(),
@@ -195,13 +196,37 @@ TEST_F(Naps, DoNotLetSwitchesFillTheRing) {
   EXPECT_THAT(Between(surprise.began + 12ms, surprise.ended), Not(testing::IsEmpty()));
 }
 
+TEST_F(Naps, NameALibraryThatComesAndGoesWithinASleep) {
+  const Surprise surprise = SampleThrough("library");
+  const auto is_plugin = [](const CodeLocation& frame) {
+    return frame.module != nullptr && frame.module->path().ends_with("/libplugin.so");
+  };
+  const auto is_in_plugin = [&](const InstantSample& instant) {
+    return std::ranges::any_of(instant.threads, [&](const ThreadSample& t) {
+      return t.stack->complete && std::ranges::any_of(t.stack->frames, is_plugin);
+    });
+  };
+  EXPECT_THAT(Between(surprise.began, surprise.ended),
+              testing::Contains(testing::Truly(is_in_plugin)));
+}
+
+bool HasTwoWholeStacks(const InstantSample& instant) {
+  return instant.threads.size() == 2 && instant.threads[0].stack->complete &&
+         instant.threads[1].stack->complete;
+}
+
 TEST_F(Naps, KeepTheStacksFromBeforeAnExit) {
   const Surprise surprise = SampleThrough("exit");
-  const auto is_whole = [](const InstantSample& instant) {
-    return instant.threads.size() == 2 && instant.threads[0].stack->complete &&
-           instant.threads[1].stack->complete;
-  };
-  EXPECT_THAT(Between(surprise.began, surprise.ended), testing::Contains(testing::Truly(is_whole)));
+  EXPECT_THAT(Between(surprise.began, surprise.ended),
+              testing::Contains(testing::Truly(HasTwoWholeStacks)));
+}
+
+TEST_F(Naps, KeepTheStacksFromBothSidesOfAnExec) {
+  const Surprise surprise = SampleThrough("exec", 400ms);
+  EXPECT_THAT(Between(surprise.began, surprise.ended),
+              testing::Contains(testing::Truly(HasTwoWholeStacks)));
+  EXPECT_THAT(Between(surprise.ended + 20ms, Time::max()),
+              testing::Contains(testing::Truly(HasTwoWholeStacks)));
 }
 
 TEST_F(Naps, KeepTheInstantsFromBeforeAPauseAndAStop) {

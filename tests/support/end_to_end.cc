@@ -68,10 +68,13 @@ std::unique_ptr<Child> EndToEnd::StartStackpoll(Words arguments, ChildOptions op
   options.directory = directory_.path();
   // Whoever runs the tests may have a server set, which they must not call.
   options.environment.insert(options.environment.begin(), "DEBUGINFOD_URLS=");
-  options.before_exec = [real_time = manner_.real_time, then = options.before_exec] {
+  options.before_exec = [manner = manner_, then = options.before_exec] {
     const rlimit none{};
-    if (!real_time) setrlimit(RLIMIT_RTPRIO, &none);
-    if (!real_time) prctl(PR_CAPBSET_DROP, CAP_SYS_NICE);
+    if (!manner.real_time) setrlimit(RLIMIT_RTPRIO, &none);
+    if (!manner.real_time) prctl(PR_CAPBSET_DROP, CAP_SYS_NICE);
+    const rlimit usual{8 << 20, 8 << 20};
+    if (!manner.large_rings) setrlimit(RLIMIT_MEMLOCK, &usual);
+    if (!manner.large_rings) prctl(PR_CAPBSET_DROP, CAP_IPC_LOCK);
     if (then) then();
   };
   return std::make_unique<Child>(arguments, InManner(std::move(options)));

@@ -40,6 +40,7 @@ class EndToEnd : public testing::Test {
     std::optional<uid_t> user;
     std::string engine;  // Empty for the default.
     bool real_time = true;
+    bool large_rings = true;  // Or only the locked memory that users have by default.
   };
   void set_manner(Manner manner) { manner_ = std::move(manner); }
 

@@ -1,5 +1,6 @@
 // A busy thread beside a sleeping one. After SIGUSR1 it does one thing out of the ordinary, wholly
 // between two multiples of 50 ms, and prints when that was set off, began and ended.
+#include <dlfcn.h>
 #include <semaphore.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -94,6 +95,26 @@ void GoDeep() {
   TakeTurnsFarDown();
 }
 
+// Nothing of $PLUGIN is left by the end of the sleep.
+void VisitALibrary() {
+  Calm();
+  void* plugin = dlopen(std::getenv("PLUGIN"), RTLD_NOW);
+  Require(plugin != nullptr, "dlopen");
+  const auto work = reinterpret_cast<void (*)()>(dlsym(plugin, "PluginWork"));
+  const TargetClock::time_point began = TargetClock::now();
+  while (TargetClock::now() < set_off_at + 41ms) work();
+  Tell(began);
+  dlclose(plugin);
+  BusyToTheEnd();
+}
+
+// This one comes at the end of its 50 ms, so that their stacks are of a program that is gone.
+void Exec() {
+  Calm();
+  Work();
+  execl("/proc/self/exe", "surprises", "busy", nullptr);
+}
+
 void Exit() {
   Calm();
   Work();
@@ -113,5 +134,8 @@ int main(int argc, char** argv) {
                   {"switches", SwitchOften},
                   {"rename", Rename},
                   {"deep", GoDeep},
+                  {"library", VisitALibrary},
+                  {"exec", Exec},
+                  {"busy", BusyToTheEnd},
                   {"exit", Exit}});
 }
