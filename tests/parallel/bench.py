@@ -2,8 +2,8 @@
 
     bench.py BUILD_DIRECTORY [ROUNDS [ROW...]]
 
-A row is `merge`, a key of ROWS, or `turns:RATE`, which needs root. `turns:0` sets two plain jobs
-against each other, as a check of the method.
+A row is `merge`, a key of ROWS, or `turns:RATE[:STEPS]`, which needs root. `turns:0` sets two plain
+jobs against each other, as a check of the method.
 """
 
 import contextlib
@@ -101,15 +101,15 @@ def slowdown(stackpoll, rounds, row):
         )
 
 
-def slowdown_in_turns(stackpoll, rounds, rate):
-    ranks, steps, _ = ROWS["default"]
+def slowdown_in_turns(stackpoll, rounds, rate, steps=ROWS["default"][1]):
+    ranks = ROWS["default"][0]
     record = [stackpoll, "record", "-q", "-r", str(rate), "-o", "turns/%r.db", "--"] if rate else []
     percents = []
     for _ in range(rounds):
         alone, sampled = turns.loop_seconds(job([], ranks, steps), job(record, ranks, steps), ENV)
         percents.append(100 * (sampled / alone - 1))
         print(f"sampled {sampled:.2f} s, alone {alone:.2f} s", file=sys.stderr)
-    print(f"in turns at {rate} Hz, {rounds} rounds: {mean_and_error(percents)} %")
+    print(f"in turns at {rate} Hz, {steps} steps, {rounds} rounds: {mean_and_error(percents)} %")
 
 
 def merge(stackpoll):
@@ -139,7 +139,7 @@ def main():
             if row == "merge":
                 merge(stackpoll)
             elif row.startswith("turns:"):
-                slowdown_in_turns(stackpoll, rounds, int(row.removeprefix("turns:")))
+                slowdown_in_turns(stackpoll, rounds, *map(int, row.split(":")[1:]))
             else:
                 slowdown(stackpoll, rounds, row)
 
