@@ -19,6 +19,9 @@ constexpr Duration kCheckInterval = 50ms;
 
 constexpr Duration kReadAheadInterval = 10ms;
 
+// How long missed instants may keep the chores waiting.
+constexpr Duration kCatchUpLimit = 1ms;
+
 // How long to wait at the end for a thread that has not stopped yet.
 constexpr Duration kDrainLimit = 1s;
 
@@ -148,8 +151,7 @@ SamplingEnd Sampler::Loop() {
   Time checked_at;
   Duration interval = kCheckInterval;
   for (;;) {
-    while (ServeInstant(punctual) && engine_->napping()) {
-    }
+    ServeInstants(punctual);
     ServeRequests();
     const Time now = Clock::now();
     if (!engine_->holds_threads() || now >= checked_at + 2 * kCheckInterval) punctual.Restrain(now);
@@ -190,11 +192,20 @@ std::optional<SamplingEnd> Sampler::CheckJob() {
   return lost ? SamplingEnd::kAccessLost : SamplingEnd::kTargetExited;
 }
 
-// Returns false if none is due.
-bool Sampler::ServeInstant(PunctualThread& punctual) {
+// Missed instants are dropped in a row. With thousands of threads, the chores between two take
+// longer than their gap, and we would never be on time again.
+void Sampler::ServeInstants(PunctualThread& punctual) {
+  const Time limit = Clock::now() + kCatchUpLimit;
+  for (Served served; (served = ServeInstant(punctual)) != Served::kNoneDue;) {
+    if (engine_->napping()) continue;
+    if (served == Served::kBegun || engine_->holds_threads() || Clock::now() > limit) return;
+  }
+}
+
+Sampler::Served Sampler::ServeInstant(PunctualThread& punctual) {
   std::unique_lock lock(mutex_);
   const std::optional<Time> due = NextDueLocked();
-  if (!due || *due > Clock::now()) return false;
+  if (!due || *due > Clock::now()) return Served::kNoneDue;
   lock.unlock();
   const Time began = Clock::now();
   const bool begun = !unwinding_->full() && engine_->Begin(*due);
@@ -207,7 +218,7 @@ bool Sampler::ServeInstant(PunctualThread& punctual) {
   }
   ++(begun ? progress_.taken : progress_.missed);
   due_ = schedule_->Next(progress_.taken);
-  if (!begun) return true;
+  if (!begun) return Served::kMissed;
   // An instant at which no thread was left is no sample.
   const auto sink = [this](InstantSample unwound) {
     if (!unwound.threads.empty()) sink_(std::move(unwound));
@@ -217,7 +228,7 @@ bool Sampler::ServeInstant(PunctualThread& punctual) {
                                .progress = ProgressLocked(Clock::now())},
                     .sink = sink,
                     .leisure = plan_.Leisure(engine_->napping())});
-  return true;
+  return Served::kBegun;
 }
 
 void Sampler::RestIfPausedLocked() {

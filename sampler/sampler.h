@@ -56,12 +56,15 @@ class Sampler {
   std::string_view engine_name() const { return engine_->name(); }
 
  private:
+  enum class Served { kNoneDue, kMissed, kBegun };
+
   void Run();
   SamplingEnd Loop();
   std::optional<SamplingEnd> CheckJob();
   void RestIfPausedLocked();
   void ServeRequests();
-  bool ServeInstant(PunctualThread& punctual);
+  void ServeInstants(PunctualThread& punctual);
+  Served ServeInstant(PunctualThread& punctual);
   void Wait(Time deadline, Time horizon);
   void SubmitFinished();
   void ReadAhead();

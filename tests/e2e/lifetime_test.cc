@@ -68,6 +68,14 @@ TEST_P(Lifetimes, SamplingEndsThoughASweepOfTheThreadsOutlastsTheGaps) {
   FinishUnharmed(*target);
 }
 
+TEST_P(Lifetimes, SamplingEndsThoughTheChoresBetweenInstantsOutlastTheGaps) {
+  const auto target = StartTarget({"lives", "churns-in-a-throng"});
+  const Json report = Attach(*target, {"-n", "10", "-r", "10000"});
+  EXPECT_EQ(report["samples"], 10);
+  EXPECT_THAT(WarningCodes(report), testing::Contains("late-samples"));
+  FinishUnharmed(*target);
+}
+
 TEST_P(Lifetimes, TheLeaderMayBeAZombieOrBecomeOne) {
   for (const char* when : {"zombie-leader", "dying-leader"}) {
     const auto target = StartTarget({"lives", when});

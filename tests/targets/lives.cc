@@ -91,8 +91,9 @@ void Churns() {
   std::printf("%d\n", count);
 }
 
+template <int kThreads>
 void ChurnsInACrowd() {
-  for (int i = 0; i < 400; ++i) {
+  for (int i = 0; i < kThreads; ++i) {
     std::thread([] {
       for (;;) pause();
     }).detach();
@@ -181,7 +182,8 @@ int main(int argc, char** argv) {
                   {"forks", Forks},
                   {"zombies", LeavesZombies},
                   {"churns", Churns},
-                  {"churns-in-a-crowd", ChurnsInACrowd},
+                  {"churns-in-a-crowd", ChurnsInACrowd<400>},
+                  {"churns-in-a-throng", ChurnsInACrowd<6000>},
                   {"zombie-leader", LosesItsLeader<0>},
                   {"dying-leader", LosesItsLeader<400>},
                   {"execs", Execs},
