@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "gpu/agent/context_sampler.h"
 #include "gpu/agent/cupti_library.h"
 #include "gpu/agent/mailbox.h"
 
@@ -16,7 +17,6 @@ namespace stackpoll::agent {
 class PcSampler {
  public:
   PcSampler(const Cupti& cupti, Mailbox& mailbox);
-  ~PcSampler();
 
   // Only behind the gate, with no call in flight. Start() throws Failure.
   void Start(CUcontext context, std::uint32_t device);
@@ -34,8 +34,6 @@ class PcSampler {
   void OnModule(const CUpti_ModuleResourceData& module);
 
  private:
-  class Context;
-
   // Posts the cubins that are new, then the batch.
   void Post(protocol::PcBatch batch);
 
@@ -43,7 +41,7 @@ class PcSampler {
   Mailbox& mailbox_;
 
   mutable std::mutex mutex_;
-  std::map<CUcontext, std::unique_ptr<Context>> contexts_;
+  std::map<CUcontext, std::unique_ptr<ContextSampler>> contexts_;
   int destructive_calls_ = 0;
 
   // Taken on every launch, and never held across a call into CUPTI.
