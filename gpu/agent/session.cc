@@ -319,6 +319,8 @@ void Session::EndTracingIfItHoldsTooMuch() {
   if (!hooks_->tracer().HoldsTooMuchMemory()) return;
   hooks_->gate().Close();
   AwaitDrain(kLaterStopLimit);
+  // Nobody parks while a stream capture is open.
+  const RightOfWay::Claim claim(hooks_->right_of_way());
   hooks_->tracer().Disable();
   hooks_->gate().Open();
 }
