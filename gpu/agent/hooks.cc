@@ -206,6 +206,9 @@ void Hooks::OnEnter(CUpti_CallbackId id, const CUpti_CallbackData& call) {
   }
   // Other calls can come while their context is still being created, when CUPTI would refuse it.
   EnterGate(gate_, SubmitsWork(kind) ? call.context : nullptr, kind == DriverCall::kLaunch);
+  if (current_call.ticket.warms_up) {
+    std::this_thread::sleep_for(head_start_.DelayFor(OwnThreadId()));
+  }
   if (current_call.destructive) pc_sampler_.BeginDestructiveCall();
   current_call.start = Clock::now();
   if (SubmitsWork(kind)) SampleLaunch(id, call);

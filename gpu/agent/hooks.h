@@ -9,6 +9,7 @@
 #include "gpu/agent/cupti_library.h"
 #include "gpu/agent/driver_calls.h"
 #include "gpu/agent/gate.h"
+#include "gpu/agent/head_start.h"
 #include "gpu/agent/mailbox.h"
 #include "gpu/agent/pc_sampler.h"
 #include "gpu/agent/range_switch.h"
@@ -77,6 +78,7 @@ class Hooks {
 
   const Cupti cupti_;
   Gate gate_;
+  HeadStart head_start_;
   Mailbox mailbox_;
   LaunchPicker picker_;
   RangeSwitch range_{mailbox_};

@@ -5,6 +5,7 @@
 #include <array>
 #include <thread>
 
+#include "gpu/agent/head_start.h"
 #include "gpu/agent/range_switch.h"
 #include "tests/support/eventually.h"
 
@@ -175,6 +176,14 @@ TEST(Gate, OrdersTheAgentsWorkWithEveryCallThroughManySessions) {
   }
   gate.Disarm();
   EXPECT_EQ(started, 50 * kThreads);
+}
+
+TEST(HeadStart, AlwaysGoesToTheThreadThatAskedFirst) {
+  agent::HeadStart head_start;
+  for (int attach = 0; attach < 2; ++attach) {
+    EXPECT_EQ(head_start.DelayFor(7), Duration{});
+    EXPECT_EQ(head_start.DelayFor(8), agent::HeadStart::kLength);
+  }
 }
 
 TEST(RangeSwitch, HoldsTheCallerUntilItIsAnsweredOrItsLimit) {
