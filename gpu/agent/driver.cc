@@ -29,7 +29,8 @@ struct Driver {
   Function<char*, int, CUdevice> device_name{library, "cuDeviceGetName"};
   Function<CUuuid*, CUdevice> device_uuid{library, "cuDeviceGetUuid_v2"};
   Function<int*, CUdevice_attribute, CUdevice> attribute{library, "cuDeviceGetAttribute"};
-  Function<CUstream, CUstreamCaptureStatus*> is_capturing{library, "cuStreamIsCapturing"};
+  Function<CUstream, CUstreamCaptureStatus*, cuuint64_t*> capture_info{library,
+                                                                       "cuStreamGetCaptureInfo"};
   Function<int*> device_count{library, "cuDeviceGetCount"};
   Function<CUdevice, unsigned*, int*> primary_state{library, "cuDevicePrimaryCtxGetState"};
   Function<CUcontext*, CUdevice> retain_primary{library, "cuDevicePrimaryCtxRetain"};
@@ -102,10 +103,11 @@ std::optional<protocol::Cold> DescribeUse() {
   return protocol::Cold{with_primary, WorkMarker::IsPossible()};
 }
 
-bool IsCapturing(CUstream stream) {
+CaptureId ActiveCapture(CUstream stream) {
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-  return TheDriver().is_capturing(stream, &status) == CUDA_SUCCESS &&
-         status != CU_STREAM_CAPTURE_STATUS_NONE;
+  cuuint64_t id = 0;
+  if (TheDriver().capture_info(stream, &status, &id) != CUDA_SUCCESS) return std::nullopt;
+  return status == CU_STREAM_CAPTURE_STATUS_ACTIVE ? CaptureId{id} : std::nullopt;
 }
 
 std::optional<std::size_t> FreeMemory(CUcontext context) {

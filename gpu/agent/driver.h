@@ -7,6 +7,7 @@
 #include <map>
 #include <optional>
 
+#include "gpu/agent/open_captures.h"
 #include "gpu/protocol.h"
 
 namespace stackpoll::agent {
@@ -20,7 +21,8 @@ protocol::Device DescribeDevice(std::uint32_t device);
 // Nothing before cuInit.
 std::optional<protocol::Cold> DescribeUse();
 
-bool IsCapturing(CUstream stream);
+// Nothing unless the stream is in a capture that is still valid.
+CaptureId ActiveCapture(CUstream stream);
 
 // In bytes, on the context's device; nothing if the driver does not say.
 std::optional<std::size_t> FreeMemory(CUcontext context);

@@ -57,6 +57,9 @@ CUstream StreamOf(CUpti_CallbackId id, const void* parameters) {
     STACKPOLL_STREAM_OF(cuMemsetD16Async)
     STACKPOLL_STREAM_OF(cuMemsetD32Async)
     STACKPOLL_STREAM_OF(cuMemsetD2D8Async)
+    STACKPOLL_STREAM_OF(cuStreamBeginCapture_v2)
+    STACKPOLL_STREAM_OF(cuStreamBeginCaptureToGraph)
+    STACKPOLL_STREAM_OF(cuStreamEndCapture)
     default:
       return nullptr;
   }
@@ -104,10 +107,10 @@ std::uint64_t KindOfWork(CUpti_CallbackId id, const CUpti_CallbackData& call) {
   }
 }
 
-bool IsCaptured(CUpti_CallbackId id, const CUpti_CallbackData& launch) {
+CaptureId CaptureOf(CUpti_CallbackId id, const CUpti_CallbackData& call) {
   // The legacy default stream cannot be captured.
-  CUstream stream = StreamOf(id, launch.functionParams);
-  return stream != nullptr && IsCapturing(stream);
+  CUstream stream = StreamOf(id, call.functionParams);
+  return stream != nullptr ? ActiveCapture(stream) : std::nullopt;
 }
 
 }  // namespace stackpoll::agent

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "gpu/agent/cupti_library.h"
+#include "gpu/agent/open_captures.h"
 
 namespace stackpoll::agent {
 
@@ -26,7 +27,7 @@ bool IsGraphLaunch(CUpti_CallbackId id);
 // A number that is the same for launches or copies that are likely to take equally long.
 std::uint64_t KindOfWork(CUpti_CallbackId id, const CUpti_CallbackData& call);
 
-// Whether a launch or copy goes into a stream that is being captured, and so only adds to a graph.
-bool IsCaptured(CUpti_CallbackId id, const CUpti_CallbackData& launch);
+// The capture that the call's stream is in. It asks the driver.
+CaptureId CaptureOf(CUpti_CallbackId id, const CUpti_CallbackData& call);
 
 }  // namespace stackpoll::agent

@@ -50,23 +50,21 @@ void Gate::Leave(const Ticket& ticket) {
   if ((ticket.warms_up || (status_.closed && status_.drained())) && notify_) notify_();
 }
 
-void Gate::BeginCapture() {
+void Gate::NoteCapture(CaptureId id) {
   const std::lock_guard lock(mutex_);
-  ++status_.captures;
+  captures_.Add(id);
+  status_.captures = captures_.count();
 }
 
-void Gate::EndCapture() {
+void Gate::EndCapture(CaptureId id) {
   const std::lock_guard lock(mutex_);
-  status_.captures = std::max(status_.captures - 1, 0);
-}
-
-void Gate::NoteCapture() {
-  const std::lock_guard lock(mutex_);
-  status_.captures = std::max(status_.captures, 1);
+  captures_.Remove(id);
+  status_.captures = captures_.count();
 }
 
 void Gate::ForgetCaptures() {
   const std::lock_guard lock(mutex_);
+  captures_ = {};
   status_.captures = 0;
 }
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/clock.h"
+#include "gpu/agent/open_captures.h"
 
 namespace stackpoll::agent {
 
@@ -33,9 +34,8 @@ class Gate {
 
   // Turning PC sampling off synchronizes the context, which ruins a stream capture. So while one
   // is open, nobody parks and the gate never counts as drained.
-  void BeginCapture();
-  void EndCapture();
-  void NoteCapture();     // One that began before this epoch, or else has been counted.
+  void NoteCapture(CaptureId id);
+  void EndCapture(CaptureId id);
   void ForgetCaptures();  // For the agent: their ends may have gone unseen.
 
   // For the agent. Arm() starts a new epoch, with no calls counted and no context known. `notify`
@@ -84,6 +84,7 @@ class Gate {
   std::function<void()> notify_;
   std::atomic<std::uint64_t> epoch_ = 0;
   Status status_;
+  OpenCaptures captures_;
   std::uint64_t round_ = 0;
   std::uint64_t passes_ = 0;
   int calls_before_closing_ = 0;  // Of earlier rounds.

@@ -49,6 +49,7 @@ struct CurrentCall {
   std::uintptr_t frame = 0;
   bool destructive = false;
   bool has_submitted = false;  // In this epoch.
+  CaptureId ending;            // The capture that it ends.
   Gate::Ticket ticket;
   Time start;
   int lone_exits = 0;  // In a row. Above the most, `ticket` is held between callbacks.
@@ -70,6 +71,14 @@ void EnterGate(Gate& gate, void* context, bool is_launch) {
   if (std::exchange(current_call.epoch, current_call.ticket.epoch) != current_call.ticket.epoch) {
     current_call.has_submitted = false;
   }
+}
+
+// The question is a driver call too, and must not be taken for one of the target's.
+CaptureId AskForCapture(CUpti_CallbackId id, const CUpti_CallbackData& call) {
+  current_call.exempt = true;
+  const CaptureId capture = CaptureOf(id, call);
+  current_call.exempt = false;
+  return capture;
 }
 
 bool SubmitsWork(DriverCall kind) {
@@ -201,7 +210,7 @@ void Hooks::OnEnter(CUpti_CallbackId id, const CUpti_CallbackData& call) {
   // A capture that began before callbacks were on shows in its thread's first launch or copy.
   if (SubmitsWork(kind) && !std::exchange(current_call.has_submitted, true)) {
     const Gate::Ticket asking = gate_.Enter(nullptr, false);
-    if (IsCaptured(id, call)) gate_.NoteCapture();
+    if (const CaptureId capture = AskForCapture(id, call)) gate_.NoteCapture(capture);
     gate_.Leave(asking);
   }
   // Other calls can come while their context is still being created, when CUPTI would refuse it.
@@ -210,6 +219,7 @@ void Hooks::OnEnter(CUpti_CallbackId id, const CUpti_CallbackData& call) {
     std::this_thread::sleep_for(head_start_.DelayFor(OwnThreadId()));
   }
   if (current_call.destructive) pc_sampler_.BeginDestructiveCall();
+  if (kind == DriverCall::kEndCapture) current_call.ending = AskForCapture(id, call);
   current_call.start = Clock::now();
   if (SubmitsWork(kind)) SampleLaunch(id, call);
 }
@@ -237,7 +247,7 @@ void Hooks::OnExit(CUpti_CallbackId id, const CUpti_CallbackData& call) {
   const Time end = Clock::now();
   const DriverCall kind = Classify(id, call);
   if (current_call.destructive) pc_sampler_.EndDestructiveCall();
-  FollowCapture(kind, call);
+  FollowCapture(kind, id, call);
   gate_.Leave(current_call.ticket);
   if (kind == DriverCall::kProfilerStart) range_.Switch(true);
   if (end - current_call.start >= kSlowCall && SubmitsWork(kind)) {
@@ -252,7 +262,7 @@ void Hooks::OnExit(CUpti_CallbackId id, const CUpti_CallbackData& call) {
 void Hooks::OnUnpairedExit(CUpti_CallbackId id, const CUpti_CallbackData& call) {
   ForgetCallsBefore(gate_.epoch());
   if (current_call.id) return;
-  FollowCapture(Classify(id, call), call);
+  FollowCapture(Classify(id, call), id, call);
   if (current_call.lone_exits > kMostLoneExits) {
     gate_.Leave(current_call.ticket);
   } else if (++current_call.lone_exits <= kMostLoneExits) {
@@ -263,10 +273,12 @@ void Hooks::OnUnpairedExit(CUpti_CallbackId id, const CUpti_CallbackData& call) 
   EnterGate(gate_, nullptr, false);
 }
 
-void Hooks::FollowCapture(DriverCall kind, const CUpti_CallbackData& ended) {
+void Hooks::FollowCapture(DriverCall kind, CUpti_CallbackId id, const CUpti_CallbackData& ended) {
   const auto* result = static_cast<const CUresult*>(ended.functionReturnValue);
-  if (kind == DriverCall::kBeginCapture && *result == CUDA_SUCCESS) gate_.BeginCapture();
-  if (kind == DriverCall::kEndCapture) gate_.EndCapture();
+  if (kind == DriverCall::kBeginCapture && *result == CUDA_SUCCESS) {
+    gate_.NoteCapture(AskForCapture(id, ended));
+  }
+  if (kind == DriverCall::kEndCapture) gate_.EndCapture(std::exchange(current_call.ending, {}));
 }
 
 void Hooks::OnResource(CUpti_CallbackId id, const CUpti_ResourceData& resource) {

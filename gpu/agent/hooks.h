@@ -72,7 +72,7 @@ class Hooks {
   void OnEnter(CUpti_CallbackId id, const CUpti_CallbackData& call);
   void OnExit(CUpti_CallbackId id, const CUpti_CallbackData& call);
   void OnUnpairedExit(CUpti_CallbackId id, const CUpti_CallbackData& call);
-  void FollowCapture(DriverCall kind, const CUpti_CallbackData& ended);
+  void FollowCapture(DriverCall kind, CUpti_CallbackId id, const CUpti_CallbackData& ended);
   void SampleLaunch(CUpti_CallbackId id, const CUpti_CallbackData& call);
   void OnResource(CUpti_CallbackId id, const CUpti_ResourceData& resource);
 

@@ -30,6 +30,12 @@ TEST_F(AgentSafety, KernelsThatNeedEachOtherAreNeverKeptApart) {
   }
 }
 
+TEST_F(AgentSafety, TheEndOfOneCaptureIsNotTakenForThatOfAnother) {
+  const auto target = StartTarget({"fake_cuda_program", "two-captures"});
+  EXPECT_EQ(TheGpu(Attach(*target, {"-d", "3s"}, WithDoubles(5)))["level"], "lines");
+  ExpectCleanExit(*target);
+}
+
 // The double shows free counters to both, as CUPTI does until one of them has launched.
 TEST_F(AgentSafety, OfTwoProcessesOnOneGpuOnlyOneIsPcSampledAtATime) {
   const ChildOptions shared = {.environment = {"FAKE_GPU_UUID=" + std::to_string(getpid())}};

@@ -84,33 +84,41 @@ bool GetsNoEntries() {
   return named;
 }
 
+CUpti_CallbackId IdOf(std::string_view name) {
+  if (name == "cuLaunchKernel") return CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel;
+  if (name == "cuGraphLaunch") return CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch;
+  if (name == "cuStreamBeginCapture_v2") return CUPTI_DRIVER_TRACE_CBID_cuStreamBeginCapture_v2;
+  if (name == "cuStreamEndCapture") return CUPTI_DRIVER_TRACE_CBID_cuStreamEndCapture;
+  // These have ids that the real driver does not use, so that they need no parameters.
+  constexpr auto kOthers = std::to_array<std::string_view>(
+      {"cuLaunchKernelEx", "cuLaunchCooperativeKernel", "cuCtxSynchronize_v2", "cuMemAlloc_v2",
+       "cuProfilerStart", "cuProfilerStop"});
+  return static_cast<CUpti_CallbackId>(2000 + (std::ranges::find(kOthers, name) - kOthers.begin()));
+}
+
 void OnCall(const char* name, bool entering) {
   const CUpti_CallbackFunc callback = state.callback;
   in_graph_launch = false;
   if (callback == nullptr || !state.driver_callbacks) return;
-  // All but the first two have ids that the real driver does not use, so that they need no
-  // parameters.
-  constexpr auto kCalls = std::to_array<std::string_view>(
-      {"cuLaunchKernel", "cuGraphLaunch", "cuLaunchKernelEx", "cuLaunchCooperativeKernel",
-       "cuCtxSynchronize_v2", "cuMemAlloc_v2", "cuStreamBeginCapture_v2", "cuStreamEndCapture",
-       "cuProfilerStart", "cuProfilerStop"});
-  const auto position = std::ranges::find(kCalls, name) - kCalls.begin();
-  auto id = static_cast<CUpti_CallbackId>(2000 + position);
-  if (position == 0) id = CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel;
-  if (position == 1) id = CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch;
-  in_graph_launch = position == 1;
-  const cuLaunchKernel_params parameters{.hStream = CU_STREAM_PER_THREAD};
+  const CUpti_CallbackId id = IdOf(name);
+  in_graph_launch = id == CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch;
+  const cuLaunchKernel_params launch{.hStream = CU_STREAM_PER_THREAD};
+  const cuStreamEndCapture_params capture{.hStream = CU_STREAM_PER_THREAD};
+  const bool is_capture = std::string_view{name}.starts_with("cuStream");
+  const void* parameters = is_capture ? static_cast<const void*>(&capture) : &launch;
   if (entering) current_call = ++state.calls;
   if (entering && GetsNoEntries()) return;
   CUresult result = CUDA_SUCCESS;
   const CUpti_CallbackData data{.callbackSite = entering ? CUPTI_API_ENTER : CUPTI_API_EXIT,
                                 .functionName = name,
-                                .functionParams = &parameters,
+                                .functionParams = parameters,
                                 .functionReturnValue = &result,
                                 .context = kContext,
                                 .correlationId = current_call};
   // Some exits go missing, as they can while callbacks are being turned on.
-  if (!entering && position == 0 && FaultIs("forgetful") && current_call % 100 == 0) return;
+  if (!entering && id == CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel && FaultIs("forgetful") &&
+      current_call % 100 == 0)
+    return;
   if (!entering) {  // An inner call that began before its callback was on.
     const CUpti_CallbackData inner{.callbackSite = CUPTI_API_EXIT,
                                    .functionName = "cuStreamIsCapturing",

@@ -19,7 +19,9 @@ using fake_cuda::Clock;
 
 std::atomic<const fake_cuda::Tool*> tool;
 std::atomic<int> calls_inside;
-std::atomic<bool> capturing;
+std::atomic<int> open_captures;
+std::atomic<std::uint64_t> last_capture;
+thread_local std::uint64_t own_capture;  // Each thread has one stream.
 std::atomic<int> cooperative_launches;
 std::atomic<Clock::time_point> queue_end;
 bool waits_block;
@@ -51,7 +53,7 @@ class Call {
 }
 
 void Queue(const char* name, Clock::time_point end, Clock::duration length) {
-  if (capturing) return;
+  if (own_capture != 0) return;
   const Clock::time_point start = std::max(Clock::now(), queue_end.load());
   queue_end = end = std::max(start + length, end);
   if (const auto* current = tool.load()) current->on_kernel(name, start, end);
@@ -141,13 +143,15 @@ int cuMemAlloc_v2(Clock::time_point end) {
 
 int cuStreamBeginCapture_v2() {
   const Call call(__func__);
-  capturing = true;
+  ++open_captures;
+  own_capture = ++last_capture;
   return 0;
 }
 
 int cuStreamEndCapture() {
   const Call call(__func__);
-  capturing = false;
+  own_capture = 0;
+  --open_captures;
   return 0;
 }
 
@@ -174,11 +178,13 @@ int cuMemGetInfo_v2(std::size_t* free) {
   return *free = std::getenv("FAKE_MEMORY_FULL") != nullptr ? 50 << 20 : 1 << 30, 0;
 }
 
-int cuStreamIsCapturing(void* /*stream*/, int* status) { return *status = capturing ? 1 : 0, 0; }
+int cuStreamGetCaptureInfo(void* /*stream*/, int* status, std::uint64_t* id) {
+  return *status = own_capture != 0 ? 1 : 0, *id = own_capture, 0;
+}
 int cuEventCreate(Clock::time_point** event) { return *event = new Clock::time_point, 0; }
 int cuEventDestroy_v2(const Clock::time_point* event) { return delete event, 0; }
 int cuCtxRecordEvent(void* /*context*/, Clock::time_point* event) {
-  if (capturing) std::abort();
+  if (FakeIsCapturing()) std::abort();
   const std::lock_guard lock(context_lock);
   return *event = queue_end, 0;
 }
@@ -196,7 +202,7 @@ void FakeAwaitContextLock() {
   }
 }
 bool FakeIsInUse() { return calls_inside > 0; }
-bool FakeIsCapturing() { return capturing; }
+bool FakeIsCapturing() { return open_captures > 0; }
 bool FakeNeedsALaunch() { return cooperative_launches % 2 == 1; }
 }
 // NOLINTEND(readability-identifier-naming)

@@ -95,6 +95,23 @@ void Captures() {
   }
 }
 
+// Two threads are in captures from the start, and one ends its own sooner.
+void TwoCaptures() {
+  cuInit(true);
+  const auto capture = [](TargetClock::duration length) {
+    cuStreamBeginCapture_v2();
+    for (const auto end = TargetClock::now() + length; TargetClock::now() < end;) {
+      cuLaunchKernel("_Z5relaxPfi", {});
+      std::this_thread::sleep_for(2ms);
+    }
+    cuStreamEndCapture();
+  };
+  const std::jthread other(capture, 2s);
+  Ready();
+  capture(2500ms);
+  LaunchAndWait();
+}
+
 [[gnu::noinline]] void Launch(int count) {
   for (int i = 0; i < count; ++i) cuLaunchKernelEx("_Z5relaxPfi", 200us);
   NotATailCall();
@@ -202,5 +219,6 @@ int main(int argc, char** argv) {
                   {"long-beside-short", LongBesideShort},
                   {"profiler-ranges", ProfilerRanges},
                   {"short-ranges", ShortRanges},
+                  {"two-captures", TwoCaptures},
                   {"captures", Captures}});
 }

@@ -102,17 +102,41 @@ TEST(Gate, AParkedCallCanPassAloneAndIsWaitedFor) {
 TEST(Gate, ACaptureRunsToItsEnd) {
   Gate gate(1h);
   gate.Arm([] {});
-  gate.BeginCapture();
+  gate.NoteCapture(1);
   gate.CloseAfterCurrentCalls();
   gate.Leave(gate.Enter(&gate, true));
   EXPECT_FALSE(gate.status().drained());
-  gate.EndCapture();
+  gate.EndCapture(1);
   EXPECT_TRUE(gate.status().drained());
+}
+
+TEST(OpenCaptures, EachCountsOnceWhicheverThreadsShowIt) {
+  agent::OpenCaptures captures;
+  captures.Add(1);
+  std::jthread([&] { captures.Add(1), captures.Add(2); }).join();
+  EXPECT_EQ(captures.count(), 2);
+  captures.Remove(3);
+  EXPECT_EQ(captures.count(), 2) << "one that was never seen";
+  captures.Remove(2);
+  captures.Remove(2);
+  EXPECT_EQ(captures.count(), 1);
+}
+
+TEST(OpenCaptures, OneWithoutAnIdGoesByItsThread) {
+  agent::OpenCaptures captures;
+  std::jthread([&] { captures.Add(1); }).join();
+  captures.Add(2);
+  captures.Remove(std::nullopt);
+  captures.Remove(1);
+  EXPECT_EQ(captures.count(), 0);
+  captures.Add(std::nullopt);
+  captures.Remove(3);
+  EXPECT_EQ(captures.count(), 0);
 }
 
 TEST(Gate, ACaptureIsKnownInTheNextAttemptToo) {
   Gate gate(1h);
-  gate.BeginCapture();
+  gate.NoteCapture(1);
   gate.Arm([] {});
   EXPECT_FALSE(gate.status().drained());
   gate.ForgetCaptures();
