@@ -106,8 +106,8 @@ void AgentLink::Run() {
   if (!stopped_) {
     sinks_.warning({"gpu-ended-early",
                     "the GPU agent did not finish, because the target ended abruptly or called "
-                    "exec, or the agent "
-                    "was held up; GPU time after its last record counts as unknown"});
+                    "exec, or the agent was held up; GPU time from the first work without a "
+                    "record counts as unknown"});
   }
   // After an exec a new agent calls, and its cuInit waits until it is answered or turned away.
   while (Accept()) {
@@ -191,10 +191,9 @@ void AgentLink::StartCold(const protocol::Cold& cold) {
   cold_start_.emplace(process_, space_, sampler_,
                       ColdStart::Link{channel_, listen, [this](bool busy) { SetBusy(busy); }},
                       cold);
-  giving_up_ = !cold_start_->Run();
-  if (giving_up_ && channel_.open() && !stopped_) {
-    sinks_.warning(Explain({protocol::Trouble::kKernelNeverEnded}));
-  }
+  const std::optional<protocol::Trouble> obstacle = cold_start_->Run();
+  giving_up_ = obstacle.has_value();
+  if (obstacle && channel_.open() && !stopped_) sinks_.warning(Explain({*obstacle}));
   last_heard_ = Clock::now();
 }
 

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "gpu/attach.h"
 #include "gpu/thread_hold.h"
 
 namespace stackpoll {
@@ -53,24 +54,28 @@ void ColdStart::Note(const protocol::Message& message) {
   answered_ |= std::holds_alternative<protocol::Armed>(message);
 }
 
-bool ColdStart::Run() {
+std::optional<protocol::Trouble> ColdStart::Run() {
   Duration least{};
   for (const Duration patience : kPatience) {
     // Another process may have come to keep the GPU busy since the last attempt.
     const bool had_marks = evidence_ == Evidence::kMarks;
     if (!had_marks) evidence_ = ChooseEvidence();
+    // Without a context, no kernel can be running.
+    if (evidence_ == Evidence::kNone && HasCudaContext(process_)) {
+      return protocol::Trouble::kLoadUnknown;
+    }
     if (!had_marks && evidence_ == Evidence::kMarks) {
       const Time began = Clock::now();
-      if (!AwaitWorkInFlight()) return false;
+      if (!AwaitWorkInFlight()) break;
       // The next work is likely to take as long as that did.
       least = std::min(Clock::now() - began, kPatience[kPatience.size() - 2]);
     }
     if (patience < least) continue;
-    if (TrySubscribing(patience)) return true;
+    if (TrySubscribing(patience)) return std::nullopt;
     Await([] { return false; }, Clock::now() + kBetweenAttempts);
     if (ended_) break;
   }
-  return false;
+  return protocol::Trouble::kKernelNeverEnded;
 }
 
 bool ColdStart::Await(const std::function<bool()>& condition, Time deadline) {

@@ -27,8 +27,8 @@ class ColdStart {
   ColdStart(const Process& process, AddressSpace& space, Sampler& sampler, Link link,
             const protocol::Cold& cold);
 
-  // Returns whether the agent has been told to subscribe.
-  bool Run();
+  // Returns what kept it from telling the agent to subscribe, if anything did.
+  std::optional<protocol::Trouble> Run();
 
   // For `listen` to pass on what it hears.
   void Note(const protocol::Message& message);

@@ -133,6 +133,8 @@ void Correlator::Take(protocol::PcBatch& batch) {
   }
 }
 
+void Correlator::Take(protocol::Settled& settled) { settled_ns_ = settled.time_ns; }
+
 void Correlator::Take(protocol::Stopped& stopped) {
   if (stopped.lingering) {
     builder_.Warn(
@@ -141,6 +143,7 @@ void Correlator::Take(protocol::Stopped& stopped) {
          "turned off yet; the agent does that by itself once it is safe"});
   }
   if (!IsInterval(1, stopped.time_ns)) return;
+  settled_ns_ = INT64_MAX;
   if (stopped.work_unfinished) return DoubtFrom(stopped.time_ns);
   for (auto& [device, gpu] : gpus_) gpu.known_until_ns = stopped.time_ns;
   stopped_clean_ = true;
@@ -210,8 +213,8 @@ void Correlator::FlushUntil(std::int64_t horizon_ns) {
     // Work that was in flight at the attach leaves no record, but is over once another has begun.
     gpu.row.known_from_ns = gpu.from_the_start ? 0 : ProfileTime(gpu.first_record_ns);
     const auto held = first_held_ns.find(device);
-    gpu.row.known_until_ns = ProfileTime(
-        std::min(gpu.known_until_ns, held != first_held_ns.end() ? held->second : INT64_MAX));
+    gpu.row.known_until_ns = ProfileTime(std::min(
+        {gpu.known_until_ns, settled_ns_, held != first_held_ns.end() ? held->second : INT64_MAX}));
     out.gpus.push_back(gpu.row);
   }
 }

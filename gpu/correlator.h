@@ -62,6 +62,7 @@ class Correlator {
   void Take(protocol::CubinImage& image);
   void Take(protocol::PcBatch& batch);
   void Take(protocol::Range& range);
+  void Take(protocol::Settled& settled);
   void Take(protocol::Stopped& stopped);
   template <typename Other>
   void Take(Other& /*not_data*/) {}
@@ -81,6 +82,7 @@ class Correlator {
   WorkLedger ledger_{builder_};
   std::int64_t start_ns_ = INT64_MAX;
   std::int64_t hindsight_ns_ = 0;
+  std::int64_t settled_ns_ = INT64_MAX;  // Until the agent has stopped, and says it exactly.
   std::vector<std::string> names_;
   std::map<std::uint32_t, Gpu> gpus_;  // By the agent's device number.
   std::vector<protocol::Span> spans_;

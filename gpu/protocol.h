@@ -13,7 +13,7 @@
 namespace stackpoll::protocol {
 
 // An agent stays in its process for good, so it may meet a later release of the profiler.
-inline constexpr std::uint32_t kVersion = 4;
+inline constexpr std::uint32_t kVersion = 5;
 
 // The profiler sets this in a launched command, to that command's pid.
 inline constexpr const char* kLaunchedVariable = "STACKPOLL_LAUNCHED_PID";
@@ -142,6 +142,9 @@ enum class Trouble : std::uint32_t {
   kMemoryShort,
   kEntriesMissing,
   kBuffersHeld,
+  kLoadUnknown,
+  kForked,
+  kFirstLaunchLong,
 };
 
 struct Problem {
@@ -251,6 +254,12 @@ struct Timeline {
   STACKPOLL_FIELDS(spans, slow_calls, nvtx)
 };
 
+// All work that began before this has had its span. Later gaps between spans may yet be filled.
+struct Settled {
+  std::int64_t time_ns = 0;
+  STACKPOLL_FIELDS(time_ns)
+};
+
 // Comes before the first batch that has samples in it.
 struct CubinImage {
   std::uint64_t crc = 0;
@@ -284,7 +293,7 @@ struct PcBatch {
 using Message =
     std::variant<Hello, Start, Clear, Stop, Armed, Busy, Problem, Stopped, Device, Name, Timeline,
                  CubinImage, PcBatch, Challenge, Cold, Mark, Marked, Subscribe, Launch, Range,
-                 RangeSeen, Identify, Identified, PythonFrames>;
+                 RangeSeen, Identify, Identified, PythonFrames, Settled>;
 
 // Appends a message: its size and type as 32-bit words, then its fields.
 void Encode(const Message& message, std::string& out);

@@ -33,6 +33,16 @@ Warning Explain(const protocol::Problem& problem) {
               "attach have ended, and the GPU never ran dry; sample for longer, or launch the "
               "program with "
               "`stackpoll record -- COMMAND`"};
+    case Trouble::kLoadUnknown:
+      return {kGpuUnavailable,
+              "no kernel times: CUPTI can start safely only while no kernel runs, and neither NVML "
+              "nor the driver tells when that is; launch the program with "
+              "`stackpoll record -- COMMAND`"};
+    case Trouble::kForked:
+      return {kGpuUnavailable,
+              "no kernel times: the target was forked from a process that held the GPU agent, "
+              "which cannot work in such a copy; restart the parent and sample it only with "
+              "--gpu off, or have it start its workers with exec, as Python's spawn does"};
     case Trouble::kEntriesMissing:
       return {kGpuUnavailable,
               "kernel times are missing or end early: CUPTI no longer reports when one of the "
@@ -61,6 +71,11 @@ Warning Explain(const protocol::Problem& problem) {
               "GPU data ends early, to spare the target's memory: behind a kernel that has not "
               "ended, or had not when an earlier profile did, CUPTI keeps 40 MB of the GPU for "
               "each million launches; sample for less time, or restart the target"};
+    case Trouble::kFirstLaunchLong:
+      return {"gpu-first-launch-long",
+              "CUPTI starts inside the first launch, which took over a second; that second is not "
+              "in the samples, so a short profile understates this launch and its kernel; unset "
+              "CUDA_LAUNCH_BLOCKING, or sample for longer"};
     case Trouble::kRangesDropped:
       return {"nvtx-dropped",
               "the program made too many NVTX ranges, or names for them, so later ones are missing "

@@ -32,10 +32,12 @@ class Slot {
     return *slot;
   }
 
+  // Whether this is the child of a fork, where any lock may be held for ever.
+  bool forked() const { return forked_; }
+
   // False if there is a thread already, which then takes this attach next. A second one would get
   // another of malloc's arenas, and each arena keeps megabytes of what CUPTI has freed in it.
   bool AskForThread() {
-    if (forked_) return false;
     const std::lock_guard lock(mutex_);
     if (has_thread_) wanted_until_ = Clock::now() + kTurnLimit;
     return !std::exchange(has_thread_, true);
@@ -123,10 +125,18 @@ void AgentMain(Session* opened) noexcept {
   }
 }
 
+void DeclineAsForked() {
+  Channel channel(ConnectToProfiler());
+  channel.Send(protocol::Hello{});
+  channel.Send(protocol::Problem{protocol::Trouble::kForked, ""});
+  channel.Send(protocol::Stopped{});
+}
+
 void Begin(bool launched) noexcept {
   // Threads inherit this, so none of the target's signals is ever handled on one of ours.
   const ScopedSignalMask blocked(SIG_SETMASK, AllSignals());
   try {
+    if (Slot::Get().forked()) return DeclineAsForked();
     if (!Slot::Get().AskForThread()) return;
     // When launched, callbacks must be on before cuInit returns. When attached, this is a borrowed
     // thread, and everything is left to our own.

@@ -20,7 +20,7 @@ Gate::Ticket Gate::Enter(void* context, bool is_launch) {
   if (parks) Park(lock);
   const Ticket ticket{epoch_, round_, is_launch && status_.expecting_warm_up && !capturing};
   ++status_.in_flight;
-  if (ticket.warms_up) ++status_.warming_up;
+  if (ticket.warms_up && status_.warming_up++ == 0) status_.warming_up_since = Clock::now();
   if ((parks || ticket.warms_up) && notify_) notify_();
   return ticket;
 }

@@ -67,6 +67,7 @@ class Gate {
     int captures = 0;
     bool expecting_warm_up = false;
     int warming_up = 0;  // Calls.
+    Time warming_up_since;
     std::optional<Time> parked_since;
 
     bool drained() const { return in_flight == 0 && passing == 0 && captures == 0; }

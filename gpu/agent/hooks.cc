@@ -221,7 +221,9 @@ void Hooks::OnEnter(CUpti_CallbackId id, const CUpti_CallbackData& call) {
   if (current_call.destructive) pc_sampler_.BeginDestructiveCall();
   if (kind == DriverCall::kEndCapture) current_call.ending = AskForCapture(id, call);
   current_call.start = Clock::now();
-  if (SubmitsWork(kind)) SampleLaunch(id, call);
+  if (!SubmitsWork(kind)) return;
+  tracer_.NoteWork();
+  SampleLaunch(id, call);
 }
 
 void Hooks::SampleLaunch(CUpti_CallbackId id, const CUpti_CallbackData& call) {

@@ -21,6 +21,8 @@ constexpr Duration kGreetingLimit = 5s;
 constexpr Duration kArmingLimit = 100ms;
 constexpr Duration kCaptureWatch = 20ms;
 constexpr Duration kWarmUpLimit = 200ms;
+// A launch that takes longer is not CUPTI's doing: it may wait for its own kernel.
+constexpr Duration kLongestWarmUp = 1s;
 constexpr std::uint32_t kMaxStartAttempts = 6;
 
 // How long threads may stay parked while calls and kernels finish. Every second attempt to start
@@ -186,18 +188,25 @@ void Session::Serve() {
     if (hooks_->tracer().HoldsTooMuchMemory()) throw Failure(Trouble::kBuffersHeld, "");
     if (retry_at_ && Clock::now() >= *retry_at_) Arm();
     const Gate::Status gate = hooks_->gate().status();
-    SetBusy(gate.closed || gate.parked > 0 || gate.warming_up > 0);
+    SetBusy(gate.closed || gate.parked > 0 || IsWarmingUp(gate));
     if (gate.closed) {
       StartNewContexts();
       continue;
     }
     if (Clock::now() >= next_collection) {
       next_collection = Clock::now() + kCollectInterval;
-      if (!busy_) Collect();
+      if (!busy_ && gate.warming_up == 0) Collect();
     }
     Wait(next_collection);
   }
   if (attempt_ > 0 && !hooks_->tracer().started()) throw Failure(Trouble::kGateTimedOut, "");
+}
+
+bool Session::IsWarmingUp(const Gate::Status& gate) {
+  if (gate.warming_up == 0) return false;
+  if (Clock::now() < gate.warming_up_since + kLongestWarmUp) return true;
+  if (busy_) channel_.Send(protocol::Problem{Trouble::kFirstLaunchLong, ""});
+  return false;
 }
 
 // The limit counts from when the first thread parks.
@@ -234,9 +243,9 @@ void Session::StartNewContexts() {
     if (DeviceOf(static_cast<CUcontext>(handle)))
       contexts.push_back(static_cast<CUcontext>(handle));
   }
-  if (start_->level == Level::kLines && !AwaitQueuedWork(contexts, kQueuedWorkLimit)) {
-    return RetreatFromStart();
-  }
+  // Work from before tracing gets no record, and would look like idleness.
+  const bool needs_empty_queue = start_->level == Level::kLines || !hooks_->tracer().started();
+  if (needs_empty_queue && !AwaitQueuedWork(contexts, kQueuedWorkLimit)) return RetreatFromStart();
   hooks_->CheckEntries();
   if (!hooks_->tracer().started()) hooks_->tracer().Start();
   for (CUcontext context : contexts) StartContext(context);
@@ -256,7 +265,7 @@ std::optional<std::uint32_t> Session::DeviceOf(CUcontext context) const {
 void Session::StartContext(CUcontext context) {
   const std::uint32_t id = DeviceOf(context).value_or(0);
   protocol::Device device = DescribeDevice(id);
-  device.from_the_start = launched_ && attempt_ == 0;
+  device.from_the_start = launched_ && !hooks_->tracer().has_missed_work();
   try {
     if (start_->level == Level::kLines) {
       hooks_->pc_sampler().Start(context, id);

@@ -40,6 +40,7 @@ class Session {
   bool AwaitIdleGpu();
   void Arm();
   void Serve();
+  bool IsWarmingUp(const Gate::Status& gate);
   bool AwaitDrain(Duration limit, const std::function<bool()>& also = {});
   bool AwaitQueuedWork(const std::vector<CUcontext>& contexts, Duration limit);
   void StartNewContexts();

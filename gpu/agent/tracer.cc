@@ -60,6 +60,13 @@ class OwnBuffers {
     return least;
   }
 
+  // When that was, or `otherwise` if that is earlier.
+  Time OldestAskedFor(Time otherwise) {
+    const std::lock_guard lock(mutex_);
+    for (const auto& [bytes, buffer] : buffers_) otherwise = std::min(otherwise, buffer->asked_for);
+    return otherwise;
+  }
+
   // Never destroyed, since CUPTI may call while the process exits.
   static OwnBuffers& Get() {
     static auto* const buffers = new OwnBuffers;
@@ -223,7 +230,13 @@ bool Tracer::HoldsTooMuchMemory() const {
   return enabled_ && held_from && records_ > *held_from + kMostHeldRecords;
 }
 
-void Tracer::Collect() { Flush(0); }
+void Tracer::Collect() {
+  const Time began = Clock::now();
+  Flush(0);
+  if (!enabled_) return;
+  const std::int64_t open_from_ns = MonotonicNs(OwnBuffers::Get().OldestAskedFor(began));
+  mailbox_.Post(protocol::Settled{std::min(open_from_ns, untimed_from_ns_.load())});
+}
 
 std::optional<std::int64_t> Tracer::CollectAll() {
   const std::optional<std::uint64_t> oldest = OwnBuffers::Get().RecordsBeforeOldest();

@@ -22,7 +22,13 @@ class Tracer {
   void Stop();
   bool started() const { return started_; }
 
-  // Posts the buffers whose records are all complete.
+  // From the target's threads, at each launch or copy.
+  void NoteWork() {
+    if (!started_) missed_work_ = true;
+  }
+  bool has_missed_work() const { return missed_work_; }
+
+  // Posts the buffers whose records are all complete, and how far that accounts for all work.
   void Collect();
 
   bool has_open_records() const;
@@ -46,7 +52,8 @@ class Tracer {
   const Cupti& cupti_;
   Mailbox& mailbox_;
   LaunchPicker& picker_;
-  bool started_ = false;
+  std::atomic<bool> started_ = false;
+  std::atomic<bool> missed_work_ = false;
   bool enabled_ = false;
   std::atomic<std::uint64_t> records_ = 0;  // Since the start.
   // That count at the first record that was handed over unfinished; 0 if it was before the start.

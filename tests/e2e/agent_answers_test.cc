@@ -121,6 +121,42 @@ TEST_F(AgentAnswers, ARangeThatNeverBeginsIsSaidSo) {
       2);
 }
 
+TEST_F(AgentAnswers, AKernelThatPassedBeforeTracingBeganIsNotIdleness) {
+  const Outcome outcome =
+      Stackpoll({"record", "-q", "--gpu", "kernels", "--", Built("tests/fake_cuda_program"),
+                 "long-first-kernel-beside-a-call"},
+                WithDoubles());
+  ASSERT_EQ(outcome.status, 0) << outcome.err;
+  const Json report = ReportJson();
+  EXPECT_GT(TheGpu(report)["busy"]["high"], 0.8);
+}
+
+TEST_F(AgentAnswers, AFirstLaunchThatWaitsForItsKernelIsSampledAndOwnedUpTo) {
+  ChildOptions blocking = WithDoubles();
+  blocking.environment.emplace_back("CUDA_LAUNCH_BLOCKING=1");
+  const Outcome outcome = Stackpoll(
+      {"record", "-q", "--", Built("tests/fake_cuda_program"), "long-first-kernel"}, blocking);
+  ASSERT_EQ(outcome.status, 0) << outcome.err;
+  const Json report = ReportJson();
+  EXPECT_GT(Fraction(Named(TheGpu(report)["kernels"], "name", "reduce")["total"]), 0.4);
+  EXPECT_THAT(WarningCodes(report), testing::Contains("gpu-first-launch-long"));
+}
+
+TEST_F(AgentAnswers, AKernelThatRunsWhenTheTargetIsKilledIsNotIdleness) {
+  const auto target = StartTarget({"fake_cuda_program", "long-beside-short"});
+  const auto profiler = StartStackpoll({target->pid_text(), "-q", "-d", "10m"}, WithDoubles());
+  AwaitSamples(50);
+  target->Signal(SIGUSR1);
+  const int before = ReportJson()["samples"];
+  AwaitSamples(before + 400);
+  target->Signal(SIGKILL);
+  EXPECT_EQ(profiler->Wait().status, 0);
+  const Json report = ReportJson();
+  EXPECT_THAT(WarningCodes(report), testing::Contains("gpu-ended-early"));
+  EXPECT_GT(TheGpu(report)["unknown"]["hits"], 200);
+  EXPECT_LT(Fraction(TheGpu(report)["unknown"]), 0.98) << "before its launch, the GPU was idle";
+}
+
 TEST_F(AgentAnswers, NvtxRangesAreSeenAndCanBeFilteredOn) {
   constexpr int kCount = 1000;
   const auto profiler = StartStackpoll(

@@ -61,6 +61,32 @@ TEST_F(AgentSafety, AKernelThatNeverEndsLeavesTheHostToBeSampled) {
   ExpectCleanExit(*target);
 }
 
+TEST_F(AgentSafety, CuptiStaysOffIfNothingTellsWhetherAKernelRuns) {
+  const auto target =
+      StartTarget({"fake_cuda_program", "never-ending"}, {.environment = {"FAKE_OWN_CONTEXT=1"}});
+  ChildOptions without_load = WithDoubles();
+  std::erase(without_load.environment, "FAKE_NVML_LOAD=100");
+  EXPECT_THAT(WarningText(Attach(*target, {"-n", "20"}, without_load), "gpu-unavailable"),
+              testing::ContainsRegex("neither NVML.*launch the program"));
+  ExpectCleanExit(*target);
+}
+
+TEST_F(AgentSafety, TheTargetCanExitAtAnyMomentOfTheAttach) {
+  ExpectCleanExitsDuringAttaches({"fake_cuda_program", "five-threads"}, WithDoubles());
+}
+
+TEST_F(AgentSafety, AForkOfAProcessWithTheAgentSaysWhyItHasNoKernelTimes) {
+  const auto parent = StartTarget({"fake_cuda_program", "forks-a-worker"});
+  Attach(*parent, {"-n", "20"}, WithDoubles());
+  parent->AwaitOutput("unsubscribed");
+  parent->Signal(SIGUSR1);
+  parent->AwaitOutput("ready\nunsubscribed\nready");
+  const pid_t worker = ChildrenNamed(parent->pid(), "fake_cuda_progr").at(0);
+  EXPECT_EQ(Stackpoll({std::to_string(worker), "-n", "20"}, WithDoubles()).status, 0);
+  EXPECT_THAT(WarningText(ReportJson(), "gpu-unavailable"), HasSubstr("was forked"));
+  ExpectCleanExit(*parent);
+}
+
 TEST_F(AgentSafety, AThreadThatKeepsTheDriversLockOnAFullQueueIsNoObstacle) {
   const auto target = StartTarget({"fake_cuda_program", "full-queue"});
   const Json report = Attach(*target, {"-n", "100", "--gpu", "lines"}, WithDoubles());
@@ -151,6 +177,23 @@ TEST_F(AgentSafety, ItEntersAContainerThatCannotSeeIt) {
   }
   EXPECT_THAT(*ReadFile("/proc/" + std::to_string(pid) + "/maps"),
               HasSubstr("libstackpoll-agent.so (deleted)"));
+  kill(pid, SIGTERM);
+  EXPECT_EQ(container->Wait().status, 0);
+}
+
+TEST_F(AgentSafety, AContainerThatSeesNoCuptiGetsACopy) {
+  if (!CanMakeContainers()) GTEST_SKIP() << "namespaces cannot be made here";
+  std::filesystem::create_directory(Path("toolkit"));
+  const std::string cupti = Path("toolkit/libcupti.so.13");
+  std::filesystem::copy_file(Built("tests/fake_cuda/libcupti.so.13"), cupti);
+  const auto container =
+      StartTarget(InContainer({Built("tests/fake_cuda_program"), "launchers"}, Path("toolkit")));
+  const pid_t pid = ChildrenNamed(container->pid(), "fake_cuda_progr").at(0);
+  const Outcome outcome =
+      Stackpoll({std::to_string(pid), "-n", "50", "--gpu", "lines"}, WithDoubles(100, cupti));
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_THAT(*ReadFile("/proc/" + std::to_string(pid) + "/maps"),
+              HasSubstr("libcupti.so.13 (deleted)"));
   kill(pid, SIGTERM);
   EXPECT_EQ(container->Wait().status, 0);
 }

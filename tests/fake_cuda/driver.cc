@@ -76,6 +76,8 @@ int cuInit(bool blocking_waits) {
 int cuLaunchKernel(const char* name, Clock::time_point end) {
   const Call call(__func__);
   Queue(name, end, {});
+  static const bool blocks = std::getenv("CUDA_LAUNCH_BLOCKING") != nullptr;
+  if (blocks) WaitUntil(queue_end, waits_block);
   return 0;
 }
 
@@ -167,10 +169,11 @@ int cuDeviceGetUuid_v2(char* uuid, int /*device*/) {
   return 0;
 }
 
-// The agent's questions. One device, whose primary context is in use.
+// The agent's questions. One device, whose primary context is in use unless
+// FAKE_OWN_CONTEXT is set.
 int cuDeviceGetCount(int* count) { return *count = 1, 0; }
 int cuDevicePrimaryCtxGetState(int /*device*/, unsigned* /*flags*/, int* active) {
-  return *active = 1, 0;
+  return *active = std::getenv("FAKE_OWN_CONTEXT") == nullptr ? 1 : 0, 0;
 }
 int cuDevicePrimaryCtxRetain() { return 0; }
 int cuCtxPushCurrent_v2() { return 0; }

@@ -1,5 +1,6 @@
 // Programs for the double of the driver, with known shares.
 #include <pthread.h>
+#include <sys/wait.h>
 
 #include <thread>
 #include <vector>
@@ -164,8 +165,36 @@ void Pair() {
 
 void NeverEnding() {
   cuInit(true);
+  cuCtxCreate_v2();
   cuLaunchCooperativeKernel();
   for (Ready(); running;) std::this_thread::sleep_for(1ms);
+}
+
+// The first launch is of 3 s, and comes while another thread is in a call of `other_call`.
+void LongFirstKernel(TargetClock::duration other_call) {
+  cuInit(true);
+  const std::jthread other([=] { cuMemAlloc_v2(TargetClock::now() + other_call); });
+  std::this_thread::sleep_for(20ms);
+  cuLaunchKernel("_Z6reducePf", TargetClock::now() + 3s);
+  std::this_thread::sleep_for(400ms);
+  cudaDeviceSynchronize();
+  for (int i = 0; i < 300; ++i) {
+    cuLaunchKernelEx("_Z5relaxPfi", 1ms);
+    cudaDeviceSynchronize();
+  }
+}
+
+// On SIGUSR1 it forks, and only the child uses the GPU.
+void ForksAWorker() {
+  static std::atomic<bool> told;
+  static_cast<void>(std::signal(SIGUSR1, [](int) { told = true; }));
+  for (Ready(); running && !told;) std::this_thread::sleep_for(1ms);
+  const pid_t worker = fork();
+  if (worker == 0) return Launchers();
+  while (running) std::this_thread::sleep_for(1ms);
+  int status = 0;
+  kill(worker, SIGTERM);
+  Require(waitpid(worker, &status, 0) == worker && status == 0, "the worker");
 }
 
 // A short kernel now and then, and on SIGUSR1 a long one beside them.
@@ -216,6 +245,9 @@ int main(int argc, char** argv) {
                   {"full-queue", FullQueue},
                   {"pair", Pair},
                   {"never-ending", NeverEnding},
+                  {"long-first-kernel", [] { LongFirstKernel({}); }},
+                  {"long-first-kernel-beside-a-call", [] { LongFirstKernel(300ms); }},
+                  {"forks-a-worker", ForksAWorker},
                   {"long-beside-short", LongBesideShort},
                   {"profiler-ranges", ProfilerRanges},
                   {"short-ranges", ShortRanges},

@@ -164,6 +164,43 @@ static void Graphs(bool capture_once) {
   work.Verify();
 }
 
+// Two threads are in captures from the start. One ends its own sooner, and goes on to launch.
+static void TwoCaptures() {
+  const auto capture = [](Work& work, TargetClock::duration length) {
+    cudaGraph_t graph = nullptr;
+    CHECK(cudaStreamBeginCapture(work.stream, cudaStreamCaptureModeRelaxed));
+    for (const auto end = TargetClock::now() + length; TargetClock::now() < end; usleep(2000)) {
+      work.Launch(0);
+      ReadyOnce();
+    }
+    CHECK(cudaStreamEndCapture(work.stream, &graph));
+    LaunchAndWait(kMillisecond);
+  };
+  Work first;
+  Work second;
+  first.Launch(0);
+  first.Wait();
+  std::thread other([&] { capture(second, 2s); });
+  capture(first, 3s);
+  other.join();
+}
+
+// The thread that begins and ends the capture is silent, while another launches into it.
+static void SharedCapture() {
+  Work work;
+  work.Launch(0);
+  work.Wait();
+  GraphOf(work.stream, [&] {
+    std::thread([&] {
+      for (const auto end = TargetClock::now() + 2s; TargetClock::now() < end; usleep(2000)) {
+        work.Launch(0);
+        ReadyOnce();
+      }
+    }).join();
+  });
+  LaunchAndWait(kMillisecond);
+}
+
 static void Resets() {
   while (running) {
     Work work;
@@ -307,6 +344,8 @@ int main(int argc, char** argv) {
                   {"held-copy", HeldCopy},
                   {"graph", [] { Graphs(true); }},
                   {"capture", [] { Graphs(false); }},
+                  {"two-captures", TwoCaptures},
+                  {"shared-capture", SharedCapture},
                   {"resets", Resets},
                   {"polled-kernel", PolledKernel},
                   {"endless-kernel", EndlessKernel},

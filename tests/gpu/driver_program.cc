@@ -1,6 +1,7 @@
 // `driver_program FATBIN` uses the driver API alone, in a context of its own, and loads and unloads
-// its module all the time. With no FATBIN it only loads the driver. It needs nothing but libc, so
-// that it can be built for an old one.
+// its module all the time. With a further argument it takes turns between two contexts, and with
+// no FATBIN it only loads the driver. It needs nothing but libc, so that it can be built for an old
+// one.
 #include <cuda.h>
 #include <unistd.h>
 
@@ -24,11 +25,28 @@ void SayReady() {
   static_cast<void>(fflush(stdout));
 }
 
-void LoadRunAndUnload(const char* fatbin, CUdeviceptr data) {
+struct Context {
+  CUcontext handle = nullptr;
+  CUdeviceptr data = 0;
+};
+
+Context NewContext() {
+  Context context;
+#if CUDA_VERSION >= 13000
+  Check(cuCtxCreate(&context.handle, nullptr, 0, 0));
+#else
+  Check(cuCtxCreate(&context.handle, 0, 0));
+#endif
+  Check(cuMemAlloc(&context.data, 1024));
+  return context;
+}
+
+void LoadRunAndUnload(const char* fatbin, Context context) {
   CUmodule module = nullptr;
   CUfunction kernel = nullptr;
   int rounds = 1'000'000;
-  void* arguments[] = {&data, &rounds};  // NOLINT(modernize-avoid-c-arrays)
+  void* arguments[] = {&context.data, &rounds};  // NOLINT(modernize-avoid-c-arrays)
+  Check(cuCtxSetCurrent(context.handle));
   Check(cuModuleLoad(&module, fatbin));
   Check(cuModuleGetFunction(&kernel, module, "_Z6secondPfi"));
   for (int i = 0; i < 20; ++i) {
@@ -48,14 +66,12 @@ int main(int argc, char** argv) {
     return 0;
   }
   Check(started);
-  CUcontext context = nullptr;
-  CUdeviceptr data = 0;
-#if CUDA_VERSION >= 13000
-  Check(cuCtxCreate(&context, nullptr, 0, 0));
-#else
-  Check(cuCtxCreate(&context, 0, 0));
-#endif
-  Check(cuMemAlloc(&data, 1024));
-  for (SayReady(); told_to_stop == 0;) LoadRunAndUnload(argv[1], data);
-  Check(cuCtxDestroy(context));
+  const Context first = NewContext();
+  const Context second = argc > 2 ? NewContext() : first;
+  for (SayReady(); told_to_stop == 0;) {
+    LoadRunAndUnload(argv[1], first);
+    LoadRunAndUnload(argv[1], second);
+  }
+  if (argc > 2) Check(cuCtxDestroy(second.handle));
+  Check(cuCtxDestroy(first.handle));
 }

@@ -1,4 +1,6 @@
 // The kinds of program that people run must come through unharmed, with what can be had of them.
+#include <fmt/format.h>
+
 #include <csignal>
 #include <thread>
 
@@ -71,6 +73,17 @@ TEST_F(Programs, KernelsThatMustRunTogetherStillDo) {
   }
 }
 
+TEST_F(Programs, CapturesThatAreOpenAtTheAttachRunToTheirEnds) {
+  for (const char* name : {"two-captures", "shared-capture"}) {
+    SCOPED_TRACE(name);
+    const auto target = StartTarget({"cuda_cases", name});
+    const Json report = Attach(*target, {"-d", "3s"});
+    EXPECT_FALSE(KernelLines(report, "spin").empty());
+    EXPECT_THAT(WarningCodes(report), Not(testing::Contains("gpu-agent-lingers")));
+    ExpectCleanExit(*target);
+  }
+}
+
 TEST_F(Programs, OneThatNeedsAllItsMemoryKeepsIt) {
   const auto target = StartTarget({"cuda_cases", "full-memory"});
   const Json report = Attach(*target, {"-n", "200"});
@@ -88,6 +101,28 @@ TEST_F(Programs, OneThatExitsLeavesItsProfile) {
   const Json report = ReportJson();
   EXPECT_FALSE(KernelLines(report, "spin").empty());
   EXPECT_THAT(WarningCodes(report), Not(testing::Contains("gpu-ended-early")));
+}
+
+TEST_F(Programs, OneCanExitAtAnyMomentOfTheAttach) {
+  ExpectCleanExitsDuringAttaches({"cuda_cases", "five-threads"});
+}
+
+TEST_F(Programs, OneThatIsKilledInALongKernelWasNotIdle) {
+  const auto target = StartTarget({"cuda_cases", "long-wait"});
+  const auto profiler = StartStackpoll({target->pid_text(), "-q", "-d", "10m"});
+  AwaitSamples(100);
+  const double before_s = ReportJson()["duration_s"];
+  target->Signal(SIGUSR1);
+  target->AwaitOutput("long");
+  const double launched_by_s = ReportJson()["duration_s"].get<double>() + 1;
+  std::this_thread::sleep_for(2s);
+  target->Signal(SIGKILL);
+  EXPECT_EQ(profiler->Wait().status, 0);
+  EXPECT_EQ(TheGpu(ReportJson({"--to", fmt::format("{:.2f}s", before_s / 2)}))["unknown"]["hits"],
+            0);
+  const Json report = ReportJson({"--from", fmt::format("{:.2f}s", launched_by_s)});
+  EXPECT_THAT(WarningCodes(report), testing::Contains("gpu-ended-early"));
+  EXPECT_EQ(TheGpu(report)["idle"]["hits"], 0);
 }
 
 TEST_F(Programs, ALibraryBringsCudaInAfterTheAttach) {
@@ -112,6 +147,17 @@ TEST_F(Programs, ALibraryBringsCudaInAfterTheAttach) {
 TEST_F(Programs, TheDriverApiWithItsOwnContextAndModulesThatComeAndGo) {
   const auto target = StartTarget({"driver_program", Built("tests/plain.fatbin")});
   for (int visit = 0; visit < 2; ++visit) ExpectLinesOfTheModule(Attach(*target, {"-n", "200"}));
+  ExpectCleanExit(*target);
+}
+
+TEST_F(Programs, OfTwoContextsOnOneGpuBothHaveKernelTimes) {
+  const auto target = StartTarget({"driver_program", Built("tests/plain.fatbin"), "two"});
+  for (int visit = 0; visit < 2; ++visit) {
+    const Json report = Attach(*target, {"-n", "400"});
+    EXPECT_GT(Fraction(TheGpu(report)["busy"]), 0.7);
+    EXPECT_THAT(WarningText(report, "gpu-lines-unavailable"), HasSubstr("another context"));
+    ExpectLinesOfTheModule(report);
+  }
   ExpectCleanExit(*target);
 }
 

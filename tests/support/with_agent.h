@@ -1,6 +1,7 @@
 #pragma once
 
 #include <csignal>
+#include <thread>
 
 #include "tests/support/end_to_end.h"
 
@@ -30,6 +31,20 @@ class WithAgent : public EndToEnd {
   static const Json& TheGpu(const Json& report) {
     if (report.at("gpus").size() == 1) return report["gpus"][0];
     throw std::runtime_error("not one GPU: " + report.at("warnings").dump());
+  }
+
+  // From before the agent is loaded until after CUPTI has started. `command` ends on SIGTERM.
+  void ExpectCleanExitsDuringAttaches(const Words& command, const ChildOptions& options = {}) {
+    for (int delay_ms = 20; delay_ms < 1000; delay_ms += delay_ms / 2) {
+      SCOPED_TRACE(delay_ms);
+      const auto target = StartTarget(command);
+      const auto profiler = StartStackpoll({target->pid_text(), "-q", "-d", "10m"}, options);
+      std::this_thread::sleep_for(std::chrono::milliseconds(delay_ms));
+      ExpectCleanExit(*target);
+      const Outcome outcome = profiler->Wait();
+      // With no sample there is no profile, which is an error.
+      EXPECT_THAT(outcome.status, testing::AnyOf(0, 1)) << outcome.err;
+    }
   }
 
   // `target` has a thread that gets no entry callbacks, and that launches all the time.
@@ -71,8 +86,9 @@ class WithAgent : public EndToEnd {
   }
 
   // A command that runs `command` with mounts, pids and a network of its own, and an empty folder
-  // in place of the agent's. The program is the only child of the process that is started.
-  static Words InContainer(const Words& command) {
+  // in place of `hidden`. The program is the only child of the process that is started.
+  static Words InContainer(const Words& command,
+                           const std::string& hidden = Built("lib/stackpoll")) {
     Words words = {Which("unshare"),
                    "-mnpf",
                    "--mount-proc",
@@ -80,7 +96,7 @@ class WithAgent : public EndToEnd {
                    "/bin/sh",
                    "-ec",
                    R"(mount -t tmpfs none "$0"; exec "$@")",
-                   Built("lib/stackpoll")};
+                   hidden};
     words.insert(words.end(), command.begin(), command.end());
     return words;
   }

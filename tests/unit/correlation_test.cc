@@ -174,6 +174,17 @@ TEST_F(Correlation, GapsAfterUnfinishedWorkMayHaveBegunAreUnknown) {
   EXPECT_THAT(WarningCodes(report), testing::Contains("gpu-work-untimed"));
 }
 
+TEST_F(Correlation, WithoutAStopOnlyGapsThatAreSettledAreIdle) {
+  SetUpSecond();
+  AddSpan(0, 0, 100);
+  AddSpan(0, 400, 500);
+  AddSpan(0, 900, 1000);
+  correlator_.Add(Settled{kStart + 300 * kMs});
+  const Json report = Finish();
+  EXPECT_EQ(report["gpus"][0]["busy"]["hits"], 300);
+  EXPECT_EQ(report["gpus"][0]["unknown"]["hits"], 500);
+}
+
 TEST_F(Correlation, NonsenseCannotMakeRowsWithoutLimit) {
   SetUpSecond();
   const Span whole{kStart, kStart + 1000 * kMs, 0, 0, true};
