@@ -25,8 +25,9 @@ Warning Explain(const protocol::Problem& problem) {
                           "set STACKPOLL_CUPTI to a libcupti.so that suits the driver and GPU")};
     case Trouble::kGateTimedOut:
       return {kGpuUnavailable,
-              "no kernel times: CUPTI can start only while no thread is in a CUDA call, and one "
-              "always was; sample for longer, or launch it with `stackpoll record -- COMMAND`"};
+              "no kernel times: CUPTI can start only while no thread is in a CUDA call and, for "
+              "lines, no kernel runs, and that never happened; sample for longer, or launch it "
+              "with `stackpoll record -- COMMAND`"};
     case Trouble::kKernelNeverEnded:
       return {kGpuUnavailable,
               "no kernel times: CUPTI can start only once the kernels that were running at the "

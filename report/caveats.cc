@@ -85,8 +85,8 @@ void WarnOfBlurredKernels(Report& report) {
       const char* cause =
           2 * unplaced > kernel.blur * static_cast<double>(gpu.pc_samples)
               ? "CUPTI gave no PC for many samples, as it does in very short kernels, separately "
-                "compiled functions, and kernels first run between two attaches; build without "
-                "-rdc, or attach once"
+                "compiled functions loaded before it started, and kernels first run between two "
+                "attaches; launch the program with `stackpoll record -- COMMAND`"
               : "within a tenth of a second it ran with both large and small grids, or both inside "
                 "and outside --range, and PC samples cannot tell those launches apart; profile "
                 "them separately";

@@ -103,11 +103,21 @@ std::optional<protocol::Cold> DescribeUse() {
   return protocol::Cold{with_primary, WorkMarker::IsPossible()};
 }
 
-CaptureId ActiveCapture(CUstream stream) {
+std::size_t CountPrimaryContexts() {
+  int devices = 0;
+  TheDriver().device_count(&devices);
+  std::size_t count = 0;
+  for (CUdevice device = 0; device < devices; ++device)
+    count += HasPrimaryContext(device) ? 1U : 0U;
+  return count;
+}
+
+std::optional<std::uint64_t> ActiveCapture(CUstream stream) {
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
   cuuint64_t id = 0;
   if (TheDriver().capture_info(stream, &status, &id) != CUDA_SUCCESS) return std::nullopt;
-  return status == CU_STREAM_CAPTURE_STATUS_ACTIVE ? CaptureId{id} : std::nullopt;
+  return status == CU_STREAM_CAPTURE_STATUS_ACTIVE ? std::optional<std::uint64_t>{id}
+                                                   : std::nullopt;
 }
 
 std::optional<std::size_t> FreeMemory(CUcontext context) {

@@ -7,7 +7,6 @@
 #include <map>
 #include <optional>
 
-#include "gpu/agent/open_captures.h"
 #include "gpu/protocol.h"
 
 namespace stackpoll::agent {
@@ -21,8 +20,10 @@ protocol::Device DescribeDevice(std::uint32_t device);
 // Nothing before cuInit.
 std::optional<protocol::Cold> DescribeUse();
 
-// Nothing unless the stream is in a capture that is still valid.
-CaptureId ActiveCapture(CUstream stream);
+std::size_t CountPrimaryContexts();
+
+// The id of the capture that the stream is in, if that is still valid.
+std::optional<std::uint64_t> ActiveCapture(CUstream stream);
 
 // In bytes, on the context's device; nothing if the driver does not say.
 std::optional<std::size_t> FreeMemory(CUcontext context);

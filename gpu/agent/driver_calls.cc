@@ -107,10 +107,13 @@ std::uint64_t KindOfWork(CUpti_CallbackId id, const CUpti_CallbackData& call) {
   }
 }
 
-CaptureId CaptureOf(CUpti_CallbackId id, const CUpti_CallbackData& call) {
-  // The legacy default stream cannot be captured.
+Capture CaptureOf(CUpti_CallbackId id, const CUpti_CallbackData& call) {
+  thread_local constinit char own_stream = 0;
   CUstream stream = StreamOf(id, call.functionParams);
-  return stream != nullptr ? ActiveCapture(stream) : std::nullopt;
+  // The legacy default stream cannot be captured.
+  if (stream == nullptr) return {.stream = &own_stream};
+  const bool is_own = stream == CU_STREAM_PER_THREAD;
+  return {is_own ? static_cast<const void*>(&own_stream) : stream, ActiveCapture(stream)};
 }
 
 }  // namespace stackpoll::agent

@@ -28,6 +28,6 @@ bool IsGraphLaunch(CUpti_CallbackId id);
 std::uint64_t KindOfWork(CUpti_CallbackId id, const CUpti_CallbackData& call);
 
 // The capture that the call's stream is in. It asks the driver.
-CaptureId CaptureOf(CUpti_CallbackId id, const CUpti_CallbackData& call);
+Capture CaptureOf(CUpti_CallbackId id, const CUpti_CallbackData& call);
 
 }  // namespace stackpoll::agent

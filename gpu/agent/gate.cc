@@ -50,15 +50,15 @@ void Gate::Leave(const Ticket& ticket) {
   if ((ticket.warms_up || (status_.closed && status_.drained())) && notify_) notify_();
 }
 
-void Gate::NoteCapture(CaptureId id) {
+void Gate::NoteCapture(const Capture& capture) {
   const std::lock_guard lock(mutex_);
-  captures_.Add(id);
+  captures_.Add(capture);
   status_.captures = captures_.count();
 }
 
-void Gate::EndCapture(CaptureId id) {
+void Gate::EndCapture(const Capture& capture) {
   const std::lock_guard lock(mutex_);
-  captures_.Remove(id);
+  captures_.Remove(capture);
   status_.captures = captures_.count();
 }
 

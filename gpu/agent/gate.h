@@ -34,8 +34,8 @@ class Gate {
 
   // Turning PC sampling off synchronizes the context, which ruins a stream capture. So while one
   // is open, nobody parks and the gate never counts as drained.
-  void NoteCapture(CaptureId id);
-  void EndCapture(CaptureId id);
+  void NoteCapture(const Capture& capture);
+  void EndCapture(const Capture& capture);
   void ForgetCaptures();  // For the agent: their ends may have gone unseen.
 
   // For the agent. Arm() starts a new epoch, with no calls counted and no context known. `notify`

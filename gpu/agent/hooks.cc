@@ -48,8 +48,8 @@ struct CurrentCall {
   std::optional<CUpti_CallbackId> id;
   std::uintptr_t frame = 0;
   bool destructive = false;
-  bool has_submitted = false;  // In this epoch.
-  CaptureId ending;            // The capture that it ends.
+  bool has_submitted = false;     // In this epoch.
+  std::optional<Capture> ending;  // As it was at the entry of a call that ends one.
   Gate::Ticket ticket;
   Time start;
   int lone_exits = 0;  // In a row. Above the most, `ticket` is held between callbacks.
@@ -74,9 +74,9 @@ void EnterGate(Gate& gate, void* context, bool is_launch) {
 }
 
 // The question is a driver call too, and must not be taken for one of the target's.
-CaptureId AskForCapture(CUpti_CallbackId id, const CUpti_CallbackData& call) {
+Capture AskForCapture(CUpti_CallbackId id, const CUpti_CallbackData& call) {
   current_call.exempt = true;
-  const CaptureId capture = CaptureOf(id, call);
+  const Capture capture = CaptureOf(id, call);
   current_call.exempt = false;
   return capture;
 }
@@ -138,6 +138,7 @@ void Hooks::WatchResources() {
     cupti_.Check(cupti_.cuptiEnableCallback(1, subscriber_, CUPTI_CB_DOMAIN_RESOURCE, id),
                  Trouble::kTracingFailed, "cuptiEnableCallback");
   };
+  watch(CUPTI_CBID_RESOURCE_CONTEXT_CREATED);
   watch(CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING);
   watch(CUPTI_CBID_RESOURCE_MODULE_LOADED);
   // The only way to the cubins that were loaded before the attach.
@@ -210,7 +211,7 @@ void Hooks::OnEnter(CUpti_CallbackId id, const CUpti_CallbackData& call) {
   // A capture that began before callbacks were on shows in its thread's first launch or copy.
   if (SubmitsWork(kind) && !std::exchange(current_call.has_submitted, true)) {
     const Gate::Ticket asking = gate_.Enter(nullptr, false);
-    if (const CaptureId capture = AskForCapture(id, call)) gate_.NoteCapture(capture);
+    if (const Capture capture = AskForCapture(id, call); capture.id) gate_.NoteCapture(capture);
     gate_.Leave(asking);
   }
   // Other calls can come while their context is still being created, when CUPTI would refuse it.
@@ -222,7 +223,9 @@ void Hooks::OnEnter(CUpti_CallbackId id, const CUpti_CallbackData& call) {
   if (kind == DriverCall::kEndCapture) current_call.ending = AskForCapture(id, call);
   current_call.start = Clock::now();
   if (!SubmitsWork(kind)) return;
-  tracer_.NoteWork();
+  if (!tracer_.started() && !tracer_.has_missed_work() && !AskForCapture(id, call).id) {
+    tracer_.NoteMissedWork();
+  }
   SampleLaunch(id, call);
 }
 
@@ -280,11 +283,16 @@ void Hooks::FollowCapture(DriverCall kind, CUpti_CallbackId id, const CUpti_Call
   if (kind == DriverCall::kBeginCapture && *result == CUDA_SUCCESS) {
     gate_.NoteCapture(AskForCapture(id, ended));
   }
-  if (kind == DriverCall::kEndCapture) gate_.EndCapture(std::exchange(current_call.ending, {}));
+  if (kind != DriverCall::kEndCapture) return;
+  const std::optional<Capture> ending = std::exchange(current_call.ending, {});
+  gate_.EndCapture(ending ? *ending : AskForCapture(id, ended));
 }
 
 void Hooks::OnResource(CUpti_CallbackId id, const CUpti_ResourceData& resource) {
-  if (id == CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING) {
+  if (id == CUPTI_CBID_RESOURCE_CONTEXT_CREATED) {
+    tracer_.IgnoreFunctions();
+    pc_sampler_.OnContextCreated(resource.context);
+  } else if (id == CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING) {
     gate_.Forget(resource.context);
     pc_sampler_.OnContextDestroyed(resource.context);
   } else if (resource.resourceDescriptor != nullptr) {

@@ -3,43 +3,35 @@
 #include <algorithm>
 #include <cstdint>
 #include <optional>
-#include <thread>
 #include <vector>
 
 namespace stackpoll::agent {
 
-// The driver's number for a stream capture; nothing if it could not be had.
-using CaptureId = std::optional<std::uint64_t>;
+// A stream capture, as one call shows it.
+struct Capture {
+  const void* stream = nullptr;  // The same in all threads for one stream, and for no other.
+  // The driver's. Nothing if the stream is in no capture, in a ruined one, or could not be asked.
+  std::optional<std::uint64_t> id;
 
-// The stream captures that are known to be open. Several threads can launch into one, and any of
-// them may be the first to show it. Not safe for threads.
+  bool Is(const Capture& other) const { return stream == other.stream || (id && id == other.id); }
+};
+
+// The stream captures that are known to be open. Several threads and streams can launch into one,
+// and any of them may be the first to show it. Not safe for threads.
 class OpenCaptures {
  public:
-  // The calling thread has begun this one, or is found to be in it.
-  void Add(CaptureId id) {
-    if (id && std::ranges::find(open_, id, &Capture::id) != open_.end()) return;
-    open_.push_back({id, std::this_thread::get_id()});
+  void Add(const Capture& capture) {
+    const auto same = [&](const Capture& open) { return open.Is(capture); };
+    if (std::ranges::none_of(open_, same)) open_.push_back(capture);
   }
 
-  // Without an id, it is taken to be the calling thread's, or else the oldest.
-  void Remove(CaptureId id) {
-    const std::thread::id thread = std::this_thread::get_id();
-    if (id) {
-      std::erase_if(open_,
-                    [&](const Capture& c) { return c.id ? c.id == id : c.thread == thread; });
-    } else if (!open_.empty()) {
-      const auto own = std::ranges::find(open_, thread, &Capture::thread);
-      open_.erase(own != open_.end() ? own : open_.begin());
-    }
+  void Remove(const Capture& capture) {
+    std::erase_if(open_, [&](const Capture& open) { return open.Is(capture); });
   }
 
   int count() const { return static_cast<int>(open_.size()); }
 
  private:
-  struct Capture {
-    CaptureId id;
-    std::thread::id thread;
-  };
   std::vector<Capture> open_;
 };
 

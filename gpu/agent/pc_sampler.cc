@@ -32,6 +32,7 @@ void PcSampler::Start(CUcontext context, std::uint32_t device) {
   destructive_calls_ = 0;
   const std::lock_guard modules_lock(modules_mutex_);
   wants_modules_ = true;
+  new_contexts_.erase(context);
 }
 
 void PcSampler::StopAll() {
@@ -41,6 +42,7 @@ void PcSampler::StopAll() {
   wants_modules_ = false;
   seen_modules_.clear();
   new_cubins_.clear();
+  new_contexts_.clear();
 }
 
 void PcSampler::Collect() {
@@ -57,6 +59,11 @@ std::vector<CUcontext> PcSampler::contexts() const {
   return handles;
 }
 
+bool PcSampler::has_new_contexts() const {
+  const std::lock_guard lock(modules_mutex_);
+  return !new_contexts_.empty();
+}
+
 void PcSampler::BeginDestructiveCall() {
   const std::lock_guard lock(mutex_);
   ++destructive_calls_;
@@ -67,9 +74,16 @@ void PcSampler::EndDestructiveCall() {
   destructive_calls_ = std::max(destructive_calls_ - 1, 0);
 }
 
+void PcSampler::OnContextCreated(CUcontext context) {
+  const std::lock_guard lock(modules_mutex_);
+  if (wants_modules_) new_contexts_.insert(context);
+}
+
 void PcSampler::OnContextDestroyed(CUcontext context) {
   const std::lock_guard lock(mutex_);
   if (const auto entry = contexts_.extract(context)) Post(entry.mapped()->Finish());
+  const std::lock_guard modules_lock(modules_mutex_);
+  new_contexts_.erase(context);
 }
 
 void PcSampler::OnModule(const CUpti_ModuleResourceData& module) {

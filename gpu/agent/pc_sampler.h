@@ -25,11 +25,14 @@ class PcSampler {
   // Posts one batch for each context.
   void Collect();
   std::vector<CUcontext> contexts() const;
+  // Whether any that were created during the sampling have yet to be started.
+  bool has_new_contexts() const;
 
   // From the target's threads. A call that may destroy a context keeps Collect() away from its
   // entry, where it holds no lock of the driver's yet, until its exit.
   void BeginDestructiveCall();
   void EndDestructiveCall();
+  void OnContextCreated(CUcontext context);
   void OnContextDestroyed(CUcontext context);
   void OnModule(const CUpti_ModuleResourceData& module);
 
@@ -45,10 +48,11 @@ class PcSampler {
   int destructive_calls_ = 0;
 
   // Taken on every launch, and never held across a call into CUPTI.
-  std::mutex modules_mutex_;
+  mutable std::mutex modules_mutex_;
   bool wants_modules_ = false;
   std::set<std::uint32_t> seen_modules_;
   std::vector<std::string> new_cubins_;
+  std::set<CUcontext> new_contexts_;
 };
 
 }  // namespace stackpoll::agent

@@ -243,17 +243,27 @@ void Session::StartNewContexts() {
     if (DeviceOf(static_cast<CUcontext>(handle)))
       contexts.push_back(static_cast<CUcontext>(handle));
   }
-  // Work from before tracing gets no record, and would look like idleness.
-  const bool needs_empty_queue = start_->level == Level::kLines || !hooks_->tracer().started();
-  if (needs_empty_queue && !AwaitQueuedWork(contexts, kQueuedWorkLimit)) return RetreatFromStart();
+  const bool lines = start_->level == Level::kLines;
+  const bool first = !hooks_->tracer().started();
+  const bool idle = (lines || first) && AwaitQueuedWork(contexts, kQueuedWorkLimit);
+  // Tracing alone can start behind work, at the price of never knowing that the GPU is idle.
+  if (!idle && (lines || !AwaitDrain({}))) return RetreatFromStart();
   hooks_->CheckEntries();
-  if (!hooks_->tracer().started()) hooks_->tracer().Start();
+  if (first) hooks_->tracer().Start(idle);
   for (CUcontext context : contexts) StartContext(context);
   if (!hooks_->pc_sampler().contexts().empty()) hooks_->WatchResources();
+  TraceFunctionsIfAllAreSampled();
   hooks_->gate().ExpectWarmUp();
   register_exit_handler_();
   SendMail();
   hooks_->gate().Open();
+}
+
+void Session::TraceFunctionsIfAllAreSampled() {
+  const PcSampler& sampler = hooks_->pc_sampler();
+  const bool all = !skipped_a_context_ && !sampler.has_new_contexts() &&
+                   sampler.contexts().size() >= std::max<std::size_t>(CountPrimaryContexts(), 1);
+  all ? hooks_->tracer().TraceFunctions() : hooks_->tracer().IgnoreFunctions();
 }
 
 std::optional<std::uint32_t> Session::DeviceOf(CUcontext context) const {
@@ -272,6 +282,7 @@ void Session::StartContext(CUcontext context) {
       device.level = Level::kLines;
     }
   } catch (const Failure& failure) {
+    skipped_a_context_ = true;
     hooks_->mailbox().Post(failure.problem());
   }
   hooks_->mailbox().Post(std::move(device));
@@ -280,6 +291,8 @@ void Session::StartContext(CUcontext context) {
 void Session::RetreatFromStart() {
   if (hooks_->tracer().started()) {
     // A further context: it is traced like the others, but goes without PC samples.
+    skipped_a_context_ = true;
+    hooks_->tracer().IgnoreFunctions();
     hooks_->gate().TakeNewContexts();
     hooks_->gate().Open();
     channel_.Send(protocol::Problem{Trouble::kSamplingFailed, "other threads were in CUDA calls"});

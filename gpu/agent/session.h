@@ -46,6 +46,7 @@ class Session {
   void StartNewContexts();
   std::optional<std::uint32_t> DeviceOf(CUcontext context) const;
   void StartContext(CUcontext context);
+  void TraceFunctionsIfAllAreSampled();
   void RetreatFromStart();
 
   void Finish();
@@ -70,6 +71,7 @@ class Session {
   bool may_subscribe_ = false;
   bool stop_received_ = false;
   bool busy_ = true;
+  bool skipped_a_context_ = false;  // Which then has no PC sampling.
   std::uint32_t attempt_ = 0;
   bool cleared_ = false;          // Whether every call in flight is a counted one.
   std::optional<Time> retry_at_;  // Set while callbacks are off after a failed attempt.

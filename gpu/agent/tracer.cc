@@ -180,7 +180,7 @@ Tracer::Tracer(const Cupti& cupti, Mailbox& mailbox, LaunchPicker& picker)
   the_tracer = this;
 }
 
-void Tracer::Start() {
+void Tracer::Start(bool idle) {
   const auto request = [](std::uint8_t** buffer, std::size_t* size, std::size_t* max_records) {
     *buffer = OwnBuffers::Get().New(the_tracer->records_);
     *size = *buffer != nullptr ? kBufferBytes : 0;
@@ -198,6 +198,9 @@ void Tracer::Start() {
   started_ = enabled_ = true;
   lost_records_ = false;
   untimed_from_ns_ = kNever;
+  const std::int64_t now_ns = MonotonicNs(Clock::now());
+  unseen_from_ns_ = idle ? kNever : now_ns;
+  mailbox_.Post(protocol::Settled{now_ns});
   records_ = 0;
   if (cut_off_at_) cut_off_at_ = 0;
   cupti_.Check(cupti_.cuptiActivityRegisterTimestampCallback(RealTimeNs), Trouble::kTracingFailed,
@@ -209,9 +212,19 @@ void Tracer::Start() {
   }
 }
 
+// The records are of no use to us. A refusal costs only those PCs, which the report owns up to.
+void Tracer::TraceFunctions() {
+  traces_functions_ = cupti_.cuptiActivityEnable(CUPTI_ACTIVITY_KIND_FUNCTION) == CUPTI_SUCCESS;
+}
+
+void Tracer::IgnoreFunctions() {
+  if (traces_functions_.exchange(false)) cupti_.cuptiActivityDisable(CUPTI_ACTIVITY_KIND_FUNCTION);
+}
+
 void Tracer::Disable() {
   if (!std::exchange(enabled_, false)) return;
   for (const CUpti_ActivityKind kind : kKinds) cupti_.cuptiActivityDisable(kind);
+  IgnoreFunctions();
 }
 
 void Tracer::Stop() {
@@ -235,7 +248,8 @@ void Tracer::Collect() {
   Flush(0);
   if (!enabled_) return;
   const std::int64_t open_from_ns = MonotonicNs(OwnBuffers::Get().OldestAskedFor(began));
-  mailbox_.Post(protocol::Settled{std::min(open_from_ns, untimed_from_ns_.load())});
+  mailbox_.Post(
+      protocol::Settled{std::min({open_from_ns, unseen_from_ns_, untimed_from_ns_.load()})});
 }
 
 std::optional<std::int64_t> Tracer::CollectAll() {
@@ -243,9 +257,9 @@ std::optional<std::int64_t> Tracer::CollectAll() {
   forcing_ = true;
   Flush(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
   forcing_ = false;
-  const std::int64_t from_ns = untimed_from_ns_;
+  const std::int64_t from_ns = std::min(untimed_from_ns_.load(), unseen_from_ns_);
   if (!started_ || from_ns == kNever) return std::nullopt;
-  if (!cut_off_at_) cut_off_at_ = oldest.value_or(records_);
+  if (!cut_off_at_ && untimed_from_ns_ != kNever) cut_off_at_ = oldest.value_or(records_);
   return from_ns;
 }
 

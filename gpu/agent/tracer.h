@@ -15,17 +15,20 @@ class Tracer {
  public:
   Tracer(const Cupti& cupti, Mailbox& mailbox, LaunchPicker& picker);
 
-  // Throws Failure. It must come before PC sampling is enabled, or CUPTI refuses it.
-  void Start();
+  // Throws Failure. It must come before PC sampling is enabled, or CUPTI refuses it. Unless
+  // the GPU is `idle`, work that gets no record may fill any gap between those that do.
+  void Start(bool idle);
+  // Separately compiled functions get PCs only if their module is loaded after this. A module that
+  // is loaded meanwhile into a context without PC sampling gets none at all, for good.
+  void TraceFunctions();
+  void IgnoreFunctions();  // From any thread.
   // Work from now on gets no records. Earlier work still completes its own.
   void Disable();
   void Stop();
   bool started() const { return started_; }
 
-  // From the target's threads, at each launch or copy.
-  void NoteWork() {
-    if (!started_) missed_work_ = true;
-  }
+  // From the target's threads, for a launch or copy before the start.
+  void NoteMissedWork() { missed_work_ = true; }
   bool has_missed_work() const { return missed_work_; }
 
   // Posts the buffers whose records are all complete, and how far that accounts for all work.
@@ -53,12 +56,14 @@ class Tracer {
   Mailbox& mailbox_;
   LaunchPicker& picker_;
   std::atomic<bool> started_ = false;
+  std::atomic<bool> traces_functions_ = false;
   std::atomic<bool> missed_work_ = false;
   bool enabled_ = false;
   std::atomic<std::uint64_t> records_ = 0;  // Since the start.
   // That count at the first record that was handed over unfinished; 0 if it was before the start.
   std::optional<std::uint64_t> cut_off_at_;
   std::atomic<bool> forcing_ = false;
+  std::int64_t unseen_from_ns_ = kNever;  // The start, if the GPU was not idle.
   std::atomic<std::int64_t> untimed_from_ns_ = kNever;
   std::atomic<bool> lost_records_ = false;
 };

@@ -131,6 +131,27 @@ TEST_F(AgentAnswers, AKernelThatPassedBeforeTracingBeganIsNotIdleness) {
   EXPECT_GT(TheGpu(report)["busy"]["high"], 0.8);
 }
 
+TEST_F(AgentAnswers, AKernelFromBeforeTheAttachIsNotIdleness) {
+  const auto target = StartTarget({"fake_cuda_program", "long-beside-short"},
+                                  {.environment = {"FAKE_EVENTS_COVER_ALL=1"}});
+  const Words options = {"-n", "100", "--gpu", "kernels"};
+  EXPECT_GT(Fraction(TheGpu(Attach(*target, options, WithDoubles()))["idle"]), 0.5);
+  target->AwaitOutput("unsubscribed");
+  target->Signal(SIGUSR1);
+  const Json report = Attach(*target, options, WithDoubles());
+  EXPECT_EQ(TheGpu(report)["idle"]["hits"], 0);
+  EXPECT_THAT(WarningCodes(report), testing::Contains("gpu-work-untimed"));
+  ExpectCleanExit(*target);
+}
+
+TEST_F(AgentAnswers, ALaunchIntoACaptureIsNoMissedWork) {
+  const Outcome outcome = Stackpoll(
+      {"record", "-q", "--", Built("tests/fake_cuda_program"), "capture-first"}, WithDoubles());
+  ASSERT_EQ(outcome.status, 0) << outcome.err;
+  const Json report = ReportJson();
+  EXPECT_GT(Fraction(TheGpu(report)["idle"]), 0.5);
+}
+
 TEST_F(AgentAnswers, AFirstLaunchThatWaitsForItsKernelIsSampledAndOwnedUpTo) {
   ChildOptions blocking = WithDoubles();
   blocking.environment.emplace_back("CUDA_LAUNCH_BLOCKING=1");

@@ -8,7 +8,7 @@ extern "C" {
 int cuInit(bool blocking_waits);
 int cuLaunchKernel(const char* name, fake_cuda::Clock::time_point end);
 int cuLaunchKernelEx(const char* name, fake_cuda::Clock::duration length);
-// In a stream of its own, for which nothing waits.
+// In a stream of its own, for which nothing waits, but events if FAKE_EVENTS_COVER_ALL is set.
 int cuLaunchKernel_ptsz(const char* name, fake_cuda::Clock::duration length);
 int cuGraphLaunch(const char* name, fake_cuda::Clock::duration length);
 // Each of these kernels runs until the next one is launched, in turns.

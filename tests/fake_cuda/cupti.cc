@@ -43,6 +43,7 @@ struct State {
   std::atomic<void*> user;
   std::atomic<bool> driver_callbacks;
   std::atomic<bool> tracing;
+  std::atomic<bool> tracing_functions;
   std::atomic<bool> sampling;
   std::atomic<bool> resource_callbacks;
   std::atomic<bool> cold;
@@ -147,6 +148,8 @@ void OnKernel(const char* name, Clock::time_point start, Clock::time_point end) 
   state.without_pcs |= in_graph_launch && !state.ever_sampled;
   Forbid(state.resource_callbacks && !state.ever_sampled,
          "a launch under resource callbacks before any with PC sampling rules out lines");
+  Forbid(state.tracing_functions && !state.sampling,
+         "a module that is loaded under function records without PC sampling gets no PCs");
   if (state.tracing) state.unflushed.push_back({name, start, end, current_call});
   if (state.tracing && state.held.empty()) state.held = RequestBuffer();
   if (state.sampling) state.unsampled_us[name] += static_cast<std::uint32_t>((end - start) / 1us);
@@ -227,15 +230,16 @@ CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc requ
   return CUPTI_SUCCESS;
 }
 
-CUptiResult cuptiActivityEnable(CUpti_ActivityKind) {
+CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
+  if (kind == CUPTI_ACTIVITY_KIND_FUNCTION) return state.tracing_functions = true, CUPTI_SUCCESS;
   if (state.sampling) return CUPTI_ERROR_NOT_COMPATIBLE;
   state.tracing_since = Clock::now();
   state.tracing = true;
   return CUPTI_SUCCESS;
 }
 
-CUptiResult cuptiActivityDisable(CUpti_ActivityKind) {
-  state.tracing = false;
+CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) {
+  (kind == CUPTI_ACTIVITY_KIND_FUNCTION ? state.tracing_functions : state.tracing) = false;
   return CUPTI_SUCCESS;
 }
 

@@ -24,6 +24,7 @@ std::atomic<std::uint64_t> last_capture;
 thread_local std::uint64_t own_capture;  // Each thread has one stream.
 std::atomic<int> cooperative_launches;
 std::atomic<Clock::time_point> queue_end;
+std::atomic<Clock::time_point> side_stream_end;
 bool waits_block;
 std::mutex context_lock;
 std::atomic<int> lock_uses;
@@ -94,6 +95,7 @@ int cuLaunchKernelEx(const char* name, Clock::duration length) {
 int cuLaunchKernel_ptsz(const char* name, Clock::duration length) {
   const Call call("cuLaunchKernel");
   const Clock::time_point start = Clock::now();
+  side_stream_end = start + length;
   if (const auto* current = tool.load()) current->on_kernel(name, start, start + length);
   return 0;
 }
@@ -189,7 +191,10 @@ int cuEventDestroy_v2(const Clock::time_point* event) { return delete event, 0; 
 int cuCtxRecordEvent(void* /*context*/, Clock::time_point* event) {
   if (FakeIsCapturing()) std::abort();
   const std::lock_guard lock(context_lock);
-  return *event = queue_end, 0;
+  static const bool all_streams = std::getenv("FAKE_EVENTS_COVER_ALL") != nullptr;
+  return *event =
+             std::max(queue_end.load(), all_streams ? side_stream_end.load() : Clock::time_point{}),
+         0;
 }
 int cuEventQuery(const Clock::time_point* event) {
   constexpr int kNotReady = 600;

@@ -184,6 +184,17 @@ void LongFirstKernel(TargetClock::duration other_call) {
   }
 }
 
+// Its first launch is into a capture, and the GPU's first work comes a second later.
+void CaptureFirst() {
+  cuInit(true);
+  cuStreamBeginCapture_v2();
+  cuLaunchKernel("_Z5relaxPfi", {});
+  cuStreamEndCapture();
+  std::this_thread::sleep_for(1s);
+  cuLaunchKernelEx("_Z5relaxPfi", 200ms);
+  cudaDeviceSynchronize();
+}
+
 // On SIGUSR1 it forks, and only the child uses the GPU.
 void ForksAWorker() {
   static std::atomic<bool> told;
@@ -247,6 +258,7 @@ int main(int argc, char** argv) {
                   {"never-ending", NeverEnding},
                   {"long-first-kernel", [] { LongFirstKernel({}); }},
                   {"long-first-kernel-beside-a-call", [] { LongFirstKernel(300ms); }},
+                  {"capture-first", CaptureFirst},
                   {"forks-a-worker", ForksAWorker},
                   {"long-beside-short", LongBesideShort},
                   {"profiler-ranges", ProfilerRanges},

@@ -43,8 +43,24 @@ TEST_F(Answers, EachDeviceFunctionHasItsShare) {
   Expect("not inlined", Named(functions, "function", "not_inlined")["in_kernel"], 0.3);
 }
 
+TEST_F(Answers, ASeparatelyCompiledFunctionHasItsShareInALaunchedProgram) {
+  const auto profiler = StartStackpoll(
+      {"record", "-q", "-r", "800", "--", Built("tests/known_shares_separate"), "functions"});
+  AwaitSamples(2 * kInstants);
+  ExpectCleanExit(*profiler);
+  const Json report = ReportJson();
+  const Json& kernel = TheGpu(report)["kernels"][0];
+  Expect("inlined", Named(kernel["functions"], "function", "inlined")["in_kernel"], 0.7);
+  Expect("separate", Named(kernel["functions"], "function", "not_inlined")["in_kernel"], 0.3);
+  EXPECT_GT(
+      LineShare(kernel["lines"], "tests/gpu/cuda_target.h", "while (GpuClockNs()", "in_kernel"),
+      0.8)
+      << "both functions have this line";
+  EXPECT_THAT(WarningCodes(report), Not(testing::Contains("gpu-lines-blurred")));
+}
+
 // CUPTI 13.0 gives no PCs in such a function.
-TEST_F(Answers, ASeparatelyCompiledFunctionHasItsShareOrWidensTheOthers) {
+TEST_F(Answers, OneThatWasLoadedBeforeTheAttachHasItsShareOrWidensTheOthers) {
   const Json report = Profile({"known_shares_separate", "functions"});
   const Json& functions = TheGpu(report)["kernels"][0]["functions"];
   if (functions.dump().find("not_inlined") != std::string::npos) {

@@ -203,6 +203,9 @@ static void SharedCapture() {
 
 static void Resets() {
   while (running) {
+    // It loads the module before the new context has had any work.
+    cudaFuncAttributes attributes{};
+    CHECK(cudaFuncGetAttributes(&attributes, spin));
     Work work;
     for (int i = 0; i < 50; ++i) {
       work.Launch(10 * kMillisecond);

@@ -84,6 +84,13 @@ TEST_F(Programs, CapturesThatAreOpenAtTheAttachRunToTheirEnds) {
   }
 }
 
+TEST_F(Programs, KernelsKeepTheirLinesThroughDeviceResets) {
+  const auto target = StartTarget({"cuda_cases", "resets"});
+  const Json counts = TheGpu(Attach(*target, {"-d", "3s"})).at("pc_samples");
+  EXPECT_LT(counts["non_user"].get<double>(), 0.1 * counts["total"].get<double>());
+  ExpectCleanExit(*target);
+}
+
 TEST_F(Programs, OneThatNeedsAllItsMemoryKeepsIt) {
   const auto target = StartTarget({"cuda_cases", "full-memory"});
   const Json report = Attach(*target, {"-n", "200"});

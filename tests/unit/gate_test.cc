@@ -102,41 +102,36 @@ TEST(Gate, AParkedCallCanPassAloneAndIsWaitedFor) {
 TEST(Gate, ACaptureRunsToItsEnd) {
   Gate gate(1h);
   gate.Arm([] {});
-  gate.NoteCapture(1);
+  gate.NoteCapture({.id = 1});
   gate.CloseAfterCurrentCalls();
   gate.Leave(gate.Enter(&gate, true));
   EXPECT_FALSE(gate.status().drained());
-  gate.EndCapture(1);
+  gate.EndCapture({.id = 1});
   EXPECT_TRUE(gate.status().drained());
 }
 
-TEST(OpenCaptures, EachCountsOnceWhicheverThreadsShowIt) {
+TEST(OpenCaptures, EachCountsOnceUntilItsOwnEnd) {
+  const std::array<char, 4> streams{};
+  const auto in = [&](std::size_t stream, std::optional<std::uint64_t> id) {
+    return agent::Capture{&streams.at(stream), id};
+  };
   agent::OpenCaptures captures;
-  captures.Add(1);
-  std::jthread([&] { captures.Add(1), captures.Add(2); }).join();
+  captures.Add(in(0, 1));
+  captures.Add(in(1, 1));
+  captures.Add(in(2, 2));
   EXPECT_EQ(captures.count(), 2);
-  captures.Remove(3);
-  EXPECT_EQ(captures.count(), 2) << "one that was never seen";
-  captures.Remove(2);
-  captures.Remove(2);
-  EXPECT_EQ(captures.count(), 1);
-}
-
-TEST(OpenCaptures, OneWithoutAnIdGoesByItsThread) {
-  agent::OpenCaptures captures;
-  std::jthread([&] { captures.Add(1); }).join();
-  captures.Add(2);
-  captures.Remove(std::nullopt);
-  captures.Remove(1);
-  EXPECT_EQ(captures.count(), 0);
-  captures.Add(std::nullopt);
-  captures.Remove(3);
-  EXPECT_EQ(captures.count(), 0);
+  captures.Remove(in(3, 3));
+  captures.Remove(in(3, std::nullopt));
+  EXPECT_EQ(captures.count(), 2) << "one that was never seen, and none at all";
+  captures.Remove(in(1, 1));
+  EXPECT_EQ(captures.count(), 1) << "by its id";
+  captures.Remove(in(2, std::nullopt));
+  EXPECT_EQ(captures.count(), 0) << "a ruined one, by its stream";
 }
 
 TEST(Gate, ACaptureIsKnownInTheNextAttemptToo) {
   Gate gate(1h);
-  gate.NoteCapture(1);
+  gate.NoteCapture({.id = 1});
   gate.Arm([] {});
   EXPECT_FALSE(gate.status().drained());
   gate.ForgetCaptures();
