@@ -35,7 +35,6 @@ std::shared_ptr<const MemoryMap> AddressSpace::Refresh() {
   for (const MapsEntry& entry : entries) {
     map->mappings.push_back(modules_->ToMapping(process_, entry, entries, tid));
   }
-  map->first_sp = RuntimeAddress{ParseFirstStackPointer(process_.ReadThreadFile(tid, "stat"))};
   // An exit in the middle of the read cuts the listing short, before the main stack at its end.
   const bool whole = std::ranges::any_of(map->mappings, &Mapping::main_stack);
   if (!whole && process_.ReadThreadFile(tid, "cmdline").empty()) map->mappings = previous->mappings;

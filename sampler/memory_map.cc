@@ -28,16 +28,6 @@ const Mapping* MemoryMap::FindStack(RuntimeAddress sp) const {
   return found->start <= sp || found->main_stack ? &*found : nullptr;
 }
 
-std::optional<RuntimeAddress> MemoryMap::EndOfFrames(RuntimeAddress sp) const {
-  const Mapping* stack = FindStack(sp);
-  if (stack == nullptr) return std::nullopt;
-  const bool below_first = sp < first_sp && stack->start <= first_sp && first_sp < stack->end;
-  if (!below_first) return stack->end;
-  // An older loader that is run as a command moves the stack up past its own arguments.
-  constexpr std::uint64_t kLoadersArguments = 32 * sizeof(void*);
-  return std::min(RuntimeAddress{Raw(first_sp) + kLoadersArguments}, stack->end);
-}
-
 const Mapping* MemoryMap::FindModule(const std::function<bool(std::string_view)>& matches) const {
   const auto found = std::ranges::find_if(mappings, [&](const Mapping& mapping) {
     return mapping.module != nullptr && matches(BaseName(mapping.module->path()));

@@ -38,14 +38,11 @@ struct MemoryMap {
   std::uint64_t code_version = 0;  // Two maps with the same one have the same executable mappings.
   std::vector<Mapping> mappings;
   MappedPython python;
-  RuntimeAddress first_sp{};  // With which the program started; 0 if unknown.
 
   const Mapping* Find(RuntimeAddress address) const;
   const Mapping* FindCode(RuntimeAddress address) const;
   // Allows for the main stack having grown since.
   const Mapping* FindStack(RuntimeAddress sp) const;
-  // The end of that stack, less most of the arguments and the environment.
-  std::optional<RuntimeAddress> EndOfFrames(RuntimeAddress sp) const;
   // The code of the first module whose file name `matches`.
   const Mapping* FindModule(const std::function<bool(std::string_view)>& matches) const;
 };

@@ -67,12 +67,12 @@ std::optional<StackCopy> TakeStack(ByteReader& reader, Time time, const MemoryMa
   if (reader.failed()) return std::nullopt;
   // The kernel copies on into whatever lies above the stack, but stops at any page that is not
   // present, such as an untouched one in a large array.
-  const std::optional<RuntimeAddress> end = map.EndOfFrames(RuntimeAddress{copy.registers.sp()});
-  const std::uint64_t there = end ? Raw(*end) - copy.registers.sp() : UINT64_MAX;
+  const Mapping* stack = map.FindStack(RuntimeAddress{copy.registers.sp()});
+  const std::uint64_t there = stack != nullptr ? Raw(stack->end) - copy.registers.sp() : UINT64_MAX;
   const std::span<const std::byte> bytes = room.first(std::min(copied, there));
   copy.top = {.base = RuntimeAddress{copy.registers.sp()},
               .bytes = {bytes.begin(), bytes.end()},
-              .at_limit = end ? copied < there : copied == room.size()};
+              .at_limit = stack != nullptr ? copied < there : copied == room.size()};
   return copy;
 }
 

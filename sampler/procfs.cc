@@ -54,13 +54,6 @@ std::optional<SchedulerCounts> ParseSchedstat(std::string_view text) {
   return SchedulerCounts{Duration{*cpu_time}, Duration{*queued}, *runs};
 }
 
-std::uint64_t ParseFirstStackPointer(std::string_view stat) {
-  // It is the 28th field. The second is the name, which may hold any character.
-  stat.remove_prefix(stat.rfind(')') + 1);
-  for (int field = 2; field < 28; ++field) TakeUntil(stat, ' ');
-  return ParseInteger<std::uint64_t>(TakeUntil(stat, ' ')).value_or(0);
-}
-
 std::string_view StatusField(std::string_view status, std::string_view name) {
   while (!status.empty()) {
     std::string_view line = TakeUntil(status, '\n');

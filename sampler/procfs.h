@@ -36,9 +36,6 @@ struct SchedulerCounts {
 // Nothing if the kernel does not keep count, or the thread has never run.
 std::optional<SchedulerCounts> ParseSchedstat(std::string_view text);
 
-// The stack pointer with which the program started, from `stat`; 0 if that is withheld.
-std::uint64_t ParseFirstStackPointer(std::string_view stat);
-
 // The value of one "Name:\tvalue" line of a `status` file; empty if there is none.
 std::string_view StatusField(std::string_view status, std::string_view name);
 

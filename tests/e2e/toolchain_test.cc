@@ -105,14 +105,6 @@ TEST_F(Toolchains, AProgramStartedThroughTheLoader) {
   ExpectEverywhere({"/lib64/ld-linux-x86-64.so.2", Path("app")}, CallsOfWork());
 }
 
-// As the loader does before glibc 2.36, when it is run as a command.
-TEST_F(Toolchains, AProgramWhoseStackIsMovedUpPastFourArguments) {
-  Build(
-      "echo '.globl skip; skip: pop %rax; add $32, %rsp; sub $4, %rax; push %rax; jmp _start' "
-      ">skip.s; gcc $C skip.s -Wl,-e,skip,-z,noexecstack");
-  ExpectEverywhere({Path("app"), "one", "two", "three", "four"}, CallsOfWork());
-}
-
 TEST_F(Toolchains, Fortran) {
   SKIP_WITHOUT("gfortran");
   Shell("gfortran -O2 -g -fno-inline -fno-optimize-sibling-calls solver.f90 -o app");

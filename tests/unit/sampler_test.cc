@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "sampler/arch.h"
-#include "sampler/memory_map.h"
 #include "sampler/permission.h"
 #include "sampler/procfs.h"
 #include "sampler/schedule.h"
@@ -70,30 +69,6 @@ TEST(Procfs, ParsesEachFormOfTheSyscallFile) {
   EXPECT_EQ(ParseSyscall("-1 0x7ffc10 0x7f20\n").value().pc, 0x7f20);
   EXPECT_FALSE(ParseSyscall("-1 0x0 0x0\n"));
   EXPECT_FALSE(ParseSyscall(""));
-}
-
-TEST(Procfs, FindsTheFirstStackPointerWhateverTheName) {
-  EXPECT_EQ(ParseFirstStackPointer("7 (a) 1 (b) R 1 7 7 0 -1 4194304 86 0 0 0 0 0 0 0 20 0 1 0 55 "
-                                   "2609152 232 18446744073709551615 4096 8192 140730 0 0"),
-            140730);
-  EXPECT_EQ(ParseFirstStackPointer(""), 0);
-}
-
-TEST(MemoryMap, EndsOnlyTheMainStacksFramesJustAboveTheFirstStackPointer) {
-  const auto at = [](std::uint64_t address) { return RuntimeAddress{address}; };
-  MemoryMap map{
-      .mappings = {{.start = at(1000), .end = at(2000), .readable = true},
-                   {.start = at(5000), .end = at(9000), .readable = true, .main_stack = true}},
-      .first_sp = at(8000)};
-  EXPECT_EQ(map.EndOfFrames(at(1500)), at(2000));
-  EXPECT_EQ(map.EndOfFrames(at(6000)), at(8256));
-  EXPECT_EQ(map.EndOfFrames(at(4000)), at(8256));
-  EXPECT_EQ(map.EndOfFrames(at(8500)), at(9000));
-  EXPECT_EQ(map.EndOfFrames(at(9500)), std::nullopt);
-  for (const RuntimeAddress unknown_stale_or_high : {at(0), at(20000), at(8900)}) {
-    map.first_sp = unknown_stale_or_high;
-    EXPECT_EQ(map.EndOfFrames(at(6000)), at(9000));
-  }
 }
 
 TEST(Procfs, ParsesMaps) {
