@@ -2,10 +2,9 @@
 add_library(stackpoll_channel STATIC channel.cc protocol.cc)
 target_link_libraries(stackpoll_channel PUBLIC stackpoll_base)
 
-add_library(stackpoll_gpu STATIC
-  agent_link.cc arch_x86_64.cc attach.cc cold_start.cc container.cc correlator.cc cubin_finder.cc
-  cuda_calls.cc gpu_load.cc installation.cc kernel_code.cc loader.cc moments.cc safe_point.cc
-  stack_owners.cc staging.cc thread_hold.cc thread_state.cc troubles.cc work_ledger.cc)
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+list(FILTER sources EXCLUDE REGEX "/(channel|protocol).cc$")
+add_library(stackpoll_gpu STATIC ${sources})
 target_link_libraries(stackpoll_gpu
   PUBLIC stackpoll_channel stackpoll_profile stackpoll_sampler stackpoll_symbolize
   PRIVATE fmt::fmt ${CMAKE_DL_LIBS})

@@ -15,8 +15,11 @@ target_compile_definitions(test_support PUBLIC
 target_compile_options(test_support PUBLIC -O0)
 build_in_batches(test_support)
 
+# The tests in the folder of that name, with any further sources.
 function(add_test_program name)
-  add_executable(${name}_tests ${ARGN})
+  file(GLOB tests CONFIGURE_DEPENDS ${name}/*_test.cc)
+  list(FILTER tests EXCLUDE REGEX "/gate_test.cc$")
+  add_executable(${name}_tests ${tests} ${ARGN})
   target_link_libraries(${name}_tests PRIVATE test_support GTest::gtest_main)
   build_in_batches(${name}_tests)
   add_dependencies(${name}_tests stackpoll test_programs)
@@ -25,24 +28,11 @@ function(add_test_program name)
     PROPERTIES LABELS ${name} RUN_SERIAL $<NOT:$<STREQUAL:${name},unit>>)
 endfunction()
 
-add_test_program(unit
-  unit/correlation_test.cc unit/cubin_test.cc unit/cuda_calls_test.cc unit/diff_test.cc
-  unit/device_code_test.cc unit/fuzz_test.cc unit/intervals_test.cc unit/kernel_notes_test.cc
-  unit/launches_test.cc unit/merge_test.cc unit/profile_test.cc unit/python_frames_test.cc
-  unit/protocol_test.cc unit/report_test.cc unit/sampler_test.cc unit/text_test.cc
-  unit/timeline_test.cc unit/verdict_test.cc unit/views_test.cc ../gpu/agent/launch_picker.cc)
-add_test_program(e2e
-  e2e/agent_answers_test.cc e2e/agent_safety_test.cc
-  e2e/agent_test.cc e2e/bad_input_test.cc e2e/bias_test.cc e2e/command_test.cc e2e/doctor_test.cc
-  e2e/harmless_test.cc e2e/hold_up_test.cc e2e/idle_core_test.cc e2e/lifetime_test.cc
-  e2e/loader_test.cc e2e/nap_test.cc e2e/outside_check_test.cc e2e/parallel_test.cc
-  e2e/probe_test.cc e2e/processes_test.cc e2e/python_test.cc e2e/rank_cores_test.cc
-  e2e/reading_test.cc e2e/sampling_test.cc e2e/stacks_test.cc e2e/target_files_test.cc
-  e2e/toolchain_test.cc e2e/walker_test.cc)
-add_test_program(gpu
-  gpu/answers_test.cc gpu/endurance_test.cc gpu/programs_test.cc gpu/real_gpu_test.cc)
+add_test_program(unit ../gpu/agent/launch_picker.cc)
+add_test_program(e2e)
+add_test_program(gpu)
 if(TARGET portable_launcher)
-  add_test_program(packaging packaging/manual_test.cc packaging/packages_test.cc)
+  add_test_program(packaging)
   target_compile_definitions(packaging_tests PRIVATE STACKPOLL_CPACK="${CMAKE_CPACK_COMMAND}")
 endif()
 
