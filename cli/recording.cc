@@ -27,15 +27,6 @@ Warning ExplainLostAccess(const Process& process) {
   return {"access-lost", "sampling ended early: " + cause};
 }
 
-Warning ExplainCutTransfers(std::uint64_t count) {
-  return {
-      "short-transfers",
-      fmt::format("{} of the target's large reads or writes returned short because a stop landed "
-                  "in them, as a signal would make them; a program that does not go on with the "
-                  "rest loses data. Use --engine perf, which stops nothing",
-                  count)};
-}
-
 }  // namespace
 
 void AllowManyOpenFiles() {
@@ -100,9 +91,6 @@ void Recording::AddClosingWarnings(SamplingEnd end) {
     recorder_.Add(Warning{
         "children-skipped",
         fmt::format("{} of the descendants could not be sampled. The first: {}", count, cause)});
-  }
-  if (const std::uint64_t count = sampler_.progress().cut_transfers; count > 0) {
-    recorder_.Add(ExplainCutTransfers(count));
   }
   if (std::optional<Warning> warning = monitor_.ExplainImprecision()) recorder_.Add(*warning);
 }
