@@ -36,6 +36,7 @@ struct GpuFacts {
   std::optional<bool> target_uses_cuda;
   std::string cupti_path;
   std::uint32_t cupti_version = 0;
+  int driver_cuda = 0;  // As cuDriverGetVersion gives it; 0 if that is unknown.
 };
 GpuFacts GatherGpuFacts(const Process* process);
 Findings CheckGpu(const GpuFacts& facts);

@@ -6,6 +6,7 @@
 #include "cli/checks.h"
 #include "gpu/attach.h"
 #include "gpu/cuda_calls.h"
+#include "gpu/cupti_version.h"
 #include "gpu/installation.h"
 #include "gpu/protocol.h"
 #include "sampler/permission.h"
@@ -24,22 +25,38 @@ std::optional<std::string> DriverVersion() {
   return !text.empty() || access("/dev/nvidiactl", F_OK) == 0 ? std::optional{""} : std::nullopt;
 }
 
-// Only our own candidates are loaded. One that the target's mappings name is not to be run by us.
+// Calls a function that gives a version. Nothing if the library cannot be loaded, and 0 if it does
+// not say.
+template <typename Version>
+std::optional<Version> AskVersion(const std::string& path, const char* function) {
+  void* library = dlopen(path.c_str(), RTLD_LAZY);
+  if (library == nullptr) return std::nullopt;
+  Version version = 0;
+  if (auto* ask = reinterpret_cast<int (*)(Version*)>(dlsym(library, function))) ask(&version);
+  return version;
+}
+
+// As the agent chooses; or else the first that loads. Only our own candidates are loaded: one that
+// the target's mappings name is not to be run by us.
 void FindCupti(const MemoryMap& target, GpuFacts& facts) {
+  facts.driver_cuda = AskVersion<int>("libcuda.so.1", "cuDriverGetVersion").value_or(0);
   const std::vector<std::string> ours = CuptiCandidates({});
-  for (const std::string& path : CuptiCandidates(target)) {
-    if (std::ranges::count(ours, path) == 0) {
-      facts.cupti_path = path;
-      return;
-    }
-    void* library = dlopen(path.c_str(), RTLD_LAZY);
-    if (library == nullptr) continue;
+  std::vector<std::string> paths = CuptiCandidates(target);
+  const auto is_cupti = [](std::string_view name) { return name.starts_with("libcupti"); };
+  if (const Mapping* own = target.FindModule(is_cupti)) {
+    paths.insert(paths.begin(), own->module->path());
+  }
+  for (const std::string& path : paths) {
+    const std::optional<std::uint32_t> version =
+        std::ranges::count(ours, path) != 0 ? AskVersion<std::uint32_t>(path, "cuptiGetVersion")
+                                            : 0;
+    if (!version) continue;
+    const bool suits =
+        CuptiSuitsDriver(*version, facts.driver_cuda) && *version != kCuptiThatDeadlocks;
+    if (!suits && !facts.cupti_path.empty()) continue;
     facts.cupti_path = path;
-    if (auto* version =
-            reinterpret_cast<int (*)(std::uint32_t*)>(dlsym(library, "cuptiGetVersion"))) {
-      version(&facts.cupti_version);
-    }
-    return;
+    facts.cupti_version = *version;
+    if (suits) return;
   }
 }
 
@@ -71,11 +88,27 @@ Finding JudgeCupti(const GpuFacts& facts) {
       "install CUDA 12.8 Update 1 or later, or set STACKPOLL_CUPTI to its libcupti.so";
   if (facts.cupti_path.empty()) return {Grade::kNo, "CUPTI", "No libcupti.so can be loaded.", fix};
   if (facts.cupti_version == 0) {
-    return {Grade::kOk, "CUPTI", facts.cupti_path + " will be used; its version was not checked."};
+    return {Grade::kOk, "CUPTI",
+            facts.cupti_path + " will be used if it suits the driver, which was not checked."};
+  }
+  if (!CuptiSuitsDriver(facts.cupti_version, facts.driver_cuda)) {
+    const int cuda = CudaOfDriver(facts.driver_cuda);
+    return {Grade::kNo, "CUPTI",
+            fmt::format("{} is from CUDA {}, and the driver is for CUDA {}.", facts.cupti_path,
+                        CudaOfCupti(facts.cupti_version), cuda),
+            fmt::format("set STACKPOLL_CUPTI to a libcupti.so.{}, or update the driver", cuda)};
+  }
+  if (facts.cupti_version == kCuptiThatDeadlocks) {
+    return {Grade::kNo, "CUPTI",
+            facts.cupti_path + " is CUPTI 13.0.48, which can deadlock the target, and is not used.",
+            "install CUPTI 13.0.85 or later, or set STACKPOLL_CUPTI to its libcupti.so"};
   }
   const std::string name =
       fmt::format("{} (API version {})", facts.cupti_path, facts.cupti_version);
-  if (facts.cupti_version >= protocol::kFirstCuptiWithLines)
+  if (facts.cupti_version == protocol::kFirstCuptiWithLines) {
+    return {Grade::kOk, "CUPTI", name + " will be used; lines in kernels need 12.8 Update 1."};
+  }
+  if (facts.cupti_version > protocol::kFirstCuptiWithLines)
     return {Grade::kOk, "CUPTI", name + " will be used."};
   return {Grade::kLimited, "CUPTI", name + " gives kernel times, but no lines in kernels.", fix};
 }

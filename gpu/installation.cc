@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <filesystem>
+#include <set>
 
 #include "base/error.h"
 #include "base/files.h"
@@ -21,6 +22,20 @@ fs::path AgentFolder() {
       .lexically_normal();
 }
 
+// Those that the target has loaded an extension module from.
+std::set<fs::path> PythonPackageFolders(const MemoryMap& target) {
+  std::set<fs::path> folders;
+  for (const Mapping& mapping : target.mappings) {
+    if (mapping.module == nullptr) continue;
+    const std::string& path = mapping.module->path();
+    for (const std::string_view name : {"/site-packages/", "/dist-packages/"}) {
+      const std::size_t at = path.find(name);
+      if (at != std::string::npos) folders.insert(path.substr(0, at + name.size()));
+    }
+  }
+  return folders;
+}
+
 }  // namespace
 
 std::string FindAgent() {
@@ -35,10 +50,6 @@ std::string FindAgent() {
 }
 
 std::vector<std::string> CuptiCandidates(const MemoryMap& target, int root) {
-  const auto mapped = [&](std::string_view prefix) {
-    return target.FindModule([&](std::string_view name) { return name.starts_with(prefix); });
-  };
-  if (const Mapping* cupti = mapped("libcupti.so")) return {cupti->module->path()};
   if (const auto chosen = Environment("STACKPOLL_CUPTI")) return {fs::absolute(*chosen)};
 
   std::vector<std::string> paths;
@@ -50,7 +61,13 @@ std::vector<std::string> CuptiCandidates(const MemoryMap& target, int root) {
       }
     }
   };
-  if (const Mapping* runtime = mapped("libcudart.so")) {
+  // The one that a later `import torch` would load, so that its profiler and we share one copy.
+  for (const fs::path& packages : PythonPackageFolders(target)) {
+    look_in(packages / "nvidia/cu13/lib");
+    look_in(packages / "nvidia/cuda_cupti/lib");
+  }
+  const auto is_runtime = [](std::string_view name) { return name.starts_with("libcudart.so"); };
+  if (const Mapping* runtime = target.FindModule(is_runtime)) {
     const fs::path folder = fs::path(runtime->module->path()).parent_path();
     look_in(folder);
     look_in(folder / "../../cuda_cupti/lib");  // As Python's packages for CUDA 12 have it.

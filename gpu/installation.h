@@ -11,8 +11,7 @@ namespace stackpoll {
 // The agent that belongs to this executable. Throws Error if there is none.
 std::string FindAgent();
 
-// The copies of CUPTI for the agent to try, best first. One that the target has mapped already is
-// the only candidate, because two copies in a process fight over the driver's hooks. They are
+// The copies of CUPTI for the agent to try if the target has loaded none, best first. They are
 // looked for under `root`, if that is given.
 std::vector<std::string> CuptiCandidates(const MemoryMap& target, int root = -1);
 

@@ -52,7 +52,8 @@ class Failure : public std::runtime_error {
 // CUPTI, found at run time: the agent links no CUDA library, so it cannot bring a second copy of
 // one into the target by accident.
 struct Cupti {
-  // The first of `paths` that loads; it is never unloaded. Throws Failure.
+  // The target's own, or else the first of `paths`, that suits the driver. It is never unloaded.
+  // Throws Failure.
   static Cupti Load(const std::vector<std::string>& paths);
 
   // Throws Failure unless `result` is a success.

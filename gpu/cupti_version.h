@@ -1,0 +1,27 @@
+// Which CUPTI works with which driver.
+#pragma once
+
+#include <cstdint>
+
+namespace stackpoll {
+
+// The API version of CUPTI 13.0.48. NVIDIA's notes for the next release name a deadlock in turning
+// tracing off.
+inline constexpr std::uint32_t kCuptiThatDeadlocks = 130000;
+
+// The major version of CUDA that a CUPTI is from, by its API version; see cupti_version.h of CUDA.
+constexpr int CudaOfCupti(std::uint32_t api_version) {
+  if (api_version >= 130000) return static_cast<int>(api_version / 10000);
+  return api_version >= 19 ? 12 : 11;
+}
+
+// The latest major version that a driver runs, by what cuDriverGetVersion gives.
+constexpr int CudaOfDriver(int driver_version) { return driver_version / 1000; }
+
+// A CUPTI from a later major version than the driver's loads, and then fails its calls with
+// CUPTI_ERROR_NOT_INITIALIZED. A later minor version works. A `driver_version` of 0 is unknown.
+constexpr bool CuptiSuitsDriver(std::uint32_t api_version, int driver_version) {
+  return driver_version == 0 || CudaOfCupti(api_version) <= CudaOfDriver(driver_version);
+}
+
+}  // namespace stackpoll
