@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <utility>
+
 #include "base/text.h"
 #include "sampler/arch.h"
 
@@ -23,8 +25,10 @@ StackNamer::Named StackNamer::Name(const CallStack& stack, bool blocked, TargetF
       frames.push_back(NameFrame(python->frame, *stack.interpreter));
     }
   };
+  Callee role = Callee::kWork;
   for (std::size_t i = 0; i < stack.frames.size(); add_python_up_to(i++)) {
     const CodeLocation& code = stack.frames[i];
+    const Callee callee = std::exchange(role, Callee::kWork);
     if (code.module == nullptr) {
       // Not remembered, since a runtime puts new code where old code was.
       const std::string_view name =
@@ -37,6 +41,8 @@ StackNamer::Named StackNamer::Name(const CallStack& stack, bool blocked, TargetF
       const Location& location = Lookup(code, target);
       frames.insert(frames.end(), location.frames.begin(), location.frames.end());
       AddClues(stack, location, clues);
+      role = location.role;
+      if (role == Callee::kWork) clues.back().polls = IsInPollingLoop(code, callee, target);
     }
   }
   add_python_up_to(SIZE_MAX);
@@ -73,6 +79,25 @@ void StackNamer::AddClues(const CallStack& stack, const Location& location,
   clues.back().yields |= yielding_driver_functions_.contains(*location.driver_function);
 }
 
+bool StackNamer::IsInPollingLoop(const CodeLocation& call, Callee callee,
+                                 const TargetFiles& target) {
+  if (callee != Callee::kQuery && callee != Callee::kPause) return false;
+  const Module& module = *call.module;
+  const auto [entry, is_new] = polling_calls_.try_emplace({&module, call.address});
+  if (!is_new) return entry->second;
+  const auto identify = [&](ElfAddress address) {
+    const SourceFrames frames = SymbolizerOf(target).Name(module.path(), module.fd(), address);
+    return RoleInPolling(frames.back().function);
+  };
+  const std::optional<FunctionCode> function = module.FunctionAt(call.address);
+  return entry->second = function && PollingLoop{kCudaNotReady, identify}.Holds(
+                                         *function, ElfAddress{Raw(call.address) + 1}, callee);
+}
+
+IsolatedSymbolizer& StackNamer::SymbolizerOf(const TargetFiles& target) {
+  return names_.try_emplace(target.root, target.search).first->second.symbolizer;
+}
+
 Id StackNamer::NameFrame(const python::Frame& frame, const Module& interpreter) {
   constexpr std::size_t kMostRemembered = 100'000;
   if (python_lines_.size() > kMostRemembered) python_lines_.clear();
@@ -107,8 +132,7 @@ const StackNamer::Location& StackNamer::Lookup(const CodeLocation& code,
   const std::optional<FunctionCode> function = module->FunctionAt(code.address);
   if (function && IsCudaDriver(module->path())) location.driver_function = function->start;
   build_times_[module->path()] = module->modified_unix();
-  IsolatedSymbolizer& symbolizer =
-      names_.try_emplace(target.root, target.search).first->second.symbolizer;
+  IsolatedSymbolizer& symbolizer = SymbolizerOf(target);
   const SourceFrames frames = symbolizer.Name(module->path(), module->fd(), code.address);
   if (symbolizer.HasFailedOn(module->fd())) {
     builder_.Warn(
@@ -134,6 +158,7 @@ const StackNamer::Location& StackNamer::Lookup(const CodeLocation& code,
     }
     location.frames.push_back(builder_.InternFrame(std::move(row)));
     location.clues.push_back(clue);
+    location.role = RoleInPolling(frame.function);
   }
   return location;
 }

@@ -35,6 +35,7 @@ class StackNamer {
     std::vector<StateClue> clues;
     std::optional<ElfAddress> driver_function;
     bool like_cpython = false;  // By its file, or by having none.
+    Callee role = Callee::kWork;
   };
 
   // For the processes that have one file system.
@@ -51,6 +52,8 @@ class StackNamer {
   const Location& Lookup(const CodeLocation& code, const TargetFiles& target);
   bool GivesWayToPython(const CallStack& stack, std::size_t index, const TargetFiles& target);
   void AddClues(const CallStack& stack, const Location& location, std::vector<StateClue>& clues);
+  bool IsInPollingLoop(const CodeLocation& call, Callee callee, const TargetFiles& target);
+  IsolatedSymbolizer& SymbolizerOf(const TargetFiles& target);
   Id NameFrame(const python::Frame& frame, const Module& interpreter);
   void WarnOfUnknownPython(const Module& interpreter);
 
@@ -58,6 +61,7 @@ class StackNamer {
   std::map<std::pair<dev_t, ino_t>, Names> names_;
   std::map<std::pair<std::shared_ptr<const python::Code>, int>, Id> python_lines_;
   std::map<std::pair<const Module*, ElfAddress>, Location> locations_;
+  std::map<std::pair<const Module*, ElfAddress>, bool> polling_calls_;
   BuildTimes build_times_;
   std::set<ElfAddress> yielding_driver_functions_;
 };

@@ -15,6 +15,8 @@ constexpr auto kWaits = std::to_array<std::string_view>(
      "EventSynchronize", "Free", "FreeHost", "FreeArray", "FreeMipmappedArray", "MemFree",
      "MemFreeHost", "ArrayDestroy", "MipmappedArrayDestroy"});
 
+constexpr auto kGpuQueries = std::to_array<std::string_view>({"EventQuery", "StreamQuery"});
+
 constexpr auto kSubmitFamilies = std::to_array<std::string_view>(
     {"Launch", "GraphLaunch", "Memcpy", "Memset", "MemPrefetch", "EventRecord", "StreamWait"});
 
@@ -24,7 +26,7 @@ constexpr auto kSubmitFamilies = std::to_array<std::string_view>(
 constexpr auto kCommonest = std::to_array<std::string_view>(
     {"Memcpy", "Memcpy2D", "Memcpy3D", "MemcpyAsync", "MemcpyDtoH", "MemcpyHtoD", "MemcpyToSymbol",
      "MemcpyFromSymbol", "Memset", "MemsetAsync", "LaunchKernel", "GraphLaunch", "Malloc",
-     "MemAlloc", "EventRecord", "EventQuery", "StreamQuery"});
+     "MemAlloc", "EventRecord"});
 constexpr auto kOtherFamilies =
     std::to_array<std::string_view>({"Array",          "ChooseDevice",  "CreateChannel",
                                      "CreateSurface",  "CreateTexture", "Ctx",
@@ -67,6 +69,7 @@ CudaCall ClassifyCudaCall(std::string_view function, std::string_view module, bo
   const std::string_view stem = Stem(function);
   if (stem.empty()) return CudaCall::kNone;
   if (IsOneOf(stem, kWaits)) return CudaCall::kWait;
+  if (IsOneOf(stem, kGpuQueries)) return CudaCall::kQuery;
   const bool submits = StartsWithAny(stem, kSubmitFamilies);
   const bool like_the_runtime =
       !has_lines && Contains(function, "cuda") && (submits || StartsWithAny(stem, kOtherFamilies));

@@ -28,6 +28,14 @@ constexpr auto kOpenClWaits =
 constexpr auto kOpenMpWork =
     std::to_array<std::string_view>({"_next", "__kmpc_dispatch", "_static_init"});
 
+// What a loop may call, and still do nothing but wait. All are without leading underscores.
+constexpr auto kPauses = std::to_array<std::string_view>(
+    {"sched_yield", "pthread_yield", "sleep", "usleep", "nanosleep", "clock_nanosleep"});
+constexpr auto kTrivialCalls = std::to_array<std::string_view>(
+    {"errno_location", "clock_gettime", "gettimeofday", "time", "cudaGetLastError",
+     "cudaPeekAtLastError", "std::chrono::_V2::steady_clock::now()",
+     "std::chrono::_V2::system_clock::now()"});
+
 constexpr auto kSystemModules =
     std::to_array<std::string_view>({"libc.so", "libpthread.so", "ld-musl", "[vdso]"});
 constexpr auto kOpenMpModules =
@@ -75,12 +83,14 @@ std::optional<std::string_view> CudaStateOf(std::span<const StateClue> stack) {
   const auto holds = [&](CudaCall call) {
     return std::ranges::find(stack, call, &StateClue::call) != stack.end();
   };
-  if (holds(CudaCall::kWait)) return state::kGpuWait;
+  if (holds(CudaCall::kWait) || std::ranges::any_of(stack, &StateClue::polls))
+    return state::kGpuWait;
   if (holds(CudaCall::kSubmit)) {
     // The driver yields in a loop while its queue to the GPU is full.
     return std::ranges::any_of(stack, &StateClue::yields) ? state::kGpuWait : state::kCudaApi;
   }
-  return holds(CudaCall::kOther) ? std::optional{state::kCudaApi} : std::nullopt;
+  if (holds(CudaCall::kOther) || holds(CudaCall::kQuery)) return state::kCudaApi;
+  return std::nullopt;
 }
 
 // Removes the innermost frames that are of this runtime from `stack`, and returns them.
@@ -99,6 +109,15 @@ StateClue ClueOf(std::string_view function, std::string_view module, bool has_li
   const auto [runtime, waits] = RuntimeOf(function, module, holds_python);
   return {ClassifyCudaCall(function, module, has_lines), function.ends_with("sched_yield"), runtime,
           waits};
+}
+
+Callee RoleInPolling(std::string_view function) {
+  function = TakeUntil(function, '@');
+  if (ClassifyCudaCall(function, "", true) == CudaCall::kQuery) return Callee::kQuery;
+  function.remove_prefix(std::min(function.find_first_not_of('_'), function.size()));
+  if (function.starts_with("GI_")) return RoleInPolling(function.substr(3));  // As glibc has them.
+  if (IsOneOf(function, kPauses)) return Callee::kPause;
+  return IsOneOf(function, kTrivialCalls) ? Callee::kTrivial : Callee::kWork;
 }
 
 std::string_view StateOf(std::span<const StateClue> stack, bool blocked) {

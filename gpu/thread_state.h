@@ -5,6 +5,7 @@
 #include <span>
 
 #include "gpu/cuda_calls.h"
+#include "sampler/polling_loop.h"
 
 namespace stackpoll {
 
@@ -17,11 +18,15 @@ struct StateClue {
   Runtime runtime = Runtime::kNone;
   bool waits = false;  // It is one of that runtime's functions that wait; for OpenMP, that may.
   bool spins = false;  // Its code has a loop that waits. The caller sets this, for OpenMP.
+  bool polls = false;  // Its call is in a loop that waits for a query. The caller sets this.
 };
 
 // `holds_python` is whether the module has an interpreter in it.
 StateClue ClueOf(std::string_view function, std::string_view module, bool has_lines,
                  bool holds_python = false);
+
+// What a function, or its PLT entry, is to a loop that polls the GPU.
+Callee RoleInPolling(std::string_view function);
 
 // One of the names in `state`. The clues are innermost first.
 std::string_view StateOf(std::span<const StateClue> stack, bool blocked);

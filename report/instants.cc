@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/equal_span.h"
+#include "report/repeated_queries.h"
 #include "report/selection.h"
 
 namespace stackpoll {
@@ -29,11 +30,20 @@ std::vector<Id> OperationsSeenBy(const Profile& profile, const SampleRow& run, I
   return operations;
 }
 
+bool IsGpuWorkKnown(const Profile& profile, const SampleRow& run, Id instant) {
+  return std::ranges::any_of(profile.gpus, [&](const GpuRow& gpu) {
+    const std::optional<GpuUse> use = gpu.UseAt(instant);
+    return use && use->process == profile.threads[Index(run.thread)].process &&
+           use->IsKnownAt(profile.instants[Index(instant)].time_ns);
+  });
+}
+
 }  // namespace
 
 void ForEachInstant(const Profile& profile, const std::function<void(const Instant&)>& visit) {
   std::vector<const SampleRow*> runs;
   std::vector<Observation> threads;
+  const RepeatedQueries queries(profile);
   auto next_run = profile.samples.begin();
   auto part = profile.parts.begin();
   for (Id id = 0; id < std::ssize(profile.instants); ++id) {
@@ -53,8 +63,10 @@ void ForEachInstant(const Profile& profile, const std::function<void(const Insta
       // A launch or copy call that drags on while the GPU works is held up by that work.
       const bool held = !operations.empty() && run->state == state::kCudaApi &&
                         std::ranges::binary_search(profile.slow_calls, SlowCallRow{id, tid});
+      const bool polls =
+          queries.Holds(*run) && (!operations.empty() || !IsGpuWorkKnown(profile, *run, id));
       Observation& thread = threads.emplace_back(Observation{
-          run, run->thread, kNoId, held ? state::kGpuWait : std::string_view{run->state},
+          run, run->thread, kNoId, held || polls ? state::kGpuWait : std::string_view{run->state},
           std::move(operations)});
       if (run->state == kFilteredOut) continue;
       thread.stack = run->stack;
