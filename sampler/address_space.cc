@@ -1,10 +1,10 @@
 #include "sampler/address_space.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
 #include "base/files.h"
+#include "base/secrets.h"
+#include "base/text.h"
 
 namespace stackpoll {
 
@@ -14,7 +14,7 @@ AddressSpace::AddressSpace(const Process& process, DebugSearch search,
       search_(std::move(search)),
       modules_(std::move(modules)),
       live_thread_(process.AnyThread()) {
-  root_ = OpenToRead(fmt::format("task/{}/root", live_thread_.load()), process.directory());
+  root_ = OpenRoot(process, live_thread_);
   search_.root = root_.get();
   Refresh();
 }
@@ -39,6 +39,7 @@ std::shared_ptr<const MemoryMap> AddressSpace::Refresh() {
   const bool whole = std::ranges::any_of(map->mappings, &Mapping::main_stack);
   if (!whole && process_.ReadThreadFile(tid, "cmdline").empty()) map->mappings = previous->mappings;
   if (search_.python) map->python = FindPython(*map, previous->python);
+  FollowRoot();
   std::unique_lock lock(mutex_);
   history_.Add(map, read_until);
   current_ = map;
@@ -48,10 +49,22 @@ std::shared_ptr<const MemoryMap> AddressSpace::Refresh() {
 }
 
 std::string AddressSpace::ReadCommand() {
-  std::string command = process_.Command();
-  const std::lock_guard lock(mutex_);
-  if (!command.empty()) last_command_ = command;
-  return command;
+  std::string words = process_.ReadThreadFile(process_.AnyThread(), "cmdline");
+  std::unique_lock lock(mutex_);
+  if (words == last_words_) return last_command_;
+  lock.unlock();
+  std::string command{Trim(MaskSecrets(words))};
+  if (command.empty()) return command;
+  lock.lock();
+  last_words_ = std::move(words);
+  return last_command_ = std::move(command);
+}
+
+// A launched command may enter a container before it calls exec. The descriptor keeps its number,
+// since others have borrowed it.
+void AddressSpace::FollowRoot() {
+  const UniqueFd root = OpenRoot(process_, live_thread_);
+  if (root && root_) dup3(root.get(), root_.get(), O_CLOEXEC);
 }
 
 bool AddressSpace::IsOutgrown() const {

@@ -28,8 +28,8 @@ class AddressSpace {
   // Whether the process has been known for over twice as long as it had at the last read.
   bool IsOutgrown() const;
 
-  // Empty once the process has exited. last_command() is then the last that was read, here or when
-  // the code changed.
+  // The command line, with its secrets masked. Empty once the process has exited. last_command() is
+  // then the last that was read, here or when the code changed.
   std::string ReadCommand();
   std::string last_command() const;
 
@@ -52,6 +52,7 @@ class AddressSpace {
   const DebugSearch& debug_search() const { return search_; }
 
  private:
+  void FollowRoot();
   MappedPython FindPython(const MemoryMap& map, const MappedPython& before) const;
 
   const Process& process_;
@@ -65,6 +66,7 @@ class AddressSpace {
   mutable std::mutex mutex_;
   std::shared_ptr<const MemoryMap> current_ = std::make_shared<MemoryMap>();
   CodeHistory history_;
+  std::string last_words_;
   std::string last_command_;
 };
 
