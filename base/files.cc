@@ -8,6 +8,8 @@
 #include <cerrno>
 #include <cstdlib>
 
+#include "base/path_walk.h"
+
 namespace stackpoll {
 namespace {
 
@@ -23,6 +25,11 @@ UniqueFd ReopenIfRegular(const UniqueFd& place) {
   return OpenToRead("/proc/thread-self/fd/" + std::to_string(place.get()));
 }
 
+UniqueFd ResolveInRoot(const std::string& path, int root) {
+  const open_how how{.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};
+  return UniqueFd{static_cast<int>(syscall(SYS_openat2, root, path.c_str(), &how, sizeof how))};
+}
+
 }  // namespace
 
 UniqueFd OpenToRead(const std::string& path, int directory) {
@@ -35,11 +42,14 @@ UniqueFd OpenRegularFile(const std::string& path, int directory) {
 
 UniqueFd LocateInRoot(const std::string& path, int root) {
   if (root < 0 || !path.starts_with('/')) return {};
-  const open_how how{.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};
-  UniqueFd place{static_cast<int>(syscall(SYS_openat2, root, path.c_str(), &how, sizeof how))};
-  // Linux before 5.6, and older container runtimes, lack the call.
-  if (place || (errno != ENOSYS && errno != EPERM)) return place;
-  return UniqueFd{openat(root, ("." + path).c_str(), O_PATH | O_CLOEXEC)};
+  // Linux before 5.6 lacks the call, and a seccomp filter can refuse it with any error.
+  static const bool has_openat2 = !!ResolveInRoot("/", AT_FDCWD);
+  if (has_openat2) {
+    UniqueFd place = ResolveInRoot(path, root);
+    // It gives up on ".." if anything on the machine is renamed or mounted meanwhile.
+    if (place || errno != EAGAIN) return place;
+  }
+  return WalkInRoot(path, root);
 }
 
 UniqueFd OpenRegularFileInRoot(const std::string& path, int root) {

@@ -53,9 +53,11 @@ SourceSaver::File& SourceSaver::Read(const std::string& path, TargetFiles& targe
   if (!is_new) return file;
   target.RefreshOwner();
   const DebugSearch& search = target.search;
-  const std::string moved = search.moves.Apply(path);
-  UniqueFd fd = moved != path ? OpenAsOwner(moved, -1, target.owner) : UniqueFd{};
-  if (!fd) fd = OpenAsOwner(path, search.root, target.owner);
+  // With ".." in it, the target's path could lead out of the folder that the user has named.
+  const std::string normal = std::filesystem::path(path).lexically_normal();
+  const std::string moved = search.moves.Apply(normal);
+  UniqueFd fd = moved != normal ? OpenAsOwner(moved, target.owner) : UniqueFd{};
+  if (!fd) fd = OpenAsOwnerInRoot(path, search.root, target.owner);
   file.lines = ReadSourceLines(fd);
   file.saved.resize(file.lines.size());
   file.modified_unix = ModificationTime(fd.get());

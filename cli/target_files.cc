@@ -29,10 +29,14 @@ TargetFiles::TargetFiles(const Target& target, bool saves_source)
       generated_code(process.InnerId(process.pid()), search.root),
       started_unix(StartOf(process)),
       save_source(saves_source) {
-  struct stat status {};
-  if (fstat(search.root, &status) == 0) root = {status.st_dev, status.st_ino};
   SetOwner(target.first_status);
   RefreshOwner();
+}
+
+std::pair<dev_t, ino_t> TargetFiles::root() const {
+  struct stat status {};
+  fstat(search.root, &status);
+  return {status.st_dev, status.st_ino};
 }
 
 void TargetFiles::RefreshOwner() {

@@ -14,9 +14,11 @@ struct TargetFiles {
   void RefreshOwner();
   void SetOwner(std::string_view status);
 
+  // Tells one file system from another.
+  std::pair<dev_t, ino_t> root() const;
+
   const Process& process;
   const DebugSearch& search;
-  std::pair<dev_t, ino_t> root{};  // Of its file system.
   FileOwner owner;
   JitSymbols generated_code;
   std::chrono::nanoseconds started_unix{};

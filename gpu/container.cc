@@ -78,6 +78,7 @@ std::string Container::Offer(const std::string& agent) {
 
 std::vector<std::string> Container::OfferCupti() {
   const std::shared_ptr<const MemoryMap> map = space_.Refresh();
+  staging_.reset();  // The agent is loaded, since it has asked.
   std::vector<std::string> theirs = CuptiCandidates(*map, root_);
   const auto seen_by_target = [this](const std::string& path) {
     return !!LocateInRoot(path, root_);

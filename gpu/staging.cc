@@ -1,9 +1,16 @@
 #include "gpu/staging.h"
 
+#include <dirent.h>
 #include <fmt/format.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
 
+#include <array>
+#include <csignal>
 #include <random>
 
 #include "base/error.h"
@@ -15,6 +22,20 @@ namespace {
 
 constexpr const char* kStagingRemedy =
     "mount stackpoll's folder into the container at the same path, or run stackpoll inside it";
+
+// Otherwise the child would keep our sockets, pipes and locks from closing.
+void CloseAllBut(std::array<int, 3> kept) {
+  std::ranges::sort(kept);
+  for (int fd = 0; fd < kept.back(); ++fd) {
+    if (!std::ranges::binary_search(kept, fd)) close(fd);
+  }
+  constexpr long kCloseRange = 436;  // From Linux 5.9.
+  rlimit limit{};
+  if (syscall(kCloseRange, kept.back() + 1, ~0U, 0) == 0 || getrlimit(RLIMIT_NOFILE, &limit) != 0)
+    return;
+  const auto end = static_cast<int>(std::min<rlim_t>(limit.rlim_cur, 1 << 20));
+  for (int fd = kept.back() + 1; fd < end; ++fd) close(fd);
+}
 
 }  // namespace
 
@@ -34,6 +55,7 @@ Staging::Staging(int root) : name_(fmt::format("stackpoll-{:08x}", std::random_d
     if (fstat(folder_.get(), &status) == 0 && status.st_uid == geteuid() &&
         fchmod(folder_.get(), kReadableByAll) == 0) {
       parent_path_ = path;
+      StartCleaner();
       return;
     }
     unlinkat(parent_.get(), name_.c_str(), AT_REMOVEDIR);
@@ -43,7 +65,47 @@ Staging::Staging(int root) : name_(fmt::format("stackpoll-{:08x}", std::random_d
 }
 
 Staging::~Staging() {
-  for (const std::string& file : files_) unlinkat(folder_.get(), file.c_str(), 0);
+  Remove();
+  kill(cleaner_, SIGKILL);
+  waitpid(cleaner_, nullptr, 0);
+}
+
+// Other threads may hold any lock at the fork, so the child makes nothing but system calls.
+void Staging::StartCleaner() {
+  std::array<int, 2> ends{-1, -1};
+  cleaner_ = pipe2(ends.data(), O_CLOEXEC) == 0 ? fork() : -1;
+  const UniqueFd until_our_end{ends[0]};
+  lifeline_.Reset(ends[1]);
+  if (cleaner_ < 0) {
+    const std::string cause = ErrnoText();
+    Remove();
+    throw Error("cannot start a process to clean up in the target's container: " + cause,
+                "check `ulimit -u` and `-n`");
+  }
+  // Both do this, so that it is out of our process group before anything is copied.
+  setpgid(cleaner_, 0);
+  if (cleaner_ > 0) return;
+  sigset_t all;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, nullptr);
+  prctl(PR_SET_NAME, "sp-cleanup");  // Not matched by `pkill stackpoll`.
+  CloseAllBut({until_our_end.get(), parent_.get(), folder_.get()});
+  char none = 0;
+  static_cast<void>(TEMP_FAILURE_RETRY(read(until_our_end.get(), &none, 1)));
+  Remove();
+  _exit(0);
+}
+
+void Staging::Remove() const {
+  // Room for more than the few files that are ever there.
+  alignas(dirent64) std::array<char, 4096> entries{};
+  lseek(folder_.get(), 0, SEEK_SET);
+  const long size = syscall(SYS_getdents64, folder_.get(), entries.data(), entries.size());
+  for (long at = 0; at < size;) {
+    const auto* entry = reinterpret_cast<const dirent64*>(entries.data() + at);
+    unlinkat(folder_.get(), entry->d_name, 0);
+    at += entry->d_reclen;
+  }
   unlinkat(parent_.get(), name_.c_str(), AT_REMOVEDIR);
 }
 
@@ -53,7 +115,6 @@ std::string Staging::Add(const std::string& path) {
   const std::optional<std::string> bytes = ReadFile(path);
   const UniqueFd copy{
       openat(folder_.get(), name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0)};
-  if (copy) files_.push_back(name);
   if (!bytes || !copy || !WriteAll(copy.get(), *bytes) || fchmod(copy.get(), kReadOnly) != 0) {
     throw Error(fmt::format("cannot copy {} to {} in the target's container: {}", path,
                             parent_path_, ErrnoText()),

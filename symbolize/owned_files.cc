@@ -4,7 +4,10 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include <filesystem>
+
 #include "base/files.h"
+#include "base/path_walk.h"
 #include "base/text.h"
 
 namespace stackpoll {
@@ -45,15 +48,22 @@ class [[nodiscard]] ActingAs {
 
 }  // namespace
 
-UniqueFd OpenAsOwner(const std::string& path, int root, const FileOwner& owner) {
-  const auto open_as = [&](const FileOwner& user, bool in_root) {
-    const ActingAs acting(user);
-    if (!acting.succeeded()) return UniqueFd{};
-    return in_root ? OpenRegularFileInRoot(path, root) : OpenRegularFile(path);
-  };
-  if (root < 0 || !path.starts_with('/')) return open_as(owner, false);
-  UniqueFd file = open_as(owner, true);
-  return file ? std::move(file) : open_as(geteuid() == 0 ? FileOwner{} : owner, false);
+UniqueFd OpenAsOwner(const std::string& path, const FileOwner& owner) {
+  const ActingAs acting(owner);
+  return acting.succeeded() ? OpenRegularFile(path) : UniqueFd{};
+}
+
+UniqueFd OpenAsOwnerInRoot(const std::string& path, int root, const FileOwner& owner) {
+  std::error_code ignored;
+  const std::string absolute = std::filesystem::absolute(path, ignored);
+  if (const ActingAs acting(owner); acting.succeeded()) {
+    if (UniqueFd file = OpenRegularFileInRoot(absolute, root)) return file;
+  }
+  if (SharesLinkWithRoot(absolute, root)) return {};
+  UniqueFd file = OpenAsOwner(path, geteuid() == 0 ? FileOwner{} : owner);
+  struct stat status {};
+  if (!file || fstat(file.get(), &status) != 0 || (status.st_mode & S_IROTH) == 0) return {};
+  return file;
 }
 
 std::vector<std::string> ReadSourceLines(const UniqueFd& file) {
