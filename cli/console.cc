@@ -4,6 +4,7 @@
 #include <sys/ioctl.h>
 
 #include "base/files.h"
+#include "base/write_error.h"
 #include "report/terminal_text.h"
 
 namespace stackpoll {
@@ -28,8 +29,8 @@ bool IsInBackground(int fd) {
 bool Print(int fd, std::string_view text, std::string_view name) {
   if (WriteAll(fd, text)) return true;
   if (errno == EPIPE) return false;
-  throw Error(fmt::format("cannot write to {}: {}", name, ErrnoText()),
-              "free some space, or write elsewhere");
+  const int cause = errno;
+  throw WriteError(fmt::format("to {}", name), cause);
 }
 
 // In a log, one message is one line, so that it can be searched for.

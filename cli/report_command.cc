@@ -1,12 +1,15 @@
 #include <fmt/format.h>
+#include <unistd.h>
 
+#include <filesystem>
 #include <random>
 
-#include "base/files.h"
+#include "base/save_file.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/profile_inputs.h"
 #include "cli/views.h"
+#include "profile/database.h"
 #include "profile/reader.h"
 #include "report/export/exports.h"
 #include "report/html/html_format.h"
@@ -16,17 +19,37 @@
 namespace stackpoll {
 namespace {
 
-UniqueFd CreateOutput(const std::string& path) {
-  if (LooksLikeProfile(path)) {
-    throw Error(fmt::format("{} is a profile, and the report would overwrite it", path),
+// An input counts even if it is too damaged to look like a profile.
+void CheckIsNoProfile(const std::string& output, const std::vector<std::string>& inputs) {
+  namespace fs = std::filesystem;
+  std::error_code ignored;
+  const fs::path real = fs::canonical(output, ignored);
+  const bool is_input = std::ranges::any_of(inputs, [&](const std::string& input) {
+    return fs::equivalent(input, real, ignored) ||
+           (real.extension() == ".db" && fs::equivalent(input, real.parent_path(), ignored));
+  });
+  const std::string journals_profile = output.substr(0, output.rfind('-'));
+  const bool is_journal =
+      output == JournalOf(journals_profile) && LooksLikeProfile(journals_profile);
+  if (is_input || is_journal || LooksLikeProfile(output)) {
+    throw Error(fmt::format("{} is a profile{}, and the report would overwrite it", output,
+                            is_journal ? "'s journal" : ""),
                 "give -o another name");
   }
-  UniqueFd file{open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)};
-  if (!file) {
-    throw Error(fmt::format("cannot write {}: {}", path, ErrnoText()),
-                "choose another file with -o");
+}
+
+// Returns false if the reader has gone.
+bool SaveReport(const ReportOptions& options, std::string_view bytes) {
+  // These two hold neither source nor a command line.
+  const bool open = options.format == Format::kPprof || options.format == Format::kFolded;
+  const Saved saved = SaveFile(options.output, bytes, open ? Readers::kAsUsual : Readers::kOwner);
+  if (saved == Saved::kForRootOnly) {
+    PrintMessage(
+        fmt::format("stackpoll: {} was not your file, so only root can read the report; "
+                    "give -o a new name to have it as your own",
+                    options.output));
   }
-  return file;
+  return saved != Saved::kReaderGone;
 }
 
 std::string Render(const Analysis& analysis, const ReportOptions& options, int fd) {
@@ -62,13 +85,11 @@ int RunReport(const ReportOptions& options) {
     throw UsageError("the pprof format is binary, and stdout is a terminal",
                      "add -o profile.pprof");
   }
+  if (to_file) CheckIsNoProfile(options.output, options.inputs);
   const std::unique_ptr<Analysis> analysis =
       AnalyzeFor(ReadProfiles(options.inputs, options.view.selection), options.view);
-  // Rendered first, so that a failure leaves the file as it was.
   const std::string bytes = Render(*analysis, options, to_file ? -1 : STDOUT_FILENO);
-  const UniqueFd file = to_file ? CreateOutput(options.output) : UniqueFd{};
-  const bool read =
-      Print(to_file ? file.get() : STDOUT_FILENO, bytes, to_file ? options.output : "stdout");
+  const bool read = to_file ? SaveReport(options, bytes) : Print(STDOUT_FILENO, bytes, "stdout");
   if (read && options.format != Format::kJson) PrintWarnings(analysis->report().warnings);
   return 0;
 }

@@ -1,20 +1,34 @@
 #include "profile/database.h"
 
 #include <sqlite3.h>
+#include <sys/stat.h>
 
+#include <array>
 #include <filesystem>
 
 #include "base/error.h"
+#include "base/files.h"
+#include "profile/sqlite_vfs.h"
 
 namespace stackpoll {
 namespace {
 
+[[noreturn]] void FailWith(int cause) { throw DatabaseError(ErrnoText(cause), cause); }
+
 [[noreturn]] void Fail(sqlite3* connection) {
-  std::string message = sqlite3_errmsg(connection);
+  if (const int cause = TakeWriteError()) FailWith(cause);
   const int code = sqlite3_errcode(connection) & 0xff;
+  if (code == SQLITE_FULL) FailWith(ENOSPC);
+  if (code == SQLITE_NOMEM) FailWith(ENOMEM);
   const int cause = sqlite3_system_errno(connection);
-  if ((code == SQLITE_IOERR || code == SQLITE_CANTOPEN) && cause != 0) message = ErrnoText(cause);
-  throw DatabaseError(message);
+  if ((code == SQLITE_IOERR || code == SQLITE_CANTOPEN) && cause != 0) FailWith(cause);
+  throw DatabaseError(sqlite3_errmsg(connection));
+}
+
+// SQLite's RESERVED lock. It is on a byte that holds no data, so it bars no read or write where
+// locks are mandatory, as on SMB. flock covers the whole file there.
+struct flock ReservedLock(short type) {
+  return {.l_type = type, .l_whence = SEEK_SET, .l_start = 0x40000001, .l_len = 1};
 }
 
 }  // namespace
@@ -70,11 +84,17 @@ void Statement::Read(int position, std::string& value) {
 
 Database::Database(const std::string& path, Access access)
     : connection_(nullptr, sqlite3_close_v2) {
+  std::error_code error;
+  const std::filesystem::path real = std::filesystem::canonical(path, error);
+  if (error) FailWith(error.value());
+  folder_.Reset(open(real.parent_path().c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+  name_ = "/proc/self/fd/" + std::to_string(folder_.get()) + "/" + real.filename().string();
+  if (folder_) file_.Reset(open(name_.c_str(), O_PATH | O_CLOEXEC));
+  if (!file_) FailWith(errno);
   sqlite3* connection = nullptr;
-  // An absolute path is never taken for ":memory:" or a URI.
   const int result = sqlite3_open_v2(
-      std::filesystem::absolute(path).c_str(), &connection,
-      access == Access::kRead ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE, "unix-none");
+      name_.c_str(), &connection,
+      access == Access::kRead ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE, ProfileVfs());
   connection_.reset(connection);
   if (result != SQLITE_OK) Fail(connection);
   // A profile may come from anyone, and must not bring code of its own.
@@ -103,6 +123,33 @@ std::int64_t Database::QueryNumber(const std::string& sql) {
   std::int64_t value = 0;
   if (query.Step()) query.Read(0, value);
   return value;
+}
+
+bool Database::IsInPlace() const {
+  struct stat named {};
+  struct stat opened {};
+  if (lstat(name_.c_str(), &named) != 0) return errno != ENOENT;
+  return fstat(file_.get(), &opened) == 0 && named.st_ino == opened.st_ino;
+}
+
+bool LooksLikeJournal(const std::string& path) {
+  using Magic = std::array<unsigned char, 8>;
+  constexpr Magic kMagic = {0xd9, 0xd5, 0x05, 0xf9, 0x20, 0xa1, 0x63, 0xd7};
+  Magic start{};
+  // It is zeros in a journal that is not in force.
+  return read(OpenRegularFile(path).get(), start.data(), start.size()) >= 0 &&
+         (start == kMagic || start == Magic{});
+}
+
+// A lock of the open file: one of the process would go when any other descriptor of it is closed.
+void ReserveDatabase(int fd) {
+  struct flock lock = ReservedLock(F_WRLCK);
+  fcntl(fd, F_OFD_SETLK, &lock);
+}
+
+bool IsDatabaseReserved(int fd) {
+  struct flock lock = ReservedLock(F_RDLCK);
+  return fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
 }
 
 }  // namespace stackpoll

@@ -7,6 +7,8 @@
 #include <stdexcept>
 #include <string>
 
+#include "base/unique_fd.h"
+
 struct sqlite3;
 struct sqlite3_stmt;
 
@@ -15,7 +17,14 @@ namespace stackpoll {
 // SQLite's own words. The reader and the writer turn it into an Error.
 class DatabaseError : public std::runtime_error {
  public:
-  using std::runtime_error::runtime_error;
+  explicit DatabaseError(const std::string& message, int code = 0)
+      : std::runtime_error(message), code_(code) {}
+
+  // The errno behind it, or 0.
+  int code() const { return code_; }
+
+ private:
+  int code_;
 };
 
 class Statement {
@@ -40,7 +49,7 @@ class Statement {
   std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> statement_;
 };
 
-// Takes no locks, since cluster file systems often have none. One process writes a file, once.
+// Needs no locks, since cluster file systems often have none. One process writes a file, once.
 class Database {
  public:
   enum class Access { kRead, kWrite };
@@ -50,8 +59,23 @@ class Database {
   Statement Prepare(const std::string& sql);
   std::int64_t QueryNumber(const std::string& sql);
 
+  // Whether the file still has its name in its folder, which is that of its journal too.
+  bool IsInPlace() const;
+
  private:
+  UniqueFd folder_;
+  std::string name_;  // Through `folder_`.
+  UniqueFd file_;
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> connection_;
 };
+
+inline std::string JournalOf(const std::string& path) { return path + "-journal"; }
+bool LooksLikeJournal(const std::string& path);
+
+// Tells other users of SQLite that the file is being written, for as long as `fd` is open. They can
+// still read it, but neither write to it nor roll its journal back. Does nothing where there are
+// no locks.
+void ReserveDatabase(int fd);
+bool IsDatabaseReserved(int fd);
 
 }  // namespace stackpoll

@@ -1,31 +1,45 @@
 #include "profile/output_file.h"
 
 #include <fmt/format.h>
-#include <sys/file.h>
-#include <sys/stat.h>
 
 #include <filesystem>
-#include <random>
 
-#include "base/error.h"
 #include "base/files.h"
+#include "base/write_error.h"
 #include "profile/reader.h"
 #include "profile/writer.h"
 
 namespace stackpoll {
 namespace {
 
-Error CannotWrite(const std::string& path, std::string_view cause) {
-  return Error(fmt::format("cannot write {}: {}", path, cause), "choose another file with -o");
+constexpr const char* kMoveItRemedy = "move it, or choose another file with -o";
+
+std::optional<struct stat> StatusOf(const std::string& path) {
+  struct stat status {};
+  return lstat(path.c_str(), &status) == 0 ? std::optional{status} : std::nullopt;
 }
 
-std::string FollowLinks(const std::string& path) {
-  std::error_code error;
-  const std::filesystem::path real = std::filesystem::weakly_canonical(path, error);
-  return error ? path : real.string();
+std::string DestinationOf(const std::string& path) {
+  const std::optional<std::string> destination = FollowOutputLinks(path);
+  if (!destination) throw WriteError(path, "it is not a regular file");
+  if (*destination != path && !StatusOf(*destination)) {
+    throw WriteError(path, fmt::format("it is a link to {}, which does not exist", *destination),
+                     "remove the link, or give -o the file's own name");
+  }
+  return *destination;
 }
 
-bool IsEmptyProfile(const std::string& path) {
+// In a folder that users share, the backup may be another's, which we cannot even look at.
+std::string BackupOf(const std::string& path) {
+  const std::string usual = path + ".old";
+  const bool closed = !OpenRegularFile(usual) && errno == EACCES;
+  return closed ? fmt::format("{}.{}", usual, geteuid()) : usual;
+}
+
+// Whether nothing is lost with the file: it is empty, as mktemp leaves one, or has no samples.
+bool HoldsNothing(const std::string& path) {
+  const std::optional<struct stat> status = StatusOf(path);
+  if (!status || (S_ISREG(status->st_mode) && status->st_size == 0)) return true;
   try {
     return LooksLikeProfile(path) &&
            Database(path, Database::Access::kRead)
@@ -36,91 +50,92 @@ bool IsEmptyProfile(const std::string& path) {
   }
 }
 
-// A file that is no profile got there through a mistyped -o, and is never replaced.
-void KeepIfForeign(const std::string& path) {
-  if (access(path.c_str(), F_OK) != 0 || LooksLikeProfile(path)) return;
-  int number = 1;
-  while (access(fmt::format("{}.{}", path, number).c_str(), F_OK) == 0) ++number;
-  if (rename(path.c_str(), fmt::format("{}.{}", path, number).c_str()) != 0)
-    throw CannotWrite(path, ErrnoText());
+// What keeps us from replacing the file at `path`. One that is empty, or that `is_ours`, can go.
+std::optional<std::string> FindObstacle(const std::string& path,
+                                        bool (*is_ours)(const std::string&)) {
+  const std::optional<struct stat> status = StatusOf(path);
+  if (!status) return std::nullopt;
+  if (S_ISDIR(status->st_mode)) return "is a directory";
+  if (!S_ISREG(status->st_mode)) return "is not a regular file";
+  if (status->st_size == 0) return std::nullopt;
+  if (!OpenRegularFile(path)) return "cannot be read: " + ErrnoText();
+  return is_ours(path) ? std::nullopt : std::optional{"is not a stackpoll profile"};
+}
+
+// An earlier profile may be open to all. Its owner can change that, and so can root.
+void CloseToOthers(const std::string& path) {
+  const UniqueFd file{open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)};
+  struct stat status {};
+  if (!file || fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode)) return;
+  if (IsOpenToSudoUser(path, status)) GiveToSudoUser(file.get());
+  fchmod(file.get(), status.st_mode & kOwnerOnly);
+}
+
+// A journal belongs with its file: SQLite would apply it to any other of the same name.
+bool MoveProfile(const std::string& from, const std::string& to) {
+  if (rename(from.c_str(), to.c_str()) != 0) return false;
+  unlink(JournalOf(to).c_str());
+  static_cast<void>(rename(JournalOf(from).c_str(), JournalOf(to).c_str()));
+  return true;
 }
 
 }  // namespace
 
 OutputFile::OutputFile(std::string path)
-    : path_(std::move(path)), destination_(FollowLinks(path_)) {
+    : path_(std::move(path)),
+      destination_(DestinationOf(path_)),
+      backup_(BackupOf(destination_)),
+      draft_(destination_) {
+  const int failure = errno;
   CheckReplaceable();
-  const std::string draft = fmt::format("{}.{:08x}.tmp", destination_, std::random_device{}());
-  file_.Reset(open(draft.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-  if (!file_) throw CannotWrite(path_, ErrnoText());
-  try {
-    const ProfileWriter empty_profile(draft);
-  } catch (const Error&) {
-    unlink(draft.c_str());
-    throw;
-  }
-  draft_ = draft;
-  // Only a courtesy to a second profiler: where the file system has no locks, this fails.
-  flock(file_.get(), LOCK_EX | LOCK_NB);
-}
-
-OutputFile::~OutputFile() {
-  if (!draft_.empty()) unlink(draft_.c_str());
+  if (!draft_) throw WriteError(path_, failure);
+  GiveToSudoUser(draft_.fd());
+  const ProfileWriter empty_profile(draft_.path(), path_);
+  ReserveDatabase(draft_.fd());
 }
 
 void OutputFile::CheckReplaceable() const {
-  struct stat status {};
-  if (stat(destination_.c_str(), &status) != 0) {
-    if (errno == ENOENT) return;
-    throw CannotWrite(path_, ErrnoText());
+  if (const auto obstacle = FindObstacle(destination_, LooksLikeProfile)) {
+    throw WriteError(path_, "it " + *obstacle, kMoveItRemedy);
   }
-  if (S_ISDIR(status.st_mode)) throw CannotWrite(path_, "it is a directory");
-  if (!S_ISREG(status.st_mode)) throw CannotWrite(path_, "it is not a regular file");
-  if (access(destination_.c_str(), W_OK) != 0) throw CannotWrite(path_, ErrnoText());
-  if (flock(OpenToRead(destination_).get(), LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-    throw CannotWrite(path_, "another stackpoll is recording into it");
+  if (access(destination_.c_str(), W_OK) != 0 && errno != ENOENT) throw WriteError(path_);
+  if (IsDatabaseReserved(OpenRegularFile(destination_).get())) {
+    throw WriteError(path_, "another stackpoll is recording into it");
   }
-  if (stat((destination_ + ".old").c_str(), &status) == 0 && !S_ISREG(status.st_mode)) {
-    throw CannotWrite(path_,
-                      fmt::format("{}.old is in the way of keeping the previous one", path_));
-  }
+  const auto check = [&](const std::string& other, bool (*is_ours)(const std::string&)) {
+    if (!StatusOf(other) && errno == ENAMETOOLONG) throw WriteError(path_);
+    if (const auto obstacle = FindObstacle(other, is_ours)) {
+      throw WriteError(path_, fmt::format("{} is in the way, and {}", other, *obstacle),
+                       kMoveItRemedy);
+    }
+  };
+  check(JournalOf(destination_), LooksLikeJournal);
+  if (HoldsNothing(destination_)) return;
+  check(backup_, LooksLikeProfile);
+  check(JournalOf(backup_), LooksLikeJournal);
 }
 
 void OutputFile::Publish() {
   CheckReplaceable();
-  const std::string old = destination_ + ".old";
-  const std::string journal = destination_ + "-journal";
   // A profile without samples must not push a real one out.
-  if (IsEmptyProfile(destination_)) unlink(destination_.c_str());
-  if (access(destination_.c_str(), F_OK) == 0) KeepIfForeign(old);
-  kept_previous_ = rename(destination_.c_str(), old.c_str()) == 0;
+  kept_previous_ = !HoldsNothing(destination_);
   if (kept_previous_) {
-    // A journal belongs with its file: SQLite would apply it to any other of the same name.
-    unlink((old + "-journal").c_str());
-    static_cast<void>(rename(journal.c_str(), (old + "-journal").c_str()));
-  } else if (errno != ENOENT) {
-    throw CannotWrite(path_, "the previous one cannot be kept: " + ErrnoText());
+    if (!MoveProfile(destination_, backup_)) throw WriteError(backup_);
+    CloseToOthers(backup_);
+    CloseToOthers(JournalOf(backup_));
   }
-  unlink(journal.c_str());
-  if (rename(draft_.c_str(), destination_.c_str()) != 0) throw CannotWrite(path_, ErrnoText());
-  draft_.clear();
+  unlink(JournalOf(destination_).c_str());
+  if (!draft_.Publish()) throw WriteError(path_);
 }
 
 void OutputFile::Demote() const {
-  if (!kept_previous_) return;
-  const std::string old = destination_ + ".old";
-  const std::string aside = destination_ + ".swap";
-  std::error_code error;
-  for (const auto& [from, to] : {std::pair{destination_, aside},
-                                 {old, destination_},
-                                 {aside, old},
-                                 {old + "-journal", destination_ + "-journal"}}) {
-    if (!error) std::filesystem::rename(from, to, error);
-  }
+  const std::string aside = UnusedNameBeside(destination_);
+  if (!kept_previous_ || !MoveProfile(destination_, aside)) return;
+  MoveProfile(aside, MoveProfile(backup_, destination_) ? backup_ : destination_);
 }
 
 void OutputFile::Sync() const {
-  if (fsync(file_.get()) != 0 && errno != EINVAL) throw CannotWrite(path_, ErrnoText());
+  if (fsync(draft_.fd()) != 0 && errno != EINVAL) throw WriteError(path_);
 }
 
 }  // namespace stackpoll

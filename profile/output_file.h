@@ -2,19 +2,17 @@
 
 #include <string>
 
-#include "base/unique_fd.h"
+#include "base/draft.h"
 
 namespace stackpoll {
 
 // The place that a new profile goes to. Creating it proves that the place can be written, and
-// leaves an existing file alone; only Publish() moves that aside, to PATH.old.
+// leaves an existing profile alone; only Publish() moves that aside, to PATH.old. Both are then for
+// their owner alone.
 class OutputFile {
  public:
-  // Throws Error if the profile could not be saved at `path`.
+  // Throws Error if the profile could not be saved at `path`, or only at the cost of another file.
   explicit OutputFile(std::string path);
-  OutputFile(const OutputFile&) = delete;
-  OutputFile& operator=(const OutputFile&) = delete;
-  ~OutputFile();
 
   // After this, path() is an empty profile, ready for a ProfileWriter.
   void Publish();
@@ -32,8 +30,8 @@ class OutputFile {
 
   std::string path_;
   std::string destination_;  // With symbolic links followed.
-  std::string draft_;        // Empty once published.
-  UniqueFd file_;
+  std::string backup_;
+  Draft draft_;
   bool kept_previous_ = false;
 };
 

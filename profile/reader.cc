@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/secrets.h"
 #include "base/temporary_directory.h"
 #include "profile/database.h"
 #include "profile/schema.h"
@@ -45,6 +46,8 @@ void ReadTable(Database& database, std::int64_t version, std::vector<Row>& rows)
 
 Profile ReadDatabase(const std::string& path, Database::Access access, const std::string& shown) {
   Database database(path, access);
+  // SQLite then keeps the index of a write-ahead log in its own memory.
+  if (access == Database::Access::kWrite) database.Execute("PRAGMA locking_mode = EXCLUSIVE");
   const std::int64_t version = database.QueryNumber("PRAGMA user_version");
   if (version > kFormatVersion) {
     throw Error(fmt::format("{} has format version {}, and this stackpoll reads up to {}", shown,
@@ -54,7 +57,9 @@ Profile ReadDatabase(const std::string& path, Database::Access access, const std
   // SQLite notices missing pages, but reads the missing part of a last page as zeros.
   const std::int64_t size =
       database.QueryNumber("PRAGMA page_count") * database.QueryNumber("PRAGMA page_size");
-  if (static_cast<std::int64_t>(fs::file_size(path)) < size) throw DatabaseError("it ends early");
+  if (static_cast<std::int64_t>(fs::file_size(path)) < size && !fs::exists(path + "-wal")) {
+    throw DatabaseError("it ends early");
+  }
 
   Profile profile;
   std::vector<RunRow> runs;
@@ -64,31 +69,43 @@ Profile ReadDatabase(const std::string& path, Database::Access access, const std
   profile.has_thread_gpus = version >= FirstVersionWith(Table<ThreadGpuRow>::kName);
   ForEachTable(profile, [&](auto& rows) { ReadTable(database, version, rows); });
   if (const auto fault = FindInconsistency(profile)) throw DatabaseError(*fault);
+  // Up to release 0.4, they were stored as they were.
+  for (ProcessRow& process : profile.processes) process.command = MaskSecrets(process.command);
   return profile;
 }
 
+// We never write one, but a user's SQLite tool may have turned to it.
+bool UsesWriteAheadLog(const std::string& path) {
+  constexpr off_t kVersionOffset = 19;
+  char version = 0;
+  return pread(OpenRegularFile(path).get(), &version, 1, kVersionOffset) == 1 && version == 2;
+}
+
 // A journal means that a commit was cut off, or is under way. Rolling it back writes to the file,
-// which may be read-only or still belong to a running profiler, so that is done to a copy.
+// which may be read-only or still belong to a running profiler, so that is done to a copy. A
+// write-ahead log cannot be read without writing either.
 Profile ReadWithJournal(const std::string& path, const std::string& journal) {
   const TemporaryDirectory directory;
   const std::string copy = directory.path() / "profile";
   fs::copy_file(path, copy);
   fs::permissions(copy, fs::perms::owner_write, fs::perm_options::add);
-  if (const auto bytes = ReadFile(journal)) {
-    const UniqueFd file{creat((copy + "-journal").c_str(), 0600)};
-    if (!WriteAll(file.get(), *bytes)) throw std::system_error(errno, std::generic_category());
-    return ReadDatabase(copy, Database::Access::kWrite, path);
+  const bool logged = UsesWriteAheadLog(copy);
+  const auto bytes = ReadFile(logged ? fs::canonical(path).string() + "-wal" : journal);
+  if (!bytes && !logged) return ReadDatabase(path, Database::Access::kRead, path);
+  const UniqueFd file{creat((logged ? copy + "-wal" : JournalOf(copy)).c_str(), 0600)};
+  if (!WriteAll(file.get(), bytes.value_or(""))) {
+    throw std::system_error(errno, std::generic_category());
   }
-  return ReadDatabase(path, Database::Access::kRead, path);
+  return ReadDatabase(copy, Database::Access::kWrite, path);
 }
 
-// Files are not locked, so a commit by a profiler that is still running can get in the way.
+// A reader takes no lock, so a commit by a profiler that is still running can get in the way.
 Profile ReadPerhapsGrowing(const std::string& path) {
-  const std::string journal = fs::canonical(path).string() + "-journal";
+  const std::string journal = JournalOf(fs::canonical(path));
   for (int attempts_left = 5;; --attempts_left) {
     const fs::file_time_type written = fs::last_write_time(path);
     try {
-      if (fs::exists(journal)) return ReadWithJournal(path, journal);
+      if (fs::exists(journal) || UsesWriteAheadLog(path)) return ReadWithJournal(path, journal);
       return ReadDatabase(path, Database::Access::kRead, path);
     } catch (const DatabaseError&) {
       std::this_thread::sleep_for(std::chrono::milliseconds(20));
@@ -122,6 +139,10 @@ Profile ReadProfile(const std::string& path) {
   try {
     return ReadPerhapsGrowing(path);
   } catch (const DatabaseError& error) {
+    if (error.code() != 0) {
+      throw Error(fmt::format("cannot read {}: {}", path, error.what()),
+                  "check `ulimit -a` and its disk, or copy it elsewhere with any journal");
+    }
     throw Error(fmt::format("{} is damaged or cut short: {}", path, error.what()),
                 "copy it again from where it was recorded, or record a new one");
   } catch (const std::system_error& error) {

@@ -4,7 +4,7 @@
 
 #include <type_traits>
 
-#include "base/error.h"
+#include "base/write_error.h"
 #include "profile/schema.h"
 
 namespace stackpoll {
@@ -29,10 +29,11 @@ std::string CreateTable() {
 
 }  // namespace
 
-ProfileWriter::ProfileWriter(std::string path) : path_(std::move(path)) {
+ProfileWriter::ProfileWriter(const std::string& path, std::string shown)
+    : shown_(std::move(shown)) {
   pending_.run.version = STACKPOLL_VERSION;
   try {
-    database_.emplace(path_, Database::Access::kWrite);
+    database_.emplace(path, Database::Access::kWrite);
     // The journal protects against our own death; waiting for the disk would add nothing to that.
     database_->Execute("PRAGMA synchronous = OFF");
     if (database_->QueryNumber("PRAGMA application_id") == kApplicationId) return;
@@ -64,6 +65,11 @@ void ProfileWriter::Write(const Row& row) {
 }
 
 void ProfileWriter::Commit() {
+  // By now another profile may have the name, and with it the journal's.
+  if (!database_->IsInPlace()) {
+    throw WriteError(shown_, "it was moved or removed during the recording",
+                     "leave it in place until the recording has ended");
+  }
   try {
     database_->Execute("BEGIN");
     Write(pending_.run);
@@ -78,8 +84,8 @@ void ProfileWriter::Commit() {
 }
 
 void ProfileWriter::Fail(const DatabaseError& cause) const {
-  throw Error(fmt::format("cannot write {}: {}", path_, cause.what()),
-              "free some space, or choose another place with -o");
+  if (cause.code() != 0) throw WriteError(shown_, cause.code());
+  throw WriteError(shown_, cause.what(), "let no other program change it during the recording");
 }
 
 }  // namespace stackpoll

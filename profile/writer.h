@@ -13,8 +13,10 @@ namespace stackpoll {
 // so a file whose writer was killed holds everything up to the last commit.
 class ProfileWriter {
  public:
-  // `path` is an empty file, or one that an earlier writer left. Failures throw Error.
-  explicit ProfileWriter(std::string path);
+  // `path` is an empty file, or one that an earlier writer left. Failures throw Error, which calls
+  // it `shown`.
+  ProfileWriter(const std::string& path, std::string shown);
+  explicit ProfileWriter(const std::string& path) : ProfileWriter(path, path) {}
 
   Profile& pending() { return pending_; }
   void Commit();
@@ -24,7 +26,7 @@ class ProfileWriter {
   void Write(const Row& row);
   [[noreturn]] void Fail(const DatabaseError& cause) const;
 
-  std::string path_;
+  std::string shown_;
   std::optional<Database> database_;
   std::map<std::string_view, Statement> inserts_;
   Profile pending_;

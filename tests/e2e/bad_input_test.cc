@@ -87,12 +87,13 @@ TEST_F(BadInput, ATargetThatTakesAwayTheRightToSampleIt) {
 
 TEST_F(BadInput, RepeatedMistakesLoseNoFile) {
   WriteFile(Path("solver.cu"), "precious");
+  ExpectRefusal(Stackpoll({"record", "-q", "-o", "solver.cu", "--", "true"}), 125,
+                "not a stackpoll profile");
   for (int i = 0; i < 3; ++i) {
     EXPECT_EQ(Stackpoll({"record", "-q", "--delay", "1m", "--", "true"}).status, 0);
-    EXPECT_EQ(Stackpoll({"record", "-q", "-o", "solver.cu", "--", "sleep", "0.2"}).status, 0);
   }
   EXPECT_EQ(ReportJson({"stackpoll.db.old"})["samples"], 1000);
-  EXPECT_EQ(ReadFile(Path("solver.cu.old.1")), "precious");
+  EXPECT_EQ(ReadFile(Path("solver.cu")), "precious");
 }
 
 TEST_F(BadInput, AGpuLevelThatFailsLateLeavesThePreviousProfileInPlace) {
@@ -129,7 +130,7 @@ TEST_F(BadInput, ADiskThatFillsUpKeepsWhatWasCommitted) {
   }};
   ExpectRefusal(
       Stackpoll({target->pid_text(), "-d", "10m", "-r", "2000", "-o", "full.db"}, small_disk), 1,
-      "cannot write full.db");
+      "cannot write full.db: File too large; raise `ulimit -f`");
   EXPECT_GT(ReportJson({"full.db"})["samples"], 0);
   EXPECT_EQ(target->Terminate().status, 0);
 }

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cerrno>
+#include <string_view>
+
+#include "base/error.h"
+
+namespace stackpoll {
+
+// That `name` cannot be written, with the remedy that fits the errno `code`.
+Error WriteError(std::string_view name, int code = errno);
+
+// The same for a cause that is no errno.
+Error WriteError(std::string_view name, std::string_view cause,
+                 std::string remedy = "choose another file with -o");
+
+}  // namespace stackpoll
