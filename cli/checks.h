@@ -21,6 +21,7 @@ struct Finding {
 using Findings = std::vector<Finding>;
 
 Finding CheckTracing(const Process* process);
+Findings CheckMemoryReads();
 Findings CheckEngines(const Process* process);
 Findings CheckDebuginfod();
 

@@ -108,10 +108,13 @@ void CheckOwnChild() {
 }  // namespace
 
 Finding CheckTracing(const Process* process) {
+  Grade without = Grade::kNo;
   try {
     process != nullptr ? CheckCanSample(*process) : CheckOwnChild();
+    if (CheckEngines(process).front().grade == Grade::kOk) without = Grade::kLimited;
+    CheckPtraceCall();
   } catch (const Error& error) {
-    return {Grade::kNo, "ptrace", fmt::format("stackpoll {}.", error.what()), error.remedy()};
+    return {without, "ptrace", fmt::format("stackpoll {}.", error.what()), error.remedy()};
   }
   if (process != nullptr) {
     return {Grade::kOk, "ptrace", fmt::format("Process {} can be sampled.", process->pid())};
@@ -122,6 +125,14 @@ Finding CheckTracing(const Process* process) {
   return {Grade::kLimited, "ptrace",
           "Commands can be launched, but Yama refuses attaching (kernel.yama.ptrace_scope is 1).",
           "launch with `stackpoll record -- COMMAND`, or use sudo"};
+}
+
+Findings CheckMemoryReads() {
+  if (!IsDirectReadDenied()) return {};
+  return {{Grade::kLimited, "memory",
+           "A seccomp filter denies process_vm_readv, or the kernel lacks it. Stacks are read "
+           "through /proc/PID/mem instead, which makes each stop longer.",
+           "allow that call in the filter (docker: --cap-add SYS_PTRACE)"}};
 }
 
 Findings CheckEngines(const Process* process) {
@@ -150,7 +161,8 @@ Findings CheckEngines(const Process* process) {
 Findings CheckDebuginfod() {
   if (!WantsDebuginfod()) return {};
   if (HasDebuginfodClient()) {
-    return {{Grade::kOk, "debuginfod", "Missing debug files are fetched from DEBUGINFOD_URLS."}};
+    return {{Grade::kOk, "debuginfod",
+             "Missing debug files are asked for at DEBUGINFOD_URLS, if that answers."}};
   }
   return {{Grade::kNo, "debuginfod", "DEBUGINFOD_URLS is set, but its client library is missing.",
            "install libdebuginfod1"}};

@@ -35,6 +35,7 @@ int RunDoctor(const DoctorOptions& options) {
   const auto add = [&](const Findings& more) {
     findings.insert(findings.end(), more.begin(), more.end());
   };
+  if (can_sample) add(CheckMemoryReads());
   add(CheckEngines(can_sample ? process : nullptr));
   if (process == nullptr) add(CheckDebuginfod());
   if (process != nullptr && can_sample) add(CheckHotModules(options));

@@ -2,14 +2,29 @@
 
 #include <fmt/format.h>
 
+#include "base/secrets.h"
 #include "base/text.h"
+#include "cli/console.h"
 #include "cli/rank.h"
 #include "gpu/stack_owners.h"
 
 namespace stackpoll {
 
+namespace {
+
+// On a line of its own, in the place of the progress bar, which is drawn again below it.
+void ShowDownload(const std::string& text) {
+  if (IsInBackground(STDERR_FILENO)) return;
+  if (TakesEscapes(STDERR_FILENO)) WriteAll(STDERR_FILENO, "\r\x1b[K");
+  PrintMessage("stackpoll: " + text);
+}
+
+}  // namespace
+
 ProfileStream::ProfileStream(Recorder::Setting setting)
-    : setting_(std::move(setting)), writer_(setting_.path) {
+    : setting_(std::move(setting)),
+      writer_(setting_.path),
+      downloads_(setting_.quiet ? nullptr : ShowDownload) {
   const auto unix_time = std::chrono::system_clock::now() + (setting_.start - Clock::now());
   writer_.pending().run.started_unix_s = std::chrono::system_clock::to_time_t(unix_time);
   writer_.pending().run.started_unix_ns = Duration{unix_time.time_since_epoch()}.count();
@@ -20,6 +35,7 @@ ProfileStream::Member& ProfileStream::MemberOf(const TargetPtr& target) {
   if (const auto known = members_.find(target->serial); known != members_.end())
     return known->second;
   ProcessRow row = setting_.process;
+  row.command = MaskSecrets(row.command);
   row.pid = target->process.pid();
   if (target->parent) {
     const Member& parent = MemberOf(target->parent);
@@ -94,8 +110,13 @@ void ProfileStream::AddSample(const ThreadSample& sample, Id instant, Time time)
                   .tid = sample.thread.tid,
                   .main = sample.thread.tid == member.row.pid};
   }
-  if (thread.row.main && sample.thread.name != thread.row.name)
-    Describe(member, sample.thread.name);
+  const bool renamed = thread.own_name != sample.thread.name;
+  if (renamed) {
+    thread.own_name = sample.thread.name;
+    // A program that sets its title gives its main thread the start of that as a name.
+    thread.row.name = MaskSecrets(thread.own_name);
+    if (thread.row.main) Describe(member, thread.row.name);
+  }
   bool profiler = thread.row.profiler;
   if (thread.stack != sample.stack || thread.blocked != sample.blocked) {
     thread.stack = sample.stack;
@@ -104,8 +125,7 @@ void ProfileStream::AddSample(const ThreadSample& sample, Id instant, Time time)
     sources_.SaveAroundNewFrames(member.files, namer_.build_times());
     profiler |= !thread.row.main && IsProfilerThread(sample.thread.name, *sample.stack);
   }
-  if (is_new || profiler != thread.row.profiler || sample.thread.name != thread.row.name) {
-    thread.row.name = sample.thread.name;
+  if (is_new || profiler != thread.row.profiler || renamed) {
     thread.row.profiler = profiler;
     writer_.pending().threads.push_back(thread.row);
   }
@@ -154,6 +174,12 @@ void ProfileStream::Commit() {
     if (member.target->parent) Describe(member, "");
     if (member.correlator) member.correlator->Flush();
   }
+  Write();
+}
+
+void ProfileStream::Write() {
+  if (auto cause = downloads_.TakeFailure())
+    builder_.Warn({"debuginfod-silent", std::move(*cause)});
   writer_.Commit();
   sources_.NoteCommit();
 }
@@ -175,7 +201,7 @@ void ProfileStream::Finish(const SamplingProgress& progress, bool whole) {
   SetProgress(progress);
   writer_.pending().run.finished = true;
   writer_.pending().run.whole = whole;
-  writer_.Commit();
+  Write();
 }
 
 }  // namespace stackpoll

@@ -31,6 +31,7 @@ class ProfileStream {
   };
   struct Thread {
     ThreadRow row;
+    std::string own_name;  // Not masked.
     Time last_seen;
     std::shared_ptr<const CallStack> stack;
     bool blocked = false;
@@ -42,12 +43,14 @@ class ProfileStream {
   void AddSample(const ThreadSample& sample, Id instant, Time time);
   void SetProgress(const SamplingProgress& progress);
   void ForgetGoneProcesses();
+  void Write();
 
   const Recorder::Setting setting_;
   ProfileWriter writer_;
   ProfileBuilder builder_{writer_.pending()};
   SourceSaver sources_{builder_};
-  StackNamer namer_{builder_};
+  DownloadWatch downloads_;
+  StackNamer namer_{builder_, downloads_};
   Moments moments_;
   Time latest_;
   Time pruned_at_;

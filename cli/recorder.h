@@ -39,6 +39,7 @@ class Recorder {
     bool save_source = true;
     bool by_range = false;
     Plan plan;
+    bool quiet = false;  // Whether to say nothing of downloads.
   };
   void Start(Setting setting);
 

@@ -14,6 +14,10 @@ namespace {
 constexpr auto kCpythonFolders =
     std::to_array<std::string_view>({"Objects/", "Python/", "Modules/", "Include/"});
 
+IsolatedSymbolizer::File FileOf(const Module& module) {
+  return {&module, module.path(), [&module] { return module.Open(); }};
+}
+
 }  // namespace
 
 StackNamer::Named StackNamer::Name(const CallStack& stack, bool blocked, TargetFiles& target) {
@@ -86,7 +90,7 @@ bool StackNamer::IsInPollingLoop(const CodeLocation& call, Callee callee,
   const auto [entry, is_new] = polling_calls_.try_emplace({&module, call.address});
   if (!is_new) return entry->second;
   const auto identify = [&](ElfAddress address) {
-    const SourceFrames frames = SymbolizerOf(target).Name(module.path(), module.fd(), address);
+    const SourceFrames frames = SymbolizerOf(target).Name(FileOf(module), address);
     return RoleInPolling(frames.back().function);
   };
   const std::optional<FunctionCode> function = module.FunctionAt(call.address);
@@ -95,7 +99,7 @@ bool StackNamer::IsInPollingLoop(const CodeLocation& call, Callee callee,
 }
 
 IsolatedSymbolizer& StackNamer::SymbolizerOf(const TargetFiles& target) {
-  return names_.try_emplace(target.root, target.search).first->second.symbolizer;
+  return names_.try_emplace(target.root(), target.search, downloads_).first->second.symbolizer;
 }
 
 Id StackNamer::NameFrame(const python::Frame& frame, const Module& interpreter) {
@@ -133,8 +137,8 @@ const StackNamer::Location& StackNamer::Lookup(const CodeLocation& code,
   if (function && IsCudaDriver(module->path())) location.driver_function = function->start;
   build_times_[module->path()] = module->modified_unix();
   IsolatedSymbolizer& symbolizer = SymbolizerOf(target);
-  const SourceFrames frames = symbolizer.Name(module->path(), module->fd(), code.address);
-  if (symbolizer.HasFailedOn(module->fd())) {
+  const SourceFrames frames = symbolizer.Name(FileOf(*module), code.address);
+  if (symbolizer.HasFailedOn(module)) {
     builder_.Warn(
         {"unreadable-module",
          fmt::format("the debug information of {} could not be read, so it lacks lines or "

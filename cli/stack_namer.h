@@ -22,7 +22,8 @@ class StackNamer {
     bool cut = false;
   };
 
-  explicit StackNamer(ProfileBuilder& builder) : builder_(builder) {}
+  StackNamer(ProfileBuilder& builder, DownloadWatch& downloads)
+      : builder_(builder), downloads_(downloads) {}
 
   Named Name(const CallStack& stack, bool blocked, TargetFiles& target);
 
@@ -40,13 +41,14 @@ class StackNamer {
 
   // For the processes that have one file system.
   struct Names {
-    explicit Names(const DebugSearch& theirs) : root(Duplicate(theirs.root)), search(theirs) {
+    Names(const DebugSearch& theirs, DownloadWatch& downloads)
+        : root(Duplicate(theirs.root)), search(theirs), symbolizer(search, downloads) {
       search.root = root.get();
     }
 
     UniqueFd root;
     DebugSearch search;
-    IsolatedSymbolizer symbolizer{search};
+    IsolatedSymbolizer symbolizer;
   };
 
   const Location& Lookup(const CodeLocation& code, const TargetFiles& target);
@@ -58,6 +60,7 @@ class StackNamer {
   void WarnOfUnknownPython(const Module& interpreter);
 
   ProfileBuilder& builder_;
+  DownloadWatch& downloads_;
   std::map<std::pair<dev_t, ino_t>, Names> names_;
   std::map<std::pair<std::shared_ptr<const python::Code>, int>, Id> python_lines_;
   std::map<std::pair<const Module*, ElfAddress>, Location> locations_;

@@ -2,7 +2,6 @@
 
 #include <cstring>
 
-#include "base/files.h"
 #include "base/text.h"
 #include "elf/elf_file.h"
 #include "symbolize/fat_binary.h"
@@ -26,7 +25,7 @@ std::vector<std::string> FindCandidates(const MemoryMap& map, const std::set<std
   std::multimap<std::uint64_t, ElfFile> files;
   for (const Mapping& code : map.mappings) {
     if (code.module == nullptr || !modules.insert(code.module).second) continue;
-    ElfFile file(Duplicate(code.module->fd()));
+    ElfFile file(code.module->Open());
     if (const ElfFile::Section* section = file.Find(kSection)) {
       files.emplace(std::uint64_t{section->size}, std::move(file));
     }

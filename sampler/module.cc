@@ -2,7 +2,7 @@
 
 #include <dwarf.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <cstring>
@@ -33,23 +33,48 @@ struct EhFrameHeader {
   std::uint32_t count;
 };
 
+// Descriptors are given out lowest first, so a high one means that many are open. Most of those
+// that we may have are left for threads and timers. A large file would be costly to copy.
+bool IsWorthKeepingOpen(int fd, std::size_t size) {
+  constexpr std::size_t kLargeFile = 8 << 20;
+  rlimit limit{};
+  return getrlimit(RLIMIT_NOFILE, &limit) != 0 ||
+         static_cast<rlim_t>(fd) < limit.rlim_cur / (size >= kLargeFile ? 2 : 4);
+}
+
 }  // namespace
 
 Module::Module(std::string path, UniqueFd file) : path_(std::move(path)), file_(std::move(file)) {
   struct stat status {};
-  if (!file_ || fstat(fd(), &status) != 0) return;
-  modified_unix_ = ModificationTime(fd());
+  if (!file_ || fstat(file_.get(), &status) != 0) return;
+  device_ = status.st_dev;
+  inode_ = status.st_ino;
+  modified_unix_ = ModificationTime(file_.get());
   SurviveShrinkingFiles();
   const auto size = static_cast<std::size_t>(status.st_size);
-  void* image = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, fd(), 0);
+  void* image = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file_.get(), 0);
   if (image == MAP_FAILED) return;
   image_ = {static_cast<std::byte*>(image), size};
   ReadProgramHeaders();
-  ElfFile sections{Duplicate(fd())};
+  ElfFile sections{Open()};
   python_ = python::FindExports(path_, sections);
   for (const ElfFile::Section& section : sections.sections()) {
     if (section.IsPlt()) plts_.emplace_back(ElfAddress{section.address}, section.size);
   }
+  if (!IsWorthKeepingOpen(file_.get(), size)) file_.Reset();
+}
+
+bool Module::IsSameFile(const struct stat& status) const {
+  return status.st_dev == device_ && status.st_ino == inode_;
+}
+
+UniqueFd Module::Open() const {
+  if (file_ || image_.empty()) return Duplicate(file_.get());
+  UniqueFd file = OpenRegularFile(path_);
+  struct stat status {};
+  if (fstat(file.get(), &status) == 0 && IsSameFile(status)) return file;
+  file.Reset(memfd_create("module", MFD_CLOEXEC));
+  return WriteAll(file.get(), AsText(image_)) ? std::move(file) : UniqueFd{};
 }
 
 Module::~Module() {
@@ -92,7 +117,17 @@ void Module::ReadNotes(const Elf64_Phdr& segment) {
   }
 }
 
-bool Module::WasRewritten() const { return ModificationTime(fd()) != modified_unix_; }
+bool Module::WasRewritten() const {
+  if (file_) return ModificationTime(file_.get()) != modified_unix_;
+  const UniqueFd named{open(path_.c_str(), O_PATH | O_CLOEXEC)};
+  struct stat status {};
+  if (fstat(named.get(), &status) == 0 && IsSameFile(status)) {
+    return ModificationTime(named.get()) != modified_unix_;
+  }
+  // The mapping shows what the file holds now.
+  const std::span<const std::byte> now = BytesAt(build_id_.address);
+  return !AsText(now).starts_with(AsText(build_id_.bytes));
+}
 
 bool Module::IsInPlt(ElfAddress address) const {
   return std::ranges::any_of(

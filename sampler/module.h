@@ -1,6 +1,7 @@
 #pragma once
 
 #include <elf.h>
+#include <sys/stat.h>
 
 #include <chrono>
 #include <cstddef>
@@ -37,7 +38,7 @@ struct BuildId {
   std::vector<std::byte> bytes;  // Empty if there is none.
 };
 
-// An executable or shared library as the loader sees it. It keeps the file open, so it outlives
+// An executable or shared library as the loader sees it. It keeps the file mapped, so it outlives
 // the target and a rebuild. A file that is missing or is no ELF gives a module with only a path.
 class Module {
  public:
@@ -48,6 +49,11 @@ class Module {
 
   const std::string& path() const { return path_; }
   int fd() const { return file_.get(); }
+  ino_t inode() const { return inode_; }
+
+  // Its file, or a copy if that has been closed and has lost its name. Empty if there is none.
+  UniqueFd Open() const;
+
   const std::optional<UnwindTable>& unwind_table() const { return unwind_table_; }
 
   bool is_elf() const { return !segments_.empty(); }
@@ -79,12 +85,15 @@ class Module {
   std::optional<ElfAddress> FindCode(std::span<const std::byte> pattern) const;
 
  private:
+  bool IsSameFile(const struct stat& status) const;
   void ReadProgramHeaders();
   void ReadUnwindTable(ElfAddress header);
   void ReadNotes(const Elf64_Phdr& segment);
 
   std::string path_;
-  UniqueFd file_;
+  UniqueFd file_;  // Closed where open files are scarce.
+  dev_t device_ = 0;
+  ino_t inode_ = 0;
   std::span<std::byte> image_;
   std::vector<Elf64_Phdr> segments_;
   std::optional<Elf64_Phdr> dynamic_segment_;

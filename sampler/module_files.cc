@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -39,9 +38,7 @@ UniqueFd OpenByAddress(const MapsEntry& entry, pid_t tid) {
 }
 
 bool HasInodeOf(const Module& module, const MapsEntry& entry) {
-  struct stat status {};
-  return fstat(module.fd(), &status) == 0 &&
-         entry.file_id.ends_with(fmt::format(" {}", status.st_ino));
+  return entry.file_id.ends_with(fmt::format(" {}", module.inode()));
 }
 
 bool HasBuildIdInMemory(const Module& module, std::uint64_t load_bias, pid_t tid) {
@@ -52,14 +49,14 @@ bool HasBuildIdInMemory(const Module& module, std::uint64_t load_bias, pid_t tid
 }
 
 // The loader has made the addresses in the dynamic section runtime ones.
-void UndoRelocation(const Module& module, std::uint64_t load_bias) {
+void UndoRelocation(const Module& module, std::uint64_t load_bias, int copy) {
   const std::optional<Elf64_Phdr>& dynamic = module.dynamic_segment();
   for (std::uint64_t at = 0; dynamic && at < dynamic->p_filesz; at += sizeof(Elf64_Dyn)) {
     auto entry = ByteReader(module.BytesAt(ElfAddress{dynamic->p_vaddr + at})).Take<Elf64_Dyn>();
     if (entry.d_tag == DT_NULL) return;
     if (entry.d_un.d_ptr < load_bias) continue;
     entry.d_un.d_ptr -= load_bias;
-    if (pwrite(module.fd(), &entry, sizeof entry, static_cast<off_t>(dynamic->p_offset + at)) < 0) {
+    if (pwrite(copy, &entry, sizeof entry, static_cast<off_t>(dynamic->p_offset + at)) < 0) {
       return;
     }
   }
@@ -100,7 +97,7 @@ std::unique_ptr<Module> OpenMapped(const Process& process, const MapsEntry& entr
   const auto with = [&](UniqueFd file) {
     return std::make_unique<Module>(entry.path, std::move(file));
   };
-  const UniqueFd root = OpenToRead(fmt::format("task/{}/root", tid), process.directory());
+  const UniqueFd root = OpenRoot(process, tid);
   std::vector<UniqueFd> candidates;
   if (entry.path != kVdso) {
     // The first reaches any mapped file, but takes CAP_SYS_ADMIN.
@@ -121,15 +118,16 @@ std::unique_ptr<Module> OpenMapped(const Process& process, const MapsEntry& entr
     if (by_its_path && module->build_id().bytes.empty()) unproven = std::move(module);
   }
   if (unproven) return unproven;
-  std::unique_ptr<Module> module = with(CopyFromMemory(entry, all, tid));
+  UniqueFd copy = CopyFromMemory(entry, all, tid);
+  std::unique_ptr<Module> module = with(Duplicate(copy.get()));
   const std::vector<MapsEntry> now = ParseMaps(process.ReadThreadFile(tid, "maps"));
   const auto same = [&](const MapsEntry& e) {
     return e.start == entry.start && e.file_id == entry.file_id;
   };
   if (std::ranges::none_of(now, same)) return nullptr;
   if (entry.path == kVdso) return module;
-  UndoRelocation(*module, LoadBias(*module, entry));
-  return with(Duplicate(module->fd()));
+  UndoRelocation(*module, LoadBias(*module, entry), copy.get());
+  return with(std::move(copy));
 }
 
 }  // namespace
@@ -158,6 +156,11 @@ Mapping ModuleFiles::ToMapping(const Process& process, const MapsEntry& entry,
   mapping.module = module.get();
   mapping.load_bias = LoadBias(*module, entry);
   return mapping;
+}
+
+UniqueFd OpenRoot(const Process& process, pid_t tid) {
+  const std::string path = fmt::format("task/{}/root", tid);
+  return UniqueFd{openat(process.directory(), path.c_str(), O_PATH | O_CLOEXEC)};
 }
 
 bool IsStillMapped(const Mapping& code, pid_t tid) {

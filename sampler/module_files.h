@@ -27,6 +27,9 @@ class ModuleFiles {
   std::vector<std::unique_ptr<Module>> retired_;  // Their files have been written over.
 };
 
+// The folder that is "/" to thread `tid`.
+UniqueFd OpenRoot(const Process& process, pid_t tid);
+
 // Whether `code`, which has a module, is still in the memory of thread `tid`.
 bool IsStillMapped(const Mapping& code, pid_t tid);
 

@@ -3,6 +3,7 @@
 #include <elf.h>
 #include <fmt/format.h>
 #include <pwd.h>
+#include <sys/ptrace.h>
 #include <sys/stat.h>
 
 #include <array>
@@ -68,6 +69,16 @@ void CheckNotTraced(const Process& process, pid_t tid) {
       process.pid(),
       fmt::format("it is already traced by {} (pid {})", StatusField(status, "Name"), tracer),
       "detach that tracer first; a process can have only one");
+}
+
+void CheckMemory(const Process& process, pid_t tid) {
+  if (!IsDirectReadDenied() || OpenToRead(fmt::format("task/{}/mem", tid), process.directory()))
+    return;
+  if (errno == ESRCH || errno == ENOENT) return;
+  throw Refusal(process.pid(),
+                fmt::format("process_vm_readv is denied, and /proc/{}/mem cannot be opened: {}",
+                            process.pid(), ErrnoText()),
+                "allow that call in the seccomp filter (docker: --cap-add SYS_PTRACE)");
 }
 
 void CheckArchitecture(const Process& process, pid_t tid) {
@@ -149,6 +160,13 @@ Error ExplainPerfRefusal(int code) {
                  "allow it in the seccomp or SELinux policy (docker: --cap-add PERFMON)");
 }
 
+void CheckPtraceCall() {
+  // No process has this id, and the kernel says so before it looks at any right.
+  if (ptrace(PTRACE_SEIZE, 0, nullptr, nullptr) == 0 || errno == ESRCH) return;
+  throw Error(fmt::format("cannot stop threads: a seccomp filter denies ptrace ({})", ErrnoText()),
+              "allow that call in the filter (docker: --cap-add SYS_PTRACE), or use --engine perf");
+}
+
 void CheckCanSample(const Process& process) {
   const pid_t pid = process.pid();
   if (pid == getpid()) throw Refusal(pid, "it is stackpoll itself", "give the target's pid");
@@ -163,6 +181,7 @@ void CheckCanSample(const Process& process) {
     throw Refusal(pid, fmt::format("cannot read /proc/{}/syscall: {}", pid, ErrnoText()),
                   "check that it still runs, and on a real Linux kernel (gVisor lacks this file)");
   }
+  CheckMemory(process, *tid);
   CheckNotTraced(process, *tid);
   CheckArchitecture(process, *tid);
 }

@@ -25,6 +25,9 @@ int YamaScope();
 // Throws an Error that names the real obstacle unless `process` can be sampled. Does not touch it.
 void CheckCanSample(const Process& process);
 
+// Throws Error if a seccomp filter denies us ptrace(2), which the perf engine can do without.
+void CheckPtraceCall();
+
 // What decides whether the kernel lets us trace a process; see "Ptrace access mode checking" in
 // ptrace(2).
 struct AccessFacts {

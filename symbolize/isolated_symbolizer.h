@@ -2,13 +2,16 @@
 
 #include <sys/types.h>
 
+#include <functional>
 #include <map>
 #include <optional>
-#include <set>
 #include <string>
 
 #include "base/address.h"
+#include "base/clock.h"
 #include "elf/debug_files.h"
+#include "symbolize/download_watch.h"
+#include "symbolize/naming_protocol.h"
 #include "symbolize/source_frame.h"
 
 namespace stackpoll {
@@ -17,30 +20,39 @@ namespace stackpoll {
 // libdw crash or hang then costs its own lines, or at worst its own names. Use from one thread.
 class IsolatedSymbolizer {
  public:
-  explicit IsolatedSymbolizer(const DebugSearch& search) : search_(search) {}
+  IsolatedSymbolizer(const DebugSearch& search, DownloadWatch& downloads)
+      : search_(search), downloads_(downloads) {}
   IsolatedSymbolizer(const IsolatedSymbolizer&) = delete;
   IsolatedSymbolizer& operator=(const IsolatedSymbolizer&) = delete;
   ~IsolatedSymbolizer() { EndHelper(); }
 
-  // `fd` is the module's file, and stays open as long as this object is used. Throws Error if there
-  // can be no helper.
-  SourceFrames Name(const std::string& path, int fd, ElfAddress address);
+  using Key = const void*;  // The same for one module throughout.
+  struct File {
+    Key key;
+    const std::string& path;
+    std::function<UniqueFd()> open;
+  };
 
-  // Whether the helper has come to grief on that file.
-  bool HasFailedOn(int fd) const { return failures_.contains(fd); }
+  // Throws Error if there can be no helper.
+  SourceFrames Name(const File& file, ElfAddress address);
+
+  // Whether the helper has crashed or hung on that file.
+  bool HasFailedOn(Key key) const { return failures_.contains(key); }
 
  private:
   void StartHelper();
   void EndHelper();
-  std::optional<SourceFrames> Ask(const std::string& path, int fd, ElfAddress address);
-  bool AwaitAnswer() const;
+  bool Open(const File& file);
+  std::optional<SourceFrames> Ask(const File& file, ElfAddress address);
+  std::optional<naming::Message> AwaitAnswer(const std::string& path);
 
   const DebugSearch& search_;
+  DownloadWatch& downloads_;
   pid_t helper_ = 0;
   UniqueFd socket_;
   bool timed_out_ = false;
-  std::set<int> opened_;  // In this helper, by descriptor.
-  std::map<int, int> failures_;
+  std::map<Key, Duration> opened_;  // In this helper, with the time that each has taken.
+  std::map<Key, int> failures_;
 };
 
 }  // namespace stackpoll

@@ -8,6 +8,7 @@
 
 #include "base/files.h"
 #include "base/text.h"
+#include "elf/debuginfod.h"
 #include "symbolize/naming_protocol.h"
 #include "symbolize/symbolizer.h"
 
@@ -25,17 +26,24 @@ void BecomeExpendable() {
 }
 
 std::vector<std::string> ToWords(const SourceFrames& frames) {
-  std::vector<std::string> words;
+  std::vector<std::string> words = {std::string{naming::kFrames}};
   for (const SourceFrame& frame : frames) {
     words.insert(words.end(), {frame.function, frame.file, std::to_string(frame.line)});
   }
   return words;
 }
 
+void ReportDownload(const Download& download) {
+  naming::Send(STDIN_FILENO,
+               {std::string{naming::kDownload}, std::to_string(static_cast<int>(download.state)),
+                std::to_string(download.bytes), std::to_string(download.total)});
+}
+
 }  // namespace
 
 int RunNamingHelper() {
   BecomeExpendable();
+  WatchDownloads(ReportDownload);
   UniqueFd root;
   DebugSearch search{.debuginfod = true};
   std::map<std::string, Symbolizer> symbolizers;
@@ -48,6 +56,10 @@ int RunNamingHelper() {
       search.directories.push_back(word.at(1));
     } else if (word[0] == naming::kMove) {
       search.moves.moves.emplace_back(word.at(1), word.at(2));
+    } else if (word[0] == naming::kOffline) {
+      LeaveDebuginfodServersAlone();
+    } else if (word[0] == naming::kClose) {
+      symbolizers.erase(word.at(1));
     } else if (word[0] == naming::kOpen) {
       symbolizers.try_emplace(
           word.at(1), word.at(2), request->file.get(), search,

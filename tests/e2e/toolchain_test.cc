@@ -1,9 +1,8 @@
 // The same lines come out of every compiler, linker and way of storing debug information.
 #include <fmt/format.h>
-#include <netinet/in.h>
-#include <sys/socket.h>
 
 #include "base/text.h"
+#include "tests/support/local_port.h"
 #include "tests/support/workshop.h"
 
 namespace stackpoll::test {
@@ -143,23 +142,6 @@ TEST_F(Toolchains, StaleDebugFilesGiveNothing) {
       "app");
   ExpectEverywhere({Path("app")}, {{"Work", "work.c", "The loop"}, CallsOfWork().back()});
 }
-
-// A socket on this machine's loopback address, at a port that the kernel chooses.
-struct LocalPort {
-  LocalPort() {
-    sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    socklen_t size = sizeof address;
-    auto* generic = reinterpret_cast<sockaddr*>(&address);
-    if (bind(socket.get(), generic, size) != 0 || listen(socket.get(), 8) != 0 ||
-        getsockname(socket.get(), generic, &size) != 0) {
-      throw std::runtime_error("cannot listen on the loopback address");
-    }
-    number = std::to_string(ntohs(address.sin_port));
-  }
-
-  UniqueFd socket{::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)};
-  std::string number;
-};
 
 TEST_F(Toolchains, DebuginfodIsAskedOnlyWhenItsVariableIsSet) {
   SKIP_WITHOUT("debuginfod", "debuginfod-find");

@@ -79,7 +79,7 @@ TEST_F(Fuzzing, ModulesAndTheirUnwindRecords) {
         unwound += walker.Walk(copy, map).met_unmapped_code ? 1U : 0U;
       }
       module.RefersToBesidesCalling(ElfAddress{0x500});
-      ElfFile file{Duplicate(module.fd())};
+      ElfFile file{module.Open()};
       for (const ElfFile::Section& section : file.sections()) {
         EXPECT_LE(TargetOfPltEntry(file, section, section.address + 17).size(), bytes.size());
       }
