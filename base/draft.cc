@@ -4,6 +4,7 @@
 #include <sys/vfs.h>
 
 #include <climits>
+#include <ctime>
 #include <filesystem>
 #include <random>
 
@@ -65,6 +66,24 @@ void GiveToSudoUser(int fd) {
   if (!user) return;
   // Where root may not, as on NFS with root_squash, the file stays with whoever root counts as.
   [[maybe_unused]] const int result = fchown(fd, *user, SudoId("SUDO_GID").value_or(getegid()));
+}
+
+void CreateFolders(const std::string& path) {
+  const std::time_t start = std::time(nullptr);
+  fs::path folder;
+  for (const fs::path& name : fs::path(path)) {
+    const UniqueFd parent{open(folder.empty() ? "." : folder.c_str(), O_PATH | O_CLOEXEC)};
+    folder /= name;
+    if (mkdirat(parent.get(), name.c_str(), ACCESSPERMS) != 0) continue;
+    // An older folder may have been put in its place. Other ranks may be filling this one already.
+    const UniqueFd made{openat(parent.get(), name.c_str(), O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)};
+    struct statx status {};
+    if (statx(made.get(), "", AT_EMPTY_PATH, STATX_UID | STATX_BTIME, &status) == 0 &&
+        status.stx_uid == geteuid() &&
+        ((status.stx_mask & STATX_BTIME) == 0 || status.stx_btime.tv_sec >= start - 1)) {
+      GiveToSudoUser(made.get());
+    }
+  }
 }
 
 std::optional<std::string> FollowOutputLinks(const std::string& path) {

@@ -26,6 +26,10 @@ bool IsOpenToSudoUser(const std::string& path, const struct stat& file);
 // Does nothing without sudo. It takes a descriptor, since a name could lead to another file by now.
 void GiveToSudoUser(int fd);
 
+// Makes the folder and those above it, where they are missing. Under sudo, new ones are the user's.
+// A failure shows when a file is made there.
+void CreateFolders(const std::string& path);
+
 // The path that the links at the end of `path` lead to, whether or not a file is there. Nothing if
 // one is a link of /proc, such as /dev/stdout leads to, which stands for an open file and not for a
 // name. Throws Error for a loop, and for a link that a stranger has put into a folder like /tmp.

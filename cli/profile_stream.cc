@@ -179,7 +179,7 @@ void ProfileStream::Commit() {
 
 void ProfileStream::Write() {
   if (auto cause = downloads_.TakeFailure())
-    builder_.Warn({"debuginfod-silent", std::move(*cause)});
+    builder_.Warn({"debuginfod-given-up", std::move(*cause)});
   writer_.Commit();
   sources_.NoteCommit();
 }

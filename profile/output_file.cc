@@ -12,8 +12,6 @@
 namespace stackpoll {
 namespace {
 
-constexpr const char* kMoveItRemedy = "move it, or choose another file with -o";
-
 std::optional<struct stat> StatusOf(const std::string& path) {
   struct stat status {};
   return lstat(path.c_str(), &status) == 0 ? std::optional{status} : std::nullopt;
@@ -96,7 +94,7 @@ OutputFile::OutputFile(std::string path)
 
 void OutputFile::CheckReplaceable() const {
   if (const auto obstacle = FindObstacle(destination_, LooksLikeProfile)) {
-    throw WriteError(path_, "it " + *obstacle, kMoveItRemedy);
+    throw WriteError(path_, "it " + *obstacle);
   }
   if (access(destination_.c_str(), W_OK) != 0 && errno != ENOENT) throw WriteError(path_);
   if (IsDatabaseReserved(OpenRegularFile(destination_).get())) {
@@ -106,7 +104,7 @@ void OutputFile::CheckReplaceable() const {
     if (!StatusOf(other) && errno == ENAMETOOLONG) throw WriteError(path_);
     if (const auto obstacle = FindObstacle(other, is_ours)) {
       throw WriteError(path_, fmt::format("{} is in the way, and {}", other, *obstacle),
-                       kMoveItRemedy);
+                       "move it, or choose another file with -o");
     }
   };
   check(JournalOf(destination_), LooksLikeJournal);

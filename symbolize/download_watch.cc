@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <csignal>
+
 #include "base/files.h"
 #include "base/secrets.h"
 #include "base/text.h"
@@ -22,6 +24,13 @@ Duration ChosenDeadline() {
                           .value_or(kUsualDeadlineSeconds);
   constexpr int kYear = 365 * 24 * 3600;
   return std::chrono::seconds(seconds > 0 ? std::min(seconds, kYear) : kYear);
+}
+
+// Signals are blocked, and nobody takes them while the last samples are named.
+bool IsAskedToEnd() {
+  sigset_t pending;
+  return sigpending(&pending) == 0 &&
+         (sigismember(&pending, SIGINT) == 1 || sigismember(&pending, SIGTERM) == 1);
 }
 
 std::string Servers() { return MaskSecrets(Trim(Environment("DEBUGINFOD_URLS").value_or(""))); }
@@ -46,6 +55,14 @@ bool DownloadWatch::Wait(Duration elapsed, const std::string& module) {
         "the debuginfod server ({}) sent nothing for {:.0f} s and was asked no more, so {} and "
         "others may lack lines; unset DEBUGINFOD_URLS, or set DEBUGINFOD_TIMEOUT to more seconds",
         Servers(), Seconds(wasted_ + silent_), BaseName(module));
+    return false;
+  }
+  if (IsAskedToEnd()) {
+    given_up_ = true;
+    failure_ = fmt::format(
+        "the wait for debuginfod was interrupted, so {} and others may lack lines; "
+        "record again and let it finish",
+        BaseName(module));
     return false;
   }
   if ((until_shown_ -= elapsed) <= Duration::zero()) {

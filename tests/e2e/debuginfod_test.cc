@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 #include <poll.h>
 
+#include <csignal>
 #include <thread>
 
 #include "base/files.h"
@@ -25,12 +26,14 @@ class Debuginfod : public Workshop {
         "objcopy --only-keep-debug libwork.so served; strip -g libwork.so");
   }
 
-  Outcome Record() const {
-    const auto target = StartTarget({Path("app")});
-    return Stackpoll({target->pid_text(), "-n", "20", "-r", "2000"},
-                     {.environment = {"DEBUGINFOD_URLS=http://me:hunter2@127.0.0.1:" + port_.number,
-                                      "DEBUGINFOD_CACHE_PATH=" + Path("cache"), "no_proxy=*"}});
+  std::unique_ptr<Child> Start(const Child& target, const std::string& timeout = "") const {
+    ChildOptions options{
+        .environment = {"DEBUGINFOD_URLS=http://me:hunter2@127.0.0.1:" + port_.number,
+                        "DEBUGINFOD_CACHE_PATH=" + Path("cache"), "no_proxy=*"}};
+    if (!timeout.empty()) options.environment.push_back("DEBUGINFOD_TIMEOUT=" + timeout);
+    return StartStackpoll({target.pid_text(), "-n", "20", "-r", "2000"}, options);
   }
+  Outcome Record() const { return Start(*StartTarget({Path("app")}))->Wait(); }
 
   UniqueFd Accept(int timeout_ms) const {
     pollfd waiting{port_.socket.get(), POLLIN, 0};
@@ -65,7 +68,7 @@ TEST_F(Debuginfod, ASilentServerIsAskedOnceAndTheUserIsTold) {
   ASSERT_EQ(outcome.status, 0) << outcome.err;
   EXPECT_THAT(outcome.err, HasSubstr("stackpoll: asking debuginfod (http://me:***@127.0.0.1:"));
   const Json report = ReportJson();
-  EXPECT_THAT(WarningText(report, "debuginfod-silent"), HasSubstr("sent nothing for 5 s"));
+  EXPECT_THAT(WarningText(report, "debuginfod-given-up"), HasSubstr("sent nothing for 5 s"));
   EXPECT_THAT(WarningCodes(report), Not(testing::Contains("unreadable-module")));
   EXPECT_THAT(outcome.err + report.dump(), Not(HasSubstr("hunter2")));
   ExpectEveryStackStartsWith({{"Work"}, CallsOfWork().back()});
@@ -78,6 +81,19 @@ TEST_F(Debuginfod, ASlowDownloadOutlastsTheDeadline) {
   const Outcome outcome = Record();
   EXPECT_THAT(outcome.err, HasSubstr("downloading the debug file of libwork.so"));
   ExpectEveryStackStartsWith(CallsOfWork());
+}
+
+TEST_F(Debuginfod, CtrlCEndsTheWaitAndKeepsTheProfile) {
+  const auto target = StartTarget({Path("app")});
+  const auto profiler = Start(*target, "600");
+  const UniqueFd request = Accept(30'000);
+  // The first may only end the sampling.
+  ASSERT_TRUE(Eventually([&] {
+    profiler->Signal(SIGINT);
+    return StateLetter(profiler->pid()) == 'Z';
+  }));
+  EXPECT_EQ(profiler->Wait().status, 0);
+  EXPECT_THAT(WarningText(ReportJson(), "debuginfod-given-up"), HasSubstr("interrupted"));
 }
 
 TEST(DownloadWatch, AddsUpFailuresButNotAnswersOrProgress) {
