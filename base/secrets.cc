@@ -53,35 +53,35 @@ bool TakesScript(std::string_view word) {
 
 // scheme://user:password@host, where the scheme may be missing, or the user be a token. `text` is
 // what comes before the @.
-void MaskUserInfo(std::string& text) {
-  constexpr std::size_t kLongest = 4096;
-  const std::size_t near = text.size() - std::min(text.size(), kLongest);
-  const std::size_t word =
-      near + std::string_view{text}.substr(near).find_last_of(" \t\r\n\"'") + 1;
+std::string MaskUserInfo(std::string text) {
+  const std::size_t word = text.find_last_of(" \t\r\n\"'") + 1;
   const std::size_t scheme = std::string_view{text}.substr(word).rfind("://");
   const std::size_t user = scheme != kNowhere ? word + scheme + 3 : word;
   const std::size_t colon = std::min(text.find(':', user), text.size());
-  // In host:80/@path there is no password.
+  // In host:80/@path and in host:path/name@tag there is no password.
   const std::size_t after_port = text.find_first_not_of("0123456789", colon + 1);
   const bool port =
       after_port != kNowhere && after_port > colon + 1 && IsAnyOf(text[after_port], "/?");
-  if (port || text.find_first_of("/?[", user) < colon) return;
+  if (port || text.find_first_of("/?[", user) < colon) return text;
+  if (scheme == kNowhere && text.find('/', colon) != kNowhere) return text;
   if (colon + 1 < text.size()) text.replace(colon + 1, kNowhere, kMask);
   constexpr std::size_t kShortestToken = 20;
   if (scheme != kNowhere && colon - user >= kShortestToken) text.replace(user, colon - user, kMask);
+  return text;
 }
 
 std::string MaskUrls(std::string_view text) {
   std::string masked;
-  for (std::size_t at = 0; (at = text.find('@')) != kNowhere; masked += '@') {
-    masked += text.substr(0, at);
-    text.remove_prefix(at + 1);
+  std::size_t copied = 0;
+  for (std::size_t at = 0; (at = text.find('@', at)) != kNowhere; ++at) {
     // A password may hold an @ itself, so only the last one before the path counts.
-    const std::size_t next = text.find_first_of("@/?, \t\r\n\"'");
-    if ((next == kNowhere || text[next] != '@') && !text.starts_with("sha256:"))
-      MaskUserInfo(masked);
+    const std::size_t next = text.find_first_of("@/?, \t\r\n\"'", at + 1);
+    if ((next != kNowhere && text[next] == '@') || text.substr(at).starts_with("@sha256:"))
+      continue;
+    masked += MaskUserInfo(std::string{text.substr(copied, at - copied)});
+    copied = at;
   }
-  return masked.append(text);
+  return masked.append(text.substr(copied));
 }
 
 // Finds the named secrets in one word of a command line. That may be a whole script, or JSON.

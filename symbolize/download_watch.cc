@@ -65,7 +65,8 @@ bool DownloadWatch::Wait(Duration elapsed, const std::string& module) {
         BaseName(module));
     return false;
   }
-  if ((until_shown_ -= elapsed) <= Duration::zero()) {
+  until_shown_ -= elapsed;
+  if (until_shown_ <= Duration::zero()) {
     until_shown_ = kShowInterval;
     if (show_) show_(Progress(module));
   }

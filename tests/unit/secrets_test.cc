@@ -36,6 +36,7 @@ const std::vector<CommandWords> kWithSecrets = {
     {"mysql", "-p§", "db"},
     {"sshpass", "-p", "§", "ssh", "host"},
     {"load", "postgres://me:§@db:5432/x", "--from=redis://:§@cache", "--proxy=me:§@proxy:3128"},
+    {"pip", "install", "git+https://me:§@host/a/b@v1", "git@host:a/b@v1"},
     {"load", "https://host/x?a=1&access_token=§&b=2", "https://host/?sig=§#top"},
     {"sh", "-c", "HF_TOKEN=§ python train.py --token § --lr 3; echo done"},
     {"bash", "-lc", "export API_KEY=§; serve --password=§ && serve --secret § | tee log"},
@@ -55,8 +56,8 @@ TEST(Secrets, AreMaskedAndAllElseIsKept) {
       for (auto left = random() % 40; left > 0; --left)
         secret += kLetters[random() % kLetters.size()];
       const bool code = stackpoll::Contains(expected, "{") || stackpoll::Contains(expected, "(");
-      for (std::string& word : words)
-        word = ReplaceAll(word, "§", code ? '"' + secret + '"' : secret);
+      if (code) secret.insert(0, 1, '"').push_back('"');
+      for (std::string& word : words) word = ReplaceAll(word, "§", secret);
       ASSERT_EQ(MaskSecrets(words), expected);
       // A profile has the words joined, and is masked again when it is read.
       ASSERT_EQ(MaskSecrets(WithSpaces(words)), expected);
