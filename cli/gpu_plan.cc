@@ -21,7 +21,8 @@ GpuPlan::GpuPlan(const RecordOptions& options)
     : mode(options.gpu),
       launching(!options.command.empty()),
       children(options.follows_children()),
-      by_range(options.range != SampledRange::kAll) {
+      by_range(options.range != SampledRange::kAll),
+      trusts_seccomp(options.trust_seccomp) {
   if (mode == GpuMode::kOff) return;
   try {
     const std::optional<std::string> other = Environment(kInjectionVariable);

@@ -26,6 +26,7 @@ struct GpuPlan {
   bool launching;
   bool children;
   bool by_range;
+  bool trusts_seccomp;
   std::string agent;  // Empty if there is none to load.
   std::optional<Error> obstacle;
 };

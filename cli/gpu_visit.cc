@@ -13,7 +13,7 @@ GpuVisit::GpuVisit(const Setting& setting, TargetPtr target, bool alone)
       alone_(alone),
       container_(target_->process, target_->space) {
   const GpuPlan& plan = setting.plan;
-  if (!plan.launching) CheckSeccomp(target_->process, plan.mode != GpuMode::kAuto);
+  if (!plan.launching) CheckSeccomp(target_->process, plan.trusts_seccomp);
   const std::string agent = plan.launching ? plan.agent : container_.Offer(plan.agent);
   const AgentLink::Wishes wishes{
       plan.mode == GpuMode::kKernels ? protocol::Level::kKernels : protocol::Level::kLines,

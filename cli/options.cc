@@ -72,6 +72,8 @@ void AddRecordOptions(CLI::App& app, RecordOptions& record) {
              {"lines", GpuMode::kLines},
              {"kernels", GpuMode::kKernels},
              {"off", GpuMode::kOff}});
+  app.add_flag("--trust-seccomp", record.trust_seccomp,
+               "Load the GPU agent though a seccomp filter might kill the target");
   AddChoice(app, "--range", "Sample only between cudaProfilerStart and Stop [all]", record.range,
             {{"all", SampledRange::kAll}, {"profiler-api", SampledRange::kProfilerApi}});
   app.add_flag_callback(

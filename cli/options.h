@@ -47,6 +47,7 @@ struct RecordOptions {
   DebugSearch search;
   GpuMode gpu = GpuMode::kAuto;
   SampledRange range = SampledRange::kAll;
+  bool trust_seccomp = false;
   bool save_source = true;
   bool quiet = false;
   bool live = false;  // As `top`.

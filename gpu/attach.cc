@@ -34,6 +34,13 @@ class ScopedRest {
   Sampler& sampler_;
 };
 
+// Each thread has filters of its own, and the loader may borrow any.
+bool AnyThreadsStatus(const Process& process, const std::function<bool(const std::string&)>& test) {
+  return std::ranges::any_of(process.ListThreads(), [&](pid_t tid) {
+    return test(process.ReadThreadFile(tid, "status"));
+  });
+}
+
 }  // namespace
 
 bool HasCudaContext(const Process& process) {
@@ -43,23 +50,28 @@ bool HasCudaContext(const Process& process) {
 }
 
 bool HasStricterSeccomp(const Process& process) {
-  const pid_t tid = process.AnyThread();
   // A filter can kill the process for a call that the agent makes. Those that we are under too,
   // such as a container's default one, plainly allow threads and sockets.
-  const std::string theirs = process.ReadThreadFile(tid, "status");
   const std::string ours = ReadFile("/proc/self/status").value_or("");
-  const auto stricter = [&](const char* field) {
-    return StatusNumber(theirs, field) > StatusNumber(ours, field);
-  };
-  return stricter("Seccomp") || stricter("Seccomp_filters");
+  return AnyThreadsStatus(process, [&](const std::string& theirs) {
+    const auto stricter = [&](const char* field) {
+      return StatusNumber(theirs, field) > StatusNumber(ours, field);
+    };
+    return stricter("Seccomp") || stricter("Seccomp_filters");
+  });
 }
 
-void CheckSeccomp(const Process& process, bool insist) {
-  const std::string status = process.ReadThreadFile(process.AnyThread(), "status");
-  if (StatusNumber(status, "Seccomp") == SECCOMP_MODE_STRICT ||
-      (!insist && HasStricterSeccomp(process))) {
+void CheckSeccomp(const Process& process, bool trusted) {
+  const auto is_strict = [](const std::string& status) {
+    return StatusNumber(status, "Seccomp") == SECCOMP_MODE_STRICT;
+  };
+  if (AnyThreadsStatus(process, is_strict)) {
+    throw Error("the target is in seccomp's strict mode, and would die of loading the GPU agent",
+                "use --gpu off");
+  }
+  if (!trusted && HasStricterSeccomp(process)) {
     throw Error("the target has a seccomp filter, which might kill it for loading the GPU agent",
-                "if the filter allows threads and sockets, ask for --gpu lines");
+                "if the filter allows threads and sockets, add --trust-seccomp");
   }
 }
 

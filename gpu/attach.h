@@ -7,12 +7,12 @@
 
 namespace stackpoll {
 
-// Whether the process is under a seccomp filter that we are not under ourselves.
+// Whether a thread of the process is under a seccomp filter that we are not under ourselves.
 bool HasStricterSeccomp(const Process& process);
 
-// Throws Error if a seccomp filter stands in the way. `insist` overrides the caution about one that
-// we cannot inspect.
-void CheckSeccomp(const Process& process, bool insist);
+// Throws Error if a seccomp filter stands in the way. We cannot inspect one, so it does unless
+// the user has `trusted` it.
+void CheckSeccomp(const Process& process, bool trusted);
 
 // Whether the driver has started the thread that comes with the first context.
 bool HasCudaContext(const Process& process);

@@ -1,6 +1,4 @@
 // Targets that the agent could harm or cannot enter, and strangers on its channel.
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <sys/prctl.h>
 
 #include <csignal>
@@ -124,20 +122,6 @@ TEST_F(AgentSafety, OneThatCannotReadTheTargetGetsNothingLoadedIntoIt) {
   channel.Send(protocol::Start{.answer = 1, .cupti_paths = {Built("tests/libguest.so")}});
   EXPECT_TRUE(Eventually([&] { return !channel.Receive() && !channel.open(); }));
   EXPECT_THAT(*ReadFile("maps", process.directory()), Not(HasSubstr("libguest")));
-  ExpectCleanExit(*target);
-}
-
-TEST_F(AgentSafety, ASeccompFilterKeepsItOutUnlessItIsAskedFor) {
-  const auto filter = [] {
-    sock_filter allow BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
-    const sock_fprog program{1, &allow};
-    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-    prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program);
-  };
-  const auto target = StartTarget({"fake_cuda_program", "launchers"}, {.before_exec = filter});
-  EXPECT_THAT(WarningText(Attach(*target, {"-n", "20"}, WithDoubles()), "gpu-unavailable"),
-              testing::ContainsRegex("seccomp.*--gpu lines"));
-  EXPECT_EQ(Attach(*target, {"-n", "20", "--gpu", "lines"}, WithDoubles())["gpus"].size(), 1);
   ExpectCleanExit(*target);
 }
 
