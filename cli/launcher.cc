@@ -2,10 +2,8 @@
 
 #include <fmt/format.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 
 #include <array>
-#include <csignal>
 
 #include "base/argument_vector.h"
 #include "cli/commands.h"
@@ -22,6 +20,7 @@ namespace {
     execvp(arguments.front(), arguments.data());
     const int cause = errno;
     send(link, &cause, sizeof cause, MSG_NOSIGNAL);
+    _exit(cause == ENOENT ? kExitNotFound : kExitCannotRun);
   }
   _exit(kExitOwnFailure);
 }
@@ -29,13 +28,14 @@ namespace {
 }  // namespace
 
 LaunchedCommand::LaunchedCommand(const std::vector<std::string>& command,
-                                 const std::function<void()>& prepare)
+                                 const std::function<void()>& prepare,
+                                 const std::function<pid_t()>& fork_child)
     : program_(command.front()) {
   std::array<int, 2> ends{-1, -1};
   const bool linked = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) == 0;
   link_.Reset(ends[0]);
   const UniqueFd child_end{ends[1]};
-  pid_ = linked ? fork() : -1;
+  pid_ = linked ? fork_child() : -1;
   if (pid_ < 0) throw Error("cannot start a process: " + ErrnoText(), "check `ulimit -u` and `-n`");
   if (pid_ > 0) return;
   link_.Reset();
@@ -47,28 +47,9 @@ void LaunchedCommand::Start() {
   int cause = 0;
   started_ = TEMP_FAILURE_RETRY(read(link_.get(), &cause, sizeof cause)) != sizeof cause;
   if (started_) return;
-  waitpid(pid_, nullptr, 0);
-  const bool missing = cause == ENOENT;
   throw CommandError(fmt::format("cannot run {}: {}", program_, ErrnoText(cause)),
-                     missing ? "check its name and PATH, or give a path such as ./NAME"
-                             : "check that it is an executable file",
-                     missing ? kExitNotFound : kExitCannotRun);
-}
-
-bool LaunchedCommand::Forward(int signal) const {
-  // The terminal sends INT, QUIT and TSTP to the command itself.
-  if (signal != SIGTERM && signal != SIGHUP && signal != SIGUSR1 && signal != SIGUSR2) return false;
-  kill(pid_, signal);
-  return true;
-}
-
-std::optional<int> LaunchedCommand::PollExitStatus() const {
-  constexpr int kKilledBySignal = 128;
-  int status = 0;
-  const pid_t result = waitpid(pid_, &status, WNOHANG);
-  if (result < 0) throw Error("lost track of the command: " + ErrnoText());
-  if (result == 0) return std::nullopt;
-  return WIFSIGNALED(status) ? kKilledBySignal + WTERMSIG(status) : WEXITSTATUS(status);
+                     cause == ENOENT ? "check its name and PATH, or give a path such as ./NAME"
+                                     : "check that it is an executable file");
 }
 
 }  // namespace stackpoll

@@ -2,6 +2,7 @@
 
 #include <sys/ioctl.h>
 
+#include <atomic>
 #include <utility>
 
 #include "base/files.h"
@@ -15,6 +16,8 @@ namespace {
 constexpr std::string_view kEnterScreen = "\x1b[?1049h\x1b[?25l\x1b[?7l";
 constexpr std::string_view kLeaveScreen = "\x1b[?7h\x1b[?25h\x1b[?1049l";
 
+std::atomic<LiveScreen*> screen_holder = nullptr;
+
 }  // namespace
 
 bool LiveScreen::IsPossible() { return TakesEscapes(STDOUT_FILENO); }
@@ -22,6 +25,7 @@ bool LiveScreen::IsPossible() { return TakesEscapes(STDOUT_FILENO); }
 void LiveScreen::Draw(const std::string& text, const std::string& footer) {
   if (IsInBackground(STDOUT_FILENO)) return;
   if (!std::exchange(held_, true)) {
+    screen_holder = this;
     WriteAll(STDOUT_FILENO, kEnterScreen);
     if (termios modes{}; tcgetattr(STDIN_FILENO, &modes) == 0) {
       saved_ = modes;
@@ -49,12 +53,21 @@ std::optional<char> LiveScreen::TakeKey() {
 }
 
 void LiveScreen::Release() {
+  GiveBack();
+  drawn_.clear();
+}
+
+void LiveScreen::ReleaseInCrash() {
+  if (LiveScreen* screen = screen_holder) screen->GiveBack();
+}
+
+void LiveScreen::GiveBack() {
   if (!std::exchange(held_, false)) return;
   if (const std::optional<termios> modes = std::exchange(saved_, std::nullopt)) {
     tcsetattr(STDIN_FILENO, TCSAFLUSH, &*modes);
   }
   WriteAll(STDOUT_FILENO, kLeaveScreen);
-  drawn_.clear();
+  screen_holder = nullptr;
 }
 
 }  // namespace stackpoll

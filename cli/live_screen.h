@@ -25,7 +25,12 @@ class LiveScreen {
   // Until the next Draw().
   void Release();
 
+  // For a signal handler.
+  static void ReleaseInCrash();
+
  private:
+  void GiveBack();
+
   bool held_ = false;
   std::optional<termios> saved_;
   std::string drawn_;

@@ -5,7 +5,7 @@
 
 #include "cli/commands.h"
 #include "cli/console.h"
-#include "cli/rank.h"
+#include "cli/stacks.h"
 #include "sampler/rank_cores.h"
 #include "symbolize/naming_helper.h"
 #include "symbolize/naming_protocol.h"
@@ -22,8 +22,7 @@ void ReserveStandardDescriptors() {
 
 int Run(std::vector<std::string> arguments) {
   if (arguments.size() == 1 && arguments[0] == naming::kHelperArgument) {
-    // The thread that starts it may be keeping to them.
-    if (OwnRank()) LeaveRanksCores();
+    TakeParentsCores();
     return RunNamingHelper();
   }
   int failure = kExitFailure;
@@ -57,5 +56,5 @@ int Run(std::vector<std::string> arguments) {
 
 int main(int argc, char** argv) {
   stackpoll::ReserveStandardDescriptors();
-  return stackpoll::Run({argv + 1, argv + argc});
+  return stackpoll::RunOnUsualStacks([&] { return stackpoll::Run({argv + 1, argv + argc}); });
 }

@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <optional>
-#include <string_view>
 
 #include "cli/options.h"
 #include "sampler/process.h"
@@ -17,12 +16,14 @@ struct Rank {
   bool has_peers() const { return count != 1; }
 };
 
-// `environment` is NAME=value entries, each ended by a zero byte.
-std::optional<Rank> RankIn(std::string_view environment);
+// By the launcher that is nearest to the process.
 std::optional<Rank> RankOf(const Process& process);
 std::optional<Rank> OwnRank();
 
 // The rank that we are. Attaching from a terminal is none, though the shell may be a launcher's.
 std::optional<Rank> ActingRank(const RecordOptions& options);
+
+// If we are a rank, frees us to run on any core that the job was given, and on no other.
+void LeaveOwnRanksCores();
 
 }  // namespace stackpoll

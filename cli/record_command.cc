@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <sys/wait.h>
 
 #include "base/text.h"
 #include "cli/commands.h"
@@ -6,10 +7,10 @@
 #include "cli/output_name.h"
 #include "cli/rank.h"
 #include "cli/recording.h"
+#include "cli/signal_relay.h"
 #include "cli/views.h"
 #include "profile/reader.h"
 #include "report/terminal_text.h"
-#include "sampler/rank_cores.h"
 
 namespace stackpoll {
 namespace {
@@ -26,7 +27,7 @@ bool Speaks(const RecordOptions& options) {
 // After a command has been forked, which must not inherit any of this.
 void PrepareOwnProcess() {
   AllowManyOpenFiles();
-  if (OwnRank()) LeaveRanksCores();
+  LeaveOwnRanksCores();
 }
 
 std::string NextStep(const std::string& path, const RecordOptions& options) {
@@ -49,46 +50,78 @@ void PrintClosingReport(const Analysis& analysis, const std::string& path,
   PrintWarnings(analysis.report().warnings);
 }
 
-int AwaitExit(const LaunchedCommand& command, const Signals& signals) {
-  for (;;) {
-    if (const std::optional<int> status = command.PollExitStatus()) return *status;
-    const std::optional<int> signal = signals.Wait(Clock::now() + std::chrono::milliseconds(20));
-    if (signal && !command.Forward(*signal) && *signal == SIGTSTP) {
-      static_cast<void>(raise(SIGSTOP));
-    }
-  }
+// A launcher aborts the whole job when one rank fails, which a missing profile is no reason for.
+bool MustSpareJob(const RecordOptions& options, const GpuPlan& gpu) {
+  const std::optional<Rank> rank = ActingRank(options);
+  return rank && rank->has_peers() && !gpu.demanded();
 }
 
-int Launch(const RecordOptions& options, const Signals& signals, const GpuPlan& gpu) {
-  LaunchedCommand command(options.command, [&] {
-    gpu.PrepareEnvironment();
-    signals.Restore();
-  });
+void PrintFailure(const std::exception& failure) {
+  const auto* ours = dynamic_cast<const Error*>(&failure);
+  PrintError(ours != nullptr ? *ours : Error(failure.what()));
+}
+
+// The recorder's work. Returns false after a failure of ours.
+bool RecordCommand(const RecordOptions& options, const GpuPlan& gpu, RecordedCommand& command) {
+  const Signals signals;
   PrepareOwnProcess();
   std::string path;
   std::unique_ptr<Analysis> report;
-  bool recorded = false;
+  bool succeeded = true;
   try {
-    path = Recording(options, signals, gpu, &command).Run();
-    if (Speaks(options)) report = ReadBack(path, options);
-    recorded = true;
+    try {
+      path = Recording(options, signals, gpu, &command).Run();
+      if (Speaks(options) && !command.IsAbandoned()) report = ReadBack(path, options);
+    } catch (const CommandError&) {
+      throw;
+    } catch (const std::exception& failure) {
+      // Our failure is no reason to abandon the job: whatever waits for us is waiting for it.
+      PrintFailure(failure);
+      succeeded = false;
+      if (!command.started() && !MustSpareJob(options, gpu)) return false;
+      if (!command.started()) {
+        PrintError(Error("this rank runs without a profile, so that the job goes on"));
+        command.Start();
+      }
+    }
   } catch (const CommandError& error) {
     PrintError(error);
-    return error.exit_status();
-  } catch (const std::exception& error) {
-    if (!command.started()) throw;
-    // Our failure is no reason to abandon the job: whatever waits for us is waiting for it.
-    const auto* ours = dynamic_cast<const Error*>(&error);
-    PrintError(ours != nullptr ? *ours : Error(error.what()));
   }
-  const int status = AwaitExit(command, signals);
-  if (!report) return recorded ? status : kExitOwnFailure;
+  command.AwaitExit(signals);
   try {
-    PrintClosingReport(*report, path, options, STDERR_FILENO);
+    if (report && !command.IsAbandoned()) PrintClosingReport(*report, path, options, STDERR_FILENO);
   } catch (const Error&) {
     // There is nowhere to say so, the profile is saved, and the command's status matters more.
   }
-  return status;
+  return succeeded;
+}
+
+// Returns in the relay and in the recorder; see cli/launch_link.h.
+int Launch(const RecordOptions& options, const GpuPlan& gpu) {
+  const InheritedSignals inherited;
+  LaunchLink link;
+  const pid_t recorder = fork();
+  if (recorder < 0) throw Error("cannot start a process: " + ErrnoText(), "check `ulimit -u`");
+  link.KeepEnd(recorder > 0);
+  if (recorder == 0) {
+    RecordedCommand command(link, options.command, [&] {
+      gpu.PrepareEnvironment();
+      inherited.Restore();
+    });
+    return RecordCommand(options, gpu, command) ? 0 : kExitOwnFailure;
+  }
+  LeaveOwnRanksCores();
+  const int recording = RelaySignals(link, recorder);
+  if (WIFSIGNALED(recording)) {
+    PrintError(Error(fmt::format("the recording was ended by signal {}", WTERMSIG(recording)),
+                     "what it had saved by then can be read"));
+  }
+  const int status = link.state().exit_status;
+  if (!link.state().started) return kExitOwnFailure;
+  if (status == LaunchLink::kNoStatus) {
+    throw Error("the command's exit status is lost, because its parent, sp-parent, was killed");
+  }
+  return recording == 0 || MustSpareJob(options, gpu) ? status : kExitOwnFailure;
 }
 
 }  // namespace
@@ -97,10 +130,10 @@ int RunRecord(const RecordOptions& options) {
   if (options.live && !LiveScreen::IsPossible()) {
     throw UsageError("top needs a terminal", "run `stackpoll PID` to get one report");
   }
-  const Signals signals;
   const GpuPlan gpu(options);
-  if (!options.command.empty()) return Launch(options, signals, gpu);
+  if (!options.command.empty()) return Launch(options, gpu);
 
+  const Signals signals;
   PrepareOwnProcess();
   const std::string path = Recording(options, signals, gpu, nullptr).Run();
   if (Speaks(options)) PrintClosingReport(*ReadBack(path, options), path, options, STDOUT_FILENO);

@@ -37,7 +37,7 @@ void AllowManyOpenFiles() {
 }
 
 Recording::Recording(const RecordOptions& options, const Signals& signals, GpuPlan gpu,
-                     LaunchedCommand* command)
+                     RecordedCommand* command)
     : options_(options),
       signals_(signals),
       command_(command),
@@ -166,18 +166,35 @@ bool Recording::IsCancelled() {
 }
 
 void Recording::Listen(Time deadline, int fd) {
-  const std::optional<int> signal = signals_.Wait(deadline, fd);
-  if (!signal || (command_ != nullptr && command_->Forward(*signal))) return;
-  if (*signal == SIGTSTP) {
-    progress_.Show("");
-    monitor_.Release();
-    sampler_.Pause();
-    sampler_.AwaitRest();
-    static_cast<void>(raise(SIGSTOP));
-    sampler_.Resume();
-  } else {
-    interrupted_ = true;
+  signals_.Wait(deadline, fd);
+  for (const SignalInfo& signal : signals_.Take()) {
+    if (command_ != nullptr) {
+      command_->Report(signal);
+      // The hard limit comes next, which would kill us.
+      interrupted_ |= signal.ssi_signo == SIGXCPU && IsOwnAffair(signal);
+    } else if (IsStopSignal(signal.ssi_signo)) {
+      Suspend();
+    } else {
+      interrupted_ |= Signals::IsFatal(signal);
+    }
   }
+  if (command_ != nullptr) FollowCommand();
+}
+
+void Recording::FollowCommand() {
+  interrupted_ |= command_->IsInterrupted();
+  const bool stopped = command_->IsStopped();
+  if (std::exchange(command_stopped_, stopped) == stopped) return;
+  stopped ? sampler_.Pause() : sampler_.Resume();
+}
+
+void Recording::Suspend() {
+  progress_.Show("");
+  monitor_.Release();
+  sampler_.Pause();
+  sampler_.AwaitRest();
+  static_cast<void>(raise(SIGSTOP));
+  sampler_.Resume();
 }
 
 }  // namespace stackpoll

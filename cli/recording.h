@@ -3,9 +3,9 @@
 #include <string>
 
 #include "cli/gpu_setup.h"
-#include "cli/launcher.h"
 #include "cli/monitor.h"
 #include "cli/progress_bar.h"
+#include "cli/recorded_command.h"
 #include "cli/recorder.h"
 #include "cli/signals.h"
 #include "profile/output_file.h"
@@ -18,7 +18,7 @@ class Recording {
  public:
   // Checks the target and the output, and touches neither. `command` is null when attaching.
   Recording(const RecordOptions& options, const Signals& signals, GpuPlan gpu,
-            LaunchedCommand* command);
+            RecordedCommand* command);
   Recording(const Recording&) = delete;
   Recording& operator=(const Recording&) = delete;
 
@@ -28,6 +28,8 @@ class Recording {
  private:
   // Deals with the signals that come until `deadline`, or until `fd` is readable.
   void Listen(Time deadline, int fd = -1);
+  void FollowCommand();
+  void Suspend();
   bool IsCancelled();
   bool IsAnyAlive() const;
   void AddClosingWarnings(SamplingEnd end);
@@ -36,7 +38,7 @@ class Recording {
 
   const RecordOptions& options_;
   const Signals& signals_;
-  LaunchedCommand* command_;
+  RecordedCommand* command_;
   Job job_;
   OutputFile output_;
   Recorder recorder_;
@@ -45,6 +47,7 @@ class Recording {
   Monitor monitor_{options_};
   GpuSetup gpu_;
   bool interrupted_ = false;
+  bool command_stopped_ = false;
 };
 
 // Each thread of the target takes two descriptors or more, and each of its libraries one.

@@ -1,29 +1,61 @@
 #pragma once
 
+#include <sys/signalfd.h>
+
 #include <csignal>
-#include <optional>
+#include <vector>
 
 #include "base/clock.h"
 #include "base/unique_fd.h"
 
 namespace stackpoll {
 
-// Turns the signals that could end or suspend us into events, so that none of them takes effect
-// while a thread of the target is stopped. Create it before any thread.
-class Signals {
+using SignalInfo = signalfd_siginfo;
+
+constexpr bool IsStopSignal(std::uint32_t signal) {
+  return signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU;
+}
+
+// Whether the kernel has sent it about the receiver's own children or limits, or for its own write.
+bool IsOwnAffair(const SignalInfo& signal);
+
+// Reads the blocked signals of this process.
+class SignalReader {
  public:
-  Signals();
+  // Every one, the two that glibc keeps for its threads included.
+  SignalReader();
+  explicit SignalReader(const sigset_t& signals);
 
   // Waits for a signal, until `deadline` or until `other_fd` (-1 for none) is readable.
-  std::optional<int> Wait(Time deadline, int other_fd = -1) const;
+  void Wait(Time deadline, int other_fd = -1) const;
 
-  // Puts back what we inherited, for a launched command.
+  // Those that are pending; of a flood, some thousands.
+  std::vector<SignalInfo> Take() const;
+
+ private:
+  UniqueFd fd_;
+};
+
+// Blocks every signal of a process without threads, and remembers what a command should inherit.
+class InheritedSignals {
+ public:
+  InheritedSignals();
   void Restore() const;
 
  private:
-  sigset_t inherited_mask_{};
-  struct sigaction inherited_child_action_ {};
-  UniqueFd fd_;
+  sigset_t mask_{};
+  struct sigaction child_action_ {};
+};
+
+// For a process that records. Turns every signal that could end or suspend it into an event, so
+// that none takes effect while a thread of the target is stopped, or the terminal is ours. Create
+// it before any thread.
+class Signals : public SignalReader {
+ public:
+  Signals();
+
+  // Whether it would have ended us. Under nohup, a hang-up is to go unnoticed.
+  static bool IsFatal(const SignalInfo& signal);
 };
 
 }  // namespace stackpoll

@@ -35,10 +35,14 @@ bool ReplaceBoundThread(pid_t from, pid_t to) {
 
 void BindTo(pid_t tid, const CoreSet& cores) { sched_setaffinity(tid, sizeof cores, cores.data()); }
 
-void Unbind(pid_t tid) {
-  CoreSet all{};
-  for (std::size_t core = 0; core < kMostCores; ++core) CPU_SET_S(core, sizeof all, all.data());
-  BindTo(tid, all);
+CoreSet cores_of_job{};
+
+void Unbind(pid_t tid) { BindTo(tid, cores_of_job); }
+
+CoreSet CoreSetOf(pid_t pid) {
+  CoreSet cores{};
+  sched_getaffinity(pid, sizeof cores, cores.data());
+  return cores;
 }
 
 bool OutranksUs(pid_t tid) {
@@ -49,11 +53,23 @@ bool OutranksUs(pid_t tid) {
 
 }  // namespace
 
-void LeaveRanksCores() {
-  CoreSet given{};
-  if (sched_getaffinity(0, sizeof given, given.data()) == 0) RanksCores() = given;
+std::vector<std::size_t> AffinityOf(pid_t pid) {
+  const CoreSet set = CoreSetOf(pid);
+  std::vector<std::size_t> cores;
+  for (std::size_t core = 0; core < kMostCores; ++core) {
+    if (CPU_ISSET_S(core, sizeof set, set.data())) cores.push_back(core);
+  }
+  return cores;
+}
+
+void LeaveRanksCores(const std::vector<std::size_t>& jobs_cores) {
+  RanksCores() = cores_of_job = CoreSetOf(0);
+  for (const std::size_t core : jobs_cores)
+    CPU_SET_S(core, sizeof cores_of_job, cores_of_job.data());
   Unbind(0);
 }
+
+void TakeParentsCores() { BindTo(0, CoreSetOf(getppid())); }
 
 void KeepToRanksCores(bool keep) {
   thread_local bool kept = false;

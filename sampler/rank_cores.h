@@ -1,13 +1,23 @@
 // Where our threads run when a launcher has bound us to the cores of the rank that we sample.
 #pragma once
 
+#include <sys/types.h>
+
+#include <vector>
+
 namespace stackpoll {
 
 class Job;
 
-// Frees the calling thread, and those that it starts, to run wherever the job's cpuset allows.
-// Call it before any other thread is started.
-void LeaveRanksCores();
+// Empty if the process is gone.
+std::vector<std::size_t> AffinityOf(pid_t pid);
+
+// Frees the calling thread, and those that it starts, to run on the job's other cores too. Call it
+// before any other thread is started.
+void LeaveRanksCores(const std::vector<std::size_t>& jobs_cores);
+
+// For a helper process, which a thread that was keeping to the rank's cores may have started.
+void TakeParentsCores();
 
 // Binds the calling thread to the cores that were left, if any, or frees it again. With no idle
 // core, the profilers of several ranks would otherwise meet on one, and all ranks wait for the sum.

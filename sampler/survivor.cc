@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
 #include <csignal>
 #include <cstddef>
 #include <exception>
@@ -33,9 +34,20 @@ struct SurvivorTask {
   bool done = false;
 };
 
+std::atomic<pid_t> survivors_parent = 0;
+
 // The dead threads may hold any lock, so this makes nothing but system calls.
-[[noreturn]] void OnOrphaned(int /*signal*/) {
-  alarm(1);  // For a thread in an uninterruptible sleep, which the kernel releases when we exit.
+void OnOrphaned(int /*signal*/, siginfo_t* info, void* /*context*/) {
+  // Someone may be sending this signal to each process of the job.
+  if (info->si_pid != survivors_parent && getppid() == survivors_parent) return;
+  // For a thread in an uninterruptible sleep, which the kernel releases when we exit. Ignoring a
+  // signal discards one that is pending.
+  constexpr unsigned kPatienceSeconds = 5;
+  static_cast<void>(std::signal(SIGALRM, SIG_IGN));
+  static_cast<void>(std::signal(SIGALRM, SIG_DFL));
+  const sigset_t alarm_signal = SignalSet({SIGALRM});
+  pthread_sigmask(SIG_UNBLOCK, &alarm_signal, nullptr);
+  alarm(kPatienceSeconds);
   SeizedThread::ReleaseAll();
   _exit(0);
 }
@@ -44,9 +56,12 @@ int SurvivorMain(void* argument) {
   auto& task = *static_cast<SurvivorTask*>(argument);
   setpgid(0, 0);
   prctl(PR_SET_NAME, "sp-capture");  // Not matched by `pkill stackpoll`.
-  static_cast<void>(std::signal(kOrphanedSignal, OnOrphaned));
-  static_cast<void>(std::signal(SIGALRM, SIG_DFL));
-  const sigset_t signals = SignalSet({kOrphanedSignal, SIGALRM});
+  struct sigaction action {};
+  action.sa_sigaction = OnOrphaned;
+  action.sa_flags = SA_SIGINFO | SA_RESTART;
+  survivors_parent = task.parent;
+  sigaction(kOrphanedSignal, &action, nullptr);
+  const sigset_t signals = SignalSet({kOrphanedSignal});
   pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
   prctl(PR_SET_PDEATHSIG, kOrphanedSignal);
   if (getppid() != task.parent || !task.can_work()) return 0;
@@ -76,6 +91,7 @@ void CloneAndWait(SurvivorTask& task) {
 
 void RunAsSurvivor(const Process& target, const std::function<void()>& work) {
   // Under Yama, only an ancestor may trace a launched command, and a sibling process is none.
+  // A launch has a recorder that outlives stackpoll's pid in any case; see cli/launch_link.h.
   const std::function<bool()> has_access = [&] {
     return !target.ReadThreadFile(target.LiveThread().value_or(0), "syscall").empty();
   };
