@@ -24,6 +24,9 @@ using namespace std::chrono_literals;
 // Generous room for the call chain, which is up to 12 KB, and for dlopen below it.
 constexpr std::uint64_t kStackNeeded = 96 << 10;
 
+// Of those that CanRepeatCall() accepts, with time to wake up.
+constexpr Duration kLongestSleep = 1200ms;
+
 constexpr std::string_view kLaunchInstead = "launch it with `stackpoll record -- COMMAND` instead";
 
 Error CannotLoad(std::string_view cause) {
@@ -51,8 +54,8 @@ class Loader {
     // Judging any other thread takes its modules' symbols, which can be a second's reading.
     bool drivers_only = true;
     do {
-      for (const pid_t tid : Candidates(std::exchange(drivers_only, false))) {
-        if (TryToBorrow(tid, deadline)) return;
+      for (const auto& [kind, tid] : Candidates(std::exchange(drivers_only, false))) {
+        if (TryToBorrow(tid, kind == kDrivers, deadline)) return;
       }
       std::this_thread::sleep_for(1ms);
     } while (Clock::now() < deadline && process_.LiveThread());
@@ -60,6 +63,8 @@ class Loader {
   }
 
  private:
+  enum Kind { kDrivers, kSleeping, kRunning };
+
   template <typename Matches>
   RuntimeAddress Resolve(const MemoryMap& map, Matches matches, const std::string& symbol) {
     for (const Mapping& code : map.mappings) {
@@ -86,29 +91,27 @@ class Loader {
 
   // The threads worth stopping, best first: the driver's idle ones, which hold nothing up, then
   // other sleeping ones. None while a thread is seen in the loader, whose lock we would wait for.
-  std::vector<pid_t> Candidates(bool drivers_only) {
-    std::vector<std::pair<int, pid_t>> ranked;
+  std::vector<std::pair<Kind, pid_t>> Candidates(bool drivers_only) {
+    std::vector<std::pair<Kind, pid_t>> ranked;
     for (const pid_t tid : process_.ListThreads()) {
       const auto state = ParseSyscall(process_.ReadThreadFile(tid, "syscall"));
       if (!state) continue;
       if (state->running) {
-        if (!drivers_only) ranked.emplace_back(2, tid);
+        if (!drivers_only) ranked.emplace_back(kRunning, tid);
         continue;
       }
       const CallStack stack = unwinder_.Unwind(CopyBlockedStack(tid, *state, *space_.current()));
       if (IsInLoader(stack)) return {};
       if (drivers_only && !IsDriverThread(stack)) continue;
       if (CanRepeatCall(tid, *state, IsDriverThread(stack)) && safe_points_.IsSafe(stack)) {
-        ranked.emplace_back(IsDriverThread(stack) ? 0 : 1, tid);
+        ranked.emplace_back(IsDriverThread(stack) ? kDrivers : kSleeping, tid);
       }
     }
     std::ranges::sort(ranked);
-    std::vector<pid_t> tids(ranked.size());
-    std::ranges::transform(ranked, tids.begin(), [](const auto& entry) { return entry.second; });
-    return tids;
+    return ranked;
   }
 
-  bool TryToBorrow(pid_t tid, Time deadline) {
+  bool TryToBorrow(pid_t tid, bool drivers_own, Time deadline) {
     const std::string status = process_.ReadThreadFile(tid, "status");
     if (Contains(StatusField(status, "x86_Thread_features"), "shstk")) {
       throw CannotLoad("it runs with a shadow stack");
@@ -119,12 +122,31 @@ class Loader {
     if (!state || (!state->running && !CanRepeatCall(tid, *state, true))) return false;
     std::optional<SeizedThread> thread = SeizedThread::Interrupt(process_.pid(), tid);
     if (!thread) return false;
-    SeizedThread::Status stop{};
-    while ((stop = thread->Poll()) == SeizedThread::Status::kRunning) {
-      if (Clock::now() > deadline + 1s) throw CannotLoad("a thread of it would not stop");
-      std::this_thread::sleep_for(20us);
+    std::optional<bool> stopped = AwaitStop(*thread, deadline + 1s);
+    if (stopped == true && MustEndItsCall(*thread, drivers_own) && thread->FollowCall() &&
+        !(stopped = AwaitStop(*thread, Clock::now() + kLongestSleep))) {
+      thread->Recall();
+      if (AwaitStop(*thread, Clock::now() + 1s)) return false;
     }
-    return stop == SeizedThread::Status::kStopped && IsAtSafePoint(*thread) && Divert(*thread);
+    if (!stopped) throw CannotLoad("a thread of it would not stop");
+    return *stopped && IsAtSafePoint(*thread) && Divert(*thread);
+  }
+
+  // Whether the thread has stopped rather than exited; nothing if it has done neither in time.
+  static std::optional<bool> AwaitStop(SeizedThread& thread, Time limit) {
+    for (Duration pause = 20us; Clock::now() < limit; pause = std::min<Duration>(2 * pause, 1ms)) {
+      const SeizedThread::Status status = thread.Poll();
+      if (status != SeizedThread::Status::kRunning) return status == SeizedThread::Status::kStopped;
+      std::this_thread::sleep_for(pause);
+    }
+    return std::nullopt;
+  }
+
+  // A signal frame cannot hold what is left of a timeout, so the program's sleeps are seen out.
+  static bool MustEndItsCall(const SeizedThread& thread, bool drivers_own) {
+    const std::optional<SyscallState> call = InterruptedCallOf(thread.registers());
+    return thread.in_fragile_call() || (call && !drivers_own && HasRelativeTimeout(*call) &&
+                                        CanRepeatCall(thread.tid(), *call, false));
   }
 
   bool IsAtSafePoint(const SeizedThread& thread) {
@@ -178,7 +200,8 @@ class Loader {
     const CallChain chain =
         BuildCallChain(*context, calls, signal_return_, RuntimeAddress{data_address});
     return Write(thread.tid(), RuntimeAddress{data_address}, data) &&
-           Write(thread.tid(), chain.address, chain.bytes) && thread.SetRegisters(chain.registers);
+           Write(thread.tid(), chain.address, chain.bytes) &&
+           WriteRegisters(thread.tid(), chain.registers);
   }
 
   // Unlike process_vm_writev, this file lets the main stack grow.

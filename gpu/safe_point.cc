@@ -61,6 +61,22 @@ bool CanRepeatCall(pid_t tid, const SyscallState& call, bool driver_thread) {
   }
 }
 
+bool HasRelativeTimeout(const SyscallState& call) {
+  const auto& argument = call.arguments;
+  switch (call.number) {
+    case SYS_poll:
+      return static_cast<int>(argument[2]) > 0;
+    case SYS_nanosleep:
+      return true;
+    case SYS_clock_nanosleep:
+      return (argument[1] & TIMER_ABSTIME) == 0;
+    case SYS_futex:
+      return (static_cast<int>(argument[1]) & FUTEX_CMD_MASK) == FUTEX_WAIT && argument[3] != 0;
+    default:
+      return false;
+  }
+}
+
 bool SafePoints::IsSafe(const CallStack& stack) {
   if (!stack.complete || stack.in_signal_handler || IsInLoader(stack)) return false;
   const auto in_libc = [](const CodeLocation& frame) { return IsLibc(ModuleOf(frame)); };

@@ -51,7 +51,7 @@ class Holder {
       return false;
     }
     const auto call = ParseSyscall(process_.ReadThreadFile(tid, "syscall"));
-    if (!call || (!call->running && !SurvivesStop(process_, tid, *call))) return false;
+    if (!call || (!call->running && !SurvivesStop(tid, *call))) return false;
     std::optional<SeizedThread> thread = SeizedThread::Interrupt(process_.pid(), tid);
     if (thread) seized_.emplace(tid, std::move(*thread));
     return thread.has_value();

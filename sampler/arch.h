@@ -53,10 +53,7 @@ struct Registers {
 // The system call that a stopped thread is returning from (number -1 for none), and its result.
 std::pair<SyscallState, std::int64_t> CallAtStop(const user_regs_struct& registers);
 
-// Some calls fail with EINTR when a ptrace stop interrupts them, though no signal handler ran; see
-// signal(7). This rewrites such a result so that the kernel reissues the call, unless a real
-// handler is about to run. Returns whether it changed `registers`.
-bool RepairInterruptedCall(user_regs_struct& registers);
+void SetCallResult(user_regs_struct& registers, std::int64_t result);
 
 // The code that a signal handler returns to.
 std::span<const std::byte> SignalReturnCode();

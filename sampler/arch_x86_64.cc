@@ -1,11 +1,8 @@
 // The half of arch.h that knows the conventions of Linux and glibc.
 #include <ucontext.h>
 
-#include <cerrno>
-
 #include "base/byte_reader.h"
 #include "sampler/arch.h"
-#include "sampler/system_calls.h"
 
 namespace stackpoll {
 namespace {
@@ -80,12 +77,8 @@ std::pair<SyscallState, std::int64_t> CallAtStop(const user_regs_struct& registe
           static_cast<std::int64_t>(r.rax)};
 }
 
-bool RepairInterruptedCall(user_regs_struct& registers) {
-  constexpr std::int64_t kRestartUnlessHandled = -514;  // ERESTARTNOHAND, private to the kernel.
-  const auto [call, result] = CallAtStop(registers);
-  if (result != -EINTR || !CanReissueAfterEintr(call.number)) return false;
-  registers.rax = static_cast<std::uint64_t>(kRestartUnlessHandled);
-  return true;
+void SetCallResult(user_regs_struct& registers, std::int64_t result) {
+  registers.rax = static_cast<std::uint64_t>(result);
 }
 
 std::span<const std::byte> SignalReturnCode() { return AsBytes(kSignalReturn); }

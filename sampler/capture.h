@@ -21,6 +21,11 @@ class Capture {
   // Call once, after kReady. Nothing if it was a stranger that had got the thread's id.
   virtual std::optional<ThreadSnapshot> Take(ThreadWatch& watch, const MemoryMap& map) = 0;
 
+  // After Take(): whether the thread is in a call that must be left alone. If so, the capture
+  // begins again, and is ready when the call has ended, or soon after Recall().
+  virtual bool FollowCall() { return false; }
+  virtual void Recall() {}
+
   // Whether the thread stops for it, until this is destroyed.
   virtual bool stops_thread() const = 0;
 };

@@ -75,7 +75,11 @@ class Engine {
   // No instant will begin for a while, and the target should pay nothing meanwhile.
   virtual void Rest() = 0;
 
+  // Begins to release the threads that it follows through a call.
+  virtual void Recall() {}
+
   // Whether a thread of the target could be left stopped if the caller stopped calling Advance().
+  // Those that it follows count only after Recall().
   virtual bool holds_threads() const = 0;
 
   // Whether running threads are answered from records, so that it need not be woken on time.
@@ -85,9 +89,6 @@ class Engine {
   // It must then get all instants that have fallen due before any other call but Advance().
   virtual void AllowNaps(bool /*allowed*/) {}
   virtual bool napping() const { return false; }
-
-  // How many calls have returned short because a stop landed in them.
-  virtual std::uint64_t cut_transfers() const = 0;
 
   // Completes all snapshots with what is known of them.
   virtual void Abandon() = 0;

@@ -34,9 +34,6 @@ constexpr double kMostSwitchHzIfPtraceCanServe = 5'000;
 
 constexpr Duration kCalmingTime = 500ms;
 
-// Enough looks to have found a thread in its large transfers, if that is why it switches so often.
-constexpr int kLooksBeforeStops = 30;
-
 // A sample takes 64 KB of its ring, whatever it holds, and rings are locked memory.
 constexpr std::size_t kMostFeeds = 256;
 
@@ -100,6 +97,7 @@ bool PerfEngine::Begin(Time due) {
   if (now - due > kMostBacklog || (late && due < retry_from_)) return false;
   if (nap_ && nap_->Covers(due) && AnswerInNap(due)) return true;
   EndNap();
+  if (may_stop_) roster_.PrepareForStops();
   if (!first_instant_) first_instant_ = now;
   const auto open = std::make_shared<Snapshot>(Snapshot{.time = due});
   if (!late) last_on_time_ = now;
@@ -135,6 +133,7 @@ bool PerfEngine::Begin(Time due) {
 
 void PerfEngine::BeginPeek() {
   EndNap();
+  if (may_stop_) roster_.PrepareForStops();
   const Time now = Clock::now();
   const auto open = std::make_shared<Snapshot>(Snapshot{.time = now});
   roster_.Enqueue(open);
@@ -213,8 +212,6 @@ bool PerfEngine::LookLive(ThreadWatch& watch, Thread& thread, const Roster::Open
   if (!IsForPtrace(watch, thread)) {
     means.without_stop = StartProbe;
   }
-  const bool restless = open->time < thread.restless_until;
-  thread.restless_looks = restless ? std::min(thread.restless_looks + 1, kLooksBeforeStops) : 0;
   if (roster_.Look(watch, open, means)) return true;
   if (thread.feed) OwnUpToLag(thread, *open);
   thread.CloseFeed();
@@ -236,9 +233,8 @@ void PerfEngine::OwnUpToLag(const Thread& ended, Snapshot& snapshot) {
 
 bool PerfEngine::IsForPtrace(ThreadWatch& watch, const Thread& thread) const {
   if (!may_stop_) return false;
-  const bool has_transfers = watch.transfers().stack() != nullptr;
   return watch.shortfalls()->beyond_perf || watch.shortfalls()->runs_python ||
-         (thread.restless_looks == kLooksBeforeStops && !has_transfers);
+         Clock::now() < thread.restless_until;
 }
 
 // Python's frames are on the heap, and are gone by the time that a feed's sample is read.
@@ -285,7 +281,7 @@ std::size_t PerfEngine::CountFeeds() const {
 
 Time PerfEngine::deadline() const {
   if (nap_) return nap_->deadline();
-  Time deadline = roster_.capturing() ? last_advance_ + 1ms : Time::max();
+  Time deadline = roster_.probing() ? last_advance_ + 1ms : Time::max();
   for (const auto& [serial, thread] : threads_) {
     if (!thread.feed) continue;
     const Duration wait = std::min(thread.feed->LongestNeglect(), DrainInterval(thread.switch_hz));

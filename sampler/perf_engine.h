@@ -28,7 +28,7 @@ class PerfEngine final : public Engine {
   bool follows_records() const override { return CountFeeds() > 0; }
   void AllowNaps(bool allowed) override { may_nap_ = allowed; }
   bool napping() const override { return !!nap_; }
-  std::uint64_t cut_transfers() const override { return roster_.cut_transfers(); }
+  void Recall() override { roster_.Recall(); }
   void Abandon() override { roster_.Abandon(); }
 
  private:
@@ -48,7 +48,6 @@ class PerfEngine final : public Engine {
     Time young_until;
     Time checked_at;      // When /proc last confirmed our right to look at it.
     Time restless_until;  // Until then, it counts as switching too often for a feed.
-    int restless_looks = 0;
 
     void ReadFeed(Time horizon);
     bool HasIdleFeed(Time now) const;

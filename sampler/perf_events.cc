@@ -10,6 +10,7 @@
 #include <atomic>
 
 #include "base/byte_reader.h"
+#include "sampler/remainder_stub.h"
 
 namespace stackpoll {
 namespace {
@@ -73,6 +74,7 @@ std::optional<StackCopy> TakeStack(ByteReader& reader, Time time, const MemoryMa
   copy.top = {.base = RuntimeAddress{copy.registers.sp()},
               .bytes = {bytes.begin(), bytes.end()},
               .at_limit = stack != nullptr ? copied < there : copied == room.size()};
+  SeeThroughStub(copy);
   return copy;
 }
 
@@ -110,8 +112,6 @@ bool PerfEvent::WriteToRingOf(const PerfEvent& owner) const {
 }
 
 bool PerfEvent::Enable() const { return ioctl(fd(), PERF_EVENT_IOC_ENABLE, 0) == 0; }
-
-bool PerfEvent::EnableForOneSample() const { return ioctl(fd(), PERF_EVENT_IOC_REFRESH, 1) == 0; }
 
 void PerfEvent::SetPeriod(Duration period) const {
   auto ns = static_cast<std::uint64_t>(period.count());

@@ -20,9 +20,6 @@ namespace stackpoll {
 // The most that the kernel copies, less the rest of a record, whose size is 16 bits.
 inline constexpr std::uint32_t kPerfStackBytes = 65'024;
 
-// The kernel lengthens any shorter period to this.
-inline constexpr Duration kShortestPerfPeriod = std::chrono::microseconds(10);
-
 // One event on one thread. It starts disabled, and a sample holds the user stack.
 class PerfEvent {
  public:
@@ -39,9 +36,9 @@ class PerfEvent {
   std::uint64_t id() const { return id_; }
 
   bool WriteToRingOf(const PerfEvent& owner) const;
+  // There is no way to enable it for one sample (PERF_EVENT_IOC_REFRESH). With a timer, that hangs
+  // the machine on any kernel that has commit 18dbcbfabfff without eb3182ef0405, as 6.17.0 does.
   bool Enable() const;
-  // On a timer, this hangs some kernels: see BearsOneShotTimers().
-  bool EnableForOneSample() const;
   // Starts the new period now.
   void SetPeriod(Duration period) const;
 

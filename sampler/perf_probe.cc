@@ -1,10 +1,5 @@
 #include "sampler/perf_probe.h"
 
-#include <sys/utsname.h>
-
-#include <array>
-
-#include "base/text.h"
 #include "sampler/perf_events.h"
 #include "sampler/python_frames.h"
 
@@ -14,19 +9,11 @@ namespace {
 // Room for a sample of each event.
 constexpr std::size_t kProbeRingBytes = 128 << 10;
 
-// A timer that repeats until we close it must leave the thread most of its time.
-constexpr Duration kRepeatingPeriod = std::chrono::microseconds(100);
+// The timer repeats until we close it, and must leave the thread most of its time.
+constexpr Duration kProbePeriod = std::chrono::microseconds(100);
 
 // Far too many probes land this close to a thread's exit, and too few at the start of its life.
 constexpr Duration kEndOfLife = std::chrono::microseconds(100);
-
-bool UsesOneShots() {
-  static const bool uses = [] {
-    utsname system{};
-    return uname(&system) == 0 && BearsOneShotTimers(system.release);
-  }();
-  return uses;
-}
 
 class PerfProbe final : public Capture {
  public:
@@ -89,33 +76,18 @@ class PerfProbe final : public Capture {
 
 }  // namespace
 
-// Distributions hide which fixes they have taken, so the third number is of no use.
-bool BearsOneShotTimers(std::string_view release) {
-  const int major = ParseInteger<int>(TakeUntil(release, '.')).value_or(0);
-  const int minor =
-      ParseInteger<int>(release.substr(0, release.find_first_not_of("0123456789"))).value_or(0);
-  // Under `setarch --uname-2.6`, it could be any.
-  if (major != 6) return major > 2;
-  if (minor == 18) return !ContainsAny(release, std::array{"-rc", ".rc", "0rc"});
-  return minor != 16 && minor != 17;
-}
-
 std::unique_ptr<Capture> StartProbe(const ThreadWatch& watch) {
   std::shared_ptr<const MemoryMap> map = watch.target().space.current();
   std::optional<PerfEvent> switches = PerfEvent::OpenSwitches(watch.identity().tid);
   if (!switches) return nullptr;
-  std::optional<PerfEvent> timer = PerfEvent::OpenTimer(
-      watch.identity().tid, UsesOneShots() ? kShortestPerfPeriod : kRepeatingPeriod);
+  std::optional<PerfEvent> timer = PerfEvent::OpenTimer(watch.identity().tid, kProbePeriod);
   if (!timer) return nullptr;
   std::optional<PerfRing> ring = PerfRing::Map(*switches, kProbeRingBytes);
   // The id was still this thread's when the events were opened, if it is so now.
   if (!ring || !watch.Exists() || !timer->WriteToRingOf(*switches)) return nullptr;
   const auto& interpreter = map->python.interpreter;
   auto python = interpreter ? interpreter->ReadRunning(watch.identity().tid) : std::nullopt;
-  const auto enable = [](const PerfEvent& event) {
-    return UsesOneShots() ? event.EnableForOneSample() : event.Enable();
-  };
-  if (!enable(*switches) || !enable(*timer)) return nullptr;
+  if (!switches->Enable() || !timer->Enable()) return nullptr;
   return std::make_unique<PerfProbe>(std::move(*switches), std::move(*timer), std::move(*ring),
                                      std::move(map), std::move(python));
 }

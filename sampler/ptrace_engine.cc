@@ -9,6 +9,7 @@ bool PtraceEngine::Begin(Time due) {
 }
 
 void PtraceEngine::LookAtAll() {
+  roster_.PrepareForStops();
   const Time now = Clock::now();
   const auto open = std::make_shared<Snapshot>(Snapshot{.time = now, .looked_at = now});
   roster_.Enqueue(open);

@@ -19,7 +19,7 @@ class PtraceEngine final : public Engine {
   std::optional<Snapshot> TakeFinished() override { return roster_.TakeFinished(); }
   void Rest() override {}
   bool holds_threads() const override { return roster_.holds_threads(); }
-  std::uint64_t cut_transfers() const override { return roster_.cut_transfers(); }
+  void Recall() override { roster_.Recall(); }
   void Abandon() override { roster_.Abandon(); }
 
  private:

@@ -66,6 +66,12 @@ void Roster::ForEachThread(const std::function<bool(ThreadWatch&)>& visit) {
   }
 }
 
+void Roster::PrepareForStops() {
+  if (std::exchange(prepared_for_stops_, true)) return;
+  ForEachThread([](ThreadWatch& /*watch*/) { return true; });
+  LookUntilPlaced(KnownThreads());
+}
+
 std::vector<ThreadWatch*> Roster::KnownThreads() {
   std::vector<ThreadWatch*> threads;
   for (auto& [serial, member] : members_) {
@@ -111,6 +117,12 @@ bool Roster::Look(ThreadWatch& watch, const OpenSnapshot& open, const Means& mea
   if (running || watch.still_since() > open->time) open->looked_at = Clock::now();
 
   if (Pending* pending = PendingOf(watch)) {
+    if (pending->in_call) {
+      const bool blocked =
+          activity == Activity::kBlocked && pending->capture->Poll() == Capture::Status::kWaiting;
+      open->threads.push_back({watch.identity(), blocked, pending->in_call});
+      return true;
+    }
     // If the capture is ready, what /proc showed may be our own stop.
     if (running || pending->woke_it || pending->capture->Poll() == Capture::Status::kReady) {
       pending->waiting.push_back(open);
@@ -120,7 +132,7 @@ bool Roster::Look(ThreadWatch& watch, const OpenSnapshot& open, const Means& mea
   } else if (running) {
     return LookAtRunning(watch, open, means);
   } else if (activity == Activity::kBlocked && MayStop(watch, means) && watch.WantsStop() &&
-             Await(StartStop(watch, true, cut_transfers_), watch, open)) {
+             Await(StartStop(watch, true), watch, open)) {
     pending_.back().woke_it = true;
     return true;
   }
@@ -149,21 +161,13 @@ Roster::Pending* Roster::PendingOf(const ThreadWatch& watch) {
 }
 
 bool Roster::LookAtRunning(ThreadWatch& watch, const OpenSnapshot& open, const Means& means) {
-  using Verdict = TransferGuard::Verdict;
   if (means.without_stop && Await(means.without_stop(watch), watch, open)) return true;
   if (MayStop(watch, means)) {
-    const Verdict verdict = watch.transfers().Judge(watch.runs_at_look());
-    if (verdict != Verdict::kOutside) {
-      open->threads.push_back({.thread = watch.identity(),
-                               .stack = watch.transfers().stack(),
-                               .presumed = verdict == Verdict::kPresumablyInside});
-      return true;
-    }
     if (std::optional<ThreadSnapshot> stand_in = watch.StandInForStop()) {
       open->threads.push_back(std::move(*stand_in));
       return true;
     }
-    if (Await(StartStop(watch, false, cut_transfers_), watch, open)) return true;
+    if (Await(StartStop(watch, false), watch, open)) return true;
   }
   if (IsOutOfReach(watch.Look())) {
     open->lost_thread = true;
@@ -201,9 +205,14 @@ void Roster::Collect() {
       }
       return false;
     }
-    pending.Settle(status == Capture::Status::kReady && watched
-                       ? pending.capture->Take(*watch, *watch->target().space.current())
-                       : std::nullopt);
+    std::optional<ThreadSnapshot> taken;
+    if (status == Capture::Status::kReady && watched)
+      taken = pending.capture->Take(*watch, *watch->target().space.current());
+    pending.Settle(taken);
+    if (taken && pending.capture->FollowCall()) {
+      pending.in_call = taken->stack;
+      return false;
+    }
     pending.capture.reset();
     return true;
   });
@@ -239,8 +248,20 @@ void Roster::WithdrawProbes() {
   });
 }
 
+void Roster::Recall() {
+  for (Pending& pending : pending_) {
+    if (pending.in_call && !std::exchange(pending.recalled, true)) pending.capture->Recall();
+  }
+}
+
+bool Roster::probing() const {
+  return std::ranges::any_of(pending_, [](const Pending& p) { return !p.capture->stops_thread(); });
+}
+
 bool Roster::holds_threads() const {
-  return std::ranges::any_of(pending_, [](const Pending& p) { return p.capture->stops_thread(); });
+  return std::ranges::any_of(pending_, [](const Pending& p) {
+    return p.capture->stops_thread() && (!p.in_call || p.recalled);
+  });
 }
 
 }  // namespace stackpoll

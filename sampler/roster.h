@@ -34,6 +34,9 @@ class Roster {
   // Calls `visit` with every thread. It returns false if the thread is gone.
   void ForEachThread(const std::function<bool(ThreadWatch&)>& visit);
 
+  // Call before threads are stopped. The first time, it can take some milliseconds.
+  void PrepareForStops();
+
   // Those of the last such call, which last until the next.
   std::vector<ThreadWatch*> KnownThreads();
   // Whether the job has no others.
@@ -61,9 +64,12 @@ class Roster {
   // Gives up the captures that stop no thread, which would otherwise see it whenever it next runs.
   void WithdrawProbes();
 
+  // Begins to release the threads whose calls are being followed.
+  void Recall();
+
   bool capturing() const { return !pending_.empty(); }
+  bool probing() const;
   bool holds_threads() const;
-  std::uint64_t cut_transfers() const { return cut_transfers_; }
 
  private:
   struct Pending {
@@ -71,6 +77,9 @@ class Roster {
     ThreadIdentity identity;
     std::vector<OpenSnapshot> waiting;
     bool woke_it = false;  // It was blocked, and looks so until it gets a core to stop on.
+    // Its stack, while it is left alone until the end of a call.
+    std::shared_ptr<const StackCopy> in_call;
+    bool recalled = false;
 
     void Settle(const std::optional<ThreadSnapshot>& result);
   };
@@ -91,7 +100,7 @@ class Roster {
   std::map<std::uint64_t, Member> members_;  // By serial.
   std::uint64_t next_member_ = 0;
   std::uint64_t next_serial_ = 0;
-  std::uint64_t cut_transfers_ = 0;
+  bool prepared_for_stops_ = false;
   std::list<Pending> pending_;
   std::deque<OpenSnapshot> open_;
 };

@@ -21,7 +21,6 @@ struct ThreadSample {
 struct SamplingProgress {
   std::uint64_t taken = 0;
   std::uint64_t missed = 0;
-  std::uint64_t cut_transfers = 0;
   Duration elapsed{};  // Since the schedule started, pauses included.
   Duration paused{};
   bool napping = false;  // See Engine.

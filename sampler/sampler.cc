@@ -171,7 +171,6 @@ SamplingEnd Sampler::Loop() {
     Time end = Time::max();
     {
       const std::lock_guard lock(mutex_);
-      progress_.cut_transfers = engine_->cut_transfers();
       progress_.napping = engine_->napping();
       interval = first_exit_ ? plan_.Stretch(kCheckInterval, progress_.napping) : kCheckInterval;
       if (stop_) return SamplingEnd::kStopped;
@@ -235,7 +234,9 @@ Sampler::Served Sampler::ServeInstant(PunctualThread& punctual) {
 }
 
 void Sampler::RestIfPausedLocked() {
-  if (pauses_ == 0 || resting_ || engine_->holds_threads()) return;
+  if (pauses_ == 0) return;
+  engine_->Recall();
+  if (resting_ || engine_->holds_threads()) return;
   engine_->Rest();
   resting_ = true;
   rested_.notify_all();
@@ -291,8 +292,12 @@ void Sampler::Wait(Time deadline, Time horizon) {
 void Sampler::Drain() {
   engine_->AllowNaps(false);
   const Time limit = Clock::now() + kDrainLimit;
-  for (SubmitFinished(); (engine_->holds_threads() || !begun_.empty()) && Clock::now() < limit;
-       SubmitFinished()) {
+  const auto is_over = [&] {
+    SubmitFinished();
+    engine_->Recall();
+    return (!engine_->holds_threads() && begun_.empty()) || Clock::now() >= limit;
+  };
+  while (!is_over()) {
     Wait(limit, Time::max());
     const std::lock_guard lock(mutex_);
     RestIfPausedLocked();
@@ -300,8 +305,6 @@ void Sampler::Drain() {
   engine_->Rest();
   engine_->Abandon();
   SubmitFinished();
-  const std::lock_guard lock(mutex_);
-  progress_.cut_transfers = engine_->cut_transfers();
 }
 
 }  // namespace stackpoll

@@ -7,7 +7,8 @@
 #include <sys/wait.h>
 
 #include <algorithm>
-#include <atomic>
+#include <array>
+#include <cerrno>
 #include <csignal>
 #include <utility>
 #include <vector>
@@ -22,6 +23,11 @@ namespace {
 
 // For ReleaseAll(), which may come between a seize and its interrupt.
 std::atomic<pid_t> last_seized = 0;
+// And the threads that no interrupt is on its way to. Free places hold 0.
+std::array<std::atomic<pid_t>, 1024> followed_threads;
+
+// With PTRACE_O_TRACESYSGOOD. Without it, a tracer that died in such a stop would leave a SIGTRAP.
+constexpr int kSystemCallStop = SIGTRAP | 0x80;
 
 // The threads, other than the leader, that this one has seized. They are tried by id, since a wait
 // for any child would keep finding one that has stopped. One that is reaped here is taken off.
@@ -57,7 +63,7 @@ std::optional<SeizedThread> SeizedThread::Interrupt(pid_t pid, pid_t tid) {
     reaping.emplace(SIG_UNBLOCK, SignalSet({SIGCHLD}));
   }
   last_seized = tid;
-  if (ptrace(PTRACE_SEIZE, tid, nullptr, nullptr) != 0) return std::nullopt;
+  if (ptrace(PTRACE_SEIZE, tid, nullptr, long{PTRACE_O_TRACESYSGOOD}) != 0) return std::nullopt;
   // This fails only if the thread has died or changed its id since, which Poll() finds out.
   ptrace(PTRACE_INTERRUPT, tid, nullptr, nullptr);
   reaping.reset();
@@ -68,6 +74,9 @@ std::optional<SeizedThread> SeizedThread::Interrupt(pid_t pid, pid_t tid) {
 
 void SeizedThread::ReleaseAll() {
   ptrace(PTRACE_INTERRUPT, last_seized.load(), nullptr, nullptr);
+  for (const std::atomic<pid_t>& tid : followed_threads) {
+    if (tid != 0) ptrace(PTRACE_INTERRUPT, tid.load(), nullptr, nullptr);
+  }
   siginfo_t info{};
   while (waitid(P_ALL, 0, &info, WSTOPPED | WEXITED | WNOWAIT | __WALL) == 0) {
     if (info.si_code == CLD_TRAPPED || info.si_code == CLD_STOPPED) {
@@ -86,13 +95,18 @@ SeizedThread::SeizedThread(SeizedThread&& other) noexcept
       tid_(std::exchange(other.tid_, 0)),
       stopped_(std::exchange(other.stopped_, false)),
       quiet_(other.quiet_),
+      interrupted_(other.interrupted_),
+      in_call_(other.in_call_),
       signal_to_deliver_(other.signal_to_deliver_),
+      repair_(other.repair_),
+      followed_(std::exchange(other.followed_, nullptr)),
       registers_(other.registers_) {}
 
 SeizedThread::~SeizedThread() {
   if (tid_ == 0) return;
   std::erase(seized_threads, tid_);
   Detach();
+  if (followed_ != nullptr) *followed_ = 0;
 }
 
 void SeizedThread::Detach() const {
@@ -130,22 +144,51 @@ SeizedThread::Status SeizedThread::OnStop(int status) {
   iovec into{&registers_, sizeof registers_};
   // A failure means that the thread was killed just now, and its exit is reported next.
   if (ptrace(PTRACE_GETREGSET, tid_, NT_PRSTATUS, &into) != 0) return Status::kRunning;
-  stopped_ = true;
-  const bool signal_stop = (status >> 8) == 0;
+  const bool at_call = status == kSystemCallStop;
+  const bool signal_stop = !at_call && (status >> 8) == 0;
   signal_to_deliver_ = signal_stop ? status : 0;
-  quiet_ = !signal_stop && (status & 0xff) == SIGTRAP;
-  // The thread was seen running, but may have entered a blocking call before the stop landed.
-  if (into.iov_len == sizeof registers_ && RepairInterruptedCall(registers_)) {
-    SetRegisters(registers_);
+  in_call_ = at_call && !in_call_ && CallAtStop(registers_).second == -ENOSYS;
+  // A detach at the entry would interrupt the call, with nobody left to repair it. Any stop uses up
+  // an interrupt, so that is asked for again.
+  if (in_call_) {
+    if (interrupted_) Recall();
+    Resume();
+    return Status::kRunning;
   }
+  const StopCause cause{.signal = signal_to_deliver_,
+                        .job_control = !at_call && !signal_stop && (status & 0xff) != SIGTRAP,
+                        .interrupt = interrupted_};
+  const bool native = into.iov_len == sizeof registers_;
+  repair_ = native ? RepairCall(tid_, registers_, cause) : CallRepair{};
+  if (repair_.goes_on && !interrupted_) {
+    Resume();
+    return Status::kRunning;
+  }
+  stopped_ = true;
+  quiet_ = !signal_stop && !cause.job_control && !repair_.in_stub;
   return Status::kStopped;
 }
 
-// NOLINTNEXTLINE(readability-make-member-function-const): it changes the thread.
-bool SeizedThread::SetRegisters(const user_regs_struct& registers) {
-  user_regs_struct copy = registers;
-  iovec from{&copy, sizeof copy};
-  return ptrace(PTRACE_SETREGSET, tid_, NT_PRSTATUS, &from) == 0;
+bool SeizedThread::FollowCall() {
+  if (!stopped_ || !repair_.goes_on || followed_ != nullptr) return false;
+  auto* place = std::ranges::find_if(followed_threads, [this](std::atomic<pid_t>& slot) {
+    pid_t free = 0;
+    return slot.compare_exchange_strong(free, tid_);
+  });
+  if (place == followed_threads.end()) return false;
+  followed_ = place;
+  stopped_ = interrupted_ = false;
+  Resume();
+  return true;
+}
+
+void SeizedThread::Recall() {
+  interrupted_ = true;
+  ptrace(PTRACE_INTERRUPT, tid_, nullptr, nullptr);
+}
+
+void SeizedThread::Resume() {
+  ptrace(PTRACE_SYSCALL, tid_, nullptr, long{std::exchange(signal_to_deliver_, 0)});
 }
 
 }  // namespace stackpoll

@@ -3,12 +3,16 @@
 #include <sys/types.h>
 #include <sys/user.h>
 
+#include <atomic>
 #include <optional>
+
+#include "sampler/call_repair.h"
 
 namespace stackpoll {
 
-// A thread that has been seized and asked to stop. It is held for one look only, because merely
-// being traced changes a thread: signals that it ignores start to interrupt its system calls.
+// A thread that has been seized and asked to stop. It is held for one look only, or to the end of
+// one call, because merely being traced changes a thread: signals that it ignores start to
+// interrupt its system calls. What a stop does to a call is repaired as soon as Poll() sees it.
 //
 // Use it on the thread that created it. The kernel lets go of a thread that has stopped only, so
 // if Poll() never said kStopped, the target's thread is released when that thread exits.
@@ -36,21 +40,35 @@ class SeizedThread {
   pid_t tid() const { return tid_; }
   const user_regs_struct& registers() const { return registers_; }
 
-  // Whether the stop is ours alone, with no signal or job control in it.
+  // Whether the stop is ours alone, with no signal or job control in it, and the thread is to go on
+  // from those registers.
   bool quiet() const { return quiet_; }
 
-  bool SetRegisters(const user_regs_struct& registers);
+  // Whether it has been stopped in a call that should not be disturbed again.
+  bool in_fragile_call() const { return repair_.fragile; }
+
+  // Lets a stopped thread run until its call has ended, or a signal ends it, and stop there. False
+  // if it is in no call that goes on, or if too many are being followed.
+  bool FollowCall();
+
+  // Makes that stop come now. The thread then finishes the call by itself.
+  void Recall();
 
  private:
   SeizedThread(pid_t pid, pid_t tid) : pid_(pid), tid_(tid) {}
   Status OnStop(int status);
+  void Resume();
   void Detach() const;
 
   pid_t pid_;
   pid_t tid_;  // 0 once moved from.
   bool stopped_ = false;
   bool quiet_ = false;
+  bool interrupted_ = true;  // The next stop is one that we have asked for.
+  bool in_call_ = false;     // It has had its stop at the entry.
   int signal_to_deliver_ = 0;
+  CallRepair repair_;
+  std::atomic<pid_t>* followed_ = nullptr;
   user_regs_struct registers_{};
 };
 

@@ -5,6 +5,7 @@
 
 #include "sampler/process.h"
 #include "sampler/python_frames.h"
+#include "sampler/remainder_stub.h"
 
 namespace stackpoll {
 namespace {
@@ -64,6 +65,7 @@ StackCopy CopyStack(pid_t tid, const Registers& registers, const MemoryMap& map,
   if (const auto sp = InterruptedStackPointer(copy.top.bytes, Raw(copy.top.base), registers.sp())) {
     copy.interrupted = CopyRegion(tid, *sp, map, copy.shortfalls.get());
   }
+  SeeThroughStub(copy);
   if (copy.shortfalls) CopyPythonFrames(tid, map, copy);
   return copy;
 }

@@ -8,13 +8,8 @@ namespace {
 
 class StopCapture final : public Capture {
  public:
-  StopCapture(const Process& process, SeizedThread thread, const ThreadWatch& watch, bool blocked,
-              std::uint64_t& cut_transfers)
-      : process_(process),
-        thread_(std::move(thread)),
-        runs_at_look_(watch.runs_at_look()),
-        blocked_(blocked),
-        cut_transfers_(cut_transfers) {}
+  StopCapture(SeizedThread thread, const ThreadWatch& watch, bool blocked)
+      : thread_(std::move(thread)), runs_at_look_(watch.runs_at_look()), blocked_(blocked) {}
 
   Status Poll() override {
     const SeizedThread::Status status = thread_.Poll();
@@ -35,12 +30,7 @@ class StopCapture final : public Capture {
     // the kernel serves a sleep's timer early, within its slack, when another fires on that core.
     const bool woken = runs > runs_at_look_ && IsWait(call) && watch.HasBlockedAt(call.pc);
     watch.NoteStop(stack, blocked_ || woken);
-    if (const std::uint64_t size = InterruptibleTransferSize(process_, thread_.tid(), call)) {
-      cut_transfers_ += result > 0 && static_cast<std::uint64_t>(result) < size ? 1 : 0;
-      watch.transfers().Note(call, true, stack, map);
-    } else {
-      watch.transfers().NoteElsewhere(call.sp);
-    }
+    if (WasInterrupted(result)) watch.NoteRepeatedCall(call);
     // It went to sleep after the look, and may have been at work before. That moves about 10 µs for
     // each sleep, so a point at this rate. Doubt holds for a whole instant, and that of many calmer
     // threads would add up to far more than their shares can be off.
@@ -53,24 +43,23 @@ class StopCapture final : public Capture {
                           .presumed = presumed};
   }
 
+  bool FollowCall() override { return thread_.in_fragile_call() && thread_.FollowCall(); }
+  void Recall() override { thread_.Recall(); }
   bool stops_thread() const override { return true; }
 
  private:
-  const Process& process_;
   SeizedThread thread_;
   std::uint64_t runs_at_look_;
   bool blocked_;
-  std::uint64_t& cut_transfers_;
 };
 
 }  // namespace
 
-std::unique_ptr<Capture> StartStop(const ThreadWatch& watch, bool blocked,
-                                   std::uint64_t& cut_transfers) {
+std::unique_ptr<Capture> StartStop(const ThreadWatch& watch, bool blocked) {
   const Process& process = watch.target().process;
   std::optional<SeizedThread> thread = SeizedThread::Interrupt(process.pid(), watch.identity().tid);
   if (!thread) return nullptr;
-  return std::make_unique<StopCapture>(process, std::move(*thread), watch, blocked, cut_transfers);
+  return std::make_unique<StopCapture>(std::move(*thread), watch, blocked);
 }
 
 }  // namespace stackpoll

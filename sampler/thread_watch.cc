@@ -34,8 +34,7 @@ ThreadWatch::ThreadWatch(const TargetPtr& target, pid_t tid, std::uint64_t seria
       identity_{.serial = serial, .tid = tid, .target = target},
       syscall_(OpenThreadFile(process_, tid, "syscall")),
       refused_(!syscall_ && (errno == EACCES || errno == EPERM)),
-      schedstat_(OpenThreadFile(process_, tid, "schedstat")),
-      transfers_(process_, tid) {}
+      schedstat_(OpenThreadFile(process_, tid, "schedstat")) {}
 
 ThreadWatch::Activity ThreadWatch::Look() {
   const std::shared_ptr<const MemoryMap> current = target().space.current();
@@ -66,7 +65,7 @@ ThreadWatch::Activity ThreadWatch::Look() {
     const std::optional<std::uint64_t> before = std::exchange(run_count, UpdateCounts());
     if (before ? before == run_count : text == Reread(syscall_)) {
       still_at_ = run_count;
-      Keep(std::move(copy), *state, map);
+      Keep(std::move(copy), *state);
       return activity_ = Activity::kBlocked;
     }
   }
@@ -75,7 +74,7 @@ ThreadWatch::Activity ThreadWatch::Look() {
   return Activity::kBlocked;
 }
 
-void ThreadWatch::Keep(StackCopy copy, const SyscallState& call, const MemoryMap& map) {
+void ThreadWatch::Keep(StackCopy copy, const SyscallState& call) {
   for (const KnownFrame& known : known_frames_) {
     if (KnownFrame::Of(copy, known.frame_pointer) != known) continue;
     copy.registers.values[Registers::kFramePointer] = known.frame_pointer;
@@ -86,12 +85,6 @@ void ThreadWatch::Keep(StackCopy copy, const SyscallState& call, const MemoryMap
   call_ = call;
   RememberRecent(blocked_at_, call.pc);
   if (still_at_) timeouts_.Note(call, stack_, counts_);
-  if (InterruptibleTransferSize(process_, identity_.tid, call) == 0) {
-    return transfers_.NoteElsewhere(call.sp);
-  }
-  transfers_.Note(call, false, stack_, map);
-  // What the guard has just read must be from within this call.
-  if (still_at_ != ReadRunCount()) transfers_.Note(call, true, stack_, map);
 }
 
 bool ThreadWatch::HasBeenStillSince(Time time) const {
@@ -105,7 +98,7 @@ void ThreadWatch::NoteStop(std::shared_ptr<const StackCopy> stack, bool blocked)
   }
   timeouts_.Forget();
   UpdateRunRate();
-  still_at_ = ReadRunCount();
+  still_at_ = UpdateCounts();
   still_since_ = stack->copied_at;
   stack_ = std::move(stack);
   activity_ = blocked ? Activity::kBlocked : Activity::kReleased;
@@ -129,7 +122,7 @@ bool ThreadWatch::WantsStop() const {
       shortfalls_->frame_pointer_at != call_.pc) {
     return false;
   }
-  return SurvivesStop(process_, identity_.tid, call_) &&
+  return SurvivesStop(identity_.tid, call_) &&
          StatusField(process_.ReadThreadFile(identity_.tid, "status"), "State").starts_with('S');
 }
 

@@ -10,7 +10,6 @@
 #include "sampler/process.h"
 #include "sampler/procfs.h"
 #include "sampler/timeout_guard.h"
-#include "sampler/transfer_guard.h"
 
 namespace stackpoll {
 
@@ -46,6 +45,9 @@ class ThreadWatch {
   // Call while the thread is in a stop of ours, which /proc shows as blocked until it runs again.
   void NoteStop(std::shared_ptr<const StackCopy> stack, bool blocked);
 
+  // And then this, if the stop has interrupted a call, whose timeout must not begin a third time.
+  void NoteRepeatedCall(const SyscallState& call) { timeouts_.Note(call, stack_, counts_); }
+
   // After kBlocked: whether the stack needs a register that only a stop gives, and a stop is safe.
   bool WantsStop() const;
 
@@ -61,6 +63,8 @@ class ThreadWatch {
   // How often the thread has been put on a core: now, and as of the last look.
   std::optional<std::uint64_t> ReadRunCount() const;
   std::uint64_t runs_at_look() const { return runs_at_look_; }
+  // As of the last look or stop.
+  const SchedulerCounts& counts() const { return counts_; }
 
   // How often a second it has lately been put on a core, as of the last update or stop.
   double run_hz() const { return run_hz_; }
@@ -72,7 +76,6 @@ class ThreadWatch {
   const ThreadIdentity& identity() const { return identity_; }
   Target& target() const { return *identity_.target; }
   const std::shared_ptr<Shortfalls>& shortfalls() const { return shortfalls_; }
-  TransferGuard& transfers() { return transfers_; }
 
  private:
   // The frame pointer that a stop found, which holds while the frame that it points to does.
@@ -88,7 +91,7 @@ class ThreadWatch {
   };
 
   std::optional<std::uint64_t> UpdateCounts();  // Returns the run count.
-  void Keep(StackCopy copy, const SyscallState& call, const MemoryMap& map);
+  void Keep(StackCopy copy, const SyscallState& call);
 
   const Process& process_;
   ThreadIdentity identity_;
@@ -109,7 +112,6 @@ class ThreadWatch {
   Activity activity_ = Activity::kBlocked;
 
   std::shared_ptr<Shortfalls> shortfalls_ = std::make_shared<Shortfalls>();
-  TransferGuard transfers_;
   TimeoutGuard timeouts_;
   std::deque<KnownFrame> known_frames_;
   std::deque<std::uint64_t> blocked_at_;

@@ -2,17 +2,23 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
+#include <thread>
 #include <utility>
 
 #include "sampler/system_calls.h"
+#include "sampler/thread_watch.h"
 
 namespace stackpoll {
 namespace {
 
-// The CPU time that a thread can use without leaving its call. A wake-up takes 5 to 20 µs, and the
-// interrupts that come meanwhile are charged to the thread too.
+// A wake-up takes 5 to 20 µs.
+constexpr std::chrono::duration<std::uint64_t, std::micro> kLongestWakeUp{50};
+
+// The CPU time that a thread can use without leaving its call. The interrupts that come meanwhile
+// are charged to it too.
 Duration MostTimeInside(std::uint64_t wake_ups) {
-  return std::chrono::microseconds(5000 + 50 * wake_ups);
+  return std::chrono::milliseconds(5) + wake_ups * kLongestWakeUp;
 }
 
 // If we are wrong, it is about time on a core. Nobody acts on this share of a thread's time.
@@ -21,20 +27,38 @@ constexpr Duration kMarkSpacing = std::chrono::seconds(1);
 
 }  // namespace
 
+// A thread's CPU time is brought up to date at each tick, of which there are at least 100 a second.
+void LookUntilPlaced(std::vector<ThreadWatch*> threads) {
+  const Time limit = Clock::now() + std::chrono::milliseconds(20);
+  std::map<ThreadWatch*, SchedulerCounts> first;
+  const auto is_placed = [&](ThreadWatch* thread) {
+    if (thread->Look() != ThreadWatch::Activity::kRunning) return true;
+    const SchedulerCounts& now = thread->counts();
+    const SchedulerCounts& then = first.try_emplace(thread, now).first->second;
+    // One that has just been started has not waited for long.
+    constexpr std::uint64_t kRunsOfAStart = 10;
+    return now.runs <= kRunsOfAStart ||
+           now.cpu_time - then.cpu_time > (now.runs - then.runs + 1) * kLongestWakeUp;
+  };
+  while (std::erase_if(threads, is_placed), !threads.empty() && Clock::now() < limit) {
+    std::this_thread::sleep_for(std::chrono::microseconds(200));
+  }
+}
+
 void TimeoutGuard::Note(const SyscallState& call, std::shared_ptr<const StackCopy> stack,
                         const SchedulerCounts& counts) {
   const Mark mark{stack->copied_at, counts.cpu_time};
   if (newer_.time == Time{}) older_ = newer_ = mark;
   if (mark.time - newer_.time > kMarkSpacing) older_ = std::exchange(newer_, mark);
   call_ = call;
-  stack_ = CanReissueAfterEintr(call.number) ? std::move(stack) : nullptr;
+  stack_ = std::move(stack);
   counts_ = counts;
 }
 
 std::optional<ThreadSnapshot> TimeoutGuard::StandIn(const ThreadIdentity& thread,
                                                     const SchedulerCounts& counts) {
   if (!stack_ || counts.cpu_time - counts_.cpu_time > MostTimeInside(counts.runs - counts_.runs) ||
-      !FramesAreIntact(thread) || !StopRestartsTimeout(thread.target->process, thread.tid, call_)) {
+      !StopRestartsTimeout(thread.tid, call_) || !FramesAreIntact(thread)) {
     Forget();
     return std::nullopt;
   }

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "sampler/engine.h"
 #include "sampler/process.h"
@@ -9,12 +10,18 @@
 
 namespace stackpoll {
 
+class ThreadWatch;
+
+// A thread that runs at the first look may be awake for a moment in a call that has waited for
+// hours. This looks at each until it has been found blocked, or has used more time than that takes.
+void LookUntilPlaced(std::vector<ThreadWatch*> threads);
+
 // Keeps stops from a thread that has been woken inside a call whose timeout they would begin anew.
 // It may have been woken for nothing, or by the timeout: socket calls look for a signal before they
 // look at the clock.
 class TimeoutGuard {
  public:
-  // Call when the thread has been found blocked.
+  // Call when the thread has been found blocked, or is to make the call again.
   void Note(const SyscallState& call, std::shared_ptr<const StackCopy> stack,
             const SchedulerCounts& counts);
   void Forget() { stack_.reset(); }

@@ -31,14 +31,6 @@ class Harmless : public OnEachEngine {
              StatusField(status, "State").find_first_of("tT") != 0;
     });
   }
-
-  static double CutsReported(const Json& report) {
-    for (const Json& warning : report["warnings"]) {
-      if (warning["code"] == "short-transfers")
-        return std::stod(warning["message"].get<std::string>());
-    }
-    return 0;
-  }
 };
 INSTANTIATE_ON_EACH_ENGINE_AND_AUTO(Harmless);
 
@@ -79,20 +71,6 @@ TEST_P(Harmless, WorkThatIsTakenForAWaitIsAllowedFor) {
           : 0;
   const double waited = FinishUnharmed(*target).at(0);
   EXPECT_NEAR(StateShare(MainGroup(report), "blocked"), waited, FourSigma(waited, 1000) + doubt);
-}
-
-TEST_P(Harmless, LargeTransfersAreCutOnlyByPtraceRarelyAndNeverUncounted) {
-  constexpr double kInstants = 1500;
-  for (const char* pace : {"slow-transfers", "fast-transfers"}) {
-    const auto target = StartTarget({"calls", pace});
-    const Json report = Attach(*target, {"-n", "1500", "-r", "1000"});
-    const std::vector<double> counts = FinishUnharmed(*target);
-    std::printf("%s: %.0f of %.0f calls were cut\n", pace, counts.at(1), counts.at(0));
-    EXPECT_GT(counts.at(0), 10) << pace;
-    EXPECT_EQ(counts.at(1), CutsReported(report)) << pace;
-    // Each of the four threads is in its transfer at most of the instants.
-    EXPECT_LE(counts.at(1), UsesPtrace() ? 0.01 * 4 * kInstants : 0) << pace;
-  }
 }
 
 TEST_P(Harmless, AnOldTransferDoesNotHideLaterWork) {

@@ -20,7 +20,6 @@ class StuckEngine final : public Engine {
   std::optional<Snapshot> TakeFinished() override { return std::nullopt; }
   void Rest() override {}
   bool holds_threads() const override { return false; }
-  std::uint64_t cut_transfers() const override { return 0; }
   void Abandon() override {}
 };
 

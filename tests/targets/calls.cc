@@ -1,9 +1,7 @@
 // Programs that make the calls which a stop disturbs. None retries a call.
 #include <linux/aio_abi.h>
 #include <sys/epoll.h>
-#include <sys/mman.h>
 #include <sys/sem.h>
-#include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
@@ -164,53 +162,6 @@ void WorkWithoutACall() {
   std::printf("%f\n", 1 - static_cast<double>(worked) / all);
 }
 
-// Threads that move 1 MiB in one call, to a peer that takes `kPeerPause` µs over each 64 KB. Prints
-// how many calls there were, and how many returned short.
-template <int kPeerPause>
-void Transfer() {
-  constexpr ssize_t kSize = 1 << 20;
-  static std::array<char, kSize> large;
-  static std::atomic<int> calls = 0;
-  static std::atomic<int> cut = 0;
-  const auto mover = [](const std::function<ssize_t()>& call) {
-    return [call] {
-      for (;; ++calls) {
-        SpinFor(200us);
-        const ssize_t count = call();
-        Require(count > 0, "transfer");
-        cut += count < kSize ? 1 : 0;
-      }
-    };
-  };
-  const auto peer = [](const std::function<ssize_t(char*, std::size_t)>& call) {
-    return [call] {
-      for (std::array<char, 4096> small{};;) {
-        for (int i = 0; i < 16; ++i) Require(call(small.data(), small.size()) > 0, "peer");
-        std::this_thread::sleep_for(std::chrono::microseconds(kPeerPause));
-      }
-    };
-  };
-  Pair piped{};
-  Require(pipe(piped.data()) == 0, "pipe");
-  const Pair sent = SocketPair();
-  const Pair received = SocketPair();
-  const Pair spliced = SocketPair();
-  const int file = memfd_create("sent", 0);
-  Require(ftruncate(file, kSize) == 0, "ftruncate");
-  RunUntilTold(
-      {mover([=] { return write(piped[1], large.data(), kSize); }),
-       peer([=](char* to, std::size_t size) { return read(piped[0], to, size); }),
-       mover([=] { return send(sent[1], large.data(), kSize, 0); }),
-       peer([=](char* to, std::size_t size) { return read(sent[0], to, size); }), mover([=] {
-         off_t start = 0;
-         return sendfile(spliced[1], file, &start, kSize);
-       }),
-       peer([=](char* to, std::size_t size) { return read(spliced[0], to, size); }),
-       mover([=] { return recv(received[0], large.data(), kSize, MSG_WAITALL); }),
-       peer([=](char* from, std::size_t size) { return write(received[1], from, size); })});
-  std::printf("%d %d\n", calls.load(), cut.load());
-}
-
 [[gnu::noinline]] void WriteOnce(int pipe) {
   std::array<char, 200'000> bytes{};
   Require(write(pipe, bytes.data(), bytes.size()) == std::ssize(bytes), "write");
@@ -241,9 +192,7 @@ int main(int argc, char** argv) {
            {"long-waits", WorkAndWait<300>},
            {"woken-waits", WaitAmidWakeUps},
            {"work-without-a-call", WorkWithoutACall},
-           {"one-transfer", TransferOnceAndWork},
-           {"fast-transfers", Transfer<0>},
-           {"slow-transfers", Transfer<2000>}});
+           {"one-transfer", TransferOnceAndWork}});
   static_cast<void>(std::fflush(stdout));
   _exit(0);
 }
