@@ -14,7 +14,7 @@
 #include "gpu/arch.h"
 #include "gpu/safe_point.h"
 #include "gpu/stack_owners.h"
-#include "sampler/survivor.h"
+#include "sampler/seized_thread.h"
 
 namespace stackpoll {
 namespace {
@@ -230,7 +230,7 @@ void LoadIntoProcess(const Process& process, AddressSpace& space, const std::str
                      const std::string& symbol, Time deadline) {
   // On a thread of its own, whose exit releases a thread of the target that never stopped.
   std::async(std::launch::async, [&] {
-    RunAsSurvivor(process, [&] { Loader(process, space, library, symbol).Run(deadline); });
+    RunAsTracer(process, [&] { Loader(process, space, library, symbol).Run(deadline); });
   }).get();
 }
 

@@ -6,45 +6,31 @@
 #include <sys/uio.h>
 #include <sys/wait.h>
 
-#include <algorithm>
-#include <array>
 #include <cerrno>
 #include <csignal>
+#include <ranges>
+#include <thread>
 #include <utility>
-#include <vector>
 
 #include "base/files.h"
-#include "base/signal_set.h"
 #include "sampler/arch.h"
 #include "sampler/procfs.h"
+#include "sampler/survivor.h"
+#include "sampler/tracee.h"
 
 namespace stackpoll {
 namespace {
 
-// For ReleaseAll(), which may come between a seize and its interrupt.
-std::atomic<pid_t> last_seized = 0;
-// And the threads that no interrupt is on its way to. Free places hold 0.
-std::array<std::atomic<pid_t>, 1024> followed_threads;
-
 // With PTRACE_O_TRACESYSGOOD. Without it, a tracer that died in such a stop would leave a SIGTRAP.
 constexpr int kSystemCallStop = SIGTRAP | 0x80;
 
-// The threads, other than the leader, that this one has seized. They are tried by id, since a wait
-// for any child would keep finding one that has stopped. One that is reaped here is taken off.
-thread_local std::vector<pid_t> seized_threads;
+// A call that is left with our interrupt pending may fail or be cut, so this is long. The thread
+// can be in an uninterruptible wait for a disk or a server, or short of a core.
+constexpr Duration kLongestRelease = std::chrono::seconds(30);
 
-void ReapDeadThreads(int /*signal*/) {
-  const int saved_errno = errno;
-  for (pid_t& tid : seized_threads) {
-    siginfo_t info{};
-    const auto id = static_cast<id_t>(tid);
-    if (waitid(P_PID, id, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0 && info.si_pid != 0 &&
-        info.si_code != CLD_TRAPPED) {
-      waitid(P_PID, id, &info, WEXITED | WNOHANG | __WALL);
-      tid = 0;
-    }
-  }
-  errno = saved_errno;
+// A leader that has exited ahead of its threads never stops, and is not reported until they follow.
+bool IsZombie(pid_t tid) {
+  return StatusField(ProcText({tid, "status"}).get(), "State").starts_with('Z');
 }
 
 bool IsOurChild(pid_t pid) {
@@ -55,58 +41,59 @@ bool IsOurChild(pid_t pid) {
 }  // namespace
 
 std::optional<SeizedThread> SeizedThread::Interrupt(pid_t pid, pid_t tid) {
-  // A thread in exec holds a lock that PTRACE_SEIZE needs, until all other threads are gone. Those
-  // that we trace are not gone until we reap them, so that must be possible during the seize.
-  std::optional<ScopedSignalMask> reaping;
-  if (!seized_threads.empty()) {
-    [[maybe_unused]] thread_local const auto installed = std::signal(SIGCHLD, ReapDeadThreads);
-    reaping.emplace(SIG_UNBLOCK, SignalSet({SIGCHLD}));
+  // Listed first, since ReleaseAll() may come between the seize and its interrupt.
+  SeizedThread thread(pid, tid, SeizedEntry::Claim(pid, tid));
+  errno = EPERM;
+  if (thread.entry_ == nullptr ||
+      ptrace(PTRACE_SEIZE, tid, nullptr, long{PTRACE_O_TRACESYSGOOD}) != 0) {
+    return std::nullopt;
   }
-  last_seized = tid;
-  if (ptrace(PTRACE_SEIZE, tid, nullptr, long{PTRACE_O_TRACESYSGOOD}) != 0) return std::nullopt;
   // This fails only if the thread has died or changed its id since, which Poll() finds out.
-  ptrace(PTRACE_INTERRUPT, tid, nullptr, nullptr);
-  reaping.reset();
-  std::erase(seized_threads, 0);
-  if (tid != pid) seized_threads.push_back(tid);
-  return SeizedThread(pid, tid);
+  thread.Recall();
+  thread.outstanding_ = true;
+  return thread;
 }
 
 void SeizedThread::ReleaseAll() {
-  ptrace(PTRACE_INTERRUPT, last_seized.load(), nullptr, nullptr);
-  for (const std::atomic<pid_t>& tid : followed_threads) {
-    if (tid != 0) ptrace(PTRACE_INTERRUPT, tid.load(), nullptr, nullptr);
-  }
-  siginfo_t info{};
-  while (waitid(P_ALL, 0, &info, WSTOPPED | WEXITED | WNOWAIT | __WALL) == 0) {
-    if (info.si_code == CLD_TRAPPED || info.si_code == CLD_STOPPED) {
-      SeizedThread thread(info.si_pid, info.si_pid);
-      thread.OnStop(info.si_status);
+  const auto is_ours = [tracer = gettid()](const SeizedEntry& entry) {
+    return entry.tracer == tracer;
+  };
+  const Time limit = Clock::now() + kLongestRelease;
+  for (bool waiting = true; std::exchange(waiting, false) && Clock::now() < limit;) {
+    ReapSeizedThreads();
+    for (const SeizedEntry& entry : SeizedEntry::All() | std::views::filter(is_ours)) {
+      SeizedThread thread(entry.pid, entry.tid, nullptr);
+      if (ptrace(PTRACE_INTERRUPT, thread.tid_, nullptr, nullptr) != 0) continue;
+      siginfo_t info{};
+      waitid(P_PID, static_cast<id_t>(thread.tid_), &info, WSTOPPED | WNOHANG | WNOWAIT | __WALL);
+      if (info.si_pid != 0) thread.OnStop(info.si_status);
       thread.Detach();
-      thread.tid_ = 0;
-    } else {
-      waitid(P_PID, static_cast<id_t>(info.si_pid), &info, WEXITED | __WALL);
+      waiting |= !thread.stopped_ && !IsZombie(thread.tid_);
     }
+    if (waiting) std::this_thread::sleep_for(std::chrono::microseconds(200));
   }
+  for (SeizedEntry& entry : SeizedEntry::All() | std::views::filter(is_ours)) entry.Free();
 }
 
 SeizedThread::SeizedThread(SeizedThread&& other) noexcept
     : pid_(other.pid_),
-      tid_(std::exchange(other.tid_, 0)),
-      stopped_(std::exchange(other.stopped_, false)),
+      tid_(other.tid_),
+      entry_(std::exchange(other.entry_, nullptr)),
+      stopped_(other.stopped_),
       quiet_(other.quiet_),
+      outstanding_(other.outstanding_),
+      followed_(other.followed_),
       interrupted_(other.interrupted_),
       in_call_(other.in_call_),
       signal_to_deliver_(other.signal_to_deliver_),
       repair_(other.repair_),
-      followed_(std::exchange(other.followed_, nullptr)),
       registers_(other.registers_) {}
 
 SeizedThread::~SeizedThread() {
-  if (tid_ == 0) return;
-  std::erase(seized_threads, tid_);
+  if (entry_ == nullptr) return;
   Detach();
-  if (followed_ != nullptr) *followed_ = 0;
+  // ReleaseAll() must still find one that is on its way to a stop.
+  if (!outstanding_) entry_->Free();
 }
 
 void SeizedThread::Detach() const {
@@ -121,17 +108,24 @@ void SeizedThread::Detach() const {
 
 SeizedThread::Status SeizedThread::Poll() {
   if (stopped_) return Status::kStopped;
-  if (tid_ != pid_ && std::ranges::count(seized_threads, tid_) == 0) return Status::kExited;
+  const Status status = Check();
+  outstanding_ = status == Status::kRunning;
+  return status;
+}
+
+SeizedThread::Status SeizedThread::Check() {
+  const auto reaped = [this] { return entry_->tid == SeizedEntry::kReaped; };
+  if (reaped()) return Status::kExited;
   // WNOWAIT leaves a pending signal with the kernel, which delivers it even if we are killed now.
   siginfo_t info{};
   const auto id = static_cast<id_t>(tid_);
   if (waitid(P_PID, id, &info, WSTOPPED | WEXITED | WNOHANG | WNOWAIT | __WALL) != 0) {
     // A thread that calls exec takes over the process's id, and is still ours under that one.
-    if (tid_ == pid_ || ptrace(PTRACE_INTERRUPT, pid_, nullptr, nullptr) != 0) {
+    if (tid_ == pid_ || reaped() || ptrace(PTRACE_INTERRUPT, pid_, nullptr, nullptr) != 0) {
       return Status::kExited;
     }
-    std::erase(seized_threads, std::exchange(tid_, pid_));
-    return Poll();
+    entry_->tid = tid_ = pid_;
+    return Check();
   }
   if (info.si_pid == 0) return Status::kRunning;
   if (info.si_code == CLD_TRAPPED || info.si_code == CLD_STOPPED) return OnStop(info.si_status);
@@ -170,13 +164,8 @@ SeizedThread::Status SeizedThread::OnStop(int status) {
 }
 
 bool SeizedThread::FollowCall() {
-  if (!stopped_ || !repair_.goes_on || followed_ != nullptr) return false;
-  auto* place = std::ranges::find_if(followed_threads, [this](std::atomic<pid_t>& slot) {
-    pid_t free = 0;
-    return slot.compare_exchange_strong(free, tid_);
-  });
-  if (place == followed_threads.end()) return false;
-  followed_ = place;
+  if (!stopped_ || !repair_.goes_on || std::exchange(followed_, true)) return false;
+  outstanding_ = true;
   stopped_ = interrupted_ = false;
   Resume();
   return true;
@@ -189,6 +178,15 @@ void SeizedThread::Recall() {
 
 void SeizedThread::Resume() {
   ptrace(PTRACE_SYSCALL, tid_, nullptr, long{std::exchange(signal_to_deliver_, 0)});
+}
+
+void RunAsTracer(const Process& target, const std::function<void()>& work) {
+  RunAsSurvivor(target, [&] {
+    const Reaper reaper;
+    const std::unique_ptr<const Reaper, void (*)(const Reaper*)> release(
+        &reaper, [](const Reaper* /*reaper*/) { SeizedThread::ReleaseAll(); });
+    work();
+  });
 }
 
 }  // namespace stackpoll

@@ -53,6 +53,16 @@ TEST_F(Loader, ARunningThreadGetsAllItsStateBack) {
 
 TEST_F(Loader, AnInterruptedSleepIsNotCutShort) { ExpectVisits("sleeps", 5); }
 
+TEST_F(Loader, ASleepDoesNotStartOver) {
+  const auto target = StartTarget({"fragile", "sleeps-long"});
+  std::this_thread::sleep_for(500ms);
+  Load(*target);
+  target->AwaitOutput("loaded");
+  std::this_thread::sleep_for(900ms);
+  const Outcome outcome = target->Terminate();
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+}
+
 TEST_F(Loader, WaitsForAThreadToLeaveTheAllocator) { ExpectVisits("allocates", 5); }
 
 TEST_F(Loader, LeavesAThreadThatHoldsTheLoadersLock) { ExpectRefusal("under-loader-lock"); }

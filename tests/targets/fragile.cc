@@ -89,12 +89,17 @@ void KeepsItsState() {
   }
 }
 
+// A long sleep that started over would take much longer.
+template <int kMilliseconds>
 void Sleeps() {
+  constexpr std::chrono::milliseconds kTime{kMilliseconds};
   Ready();
   while (running) {
     const auto start = TargetClock::now();
-    const int result = usleep(100'000);
-    Require(!running || (result == 0 && TargetClock::now() - start >= 100ms), "usleep");
+    const int result = usleep(kMilliseconds * 1000);
+    const auto slept = TargetClock::now() - start;
+    Require(!running || (result == 0 && slept >= kTime), "usleep");
+    Require(kTime < 500ms || slept < kTime * 3 / 2, "overslept");
   }
 }
 
@@ -171,7 +176,8 @@ int main(int argc, char** argv) {
                  {{"never-woken", NeverWoken},
                   {"counts-signals", CountsSignals},
                   {"keeps-its-state", KeepsItsState},
-                  {"sleeps", Sleeps},
+                  {"sleeps", Sleeps<5>},
+                  {"sleeps-long", Sleeps<800>},
                   {"allocates", Allocates},
                   {"second-thread", SleepsOnASecondThread},
                   {"own-stack", CarvesItsOwnStack},
