@@ -15,6 +15,7 @@
 #include "gpu/safe_point.h"
 #include "gpu/stack_owners.h"
 #include "sampler/seized_thread.h"
+#include "sampler/timeout_guard.h"
 
 namespace stackpoll {
 namespace {
@@ -94,7 +95,7 @@ class Loader {
   std::vector<std::pair<Kind, pid_t>> Candidates(bool drivers_only) {
     std::vector<std::pair<Kind, pid_t>> ranked;
     for (const pid_t tid : process_.ListThreads()) {
-      const auto state = ParseSyscall(process_.ReadThreadFile(tid, "syscall"));
+      const auto state = calls_.Look(tid);
       if (!state) continue;
       if (state->running) {
         if (!drivers_only) ranked.emplace_back(kRunning, tid);
@@ -118,7 +119,7 @@ class Loader {
     }
     if (StatusField(status, "State").starts_with('T')) throw CannotLoad("it is stopped");
     // Much may have happened since the candidates were listed.
-    const auto state = ParseSyscall(process_.ReadThreadFile(tid, "syscall"));
+    const auto state = calls_.Look(tid);
     if (!state || (!state->running && !CanRepeatCall(tid, *state, true))) return false;
     std::optional<SeizedThread> thread = SeizedThread::Interrupt(process_.pid(), tid);
     if (!thread) return false;
@@ -215,6 +216,7 @@ class Loader {
   const Process& process_;
   AddressSpace& space_;
   Unwinder unwinder_;
+  WakeUpFilter calls_{process_};
   SafePoints safe_points_;
   std::string library_;
   RuntimeAddress function_{};

@@ -111,8 +111,8 @@ bool SafePoints::IsAwkwardToHold(const CallStack& stack) {
 
 SymbolTable& SafePoints::SymbolsOf(const Module& module) {
   if (const auto known = symbols_.find(&module); known != symbols_.end()) return known->second;
-  const ElfFile debug = FindDebugFile(ElfFile{Duplicate(module.fd())}, module.path(), {});
-  return symbols_.try_emplace(&module, module.fd(), debug.fd()).first->second;
+  const ElfFile debug = FindDebugFile(ElfFile{module.Open()}, module.path(), {});
+  return symbols_.try_emplace(&module, module.Open().get(), debug.fd()).first->second;
 }
 
 std::string_view SafePoints::SymbolAt(const CodeLocation& frame) {

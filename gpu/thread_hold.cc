@@ -11,6 +11,7 @@
 #include "gpu/stack_owners.h"
 #include "sampler/seized_thread.h"
 #include "sampler/system_calls.h"
+#include "sampler/timeout_guard.h"
 
 namespace stackpoll {
 namespace {
@@ -50,7 +51,7 @@ class Holder {
       settled_.insert(tid);
       return false;
     }
-    const auto call = ParseSyscall(process_.ReadThreadFile(tid, "syscall"));
+    const auto call = calls_.Look(tid);
     if (!call || (!call->running && !SurvivesStop(tid, *call))) return false;
     std::optional<SeizedThread> thread = SeizedThread::Interrupt(process_.pid(), tid);
     if (thread) seized_.emplace(tid, std::move(*thread));
@@ -81,6 +82,7 @@ class Holder {
   const Process& process_;
   AddressSpace& space_;
   Unwinder unwinder_;
+  WakeUpFilter calls_{process_};
   SafePoints safe_points_;
   std::map<pid_t, SeizedThread> seized_;
   std::map<pid_t, Time> first_refusal_;

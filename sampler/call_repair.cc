@@ -25,6 +25,11 @@ class Repairer {
     const auto [call, result] = CallAtStop(registers_);
     if (call.number < 0) return {};
     if (WasInterrupted(result)) return Repeat(call, result);
+    // This is how a connect that was made again says that it has timed out.
+    if (call.number == SYS_connect && result == -EALREADY && !cause_.interrupt) {
+      SetCallResult(registers_, -EINPROGRESS);
+      WriteRegisters(tid_, registers_);
+    }
     // The numbers of `int $0x80` are others. After an exec, nothing shows how it was called.
     if (!Registers::FromPtrace(registers_).AreInSystemCall() && !IsExec(call.number)) return {};
     return Finish(!cause_.interrupt);
@@ -52,7 +57,7 @@ class Repairer {
       WriteRegisters(tid_, registers_);
       if (closed) return {};
     }
-    const bool fragile = !LosesNoWorkWhenRepeated(call.number);
+    const bool fragile = !LosesNoWorkWhenRepeated(call.number) || call.number == SYS_connect;
     if (!fragile && cause_.interrupt && cause_.signal == 0) return {.goes_on = !cause_.job_control};
     const bool goes_on = !IsReallySignalled();
     return {.goes_on = goes_on, .fragile = goes_on && fragile};

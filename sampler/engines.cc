@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "sampler/perf_engine.h"
+#include "sampler/permission.h"
 #include "sampler/ptrace_engine.h"
 
 namespace stackpoll {
@@ -16,6 +17,7 @@ std::unique_ptr<Engine> MakeEngine(EngineChoice choice, Job& job, double rate_hz
       throw Error(error.what(), error.remedy() + ", or use --engine ptrace");
     }
   }
+  CheckPtraceCall();
   return std::make_unique<PtraceEngine>(job);
 }
 

@@ -81,7 +81,7 @@ CommonEntry RewriteCommonEntry(const Dwarf_CIE& cie, std::string& image) {
 
 ExtraUnwindTable ExtraUnwindTable::Of(const Module& module, const DebugSearch& search) {
   ExtraUnwindTable table;
-  ElfFile file{Duplicate(module.fd())};
+  ElfFile file{module.Open()};
   if (const ElfFile::Section* section = file.Find(".eh_frame"); section && !module.unwind_table()) {
     table.AddSection(file.Contents(".eh_frame"), ElfAddress{section->address}, true);
   }

@@ -48,7 +48,6 @@ class Module {
   ~Module();
 
   const std::string& path() const { return path_; }
-  int fd() const { return file_.get(); }
   ino_t inode() const { return inode_; }
 
   // Its file, or a copy if that has been closed and has lost its name. Empty if there is none.

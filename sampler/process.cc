@@ -88,10 +88,4 @@ pid_t Process::InnerId(pid_t tid) const {
   return ParseInteger<pid_t>(ids.substr(ids.rfind('\t') + 1)).value_or(status.empty() ? 0 : tid);
 }
 
-std::string Process::Command() const {
-  std::string command = ReadThreadFile(AnyThread(), "cmdline");
-  std::ranges::replace(command, '\0', ' ');
-  return std::string{Trim(command)};
-}
-
 }  // namespace stackpoll

@@ -48,9 +48,6 @@ class Process {
   // The id by which a thread knows itself, which is another in a pid namespace. 0 if it is gone.
   pid_t InnerId(pid_t tid) const;
 
-  // The command line, its words separated by spaces.
-  std::string Command() const;
-
  private:
   pid_t pid_;
   UniqueFd directory_;

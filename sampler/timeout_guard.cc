@@ -21,13 +21,17 @@ Duration MostTimeInside(std::uint64_t wake_ups) {
   return std::chrono::milliseconds(5) + wake_ups * kLongestWakeUp;
 }
 
+// A thread's CPU time is brought up to date at each tick, of which there are at least 100 a second.
+bool HasWorked(const SchedulerCounts& then, const SchedulerCounts& now) {
+  return now.cpu_time - then.cpu_time > (now.runs - then.runs + 1) * kLongestWakeUp;
+}
+
 // If we are wrong, it is about time on a core. Nobody acts on this share of a thread's time.
 constexpr double kNegligible = 0.005;
 constexpr Duration kMarkSpacing = std::chrono::seconds(1);
 
 }  // namespace
 
-// A thread's CPU time is brought up to date at each tick, of which there are at least 100 a second.
 void LookUntilPlaced(std::vector<ThreadWatch*> threads) {
   const Time limit = Clock::now() + std::chrono::milliseconds(20);
   std::map<ThreadWatch*, SchedulerCounts> first;
@@ -37,12 +41,25 @@ void LookUntilPlaced(std::vector<ThreadWatch*> threads) {
     const SchedulerCounts& then = first.try_emplace(thread, now).first->second;
     // One that has just been started has not waited for long.
     constexpr std::uint64_t kRunsOfAStart = 10;
-    return now.runs <= kRunsOfAStart ||
-           now.cpu_time - then.cpu_time > (now.runs - then.runs + 1) * kLongestWakeUp;
+    return now.runs <= kRunsOfAStart || HasWorked(then, now);
   };
   while (std::erase_if(threads, is_placed), !threads.empty() && Clock::now() < limit) {
     std::this_thread::sleep_for(std::chrono::microseconds(200));
   }
+}
+
+std::optional<SyscallState> WakeUpFilter::Look(pid_t tid) {
+  const auto counts = [&] { return ParseSchedstat(process_.ReadThreadFile(tid, "schedstat")); };
+  const auto call = ParseSyscall(process_.ReadThreadFile(tid, "syscall"));
+  if (const auto last = waiting_.find(tid); call && call->running && last != waiting_.end()) {
+    const std::optional<SchedulerCounts> now = counts();
+    if (now && !HasWorked(last->second.counts, *now)) return last->second.call;
+  }
+  waiting_.erase(tid);
+  if (call && !call->running && StopRestartsTimeout(tid, *call)) {
+    if (const std::optional<SchedulerCounts> now = counts()) waiting_[tid] = {*call, *now};
+  }
+  return call;
 }
 
 void TimeoutGuard::Note(const SyscallState& call, std::shared_ptr<const StackCopy> stack,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -43,6 +44,25 @@ class TimeoutGuard {
   SchedulerCounts counts_;
   Mark older_;  // From which its recent use of a core is measured.
   Mark newer_;
+};
+
+// The same for those who stop threads without keeping their stacks.
+class WakeUpFilter {
+ public:
+  explicit WakeUpFilter(const Process& process) : process_(process) {}
+
+  // What /proc says of the thread, except that it stays in such a call until it has used more time
+  // than waking up takes.
+  std::optional<SyscallState> Look(pid_t tid);
+
+ private:
+  struct Wait {
+    SyscallState call;
+    SchedulerCounts counts;
+  };
+
+  const Process& process_;
+  std::map<pid_t, Wait> waiting_;
 };
 
 }  // namespace stackpoll

@@ -1,14 +1,16 @@
 // Every system call returns what it would have returned unprofiled.
 #include <sys/statvfs.h>
+#include <sys/syscall.h>
 
 #include <csignal>
 #include <random>
 #include <thread>
 
 #include "base/files.h"
-#include "base/text.h"
+#include "gpu/thread_hold.h"
 #include "sampler/process.h"
 #include "sampler/procfs.h"
+#include "tests/support/denied_call.h"
 #include "tests/support/engines.h"
 
 namespace stackpoll::test {
@@ -89,7 +91,7 @@ TEST_P(StoppedCalls, IncludeFallocate) { ExpectRounds("allocates", 2); }
 
 TEST_P(StoppedCalls, AreLeftAloneIfTheyStartFromNothing) {
   const auto target = StartTarget({"long_calls", "from-nothing"});
-  if (Contains(target->AwaitOutput("ready"), "refused")) GTEST_SKIP() << "bpf(2) is not allowed";
+  if (target->AwaitOutput("ready").starts_with("refused")) GTEST_SKIP() << "bpf(2) is not allowed";
   const auto profiler = StartSampling(*target, "5000");
   AwaitSamples(1000);
   // It ends only between two calls, and stops come far more often than one of those lasts.
@@ -157,6 +159,32 @@ TEST_P(StoppedCalls, SucceedOnAFuseMountThatGivesUpWhenInterrupted) {
   Attach(target, {"-d", "1.5", "-r", "5000"});
   // Without a request that was given up, this would show nothing.
   EXPECT_THAT(FinishUnharmed(target), testing::ElementsAre(testing::Gt(100), testing::Gt(0)));
+}
+
+// The stops of a GPU attach.
+using HeldThreads = EndToEnd;
+
+TEST_F(HeldThreads, FinishTheirCallsByThemselves) {
+  const auto target = StartTarget({"whole_calls", "0.05"});
+  const Process process(target->pid());
+  AddressSpace space(process);
+  target->Signal(SIGUSR1);
+  int holds = 0;
+  for (; StateLetter(target->pid()) != 'Z'; std::this_thread::sleep_for(200us)) {
+    holds += ThreadHold(process, space, 1s).holds() ? 1 : 0;
+  }
+  const Outcome outcome = target->Wait();
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_GT(holds, 30);
+}
+
+using DeniedStops = EndToEnd;
+
+TEST_F(DeniedStops, AreNamedAtOnce) {
+  const Outcome outcome =
+      Stackpoll({"record", "--engine", "ptrace", "--", "true"}, WithCallDenied(SYS_ptrace));
+  EXPECT_NE(outcome.status, 0);
+  EXPECT_THAT(outcome.err, HasSubstr("a seccomp filter denies ptrace"));
 }
 
 using SetuidPrograms = WithSetting;
