@@ -6,6 +6,7 @@
 #include <array>
 
 #include "base/argument_vector.h"
+#include "base/secrets.h"
 #include "cli/commands.h"
 
 namespace stackpoll {
@@ -47,7 +48,7 @@ void LaunchedCommand::Start() {
   int cause = 0;
   started_ = TEMP_FAILURE_RETRY(read(link_.get(), &cause, sizeof cause)) != sizeof cause;
   if (started_) return;
-  throw CommandError(fmt::format("cannot run {}: {}", program_, ErrnoText(cause)),
+  throw CommandError(fmt::format("cannot run {}: {}", MaskSecrets(program_), ErrnoText(cause)),
                      cause == ENOENT ? "check its name and PATH, or give a path such as ./NAME"
                                      : "check that it is an executable file");
 }

@@ -6,6 +6,7 @@
 #include <climits>
 #include <filesystem>
 
+#include "base/draft.h"
 #include "base/text.h"
 #include "cli/rank.h"
 #include "cli/values.h"
@@ -68,8 +69,7 @@ std::string OutputPath(const RecordOptions& options, const Process& first) {
   const std::filesystem::path path =
       ExpandOutputName(pattern, first.pid(), HostName(), rank ? rank->number : 0);
   // No one rank could make the folder for the others. A failure shows when the file is opened.
-  std::error_code ignored;
-  if (Contains(pattern, "%r")) std::filesystem::create_directories(path.parent_path(), ignored);
+  if (Contains(pattern, "%r")) CreateFolders(path.parent_path());
   return path;
 }
 

@@ -1,12 +1,12 @@
 #include "cli/recording.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 #include <sys/resource.h>
 
 #include <algorithm>
 #include <csignal>
 
+#include "base/secrets.h"
 #include "cli/output_name.h"
 #include "cli/rank.h"
 #include "sampler/permission.h"
@@ -52,17 +52,18 @@ Recording::Recording(const RecordOptions& options, const Signals& signals, GpuPl
 
 std::string Recording::Run() {
   ProcessRow row{.host = HostName(),
-                 .command = fmt::format("{}", fmt::join(options_.command, " ")),
+                 .command = MaskSecrets(options_.command),
                  .engine = std::string{sampler_.engine_name()}};
   if (const std::optional<Rank> rank = ActingRank(options_)) {
     row.rank = rank->number;
     row.ranks = rank->count;
   }
   const bool by_range = options_.range != SampledRange::kAll;
+  const bool quiet = options_.quiet || options_.live || row.rank.value_or(0) != 0;
   const Time start = Prepare();
   output_.Publish();
-  recorder_.Start(
-      {output_.path(), start, job_.roots(), row, options_.save_source, by_range, options_.plan});
+  recorder_.Start({output_.path(), start, job_.roots(), row, options_.save_source, by_range,
+                   options_.plan, quiet});
   const SamplingEnd end = Sample(start);
   progress_.Show("finishing");
   AddClosingWarnings(end);

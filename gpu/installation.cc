@@ -65,6 +65,7 @@ std::vector<std::string> CuptiCandidates(const MemoryMap& target, int root) {
   for (const fs::path& packages : PythonPackageFolders(target)) {
     look_in(packages / "nvidia/cu13/lib");
     look_in(packages / "nvidia/cuda_cupti/lib");
+    look_in((packages / "../..").lexically_normal());  // As conda has it.
   }
   const auto is_runtime = [](std::string_view name) { return name.starts_with("libcudart.so"); };
   if (const Mapping* runtime = target.FindModule(is_runtime)) {

@@ -137,6 +137,25 @@ TEST_F(CuptiChoice, ALaterLibraryGetsItsOwnNewerCupti) {
   ExpectCleanExit(*target);
 }
 
+TEST_F(CuptiChoice, ALaterLibraryGetsItsOwnHelpersOfCupti) {
+  const std::string helper = Library("cuda/libnvperf_host.so", "");
+  const std::string cupti =
+      Library("cuda/libcupti.so.13",
+              fmt::format("#include <dlfcn.h>\n"
+                          "int cuptiProfilerInitialize() {{ return !dlopen(\"{}\", RTLD_NOW); }}",
+                          helper),
+              {CopyOf("libcupti.so.13", "cuda/libdouble.so.0", true), "-Wl,-rpath,$ORIGIN"});
+  Library(
+      "late.so", "void Newer(void); void Use(void) { Newer(); }",
+      {Library("torch/libnvperf_host.so", "void Newer(void) {}"), "-Wl,-rpath," + Path("torch")});
+  const auto target = StartTarget({"fake_cuda_program", "blocking"},
+                                  {.environment = {"LD_PRELOAD=" + LateLoader()}});
+  Attach(*target, {"-n", "20"}, WithDoubles(100, cupti));
+  ASSERT_THAT(MapsOf(*target), HasSubstr(helper));
+  EXPECT_THAT(LoadLate(*target), HasSubstr("loaded"));
+  ExpectCleanExit(*target);
+}
+
 TEST_F(CuptiChoice, APythonProgramSharesTheOneAmongItsPackages) {
   const std::string own = CopyOf("libcupti.so.13", "site-packages/nvidia/cu13/lib/libcupti.so.13");
   Library("late.so", "", {own, "-Wl,-rpath," + Path("site-packages/nvidia/cu13/lib")});
