@@ -35,7 +35,6 @@ ProfileStream::Member& ProfileStream::MemberOf(const TargetPtr& target) {
   if (const auto known = members_.find(target->serial); known != members_.end())
     return known->second;
   ProcessRow row = setting_.process;
-  row.command = MaskSecrets(row.command);
   row.pid = target->process.pid();
   if (target->parent) {
     const Member& parent = MemberOf(target->parent);

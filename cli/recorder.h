@@ -35,7 +35,7 @@ class Recorder {
     std::string path;  // Of an empty profile.
     Time start;        // From which its times count.
     std::vector<TargetPtr> roots;
-    ProcessRow process;  // What they all share, and the command and rank of one that is launched.
+    ProcessRow process;  // What they all share, and the masked command and rank of a launched one.
     bool save_source = true;
     bool by_range = false;
     Plan plan;

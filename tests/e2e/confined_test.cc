@@ -30,7 +30,11 @@ TEST_F(Confined, WithoutProcessVmReadvStacksAreWhole) {
   EXPECT_THAT(Stackpoll({"doctor"}).out, Not(HasSubstr("process_vm_readv")));
 }
 
-TEST_F(Confined, WithoutPtraceTheDoctorNamesTheFilter) {
+TEST_F(Confined, WithoutPtraceTheFilterIsNamed) {
+  const Outcome outcome =
+      Stackpoll({"record", "--engine", "ptrace", "--", "true"}, WithCallDenied(SYS_ptrace));
+  EXPECT_EQ(outcome.status, 125);
+  EXPECT_THAT(outcome.err, HasSubstr("a seccomp filter denies ptrace"));
   EXPECT_THAT(
       Stackpoll({"doctor"}, WithCallDenied(SYS_ptrace)).out,
       testing::ContainsRegex("(limited|no) +ptrace +stackpoll cannot stop threads: a seccomp"));

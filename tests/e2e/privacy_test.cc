@@ -77,10 +77,11 @@ TEST_F(Privacy, ExportsWithoutSourceOrCommandFollowTheUmask) {
 
 TEST_F(Privacy, EveryFileIsPrivateFromItsCreation) {
   SKIP_WITHOUT("strace");
-  const std::string calls = Shell(fmt::format(
-      "S='{}'; T='strace -e trace=openat,creat'; $T \"$S\" record -q -- sleep 0.05 2>&1; "
-      "$T \"$S\" report -o a.html 2>&1",
-      Built("bin/stackpoll")));
+  const auto target = StartTarget({"shares", "blocked"});
+  const std::string calls =
+      Shell(fmt::format("sp() {{ strace -e trace=openat,creat '{}' \"$@\" 2>&1; }}; "
+                        "sp {} -q -n 5; sp report -o a.html",
+                        Built("bin/stackpoll"), target->pid()));
   int created = 0;
   for (std::string_view rest = calls; !rest.empty();) {
     const std::string line{TakeUntil(rest, '\n')};
@@ -109,8 +110,12 @@ TEST_F(Privacy, UnderSudoTheFilesAreTheUsers) {
   for (const char* name : {"a.html", "earlier.html"}) Succeed({"report", "-o", name}, sudo_);
   EXPECT_EQ(Modes("stackpoll.db stackpoll.db.old a.html earlier.html"),
             "65534:600 65534:600 65534:600 65534:600 ");
+  ChildOptions strict = sudo_;
+  strict.before_exec = WithUmask(077).before_exec;
+  Succeed({"record", "-q", "-o", "run/new/%r.db", "--", "true"}, strict);
   set_manner({.user = 65534});
-  Succeed({"report"});
+  Succeed({"report", "stackpoll.db"});
+  Succeed({"report", "run/new"});
 }
 
 TEST_F(Privacy, SudoTakesOverNoFileOfAnother) {
@@ -140,7 +145,7 @@ TEST_F(Privacy, SecretsOfALaunchedCommandAndOfItsChildrenAreNotStored) {
     const Outcome outcome = Stackpoll(
         {"record", "--", "sh", "-c",
          "env HF_TOKEN=hunter2 timeout 0.3 ./app --api-key 'my hunter2' --max-tokens 512; true",
-         "--password=hunter2", "postgres://me:hunter2@db/x"});
+         "--password=my hunter2", "postgres://me:hunter2@db/x"});
     EXPECT_THAT(outcome.err, Not(HasSubstr("hunter2")));
     EXPECT_FALSE(IsAnywhere("hunter2"));
     EXPECT_EQ(Named(ReportJson()["processes"], "command", "./app")["command"],
