@@ -11,8 +11,10 @@
 #include <csignal>
 #include <cstddef>
 #include <exception>
+#include <optional>
 
 #include "base/signal_set.h"
+#include "sampler/seized_list.h"
 #include "sampler/seized_thread.h"
 
 namespace stackpoll {
@@ -40,14 +42,6 @@ std::atomic<pid_t> survivors_parent = 0;
 void OnOrphaned(int /*signal*/, siginfo_t* info, void* /*context*/) {
   // Someone may be sending this signal to each process of the job.
   if (info->si_pid != survivors_parent && getppid() == survivors_parent) return;
-  // For a thread in an uninterruptible sleep, which the kernel releases when we exit. Ignoring a
-  // signal discards one that is pending.
-  constexpr unsigned kPatienceSeconds = 5;
-  static_cast<void>(std::signal(SIGALRM, SIG_IGN));
-  static_cast<void>(std::signal(SIGALRM, SIG_DFL));
-  const sigset_t alarm_signal = SignalSet({SIGALRM});
-  pthread_sigmask(SIG_UNBLOCK, &alarm_signal, nullptr);
-  alarm(kPatienceSeconds);
   SeizedThread::ReleaseAll();
   _exit(0);
 }
@@ -97,11 +91,14 @@ void RunAsSurvivor(const Process& target, const std::function<void()>& work) {
   };
   std::exception_ptr failure;
   const std::function<void()> guarded = [&] {
+    std::optional<Reaper> reaper;
     try {
+      reaper.emplace();
       work();
     } catch (const std::exception&) {
       failure = std::current_exception();
     }
+    SeizedThread::ReleaseAll();
   };
   SurvivorTask task{has_access, guarded};
   if (kCanClone) CloneAndWait(task);

@@ -14,7 +14,8 @@ namespace stackpoll {
 // exits.
 //
 // `work` runs on the calling thread instead if there can be no such process, or if that may not
-// trace `target`. What it throws is thrown from here.
+// trace `target`. Either way, the threads that it has seized are released when it ends. What it
+// throws is thrown from here.
 void RunAsSurvivor(const Process& target, const std::function<void()>& work);
 
 }  // namespace stackpoll
