@@ -51,7 +51,7 @@ TEST_F(LaunchSetting, OddStackLimitsAreTheCommandsAlone) {
   for (const char* limits :
        {"ulimit -s 512", "ulimit -s 128", "ulimit -s 4000000; ulimit -v 8000000"}) {
     SCOPED_TRACE(limits);
-#ifdef __SANITIZE_ADDRESS__
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
     if (std::string_view{limits}.find("-v") != std::string_view::npos) continue;
 #endif
     if (Child({"sh", "-ec", limits}).Wait().status != 0) continue;  // Above the hard limit.

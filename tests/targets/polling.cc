@@ -20,7 +20,7 @@ extern "C" [[gnu::noinline]] int cudaStreamQuery() {
 }
 
 [[gnu::noinline]] bool IsDone() { return cudaStreamQuery() == 0; }
-[[gnu::noinline]] void Work() { SpinFor(9 * kQueryTime); }
+[[gnu::noinline]] void Work() { SpinFor(19 * kQueryTime); }
 
 [[gnu::noinline]] void Spin() {
   while (cudaStreamQuery() == kNotReady) {
@@ -50,7 +50,7 @@ void InPeriods(TargetClock::duration period, int percent, void (*wait)()) {
   }
 }
 
-// A tenth of the time is in the query.
+// A twentieth of the time is in the query.
 void AmongCalls() {
   gpu_done = TargetClock::time_point::max();
   for (Ready(); running; Work()) completions += cudaStreamQuery() == 0 ? 1 : 0;
@@ -58,7 +58,7 @@ void AmongCalls() {
 
 void AmongInlineWork() {
   gpu_done = TargetClock::time_point::max();
-  for (Ready(); running; SpinFor(9 * kQueryTime)) {
+  for (Ready(); running; SpinFor(19 * kQueryTime)) {
     if (cudaStreamQuery() == 0) std::puts("done");
   }
 }
