@@ -214,15 +214,14 @@ Call Copies(const std::function<ssize_t(int, int)>& call) {
 }
 
 Call Splices() {
+  constexpr std::size_t kPipeSize = 1 << 20;
   const Pair ends = Pipe();
-  const int size = fcntl(ends[1], F_SETPIPE_SZ, 1 << 20);
-  return [=, to = File(false)] {
-    off_t offset = 0;
-    return write(ends[1], sent.data(), static_cast<std::size_t>(size)) == size &&
-           splice(ends[0], nullptr, to, &offset, kSize, 0) == size &&
-           pread(to, received.data(), kSize, 0) == size &&
-           std::equal(sent.begin(), sent.begin() + size, received.begin());
+  Require(fcntl(ends[1], F_SETPIPE_SZ, kPipeSize) == kPipeSize, "F_SETPIPE_SZ");
+  const auto call = [=](int fd) {
+    Require(write(ends[1], sent.data(), kPipeSize) == kPipeSize, "write");
+    return splice(ends[0], nullptr, fd, nullptr, kSize, 0);
   };
+  return Sends(UnixStream(), call, kPipeSize);
 }
 
 Call ListsAFolder() {
@@ -298,6 +297,13 @@ Call PutsWhatFits(const std::function<ssize_t(int)>& call, int flags) {
   return [=] { return call(ends[1]) == size && read(ends[0], received.data(), kSize) == size; };
 }
 
+// A thread whose stack still shows its last wait would not be stopped.
+[[gnu::noinline]] void Work() {
+  std::array<char, 4096> scratch{};
+  asm volatile("" : : "r"(scratch.data()) : "memory");
+  SpinFor(50us);
+}
+
 std::map<std::string, Call> AllCalls() {
   const Pair terminal = Terminal();
   return {
@@ -361,6 +367,7 @@ int main(int argc, char** argv) {
   for (const auto& [name, call] : calls) {
     const auto end = TargetClock::now() + each;
     while (TargetClock::now() < end) {
+      Work();
       errno = 0;
       Require(call(), name.c_str());
     }
