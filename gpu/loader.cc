@@ -14,7 +14,7 @@
 #include "gpu/arch.h"
 #include "gpu/safe_point.h"
 #include "gpu/stack_owners.h"
-#include "sampler/seized_thread.h"
+#include "sampler/survivor.h"
 #include "sampler/timeout_guard.h"
 
 namespace stackpoll {
@@ -232,7 +232,7 @@ void LoadIntoProcess(const Process& process, AddressSpace& space, const std::str
                      const std::string& symbol, Time deadline) {
   // On a thread of its own, whose exit releases a thread of the target that never stopped.
   std::async(std::launch::async, [&] {
-    RunAsTracer(process, [&] { Loader(process, space, library, symbol).Run(deadline); });
+    RunAsSurvivor(process, [&] { Loader(process, space, library, symbol).Run(deadline); });
   }).get();
 }
 

@@ -9,7 +9,7 @@
 #include "gpu/protocol.h"
 #include "gpu/safe_point.h"
 #include "gpu/stack_owners.h"
-#include "sampler/seized_thread.h"
+#include "sampler/survivor.h"
 #include "sampler/system_calls.h"
 #include "sampler/timeout_guard.h"
 
@@ -97,7 +97,7 @@ ThreadHold::ThreadHold(const Process& process, AddressSpace& space, Duration lim
   // The exit of this thread releases a thread of the target that never stopped.
   thread_ = std::thread([this, &process, &space, deadline] {
     try {
-      RunAsTracer(process, [&] { Run(process, space, deadline); });
+      RunAsSurvivor(process, [&] { Run(process, space, deadline); });
     } catch (const std::exception&) {
       // The threads have been let go, which holds() tells.
     }

@@ -18,7 +18,7 @@ install_filled(stackpoll.bash.in bash-completion/completions stackpoll
   "${CMAKE_INSTALL_DATADIR}/bash-completion/completions")
 install_filled(stackpoll.zsh.in zsh/site-functions _stackpoll
   "${CMAKE_INSTALL_DATADIR}/zsh/site-functions")
-install(FILES ../LICENSE ../README.md DESTINATION "${CMAKE_INSTALL_DOCDIR}")
+install(FILES ../CHANGELOG.md ../LICENSE ../README.md DESTINATION "${CMAKE_INSTALL_DOCDIR}")
 install(DIRECTORY ../docs DESTINATION "${CMAKE_INSTALL_DOCDIR}")
 
 # For make-tarball. It must need nothing but an old libc.

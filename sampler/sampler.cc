@@ -8,7 +8,7 @@
 
 #include "sampler/idle_core.h"
 #include "sampler/rank_cores.h"
-#include "sampler/seized_thread.h"
+#include "sampler/survivor.h"
 
 namespace stackpoll {
 namespace {
@@ -125,7 +125,7 @@ SamplingEnd Sampler::Join() {
 
 // When the tracer exits, the kernel releases any thread of the target that never stopped.
 void Sampler::Run() {
-  RunAsTracer(job_.roots().front()->process, [this] {
+  RunAsSurvivor(job_.roots().front()->process, [this] {
     try {
       end_ = Loop();
     } catch (const std::exception&) {

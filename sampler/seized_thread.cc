@@ -15,7 +15,6 @@
 #include "base/files.h"
 #include "sampler/arch.h"
 #include "sampler/procfs.h"
-#include "sampler/survivor.h"
 #include "sampler/tracee.h"
 
 namespace stackpoll {
@@ -178,15 +177,6 @@ void SeizedThread::Recall() {
 
 void SeizedThread::Resume() {
   ptrace(PTRACE_SYSCALL, tid_, nullptr, long{std::exchange(signal_to_deliver_, 0)});
-}
-
-void RunAsTracer(const Process& target, const std::function<void()>& work) {
-  RunAsSurvivor(target, [&] {
-    const Reaper reaper;
-    const std::unique_ptr<const Reaper, void (*)(const Reaper*)> release(
-        &reaper, [](const Reaper* /*reaper*/) { SeizedThread::ReleaseAll(); });
-    work();
-  });
 }
 
 }  // namespace stackpoll

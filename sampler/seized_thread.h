@@ -3,11 +3,9 @@
 #include <sys/types.h>
 #include <sys/user.h>
 
-#include <functional>
 #include <optional>
 
 #include "sampler/call_repair.h"
-#include "sampler/process.h"
 #include "sampler/seized_list.h"
 
 namespace stackpoll {
@@ -76,7 +74,5 @@ class SeizedThread {
   CallRepair repair_;
   user_regs_struct registers_{};
 };
-
-void RunAsTracer(const Process& target, const std::function<void()>& work);
 
 }  // namespace stackpoll

@@ -268,7 +268,7 @@ Call SubmitsAndWaits() {
     return reinterpret_cast<std::atomic<std::uint32_t>*>(rings + offset);
   };
   return [=, request = static_cast<io_uring_sqe*>(map(IORING_OFF_SQES))] {
-    const timespec limit{0, 30'000};
+    const timespec limit{0, 300'000};
     *request = {.opcode = IORING_OP_TIMEOUT};
     request->addr = reinterpret_cast<std::uint64_t>(&limit);
     request->len = 1;
