@@ -123,24 +123,28 @@ class Loader {
     if (!state || (!state->running && !CanRepeatCall(tid, *state, true))) return false;
     std::optional<SeizedThread> thread = SeizedThread::Interrupt(process_.pid(), tid);
     if (!thread) return false;
-    std::optional<bool> stopped = AwaitStop(*thread, deadline + 1s);
-    if (stopped == true && MustEndItsCall(*thread, drivers_own) && thread->FollowCall() &&
-        !(stopped = AwaitStop(*thread, Clock::now() + kLongestSleep))) {
+    if (!AwaitStop(*thread, deadline + 1s)) return false;
+    if (MustEndItsCall(*thread, drivers_own) && thread->FollowCall() &&
+        Await(*thread, Clock::now() + kLongestSleep) == SeizedThread::Status::kRunning) {
       thread->Recall();
-      if (AwaitStop(*thread, Clock::now() + 1s)) return false;
     }
-    if (!stopped) throw CannotLoad("a thread of it would not stop");
-    return *stopped && IsAtSafePoint(*thread) && Divert(*thread);
+    return AwaitStop(*thread, Clock::now() + 1s) && !MustEndItsCall(*thread, drivers_own) &&
+           IsAtSafePoint(*thread) && Divert(*thread);
   }
 
-  // Whether the thread has stopped rather than exited; nothing if it has done neither in time.
-  static std::optional<bool> AwaitStop(SeizedThread& thread, Time limit) {
-    for (Duration pause = 20us; Clock::now() < limit; pause = std::min<Duration>(2 * pause, 1ms)) {
+  static SeizedThread::Status Await(SeizedThread& thread, Time limit) {
+    for (Duration pause = 20us;; pause = std::min<Duration>(2 * pause, 1ms)) {
       const SeizedThread::Status status = thread.Poll();
-      if (status != SeizedThread::Status::kRunning) return status == SeizedThread::Status::kStopped;
+      if (status != SeizedThread::Status::kRunning || Clock::now() > limit) return status;
       std::this_thread::sleep_for(pause);
     }
-    return std::nullopt;
+  }
+
+  // False if it has exited.
+  static bool AwaitStop(SeizedThread& thread, Time limit) {
+    const SeizedThread::Status status = Await(thread, limit);
+    if (status == SeizedThread::Status::kRunning) throw CannotLoad("a thread of it would not stop");
+    return status == SeizedThread::Status::kStopped;
   }
 
   // A signal frame cannot hold what is left of a timeout, so the program's sleeps are seen out.

@@ -167,7 +167,8 @@ class TransferPlanner {
     if (!PeekMemory(tid_, address, std::as_writable_bytes(parts))) return;
     std::uint64_t size = 0;
     for (const iovec& part : parts) size += std::min(part.iov_len, kMostBytesPerCall);
-    if (call_.base >= size || call_.base >= (size = std::min(size, BytesAwaited()))) return;
+    if (call_.base < size) size = std::min(size, BytesAwaited());
+    if (call_.base >= size) return;
 
     if (done() == 0) return AddStep(0, size, address, count);
 

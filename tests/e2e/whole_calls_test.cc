@@ -115,6 +115,14 @@ TEST_P(StoppedCalls, KeepTheirStackWhileTheyAreFinished) {
   EXPECT_EQ(target->Wait().status, 0);
 }
 
+TEST_P(StoppedCalls, GetTheirShareOfTheTime) {
+  const auto target = StartTarget({"long_calls", "draws"});
+  const Json report = Attach(*target, {"-n", "1500", "-r", "1000"});
+  const double truth = FinishUnharmed(*target).at(1);
+  EXPECT_NEAR(FunctionShare(MainGroup(report), "(anonymous namespace)::DrawRandomBytes"), truth,
+              FourSigma(truth, 1500));
+}
+
 TEST_P(StoppedCalls, AreFinishedWhenEvenTheTracerIsKilled) {
   const auto target = StartTarget({"long_calls", "until-released"});
   const auto profiler = StartSampling(*target, "5000");

@@ -4,6 +4,7 @@
 #include <linux/bpf.h>
 #include <pthread.h>
 #include <sys/mman.h>
+#include <sys/random.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -202,6 +203,24 @@ void Allocates() {
   });
 }
 
+[[gnu::noinline]] void DrawRandomBytes() {
+  Require(getrandom(large.data(), kSize, 0) == kSize, "getrandom");
+}
+
+// Prints the share of its time in that call too.
+void DrawsAndWorks() {
+  TargetClock::duration drawing{};
+  TargetClock::duration all{};
+  Repeat([&] {
+    const auto start = TargetClock::now();
+    DrawRandomBytes();
+    drawing += TargetClock::now() - start;
+    SpinFor(10ms);
+    all += TargetClock::now() - start;
+  });
+  std::printf("%f\n", std::chrono::duration<double>(drawing) / all);
+}
+
 // Each child is past its youth, and spends a while in exec before its privileges are decided.
 void StartsASetuidProgram() {
   const char* program = std::getenv("SETUID_PROGRAM");
@@ -235,5 +254,6 @@ int main(int argc, char** argv) {
                   {"size-limit", ReachesItsFileSizeLimit},
                   {"from-nothing", RunsAFilterManyTimes},
                   {"allocates", Allocates},
+                  {"draws", DrawsAndWorks},
                   {"setuid", StartsASetuidProgram}});
 }
