@@ -180,7 +180,9 @@ SamplingEnd Sampler::Loop() {
         if (now < earliest_end_ + progress_.paused) end = earliest_end_ + progress_.paused;
       }
     }
+    const bool first_was_alive = !!first_exit_;
     Wait(engine_->napping() && now < horizon ? end : std::min(now + interval, horizon), horizon);
+    if (first_was_alive && !first_exit_) checked_at = {};
   }
 }
 

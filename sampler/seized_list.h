@@ -28,7 +28,7 @@ struct SeizedEntry {
   std::atomic<pid_t> tracer = 0;
 };
 
-// Reaps those that have died, but for leaders, whose exit status may be wanted.
+// Reaps those that have died, but for leaders, which no exec waits for.
 void ReapSeizedThreads();
 
 // A thread in exec waits for all others to be gone, and those that we trace are not gone until we

@@ -1,7 +1,6 @@
 #include "sampler/seized_thread.h"
 
 #include <elf.h>
-#include <fmt/format.h>
 #include <sys/ptrace.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
@@ -12,7 +11,6 @@
 #include <thread>
 #include <utility>
 
-#include "base/files.h"
 #include "sampler/arch.h"
 #include "sampler/procfs.h"
 #include "sampler/tracee.h"
@@ -30,11 +28,6 @@ constexpr Duration kLongestRelease = std::chrono::seconds(30);
 // A leader that has exited ahead of its threads never stops, and is not reported until they follow.
 bool IsZombie(pid_t tid) {
   return StatusField(ProcText({tid, "status"}).get(), "State").starts_with('Z');
-}
-
-bool IsOurChild(pid_t pid) {
-  return StatusNumber(ReadFile(fmt::format("/proc/{}/status", pid)).value_or(""), "PPid") ==
-         getpid();
 }
 
 }  // namespace
@@ -128,8 +121,8 @@ SeizedThread::Status SeizedThread::Check() {
   }
   if (info.si_pid == 0) return Status::kRunning;
   if (info.si_code == CLD_TRAPPED || info.si_code == CLD_STOPPED) return OnStop(info.si_status);
-  // Reaping passes the news on to the real parent. If that is us, the launcher wants the status.
-  if (tid_ != pid_ || !IsOurChild(pid_)) waitid(P_PID, id, &info, WEXITED | WNOHANG | __WALL);
+  // Reaping passes the news on to the real parent.
+  waitid(P_PID, id, &info, WEXITED | WNOHANG | __WALL);
   return Status::kExited;
 }
 
