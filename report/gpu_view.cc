@@ -31,7 +31,13 @@ class GpuView {
 
   void Print() {
     page_.Heading(report_, gpu_);
-    std::vector<std::string> totals = {"busy " + Page::FormatShare(gpu_.busy)};
+    std::vector<std::string> totals;
+    // The GPU may have been busy for all of the unknown time.
+    if (gpu_.unknown.fraction < Page::kNegligible) {
+      totals.push_back("busy " + Page::FormatShare(gpu_.busy));
+    } else if (gpu_.busy.fraction >= Page::kNegligible) {
+      totals.push_back("busy at least " + Page::FormatShare(gpu_.busy));
+    }
     if (gpu_.communication)
       totals.push_back("communicating " + Page::FormatShare(*gpu_.communication));
     if (gpu_.unknown.fraction > 0) totals.push_back("unknown " + Page::FormatShare(gpu_.unknown));

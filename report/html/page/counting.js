@@ -139,7 +139,8 @@ class Counting {
       ...estimator.ofInstants(k, busy.length),
       high: estimator.ofInstants(k + unknown, busy.length).high,
     });
-    if (busy.length > 0) section.states.push(["busy", shareOf(busy.filter(Boolean).length)]);
+    const hits = busy.filter(Boolean).length;
+    if (hits > 0 || (busy.length > 0 && unknown === 0)) section.states.push(["busy", shareOf(hits)]);
     if (unknown > 0) section.states.push(["unknown", estimator.ofInstants(unknown, busy.length)]);
     for (const [id, k] of [...hits].sort((a, b) => b[1] - a[1])) {
       const operation = this.data.operations[id];
