@@ -126,6 +126,7 @@ void AgentLink::Converse() {
     }
     if (attempt_to_clear_ && !finishing_) ProveClear();
     Listen((attempt_to_clear_ && busy_) || !cubins_.idle() ? 2ms : 100ms);
+    PassOnLoads();
     const Time now = Clock::now();
     if (stop_sent && (now - last_heard_ > kStopLimit || now - *stop_sent > kBusyLimit)) return;
     if (busy_ && now - last_heard_ > kBusyLimit) return;
@@ -170,7 +171,8 @@ void AgentLink::Take(protocol::Challenge& challenge) {
     protocol::Start start{*answer, wishes_.level, container_.OfferCupti(),
                           wishes_.range != nullptr};
     // The walk takes a system call that a filter is likely to forbid.
-    if (!HasStricterSeccomp(process_)) python_ = space_.current()->python;
+    start.filtered = HasStricterSeccomp(process_);
+    if (!start.filtered) python_ = space_.current()->python;
     if (python_.interpreter) AppendValue(start.python, python_.interpreter->runtime());
     channel_.Send(start);
   } catch (const Error& error) {
@@ -205,6 +207,28 @@ void AgentLink::Take(protocol::Armed& armed) {
 void AgentLink::Take(protocol::Busy& busy) { SetBusy(busy.busy); }
 
 void AgentLink::Take(protocol::Problem& problem) { sinks_.warning(Explain(problem)); }
+
+void AgentLink::Take(protocol::Device& device) {
+  constexpr std::size_t kMostDevices = 64;
+  if (uuids_.size() < kMostDevices) uuids_[device.device] = device.uuid;
+  cubins_.Add(std::move(device));
+}
+
+void AgentLink::Take(protocol::Unrecorded& unrecorded) {
+  if (!next_loads_) next_loads_ = Clock::now();
+  cubins_.Add(unrecorded);
+}
+
+void AgentLink::PassOnLoads() {
+  if (!next_loads_ || (Clock::now() < *next_loads_ && !stopped_)) return;
+  next_loads_ = Clock::now() + 200ms;
+  for (const auto& [device, uuid] : uuids_) {
+    for (protocol::Load period : loads_.try_emplace(device, uuid).first->second.TakePeriods()) {
+      period.device = device;
+      cubins_.Add(period);
+    }
+  }
+}
 
 void AgentLink::Take(protocol::Range& range) {
   if (wishes_.range == nullptr) return;

@@ -62,6 +62,9 @@ class AgentLink {
   void Take(protocol::Armed& armed);
   void Take(protocol::Busy& busy);
   void Take(protocol::Problem& problem);
+  void Take(protocol::Device& device);
+  void Take(protocol::Unrecorded& unrecorded);
+  void Take(protocol::Load& /*only_ours_counts*/) {}
   void Take(protocol::Range& range);
   void Take(protocol::PythonFrames& frames);
   void Take(protocol::Launch& launch);
@@ -73,6 +76,7 @@ class AgentLink {
   void SetBusy(bool busy);
   void StartCold(const protocol::Cold& cold);
   void ProveClear();
+  void PassOnLoads();
   void Wait(pollfd request, Duration timeout) const;
 
   const Process& process_;
@@ -94,6 +98,9 @@ class AgentLink {
   std::map<std::uint32_t, python::Frames> python_frames_;  // By call.
   std::optional<protocol::Cold> cold_;
   std::optional<ColdStart> cold_start_;
+  std::map<std::uint32_t, std::string> uuids_;  // By device.
+  std::map<std::uint32_t, GpuLoad> loads_;
+  std::optional<Time> next_loads_;  // Set once they are needed.
   Time last_heard_;
   std::size_t kept_bytes_ = 0;
   bool answered_ = false;

@@ -3,6 +3,8 @@
 #include <array>
 
 #include "gpu/attach.h"
+#include "gpu/load_check.h"
+#include "gpu/mapped_cubins.h"
 #include "gpu/thread_hold.h"
 
 namespace stackpoll {
@@ -10,21 +12,17 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr unsigned kNeverIdle = 99;
-
-// How long each attempt gives the queued work to end.
-constexpr auto kPatience =
+// How long each attempt gives the queued work to end. The load takes up to three of its periods
+// more to show that, so it gets fewer attempts.
+constexpr auto kMarkPatience =
     std::to_array<Duration>({100ms, 100ms, 200ms, 200ms, 400ms, 800ms, 2s, 3s});
+constexpr auto kLoadPatience = std::to_array<Duration>({100ms, 800ms, 3s});
+constexpr Duration kLongestLoadPeriod = 1100ms;
 constexpr Duration kBetweenAttempts = 200ms;
-
-// By then the driver's figure for the load is of a period that began after the threads stopped.
-constexpr Duration kLoadLag = 450ms;
 
 // A mark that takes this long to place is waiting for a lock that a held thread has, as one on a
 // full queue has nearly all the time.
 constexpr Duration kNudgeAfter = 15ms;
-// For the first mark: with the threads running, and then with them held.
-constexpr Duration kPlacingPatience = 100ms;
 constexpr Duration kPlacingLimit = 500ms;
 
 constexpr Duration kStoppingLimit = 200ms;
@@ -34,53 +32,117 @@ constexpr Duration kSubscribingLimit = 100ms;
 }  // namespace
 
 ColdStart::ColdStart(const Process& process, AddressSpace& space, Sampler& sampler, Link link,
-                     const protocol::Cold& cold)
+                     protocol::Cold cold)
     : process_(process),
       space_(space),
       sampler_(sampler),
       link_(std::move(link)),
-      load_(cold.gpus),
-      can_mark_(cold.can_mark) {}
-
-// A mark ruins a stream capture that is open, so it is the last resort.
-ColdStart::Evidence ColdStart::ChooseEvidence() const {
-  const std::optional<unsigned> load = load_.Percent();
-  if (can_mark_ && load.value_or(kNeverIdle) >= kNeverIdle) return Evidence::kMarks;
-  return load ? Evidence::kLoad : Evidence::kNone;
-}
+      cold_(std::move(cold)) {}
 
 void ColdStart::Note(const protocol::Message& message) {
   if (const auto* mark = std::get_if<protocol::Marked>(&message); mark && mark->number == marks_) {
     placed_ = true;
     reached_ = mark->reached;
   }
+  if (std::holds_alternative<protocol::MarkRefused>(message)) cold_.can_mark = false;
   answered_ |= std::holds_alternative<protocol::Armed>(message);
 }
 
 std::optional<protocol::Trouble> ColdStart::Run() {
+  if (cold_.can_mark && SubscribeByMarks()) return std::nullopt;
+  if (cold_.can_mark) return protocol::Trouble::kKernelNeverEnded;
+  // The process may have graphs. If one launches others, its next run after CUPTI's start ends in
+  // error 719, even with nothing traced (CUPTI 13.0, driver 580).
+  if (HasKernelThatLaunchesGraphs(*space_.current())) return protocol::Trouble::kDeviceGraphs;
+  return SubscribeByLoad();
+}
+
+bool ColdStart::SubscribeByMarks() {
   Duration least{};
-  for (const Duration patience : kPatience) {
-    // Another process may have come to keep the GPU busy since the last attempt.
-    const bool had_marks = evidence_ == Evidence::kMarks;
-    if (!had_marks) evidence_ = ChooseEvidence();
-    // Without a context, no kernel can be running.
-    if (evidence_ == Evidence::kNone && HasCudaContext(process_)) {
+  for (const Duration patience : kMarkPatience) {
+    if (patience < least) continue;
+    const Time began = Clock::now();
+    if (TryMark(patience)) return true;
+    if (!AwaitWorkInFlight() || !cold_.can_mark) return false;
+    // The next work is likely to take as long as the first did.
+    if (least == Duration{})
+      least = std::min(Clock::now() - began, kMarkPatience[kMarkPatience.size() - 2]);
+    Pause();
+  }
+  return false;
+}
+
+bool ColdStart::TryMark(Duration patience) {
+  if (ended_) return false;
+  Time marked_since = Time::min();
+  const Time patience_end = Clock::now() + patience;
+  placed_ = reached_ = false;
+  const bool subscribed = SubscribeOnce(std::max(patience, kPlacingLimit), [&](ThreadHold& hold) {
+    // A thread that had been left alone has run, and may have queued more.
+    if (const Time since = hold.since(); std::exchange(marked_since, since) != since) {
+      placed_ = reached_ = false;
+      link_.channel.Send(protocol::Mark{++marks_});
+    }
+    if (!placed_ && Clock::now() > hold.since() + kNudgeAfter) hold.Nudge();
+    given_up_ = !cold_.can_mark || (placed_ && !reached_ && Clock::now() > patience_end);
+    return reached_;
+  });
+  // If the threads could not be held, there is no mark to wait for.
+  reached_ |= marked_since == Time::min();
+  return subscribed;
+}
+
+// With nothing held, since a kernel may run for hours. The host is sampled meanwhile.
+bool ColdStart::AwaitWorkInFlight() {
+  const auto over = [this] { return reached_ || !cold_.can_mark; };
+  if (Await(over, Clock::now() + 500ms)) return true;
+  link_.set_busy(false);
+  if (!Await(over, Time::max())) return false;
+  link_.set_busy(true);
+  return true;
+}
+
+std::optional<protocol::Trouble> ColdStart::SubscribeByLoad() {
+  std::list<Gpu> gpus(cold_.gpus.begin(), cold_.gpus.end());
+  Duration period{};
+  for (Gpu& gpu : gpus) {
+    gpu.periods = gpu.load.TakePeriods();
+    if (gpu.periods.empty()) {
+      // Without a context, no kernel can be running.
+      const auto no_context = [this](ThreadHold&) { return !HasCudaContext(process_); };
+      if (!HasCudaContext(process_) && SubscribeOnce({}, no_context)) return std::nullopt;
       return protocol::Trouble::kLoadUnknown;
     }
-    if (!had_marks && evidence_ == Evidence::kMarks) {
-      const Time began = Clock::now();
-      PlaceMark();
-      MakeWayForMark();
-      if (!AwaitWorkInFlight()) break;
-      // The next work is likely to take as long as that did.
-      least = std::min(Clock::now() - began, kPatience[kPatience.size() - 2]);
-    }
-    if (patience < least) continue;
-    if (TrySubscribing(patience)) return std::nullopt;
-    Await([] { return false; }, Clock::now() + kBetweenAttempts);
+    period = std::max(period, Duration{gpu.periods.back().end_ns - gpu.periods.back().begin_ns});
+  }
+  const auto all_dry = [&](ThreadHold& hold) {
+    return std::ranges::all_of(gpus, [&](Gpu& gpu) {
+      std::ranges::copy(gpu.load.TakePeriods(), std::back_inserter(gpu.periods));
+      return HasRunDry(gpu.periods, MonotonicNs(hold.since()));
+    });
+  };
+  for (const Duration patience : kLoadPatience) {
     if (ended_) break;
+    if (SubscribeOnce(patience + 3 * std::min(period, kLongestLoadPeriod), all_dry)) {
+      return std::nullopt;
+    }
+    Pause();
   }
   return protocol::Trouble::kKernelNeverEnded;
+}
+
+bool ColdStart::SubscribeOnce(Duration limit, const std::function<bool(ThreadHold&)>& has_run_dry) {
+  sampler_.AwaitRest();
+  const Time deadline = Clock::now() + kStoppingLimit + limit;
+  ThreadHold hold(process_, space_, kStoppingLimit + limit + kSubscribingLimit);
+  bool dry = false;
+  given_up_ = false;
+  Await([&] { return hold.holds() && ((dry = has_run_dry(hold)) || given_up_); },
+        std::min(Clock::now() + std::max(limit, kNudgeAfter), deadline));
+  if (!dry) return false;
+  link_.channel.Send(protocol::Subscribe{});
+  Await([this] { return answered_; }, Clock::now() + kSubscribingLimit);
+  return true;
 }
 
 bool ColdStart::Await(const std::function<bool()>& condition, Time deadline) {
@@ -91,69 +153,8 @@ bool ColdStart::Await(const std::function<bool()>& condition, Time deadline) {
   return false;
 }
 
-void ColdStart::PlaceMark() {
-  placed_ = reached_ = false;
-  link_.channel.Send(protocol::Mark{++marks_});
-}
-
-// A thread on a full queue can keep the agent from the driver's lock for many seconds.
-void ColdStart::MakeWayForMark() {
-  if (Await([this] { return placed_; }, Clock::now() + kPlacingPatience) || ended_) return;
-  sampler_.AwaitRest();
-  const Time deadline = Clock::now() + kPlacingLimit;
-  ThreadHold hold(process_, space_, kPlacingLimit);
-  Await(
-      [&] {
-        NudgeIfInTheWay(hold);
-        return placed_;
-      },
-      deadline);
-}
-
-void ColdStart::NudgeIfInTheWay(ThreadHold& hold) const {
-  if (!placed_ && hold.holds() && Clock::now() > hold.since() + kNudgeAfter) hold.Nudge();
-}
-
-// With nothing held, since a kernel may run for hours. The host is sampled meanwhile.
-bool ColdStart::AwaitWorkInFlight() {
-  const auto reached = [this] { return reached_; };
-  if (Await(reached, Clock::now() + 500ms)) return true;
-  link_.set_busy(false);
-  if (!Await(reached, Time::max())) return false;
-  link_.set_busy(true);
-  return true;
-}
-
-bool ColdStart::TrySubscribing(Duration patience) {
-  if (evidence_ == Evidence::kLoad) patience += kLoadLag;
-  sampler_.AwaitRest();
-  const Time deadline = Clock::now() + kStoppingLimit + patience;
-  ThreadHold hold(process_, space_, kStoppingLimit + patience + kSubscribingLimit);
-  if (!RunsDry(hold, std::min(Clock::now() + patience, deadline))) return false;
-  link_.channel.Send(protocol::Subscribe{});
-  Await([this] { return answered_; }, Clock::now() + kSubscribingLimit);
-  return true;
-}
-
-bool ColdStart::RunsDry(ThreadHold& hold, Time deadline) {
-  Time since = Time::min();
-  bool was_loaded = false;
-  return Await(
-      [&] {
-        if (!hold.holds()) return false;
-        // A thread that had been left alone has run, and may have queued more.
-        if (since != hold.since()) {
-          since = hold.since();
-          was_loaded = false;
-          if (evidence_ == Evidence::kMarks) PlaceMark();
-        }
-        if (evidence_ == Evidence::kMarks) NudgeIfInTheWay(hold);
-        if (evidence_ != Evidence::kLoad) return reached_ || evidence_ == Evidence::kNone;
-        const unsigned load = load_.Percent().value_or(kNeverIdle);
-        was_loaded |= load > 0;
-        return (load == 0 && was_loaded) || (load < kNeverIdle && Clock::now() > since + kLoadLag);
-      },
-      deadline);
+void ColdStart::Pause() {
+  Await([] { return false; }, Clock::now() + kBetweenAttempts);
 }
 
 }  // namespace stackpoll

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <list>
 #include <optional>
 
 #include "gpu/channel.h"
@@ -15,6 +16,9 @@ class ThreadHold;
 // launches and copies meanwhile. A kernel that needs one of those would hang the target for good.
 // The agent has no gate yet, so this holds the target's threads from outside, and has the agent
 // subscribe only when the GPU is seen to have run dry. Unlike CUPTI's wait, ours can be given up.
+//
+// A mark in the queue shows that exactly, but ruins a stream capture. So where the agent cannot
+// rule one out, the GPU's load must show it.
 class ColdStart {
  public:
   struct Link {
@@ -25,7 +29,7 @@ class ColdStart {
   };
 
   ColdStart(const Process& process, AddressSpace& space, Sampler& sampler, Link link,
-            const protocol::Cold& cold);
+            protocol::Cold cold);
 
   // Returns what kept it from telling the agent to subscribe, if anything did.
   std::optional<protocol::Trouble> Run();
@@ -34,28 +38,30 @@ class ColdStart {
   void Note(const protocol::Message& message);
 
  private:
-  enum class Evidence { kMarks, kLoad, kNone };
+  struct Gpu {
+    explicit Gpu(const std::string& uuid) : load(uuid) {}
+    GpuLoad load;
+    std::vector<protocol::Load> periods;
+  };
 
-  Evidence ChooseEvidence() const;
-  bool Await(const std::function<bool()>& condition, Time deadline);
+  bool SubscribeByMarks();
+  std::optional<protocol::Trouble> SubscribeByLoad();
+  bool TryMark(Duration patience);
   bool AwaitWorkInFlight();
-  bool TrySubscribing(Duration patience);
-  bool RunsDry(ThreadHold& hold, Time deadline);
-  void PlaceMark();
-  void MakeWayForMark();
-  void NudgeIfInTheWay(ThreadHold& hold) const;
+  bool SubscribeOnce(Duration limit, const std::function<bool(ThreadHold&)>& has_run_dry);
+  bool Await(const std::function<bool()>& condition, Time deadline);
+  void Pause();
 
   const Process& process_;
   AddressSpace& space_;
   Sampler& sampler_;
   Link link_;
-  GpuLoad load_;
-  const bool can_mark_;
-  Evidence evidence_ = Evidence::kNone;
+  protocol::Cold cold_;
   std::uint32_t marks_ = 0;
   bool placed_ = false;  // The last of them.
   bool reached_ = false;
   bool answered_ = false;  // Subscribe has been.
+  bool given_up_ = false;  // The attempt has been.
   bool ended_ = false;
 };
 

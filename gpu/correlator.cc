@@ -73,6 +73,7 @@ void Correlator::Take(protocol::Device& device) {
     gpu.row.level = "kernels";
     gpu.from_the_start = device.from_the_start;
     gpu.multiprocessors = device.multiprocessors;
+    if (unrecorded_from_ns_) gpu.load_check.emplace(*unrecorded_from_ns_);
   }
   if (device.level == protocol::Level::kLines) gpu.row.level = "lines";
 }
@@ -90,6 +91,7 @@ void Correlator::Take(protocol::Timeline& timeline) {
     Gpu& gpu = gpus_[span.device];
     gpu.first_record_ns = std::min(gpu.first_record_ns, span.begin_ns);
     gpu.known_until_ns = std::max(gpu.known_until_ns, span.end_ns);
+    if (gpu.load_check) gpu.load_check->AddRecord(span.begin_ns, span.end_ns);
     if (span.end_ns >= start_ns_) spans_.push_back(span);
   }
   const auto matters = [this](const auto& stretch) {
@@ -133,7 +135,28 @@ void Correlator::Take(protocol::PcBatch& batch) {
   }
 }
 
-void Correlator::Take(protocol::Settled& settled) { settled_ns_ = settled.time_ns; }
+void Correlator::Take(protocol::Settled& settled) {
+  settled_ns_ = recorded_until_ns_ = settled.time_ns;
+  CheckLoads();
+}
+
+void Correlator::Take(protocol::Unrecorded& unrecorded) {
+  if (unrecorded_from_ns_ || !IsInterval(1, unrecorded.time_ns)) return;
+  unrecorded_from_ns_ = unrecorded.time_ns;
+  for (auto& [device, gpu] : gpus_) gpu.load_check.emplace(unrecorded.time_ns);
+}
+
+void Correlator::Take(protocol::Load& period) {
+  const auto gpu = gpus_.find(period.device);
+  if (gpu == gpus_.end() || !IsInterval(period.begin_ns, period.end_ns)) return;
+  if (std::optional<LoadCheck>& check = gpu->second.load_check) check->AddPeriod(period);
+}
+
+void Correlator::CheckLoads() {
+  for (auto& [device, gpu] : gpus_) {
+    if (gpu.load_check) gpu.load_check->Settle(recorded_until_ns_);
+  }
+}
 
 void Correlator::Take(protocol::Stopped& stopped) {
   if (stopped.lingering) {
@@ -144,6 +167,7 @@ void Correlator::Take(protocol::Stopped& stopped) {
   }
   if (!IsInterval(1, stopped.time_ns)) return;
   settled_ns_ = INT64_MAX;
+  recorded_until_ns_ = stopped.time_ns;
   if (stopped.work_unfinished) return DoubtFrom(stopped.time_ns);
   for (auto& [device, gpu] : gpus_) gpu.known_until_ns = stopped.time_ns;
   stopped_clean_ = true;
@@ -151,12 +175,14 @@ void Correlator::Take(protocol::Stopped& stopped) {
 
 // Work without a record may have been running since then, or since the last record.
 void Correlator::DoubtFrom(std::int64_t time_ns) {
-  bool beside_other_work = false;
+  // The last moments of any profile can have unfinished work.
+  constexpr std::int64_t kUsualNs = 500'000'000;
+  bool matters = !gpus_.empty() && time_ns < moments_.latest_ns() - kUsualNs;
   for (auto& [device, gpu] : gpus_) {
-    beside_other_work |= time_ns < std::min(gpu.known_until_ns, moments_.latest_ns());
+    matters |= time_ns < std::min(gpu.known_until_ns, moments_.latest_ns());
     gpu.known_until_ns = std::min(gpu.known_until_ns, time_ns);
   }
-  if (!beside_other_work) return;
+  if (!matters) return;
   builder_.Warn({"gpu-work-untimed",
                  "a kernel or copy had not ended with the profile, or got no times, so it is in no "
                  "table, and GPU time without other work counts as unknown from its launch on; "
@@ -175,7 +201,11 @@ void Correlator::Flush() {
 }
 
 void Correlator::Finish(bool exited) {
+  CheckLoads();
   for (auto& [device, gpu] : gpus_) {
+    if (gpu.load_check && gpu.load_check->idle_known_until_ns() < moments_.latest_ns()) {
+      builder_.Warn(ExplainUnrecordedWork(gpu.load_check->refuted()));
+    }
     if (exited && stopped_clean_) gpu.known_until_ns = INT64_MAX;
   }
   FlushUntil(INT64_MAX);
@@ -213,8 +243,11 @@ void Correlator::FlushUntil(std::int64_t horizon_ns) {
     // Work that was in flight at the attach leaves no record, but is over once another has begun.
     gpu.row.known_from_ns = gpu.from_the_start ? 0 : ProfileTime(gpu.first_record_ns);
     const auto held = first_held_ns.find(device);
-    gpu.row.known_until_ns = ProfileTime(std::min(
-        {gpu.known_until_ns, settled_ns_, held != first_held_ns.end() ? held->second : INT64_MAX}));
+    const std::int64_t checked_ns =
+        gpu.load_check ? gpu.load_check->idle_known_until_ns() : INT64_MAX;
+    gpu.row.known_until_ns =
+        ProfileTime(std::min({gpu.known_until_ns, settled_ns_, checked_ns,
+                              held != first_held_ns.end() ? held->second : INT64_MAX}));
     out.gpus.push_back(gpu.row);
   }
 }

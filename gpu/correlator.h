@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "gpu/kernel_code.h"
 #include "gpu/launch_sample.h"
+#include "gpu/load_check.h"
 #include "gpu/moments.h"
 #include "gpu/work_ledger.h"
 
@@ -54,6 +55,7 @@ class Correlator {
     std::int64_t first_record_ns = INT64_MAX;
     std::int64_t known_until_ns = 0;
     std::vector<Batch> batches;
+    std::optional<LoadCheck> load_check;
   };
 
   void Take(protocol::Device& device);
@@ -63,10 +65,13 @@ class Correlator {
   void Take(protocol::PcBatch& batch);
   void Take(protocol::Range& range);
   void Take(protocol::Settled& settled);
+  void Take(protocol::Unrecorded& unrecorded);
+  void Take(protocol::Load& period);
   void Take(protocol::Stopped& stopped);
   template <typename Other>
   void Take(Other& /*not_data*/) {}
 
+  void CheckLoads();
   void DoubtFrom(std::int64_t time_ns);
   void FlushUntil(std::int64_t horizon_ns);
   void WithinRoom(const std::function<void()>& add);
@@ -83,6 +88,8 @@ class Correlator {
   std::int64_t start_ns_ = INT64_MAX;
   std::int64_t hindsight_ns_ = 0;
   std::int64_t settled_ns_ = INT64_MAX;  // Until the agent has stopped, and says it exactly.
+  std::int64_t recorded_until_ns_ = 0;   // The last that either has said.
+  std::optional<std::int64_t> unrecorded_from_ns_;
   std::vector<std::string> names_;
   std::map<std::uint32_t, Gpu> gpus_;  // By the agent's device number.
   std::vector<protocol::Span> spans_;

@@ -3,8 +3,7 @@
 #include <cstring>
 
 #include "base/text.h"
-#include "elf/elf_file.h"
-#include "symbolize/fat_binary.h"
+#include "gpu/mapped_cubins.h"
 
 namespace stackpoll {
 namespace {
@@ -19,37 +18,25 @@ constexpr std::size_t kMostCandidateBytes = 96 << 20;
 // The cubins that have one of `functions`, from the smallest fat binaries first.
 std::vector<std::string> FindCandidates(const MemoryMap& map, const std::set<std::uint32_t>& gpus,
                                         const std::set<std::string>& functions) {
-  const Time deadline = Clock::now() + kOneSearchLimit;
-  constexpr std::string_view kSection = ".nv_fatbin";
-  std::set<const Module*> modules;
-  std::multimap<std::uint64_t, ElfFile> files;
-  for (const Mapping& code : map.mappings) {
-    if (code.module == nullptr || !modules.insert(code.module).second) continue;
-    ElfFile file(code.module->Open());
-    if (const ElfFile::Section* section = file.Find(kSection)) {
-      files.emplace(std::uint64_t{section->size}, std::move(file));
-    }
-  }
   std::vector<std::string> candidates;
   std::size_t bytes = 0;
   std::set<std::string> missing = functions;
-  for (auto& [size, file] : files) {
-    if (missing.empty()) break;
-    for (const PackedCubin& packed : CubinsIn(file.Contents(kSection))) {
-      if (Clock::now() > deadline || bytes > kMostCandidateBytes) return candidates;
-      // Machine code runs on later GPUs of the same major version.
-      const auto runs = [&](std::uint32_t gpu) { return gpu / 10 == packed.architecture / 10; };
-      if (std::ranges::none_of(gpus, runs)) continue;
-      std::string image = packed.Unpack();
-      bool wanted = false;
-      for (const std::string& name : functions) {
-        if (memmem(image.data(), image.size(), name.c_str(), name.size() + 1) == nullptr) continue;
-        wanted = true;
-        missing.erase(name);
-      }
-      if (wanted) bytes += candidates.emplace_back(std::move(image)).size();
+  const auto next_file = [&] { return !missing.empty(); };
+  const auto visit = [&](const PackedCubin& packed) {
+    // Machine code runs on later GPUs of the same major version.
+    const auto runs = [&](std::uint32_t gpu) { return gpu / 10 == packed.architecture / 10; };
+    if (std::ranges::none_of(gpus, runs)) return true;
+    std::string image = packed.Unpack();
+    bool wanted = false;
+    for (const std::string& name : functions) {
+      if (memmem(image.data(), image.size(), name.c_str(), name.size() + 1) == nullptr) continue;
+      wanted = true;
+      missing.erase(name);
     }
-  }
+    if (wanted) bytes += candidates.emplace_back(std::move(image)).size();
+    return bytes <= kMostCandidateBytes;
+  };
+  VisitMappedCubins(map, Clock::now() + kOneSearchLimit, next_file, visit);
   return candidates;
 }
 

@@ -13,7 +13,7 @@
 namespace stackpoll::protocol {
 
 // An agent stays in its process for good, so it may meet a later release of the profiler.
-inline constexpr std::uint32_t kVersion = 5;
+inline constexpr std::uint32_t kVersion = 6;
 
 // The profiler sets this in a launched command, to that command's pid.
 inline constexpr const char* kLaunchedVariable = "STACKPOLL_LAUNCHED_PID";
@@ -57,10 +57,12 @@ struct Start {
   std::vector<std::string> cupti_paths;  // To try in turn.
   bool by_range = false;                 // Whether Range messages are wanted.
   std::string python;                    // The bytes of a python::Runtime, if the target has one.
-  STACKPOLL_FIELDS(answer, level, cupti_paths, by_range, python)
+  bool filtered = false;                 // Whether the target has a seccomp filter that we lack.
+  STACKPOLL_FIELDS(answer, level, cupti_paths, by_range, python, filtered)
 };
 
-// After Cold: mark the work that is queued now, and answer with Marked. It ruins a stream capture.
+// After Cold: mark the work that is queued now, and answer with Marked or MarkRefused.
+// Only while the threads are held, so that none begins a stream capture meanwhile.
 struct Mark {
   std::uint32_t number = 0;
   STACKPOLL_FIELDS(number)
@@ -109,6 +111,11 @@ struct Marked {
   STACKPOLL_FIELDS(number, reached)
 };
 
+// A mark could ruin a stream capture, or miss a context.
+struct MarkRefused {
+  STACKPOLL_FIELDS()
+};
+
 // The answer to Identify; 0 if CUPTI gives none.
 struct Identified {
   std::uint64_t crc = 0;
@@ -145,6 +152,13 @@ enum class Trouble : std::uint32_t {
   kLoadUnknown,
   kForked,
   kFirstLaunchLong,
+  kCaptureOpen,
+  kCaptureNeverEnded,
+  kCapturesUnknown,
+  kCuptiUsedBefore,
+  kCuptiDeadlocks,
+  kRecordsTaken,
+  kDeviceGraphs,
 };
 
 struct Problem {
@@ -260,6 +274,22 @@ struct Settled {
   STACKPOLL_FIELDS(time_ns)
 };
 
+// From this time on, the GPU may run work that gets no span, such as a graph's loops.
+struct Unrecorded {
+  std::int64_t time_ns = 0;
+  STACKPOLL_FIELDS(time_ns)
+};
+
+// The part of a period in which any process had a kernel on the device. The profiler adds these to
+// the agent's messages, from NVML.
+struct Load {
+  std::uint32_t device = 0;
+  std::int64_t begin_ns = 0;
+  std::int64_t end_ns = 0;
+  std::uint32_t percent = 0;
+  STACKPOLL_FIELDS(device, begin_ns, end_ns, percent)
+};
+
 // Comes before the first batch that has samples in it.
 struct CubinImage {
   std::uint64_t crc = 0;
@@ -290,10 +320,10 @@ struct PcBatch {
 #undef STACKPOLL_FIELDS
 
 // A message's type on the wire is its position here, so new ones go at the end.
-using Message =
-    std::variant<Hello, Start, Clear, Stop, Armed, Busy, Problem, Stopped, Device, Name, Timeline,
-                 CubinImage, PcBatch, Challenge, Cold, Mark, Marked, Subscribe, Launch, Range,
-                 RangeSeen, Identify, Identified, PythonFrames, Settled>;
+using Message = std::variant<Hello, Start, Clear, Stop, Armed, Busy, Problem, Stopped, Device, Name,
+                             Timeline, CubinImage, PcBatch, Challenge, Cold, Mark, Marked,
+                             Subscribe, Launch, Range, RangeSeen, Identify, Identified,
+                             PythonFrames, Settled, MarkRefused, Unrecorded, Load>;
 
 // Appends a message: its size and type as 32-bit words, then its fields.
 void Encode(const Message& message, std::string& out);

@@ -22,7 +22,8 @@ Warning Explain(const protocol::Problem& problem) {
     case Trouble::kTracingFailed:
       return {kGpuUnavailable,
               with_detail("no kernel times: CUPTI could not trace",
-                          "set STACKPOLL_CUPTI to a libcupti.so that suits the driver and GPU")};
+                          "set STACKPOLL_CUPTI to a libcupti.so that suits the driver and GPU, and "
+                          "restart the target if that alone does not help")};
     case Trouble::kGateTimedOut:
       return {kGpuUnavailable,
               "no kernel times: CUPTI can start only while no thread is in a CUDA call and, for "
@@ -31,13 +32,14 @@ Warning Explain(const protocol::Problem& problem) {
     case Trouble::kKernelNeverEnded:
       return {kGpuUnavailable,
               "no kernel times: CUPTI can start only once the kernels that were running at the "
-              "attach have ended, and the GPU never ran dry; sample for longer, or launch the "
-              "program with "
+              "attach have ended, and the GPU stayed busy, with a long kernel or another process; "
+              "sample for longer, or launch the program with "
               "`stackpoll record -- COMMAND`"};
     case Trouble::kLoadUnknown:
       return {kGpuUnavailable,
               "no kernel times: CUPTI can start safely only while no kernel runs, and neither NVML "
-              "nor the driver tells when that is; launch the program with "
+              "nor the driver tells when that is without risk to the target; launch the program "
+              "with "
               "`stackpoll record -- COMMAND`"};
     case Trouble::kForked:
       return {kGpuUnavailable,
@@ -49,6 +51,39 @@ Warning Explain(const protocol::Problem& problem) {
               "kernel times are missing or end early: CUPTI no longer reports when one of the "
               "target's threads enters a CUDA call, which an earlier profiler can cause, and "
               "stackpoll cannot use it safely without that; restart the target"};
+    case Trouble::kCuptiDeadlocks:
+      return {kGpuUnavailable,
+              "no kernel times: the target's CUPTI is 13.0.48, which can deadlock or crash it; "
+              "install 13.0.85 or later (for PyTorch: pip install 'nvidia-cuda-cupti==13.0.85'), "
+              "and restart the target"};
+    case Trouble::kRecordsTaken:
+      return {kGpuUnavailable,
+              "kernel times are missing or end early: another tool in the target collects CUPTI's "
+              "records, such as a straggler detector, and only one can have them; run the job "
+              "without that tool"};
+    case Trouble::kDeviceGraphs:
+      return {
+          kGpuUnavailable,
+          "no kernel times: the target has kernels that launch graphs, and starting CUPTI after it "
+          "has built those kills its context; launch it with `stackpoll record -- COMMAND`"};
+    case Trouble::kCaptureNeverEnded:
+      return {kGpuUnavailable,
+              "no kernel times: the target had a stream capture open, which starting CUPTI could "
+              "ruin; sample for longer, or once it has built its graphs"};
+    case Trouble::kCaptureOpen:
+      return {kGpuLinesUnavailable,
+              "no lines inside kernels: the target had a stream capture open, which PC sampling "
+              "would ruin; launch it with `stackpoll record -- COMMAND`, or attach to a new run "
+              "once it has built its graphs"};
+    case Trouble::kCapturesUnknown:
+      return {kGpuLinesUnavailable,
+              "no lines inside kernels: PC sampling would ruin an open stream capture, and the "
+              "driver does not show whether the target has one; launch it with "
+              "`stackpoll record -- COMMAND`"};
+    case Trouble::kCuptiUsedBefore:
+      return {kGpuLinesUnavailable,
+              "no lines inside kernels: another tool has used CUPTI in the target, and may have "
+              "left it unsafe for PC sampling; restart the target without that tool"};
     case Trouble::kCountersDenied:
       return {kGpuLinesUnavailable,
               "no lines inside kernels: the target may not read GPU counters; run it with "
@@ -87,6 +122,17 @@ Warning Explain(const protocol::Problem& problem) {
                           "sample again")};
   }
   return {kGpuUnavailable, "the GPU agent reported a problem that this release does not know"};
+}
+
+Warning ExplainUnrecordedWork(bool seen) {
+  return {"gpu-work-unrecorded",
+          seen ? "the GPU was busier than the kernel records show, so time without a record counts "
+                 "as unknown, and kernels' shares may be too low. The cause is another process, a "
+                 "graph that a kernel launches, or a loop in a graph from before the attach; such "
+                 "loops are recorded under `stackpoll record -- COMMAND`"
+               : "a graph, or work from before the attach, can run without records, and NVML gave "
+                 "no load to rule that out, so time without a record counts as unknown; sample for "
+                 "a few seconds, with NVML installed and outside MIG"};
 }
 
 Warning ExplainEmptySamples() {

@@ -12,6 +12,9 @@ inline constexpr const char* kGpuLinesUnavailable = "gpu-lines-unavailable";
 // The agent's problem in the user's terms, with its remedy.
 Warning Explain(const protocol::Problem& problem);
 
+// For gaps between records that the load has refuted, or else has not confirmed.
+Warning ExplainUnrecordedWork(bool seen);
+
 // For PC sampling that ran beside kernels, and found none of them.
 Warning ExplainEmptySamples();
 

@@ -28,7 +28,8 @@ function(add_test_program name)
     PROPERTIES LABELS ${name} RUN_SERIAL $<NOT:$<STREQUAL:${name},unit>>)
 endfunction()
 
-add_test_program(unit ../gpu/agent/launch_picker.cc)
+add_test_program(unit ../gpu/agent/launch_picker.cc ../gpu/agent/session.cc
+  ../gpu/agent/session_start.cc ../gpu/agent/session_stop.cc)
 add_test_program(e2e)
 add_test_program(gpu)
 if(TARGET portable_launcher)

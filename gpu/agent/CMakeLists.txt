@@ -1,10 +1,9 @@
 # The agent lives in programs that know nothing of it. So it exports three symbols, carries its own
 # C++ runtime, and is compiled from source here to stay free of any sanitizer's runtime.
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+list(FILTER sources EXCLUDE REGEX "/old_glibc_stubs.cc$")
 add_library(stackpoll_agent MODULE
-  ../../python/frame_walker.cc ../channel.cc ../protocol.cc
-  allocator.cc context_sampler.cc counter_claim.cc cupti_library.cc driver.cc driver_calls.cc
-  entry.cc gate.cc hooks.cc launch_picker.cc nvtx.cc old_glibc.cc own_thread.cc pc_sampler.cc
-  range_switch.cc session.cc tracer.cc)
+  ../../python/frame_walker.cc ../channel.cc ../protocol.cc ${sources})
 target_link_libraries(stackpoll_agent PRIVATE stackpoll_warnings stackpoll_cupti_headers)
 target_compile_options(stackpoll_agent PRIVATE -fasynchronous-unwind-tables)
 target_link_options(stackpoll_agent PRIVATE

@@ -55,6 +55,9 @@ ContextSampler::ContextSampler(const Cupti& cupti, Mailbox& mailbox, CUcontext c
   try {
     ReadStallReasons();
     Configure();
+    // Left to itself, CUPTI takes the counters only at the next launch, whenever that comes.
+    CUpti_PCSamplingStartParams start{.size = CUpti_PCSamplingStartParamsSize, .ctx = context};
+    Check(cupti_.cuptiPCSamplingStart(&start), "cuptiPCSamplingStart");
   } catch (const std::exception&) {
     Disable();
     throw;
@@ -83,6 +86,8 @@ protocol::PcBatch ContextSampler::Read() {
 
 // Disabling moves what was still on its way into the configured buffer.
 protocol::PcBatch ContextSampler::Finish() {
+  CUpti_PCSamplingStopParams stop{.size = CUpti_PCSamplingStopParamsSize, .ctx = context_};
+  cupti_.cuptiPCSamplingStop(&stop);
   protocol::PcBatch batch = Read();
   Disable();
   if (configured_) Append(configured_->data(), batch);
@@ -154,6 +159,8 @@ void ContextSampler::Configure() {
       kHardwareBufferBytes};
   set(CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_WORKER_THREAD_PERIODIC_SLEEP_SPAN)
       .workerThreadPeriodicSleepSpanData = {kDecodeIntervalMs};
+  set(CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_ENABLE_START_STOP_CONTROL)
+      .enableStartStopControlData = {1};
   CUpti_PCSamplingConfigurationInfoParams request{
       .size = CUpti_PCSamplingConfigurationInfoParamsSize,
       .ctx = context_,

@@ -17,8 +17,10 @@ void CheckCountersAreFree(const Cupti& cupti, CUcontext context) {
   CUpti_Profiler_Initialize_Params start{CUpti_Profiler_Initialize_Params_STRUCT_SIZE};
   cupti.Check(cupti.cuptiProfilerInitialize(&start), Trouble::kSamplingFailed,
               "cuptiProfilerInitialize");
-  CUpti_Profiler_GetCounterAvailability_Params request{
-      .structSize = CUpti_Profiler_GetCounterAvailability_Params_STRUCT_SIZE, .ctx = context};
+  // CUDA 13.1 added a field, and CUPTI 12.8 to 13.0 refuse the size with that.
+  using Request = CUpti_Profiler_GetCounterAvailability_Params;
+  Request request{.structSize = CUPTI_PROFILER_STRUCT_SIZE(Request, pCounterAvailabilityImage),
+                  .ctx = context};
   const auto ask = [&] {
     cupti.Check(cupti.cuptiProfilerGetCounterAvailability(&request), Trouble::kSamplingFailed,
                 "cuptiProfilerGetCounterAvailability");

@@ -27,6 +27,7 @@ class Failure : public std::runtime_error {
 #define STACKPOLL_CUPTI_FUNCTIONS(X)          \
   X(cuptiActivityDisable)                     \
   X(cuptiActivityEnable)                      \
+  X(cuptiActivityEnableAndDump)               \
   X(cuptiActivityFlushAll)                    \
   X(cuptiActivityGetNextRecord)               \
   X(cuptiActivityGetNumDroppedRecords)        \
@@ -44,6 +45,8 @@ class Failure : public std::runtime_error {
   X(cuptiPCSamplingGetNumStallReasons)        \
   X(cuptiPCSamplingGetStallReasons)           \
   X(cuptiPCSamplingSetConfigurationAttribute) \
+  X(cuptiPCSamplingStart)                     \
+  X(cuptiPCSamplingStop)                      \
   X(cuptiProfilerGetCounterAvailability)      \
   X(cuptiProfilerInitialize)                  \
   X(cuptiSubscribe)                           \

@@ -1,8 +1,14 @@
 #include "gpu/agent/driver.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
 
 #include <array>
+#include <cstring>
+
+#include "base/text.h"
+#include "base/unique_fd.h"
+#include "gpu/agent/own_process.h"
 
 namespace stackpoll::agent {
 namespace {
@@ -28,6 +34,7 @@ struct Driver {
   void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
   Function<char*, int, CUdevice> device_name{library, "cuDeviceGetName"};
   Function<CUuuid*, CUdevice> device_uuid{library, "cuDeviceGetUuid_v2"};
+  Function<CUuuid*, CUdevice> whole_gpu_uuid{library, "cuDeviceGetUuid"};
   Function<int*, CUdevice_attribute, CUdevice> attribute{library, "cuDeviceGetAttribute"};
   Function<CUstream, CUstreamCaptureStatus*, cuuint64_t*> capture_info{library,
                                                                        "cuStreamGetCaptureInfo"};
@@ -42,6 +49,14 @@ struct Driver {
   Function<CUcontext, CUevent> record_event{library, "cuCtxRecordEvent"};
   Function<CUevent> query_event{library, "cuEventQuery"};
   Function<CUevent> destroy_event{library, "cuEventDestroy_v2"};
+  Function<CUstreamCaptureMode*> exchange_mode{library, "cuThreadExchangeStreamCaptureMode"};
+  Function<CUstream*, unsigned> create_stream{library, "cuStreamCreate"};
+  Function<CUstream> destroy_stream{library, "cuStreamDestroy_v2"};
+  Function<CUstream, CUstreamCaptureMode> begin_capture{library, "cuStreamBeginCapture_v2"};
+  Function<CUstream, CUgraph*> end_capture{library, "cuStreamEndCapture"};
+  Function<CUgraph*, unsigned> create_graph{library, "cuGraphCreate"};
+  Function<CUgraph, const char*, unsigned> print_graph{library, "cuGraphDebugDotPrint"};
+  Function<CUgraph> destroy_graph{library, "cuGraphDestroy"};
 };
 
 const Driver& TheDriver() {
@@ -55,9 +70,39 @@ bool HasPrimaryContext(CUdevice device) {
   return TheDriver().primary_state(device, &flags, &active) == CUDA_SUCCESS && active != 0;
 }
 
-std::string FormatUuid(const CUuuid& uuid) {
+// The driver runs one such thread for each context.
+bool AreAllContextsPrimary() {
+  return !OwnThreads().empty() && CountOwnThreadsNamed("cuda-EvtHandlr") <= CountPrimaryContexts();
+}
+
+// Its number is only in its printed form. cuptiGetGraphId has it too, but starts CUPTI.
+std::optional<std::uint64_t> NumberOf(CUgraph graph) {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) != 0) return std::nullopt;
+  const UniqueFd reading(ends[0]);
+  const UniqueFd writing(ends[1]);
+  const std::string path = "/proc/thread-self/fd/" + std::to_string(writing.get());
+  std::array<char, 256> text{};
+  if (TheDriver().print_graph(graph, path.c_str(), 0) != CUDA_SUCCESS ||
+      read(reading.get(), text.data(), text.size() - 1) <= 0) {
+    return std::nullopt;
+  }
+  constexpr std::string_view kLabel = "label=\"graph_";
+  std::string_view rest = text.data();
+  const std::size_t label = rest.find(kLabel);
+  if (label == std::string_view::npos) return std::nullopt;
+  rest.remove_prefix(label + kLabel.size());
+  return ParseInteger<std::uint64_t>(TakeUntil(rest, '"'));
+}
+
+// As NVML has it. A MIG instance has a UUID other than its GPU's.
+std::string UuidOf(CUdevice device) {
+  CUuuid uuid{};
+  if (TheDriver().device_uuid(&uuid, device) != CUDA_SUCCESS) return "";
+  CUuuid whole = uuid;
+  TheDriver().whole_gpu_uuid(&whole, device);
   constexpr std::string_view kDigits = "0123456789abcdef";
-  std::string text = "GPU";
+  std::string text = std::memcmp(&whole, &uuid, sizeof uuid) == 0 ? "GPU" : "MIG";
   for (std::size_t i = 0; i < sizeof uuid.bytes; ++i) {
     if (i == 0 || i == 4 || i == 6 || i == 8 || i == 10) text += '-';
     const auto byte = static_cast<unsigned char>(uuid.bytes[i]);
@@ -73,12 +118,11 @@ void LoadDriver() { TheDriver(); }
 protocol::Device DescribeDevice(std::uint32_t device) {
   protocol::Device description{.device = device};
   std::array<char, 256> name{};
-  CUuuid uuid{};
   const auto handle = static_cast<CUdevice>(device);
   if (TheDriver().device_name(name.data(), name.size() - 1, handle) == CUDA_SUCCESS) {
     description.name = name.data();
   }
-  if (TheDriver().device_uuid(&uuid, handle) == CUDA_SUCCESS) description.uuid = FormatUuid(uuid);
+  description.uuid = UuidOf(handle);
   const auto attribute = [handle](CUdevice_attribute which) {
     int value = 0;
     TheDriver().attribute(&value, which, handle);
@@ -96,11 +140,11 @@ std::optional<protocol::Cold> DescribeUse() {
   std::vector<std::string> all;
   std::vector<std::string> with_primary;
   for (CUdevice device = 0; device < count; ++device) {
-    all.push_back(DescribeDevice(static_cast<std::uint32_t>(device)).uuid);
+    all.push_back(UuidOf(device));
     if (HasPrimaryContext(device)) with_primary.push_back(all.back());
   }
-  if (with_primary.empty()) return protocol::Cold{all, false};
-  return protocol::Cold{with_primary, WorkMarker::IsPossible()};
+  if (with_primary.empty() || !AreAllContextsPrimary()) return protocol::Cold{all, false};
+  return protocol::Cold{with_primary, WorkMarker::IsPossible() && HasMadeNoGraph()};
 }
 
 std::size_t CountPrimaryContexts() {
@@ -110,6 +154,36 @@ std::size_t CountPrimaryContexts() {
   for (CUdevice device = 0; device < devices; ++device)
     count += HasPrimaryContext(device) ? 1U : 0U;
   return count;
+}
+
+CUcontext PrimaryContextOf(std::uint32_t device) {
+  const auto handle = static_cast<CUdevice>(device);
+  CUcontext context = nullptr;
+  if (!HasPrimaryContext(handle) || TheDriver().retain_primary(&context, handle) != CUDA_SUCCESS) {
+    return nullptr;
+  }
+  TheDriver().release_primary(handle);
+  return context;
+}
+
+void CountDevices() {
+  int count = 0;
+  TheDriver().device_count(&count);
+}
+
+void RelaxCaptureMode() {
+  CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+  TheDriver().exchange_mode(&mode);
+}
+
+// The driver numbers a process's graphs from 1. So a new one shows whether all were ours.
+bool HasMadeNoGraph() {
+  static constinit std::uint64_t own_graphs = 0;
+  CUgraph graph = nullptr;
+  if (TheDriver().create_graph(&graph, 0) != CUDA_SUCCESS) return false;
+  const bool all_ours = NumberOf(graph) == ++own_graphs;
+  TheDriver().destroy_graph(graph);
+  return all_ours;
 }
 
 std::optional<std::uint64_t> ActiveCapture(CUstream stream) {
@@ -129,15 +203,45 @@ std::optional<std::size_t> FreeMemory(CUcontext context) {
   return known ? std::optional{free} : std::nullopt;
 }
 
-WorkMarker::WorkMarker(CUcontext context) {
+OwnCapture::OwnCapture(CUcontext context)
+    : pushed_(TheDriver().push_context(context) == CUDA_SUCCESS) {
+  if (!pushed_ || TheDriver().create_stream(&stream_, CU_STREAM_NON_BLOCKING) != CUDA_SUCCESS) {
+    stream_ = nullptr;
+  }
+}
+
+OwnCapture::~OwnCapture() {
+  End();
+  if (stream_ != nullptr) TheDriver().destroy_stream(stream_);
+  CUcontext context = nullptr;
+  if (pushed_) TheDriver().pop_context(&context);
+}
+
+void OwnCapture::Begin() {
+  open_ = stream_ != nullptr &&
+          TheDriver().begin_capture(stream_, CU_STREAM_CAPTURE_MODE_RELAXED) == CUDA_SUCCESS;
+}
+
+void OwnCapture::End() {
+  CUgraph graph = nullptr;
+  if (std::exchange(open_, false)) TheDriver().end_capture(stream_, &graph);
+  if (graph != nullptr) TheDriver().destroy_graph(graph);
+}
+
+WorkMarker::WorkMarker(CUcontext context) : context_(context) {
+  RelaxCaptureMode();
   const Driver& driver = TheDriver();
   if (driver.push_context(context) != CUDA_SUCCESS) return;
-  if (driver.create_event(&event_, CU_EVENT_DISABLE_TIMING) == CUDA_SUCCESS) {
-    driver.record_event(context, event_);
-  } else {
-    event_ = nullptr;
-  }
+  if (driver.create_event(&event_, CU_EVENT_DISABLE_TIMING) != CUDA_SUCCESS) event_ = nullptr;
   driver.pop_context(&context);
+}
+
+void WorkMarker::Place() {
+  const Driver& driver = TheDriver();
+  if (event_ == nullptr || driver.push_context(context_) != CUDA_SUCCESS) return;
+  placed_ = driver.record_event(context_, event_) == CUDA_SUCCESS;
+  CUcontext popped = nullptr;
+  driver.pop_context(&popped);
 }
 
 WorkMarker::~WorkMarker() {
@@ -147,7 +251,7 @@ WorkMarker::~WorkMarker() {
 bool WorkMarker::IsPossible() { return static_cast<bool>(TheDriver().record_event); }
 
 bool WorkMarker::Reached() const {
-  return event_ == nullptr || TheDriver().query_event(event_) != CUDA_ERROR_NOT_READY;
+  return placed_ && (event_ == nullptr || TheDriver().query_event(event_) == CUDA_SUCCESS);
 }
 
 WorkInFlight::WorkInFlight() {
@@ -159,6 +263,13 @@ WorkInFlight::WorkInFlight() {
       markers_.try_emplace(device, context);
     }
   }
+  // Making them may have waited long for the driver's lock, so the questions come last.
+  if (!AreAllContextsPrimary()) return;
+  for (auto& [device, marker] : markers_) {
+    if (!HasMadeNoGraph()) return;
+    marker.Place();
+  }
+  placed_ = true;
 }
 
 bool WorkInFlight::DropFinished(bool all) {

@@ -22,14 +22,43 @@ std::optional<protocol::Cold> DescribeUse();
 
 std::size_t CountPrimaryContexts();
 
+// Null unless it is in use. Only behind the gate, where nobody can destroy it.
+CUcontext PrimaryContextOf(std::uint32_t device);
+
+// A call that does nothing else, for its callback.
+void CountDevices();
+
+// Lets the calling thread make calls, such as an event query, that would otherwise ruin another
+// thread's capture in global mode. Only for the agent's own thread.
+void RelaxCaptureMode();
+
+// If so, no stream capture is open, since each begins with a new graph. False if it cannot be told.
+bool HasMadeNoGraph();
+
 // The id of the capture that the stream is in, if that is still valid.
 std::optional<std::uint64_t> ActiveCapture(CUstream stream);
 
 // In bytes, on the context's device; nothing if the driver does not say.
 std::optional<std::size_t> FreeMemory(CUcontext context);
 
-// Tells, without waiting, whether the work that a context had at one time has finished. Creating
-// one would ruin a stream capture in that context.
+// An empty capture, on a stream of its own. Failures are silent.
+class OwnCapture {
+ public:
+  explicit OwnCapture(CUcontext context);
+  OwnCapture(const OwnCapture&) = delete;
+  OwnCapture& operator=(const OwnCapture&) = delete;
+  ~OwnCapture();
+
+  void Begin();
+  void End();
+
+ private:
+  bool pushed_ = false;
+  CUstream stream_ = nullptr;
+  bool open_ = false;
+};
+
+// Tells, without waiting, whether the work that a context had at one time has finished.
 class WorkMarker {
  public:
   explicit WorkMarker(CUcontext context);
@@ -37,15 +66,21 @@ class WorkMarker {
   WorkMarker& operator=(const WorkMarker&) = delete;
   ~WorkMarker();
 
-  // Before CUDA 12.5 the driver cannot tell, and Reached() is always true.
+  // From the driver for CUDA 12.5 on.
   static bool IsPossible();
+
+  // It ruins any stream capture that is open in the context.
+  void Place();
+  // Never, if it could not be placed.
   bool Reached() const;
 
   // For when the context has been destroyed, and the event with it.
   void Abandon() { event_ = nullptr; }
 
  private:
+  CUcontext context_;
   CUevent event_ = nullptr;
+  bool placed_ = false;
 };
 
 // A marker in each primary context that is in use, for when no callback has named the contexts.
@@ -56,12 +91,15 @@ class WorkInFlight {
   WorkInFlight& operator=(const WorkInFlight&) = delete;
   ~WorkInFlight() { DropFinished(true); }
 
+  // False if a capture could be open, or work could be in another context.
+  bool placed() const { return placed_; }
   bool Finished() { return DropFinished(false); }
 
  private:
   bool DropFinished(bool all);
 
   std::map<CUdevice, WorkMarker> markers_;
+  bool placed_ = false;
 };
 
 }  // namespace stackpoll::agent

@@ -17,7 +17,9 @@ DriverCall ClassifyName(std::string_view name) {
   if (name.starts_with("cuLaunchHostFunc")) return DriverCall::kOther;
   if (name.starts_with("cuLaunch") || name.starts_with("cuGraphLaunch")) return DriverCall::kLaunch;
   if (name.starts_with("cuMemcpy") || name.starts_with("cuMemset")) return DriverCall::kCopy;
-  if (name.starts_with("cuStreamBeginCapture")) return DriverCall::kBeginCapture;
+  if (name.starts_with("cuStreamBegin") && Contains(name, "apture")) {
+    return DriverCall::kBeginCapture;  // Also cuStreamBeginRecaptureToGraph.
+  }
   if (name.starts_with("cuStreamEndCapture")) return DriverCall::kEndCapture;
   if (name == "cuProfilerStart") return DriverCall::kProfilerStart;
   if (name == "cuProfilerStop") return DriverCall::kProfilerStop;
@@ -57,13 +59,17 @@ CUstream StreamOf(CUpti_CallbackId id, const void* parameters) {
     STACKPOLL_STREAM_OF(cuMemsetD16Async)
     STACKPOLL_STREAM_OF(cuMemsetD32Async)
     STACKPOLL_STREAM_OF(cuMemsetD2D8Async)
-    STACKPOLL_STREAM_OF(cuStreamBeginCapture_v2)
-    STACKPOLL_STREAM_OF(cuStreamBeginCaptureToGraph)
-    STACKPOLL_STREAM_OF(cuStreamEndCapture)
     default:
       return nullptr;
   }
 #undef STACKPOLL_STREAM_OF
+}
+
+// Every call that begins or ends a capture has the stream first, also those that our headers lack.
+CUstream CapturedStreamOf(const CUpti_CallbackData& call) {
+  CUstream stream = *static_cast<const CUstream*>(call.functionParams);
+  const bool per_thread = std::string_view{call.functionName}.ends_with("_ptsz");
+  return stream == nullptr && per_thread ? CU_STREAM_PER_THREAD : stream;
 }
 
 }  // namespace
@@ -109,7 +115,9 @@ std::uint64_t KindOfWork(CUpti_CallbackId id, const CUpti_CallbackData& call) {
 
 Capture CaptureOf(CUpti_CallbackId id, const CUpti_CallbackData& call) {
   thread_local constinit char own_stream = 0;
-  CUstream stream = StreamOf(id, call.functionParams);
+  const DriverCall kind = Classify(id, call);
+  const bool bounds_one = kind == DriverCall::kBeginCapture || kind == DriverCall::kEndCapture;
+  CUstream stream = bounds_one ? CapturedStreamOf(call) : StreamOf(id, call.functionParams);
   // The legacy default stream cannot be captured.
   if (stream == nullptr) return {.stream = &own_stream};
   const bool is_own = stream == CU_STREAM_PER_THREAD;

@@ -12,8 +12,8 @@
 #include "base/signal_set.h"
 #include "base/text.h"
 #include "gpu/agent/counter_claim.h"
+#include "gpu/agent/live_session.h"
 #include "gpu/agent/nvtx.h"
-#include "gpu/agent/session.h"
 
 namespace stackpoll::agent {
 namespace {
@@ -51,7 +51,7 @@ class Slot {
   }
 
   // Null if no profiler is listening.
-  Session* Claim(bool launched) {
+  LiveSession* Claim(bool launched) {
     const std::lock_guard lock(mutex_);
     if (exiting_) return nullptr;
     UniqueFd socket = ConnectToProfiler();
@@ -59,7 +59,7 @@ class Slot {
     std::call_once(fork_handler_, [] { pthread_atfork(nullptr, nullptr, OnFork); });
     // Exit handlers run in reverse, and ours must come before those that CUPTI has just added.
     const auto handle_exit = [] { static_cast<void>(std::atexit(OnExit)); };
-    session_ = std::make_unique<Session>(std::move(socket), launched, handle_exit);
+    session_ = std::make_unique<LiveSession>(std::move(socket), launched, handle_exit);
     return session_.get();
   }
 
@@ -88,7 +88,7 @@ class Slot {
 
   std::mutex mutex_;
   std::condition_variable freed_;
-  std::unique_ptr<Session> session_;
+  std::unique_ptr<LiveSession> session_;
   bool has_thread_ = false;
   Time wanted_until_;
   std::once_flag fork_handler_;
@@ -97,22 +97,22 @@ class Slot {
 };
 
 // Null if there is nothing to run.
-Session* OpenSession(bool launched) {
-  Session* session = Slot::Get().Claim(launched);
+LiveSession* OpenSession(bool launched) {
+  LiveSession* session = Slot::Get().Claim(launched);
   if (session == nullptr || session->Open()) return session;
   Slot::Get().Release();
   return nullptr;
 }
 
 // Runs a session that is open already, or else opens one first.
-void Serve(Session* session) {
+void Serve(LiveSession* session) {
   if (session == nullptr) session = OpenSession(false);
   if (session == nullptr) return;
   session->Run();
   Slot::Get().Release();
 }
 
-void AgentMain(Session* opened) noexcept {
+void AgentMain(LiveSession* opened) noexcept {
   pthread_setname_np(pthread_self(), protocol::kAgentThreadName);
   Hooks::ExemptThisThread();
   try {
@@ -123,6 +123,23 @@ void AgentMain(Session* opened) noexcept {
     // Out of memory or descriptors. The gate may still point at the session, so that stays.
     Hooks::TurnOffForGood();
   }
+}
+
+// The default size follows `ulimit -s`, which can be too small for CUPTI, or gigabytes.
+bool StartAgentThread(LiveSession* opened) {
+  constexpr std::size_t kStackBytes = 8 << 20;
+  const auto run = [](void* session) -> void* {
+    AgentMain(static_cast<LiveSession*>(session));
+    return nullptr;
+  };
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, kStackBytes);
+  pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+  pthread_t thread{};
+  const bool started = pthread_create(&thread, &attributes, run, opened) == 0;
+  pthread_attr_destroy(&attributes);
+  return started;
 }
 
 void DeclineAsForked() {
@@ -140,9 +157,9 @@ void Begin(bool launched) noexcept {
     if (!Slot::Get().AskForThread()) return;
     // When launched, callbacks must be on before cuInit returns. When attached, this is a borrowed
     // thread, and everything is left to our own.
-    Session* session = launched ? OpenSession(true) : nullptr;
+    LiveSession* session = launched ? OpenSession(true) : nullptr;
     if (launched && session == nullptr && !Slot::Get().TakeNextAttach()) return;
-    std::thread(AgentMain, session).detach();
+    if (!StartAgentThread(session)) Hooks::TurnOffForGood();
   } catch (const std::exception&) {
     Hooks::TurnOffForGood();
   }

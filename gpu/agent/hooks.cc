@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "gpu/agent/driver.h"
+#include "gpu/agent/own_process.h"
 #include "gpu/agent/own_thread.h"
 
 namespace stackpoll::agent {
@@ -39,6 +40,9 @@ constexpr std::initializer_list<CUpti_CallbackId> kQueries = {
 constexpr int kMostLoneExits = 2;
 
 std::atomic<bool> turned_off = false;
+
+// Of the last call that this thread made while it was exempt.
+thread_local constinit std::uint32_t own_correlation_id = 0;
 
 // The outermost driver call that this thread is in.
 struct CurrentCall {
@@ -97,7 +101,12 @@ Hooks::Hooks(const Cupti& cupti) : cupti_(cupti), gate_(kParkLimit) {
 }
 
 Hooks& Hooks::Get(const std::vector<std::string>& cupti_paths) {
-  static auto* const hooks = new Hooks(Cupti::Load(cupti_paths));
+  static constinit Hooks* hooks = nullptr;
+  if (hooks != nullptr && (hooks->ever_subscribed_ || hooks->IsWarm())) return *hooks;
+  const Cupti cupti = Cupti::Load(cupti_paths);
+  if (hooks == nullptr || hooks->cupti_.cuptiSubscribe != cupti.cuptiSubscribe) {
+    hooks = new Hooks(cupti);
+  }
   return *hooks;
 }
 
@@ -111,12 +120,33 @@ void Hooks::SetPython(std::string_view runtime) {
     std::memcpy(&python_.emplace(), runtime.data(), runtime.size());
 }
 
-void Hooks::Subscribe() {
+// CUPTI's threads run from its start until cuptiFinalize, which another tool may call.
+bool Hooks::IsWarm() const {
+  return !cupti_threads_.empty() && std::ranges::includes(OwnThreads(), cupti_threads_);
+}
+
+void Hooks::Subscribe(bool launched) {
+  const bool warm = IsWarm();
+  const std::set<pid_t> before = OwnThreads();
   CUpti_SubscriberHandle subscriber = nullptr;
   const CUptiResult result = cupti_.cuptiSubscribe(&subscriber, Callback, this);
-  warm_ |= result == CUPTI_SUCCESS || result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
+  if (!warm) {
+    std::set<pid_t> now = OwnThreads();
+    std::erase_if(now,
+                  [&](pid_t tid) { return before.contains(tid) && !cupti_threads_.contains(tid); });
+    cupti_threads_ = std::move(now);
+  }
   cupti_.Check(result, Trouble::kTracingFailed, "cuptiSubscribe");
   subscriber_ = subscriber;
+  if (!std::exchange(ever_subscribed_, true) && !launched) used_before_ = HasCountedCalls();
+}
+
+// CUPTI numbers the calls that have callbacks from 1.
+bool Hooks::HasCountedCalls() {
+  cupti_.cuptiEnableCallback(1, subscriber_, CUPTI_CB_DOMAIN_DRIVER_API,
+                             CUPTI_DRIVER_TRACE_CBID_cuDeviceGetCount);
+  CountDevices();
+  return own_correlation_id > 1;
 }
 
 // Never disable a driver callback. A thread that is in that call keeps it on CUPTI's count of its
@@ -155,9 +185,9 @@ void Hooks::Unsubscribe() {
   if (subscriber_ != nullptr) cupti_.cuptiUnsubscribe(std::exchange(subscriber_, nullptr));
 }
 
-void Hooks::CheckEntries() {
+bool Hooks::MissesEntries() {
   misses_entries_ |= epoch_without_entries_ == gate_.epoch();
-  if (misses_entries_) throw Failure(Trouble::kEntriesMissing, "");
+  return misses_entries_;
 }
 
 void Hooks::CollectSlowCalls() {
@@ -168,7 +198,12 @@ void Hooks::CollectSlowCalls() {
 
 void Hooks::Callback(void* hooks, CUpti_CallbackDomain domain, CUpti_CallbackId id,
                      const void* data) noexcept {
-  if (turned_off || current_call.exempt) return;
+  if (turned_off) return;
+  if (current_call.exempt) {
+    if (domain == CUPTI_CB_DOMAIN_DRIVER_API)
+      own_correlation_id = static_cast<const CUpti_CallbackData*>(data)->correlationId;
+    return;
+  }
   const int saved_errno = errno;
   // We may wait, and a cancellation there would end the process.
   int cancel_state = 0;
@@ -226,6 +261,7 @@ void Hooks::OnEnter(CUpti_CallbackId id, const CUpti_CallbackData& call) {
   if (!tracer_.started() && !tracer_.has_missed_work() && !AskForCapture(id, call).id) {
     tracer_.NoteMissedWork();
   }
+  if (IsGraphLaunch(id)) tracer_.NoteUnrecordedWork();
   SampleLaunch(id, call);
 }
 

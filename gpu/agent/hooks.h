@@ -4,8 +4,10 @@
 
 #include <atomic>
 #include <mutex>
+#include <set>
 #include <vector>
 
+#include "gpu/agent/capture_count.h"
 #include "gpu/agent/cupti_library.h"
 #include "gpu/agent/driver_calls.h"
 #include "gpu/agent/gate.h"
@@ -23,7 +25,7 @@ namespace stackpoll::agent {
 // after the agent has unsubscribed, or while the process exits, so this is never destroyed.
 class Hooks {
  public:
-  // Loads CUPTI the first time. Throws Failure.
+  // Loads CUPTI, unless one has been started. Throws Failure.
   static Hooks& Get(const std::vector<std::string>& cupti_paths);
 
   // The calling thread's own driver calls pass the gate, and are not counted.
@@ -33,7 +35,7 @@ class Hooks {
   static void TurnOffForGood();
 
   // The first three throw Failure.
-  void Subscribe();
+  void Subscribe(bool launched);
   void WatchDriverCalls();
   void WatchResources();
   void IgnoreResources();
@@ -49,12 +51,18 @@ class Hooks {
   // Posts the slow calls that have ended since the last time.
   void CollectSlowCalls();
 
-  // Throws Failure, now and ever after, once a thread has been found that gets no entry callbacks.
+  // True, now and ever after, once a thread has been found that gets no entry callbacks.
   // Not between Subscribe() and arming the gate, when any thread may look so.
-  void CheckEntries();
+  bool MissesEntries();
 
-  // Whether CUPTI is known to have had a subscriber in this process.
-  bool warm() const { return warm_; }
+  // Whether another tool had callbacks before our first subscription. It may have left such a
+  // thread.
+  bool used_before() const { return used_before_; }
+
+  // Whether CUPTI is known to be running, so that subscribing does not wait for the GPU.
+  bool IsWarm() const;
+
+  CaptureCount& capture_count() { return capture_count_; }
   const Cupti& cupti() const { return cupti_; }
   Gate& gate() { return gate_; }
   Mailbox& mailbox() { return mailbox_; }
@@ -69,6 +77,7 @@ class Hooks {
 
   static void Callback(void* hooks, CUpti_CallbackDomain domain, CUpti_CallbackId id,
                        const void* data) noexcept;
+  bool HasCountedCalls();
   void OnEnter(CUpti_CallbackId id, const CUpti_CallbackData& call);
   void OnExit(CUpti_CallbackId id, const CUpti_CallbackData& call);
   void OnUnpairedExit(CUpti_CallbackId id, const CUpti_CallbackData& call);
@@ -86,7 +95,10 @@ class Hooks {
   Tracer tracer_{cupti_, mailbox_, picker_};
   PcSampler pc_sampler_{cupti_, mailbox_};
   CUpti_SubscriberHandle subscriber_ = nullptr;
-  bool warm_ = false;
+  bool ever_subscribed_ = false;
+  bool used_before_ = false;
+  std::set<pid_t> cupti_threads_;
+  CaptureCount capture_count_;
   std::atomic<Time> graphs_wait_until_;
   std::atomic<std::uint64_t> epoch_without_entries_ = UINT64_MAX;
   bool misses_entries_ = false;

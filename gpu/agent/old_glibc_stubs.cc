@@ -13,6 +13,7 @@ STACKPOLL_STUB(dlsym)
 #else
 STACKPOLL_STUB(__pthread_key_create)
 STACKPOLL_STUB(pthread_attr_getstack)
+STACKPOLL_STUB(pthread_attr_setstacksize)
 STACKPOLL_STUB(pthread_create)
 STACKPOLL_STUB(pthread_detach)
 STACKPOLL_STUB(pthread_getattr_np)

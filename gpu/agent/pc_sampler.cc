@@ -1,5 +1,6 @@
 #include "gpu/agent/pc_sampler.h"
 
+#include "gpu/agent/cupti_release.h"
 #include "gpu/agent/driver.h"
 
 namespace stackpoll::agent {
@@ -12,16 +13,12 @@ constexpr std::size_t kLeastFreeBytes = 256 << 20;
 
 }  // namespace
 
-PcSampler::PcSampler(const Cupti& cupti, Mailbox& mailbox) : cupti_(cupti), mailbox_(mailbox) {}
+PcSampler::PcSampler(const Cupti& cupti, Mailbox& mailbox)
+    : cupti_(cupti), mailbox_(mailbox), possible_(SamplesBesideTracing(cupti)) {}
 
 void PcSampler::Start(CUcontext context, std::uint32_t device) {
-  std::uint32_t version = 0;
-  cupti_.cuptiGetVersion(&version);
-  if (version < protocol::kFirstCuptiWithLines) {
-    throw Failure(Trouble::kSamplingFailed, "this CUPTI is older than CUDA 12.8");
-  }
-  if (!WorkMarker::IsPossible()) {
-    throw Failure(Trouble::kSamplingFailed, "the driver is older than CUDA 12.5");
+  if (!possible_) {
+    throw Failure(Trouble::kSamplingFailed, "this CUPTI is older than CUDA 12.8 Update 1");
   }
   if (const std::size_t free = FreeMemory(context).value_or(SIZE_MAX); free < kLeastFreeBytes) {
     throw Failure(Trouble::kMemoryShort, std::to_string(free >> 20U) + " MB");
@@ -29,6 +26,7 @@ void PcSampler::Start(CUcontext context, std::uint32_t device) {
   auto started = std::make_unique<ContextSampler>(cupti_, mailbox_, context, device);
   const std::lock_guard lock(mutex_);
   contexts_[context] = std::move(started);
+  active_ = true;
   destructive_calls_ = 0;
   const std::lock_guard modules_lock(modules_mutex_);
   wants_modules_ = true;
@@ -38,6 +36,7 @@ void PcSampler::Start(CUcontext context, std::uint32_t device) {
 void PcSampler::StopAll() {
   const std::lock_guard lock(mutex_);
   for (const auto& [handle, context] : std::exchange(contexts_, {})) Post(context->Finish());
+  active_ = false;
   const std::lock_guard modules_lock(modules_mutex_);
   wants_modules_ = false;
   seen_modules_.clear();
@@ -82,6 +81,7 @@ void PcSampler::OnContextCreated(CUcontext context) {
 void PcSampler::OnContextDestroyed(CUcontext context) {
   const std::lock_guard lock(mutex_);
   if (const auto entry = contexts_.extract(context)) Post(entry.mapped()->Finish());
+  active_ = !contexts_.empty();
   const std::lock_guard modules_lock(modules_mutex_);
   new_contexts_.erase(context);
 }

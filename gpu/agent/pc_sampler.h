@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -25,6 +26,7 @@ class PcSampler {
   // Posts one batch for each context.
   void Collect();
   std::vector<CUcontext> contexts() const;
+  bool active() const { return active_; }  // Whether there are any. It takes no lock.
   // Whether any that were created during the sampling have yet to be started.
   bool has_new_contexts() const;
 
@@ -42,6 +44,8 @@ class PcSampler {
 
   const Cupti& cupti_;
   Mailbox& mailbox_;
+  const bool possible_;
+  std::atomic<bool> active_ = false;
 
   mutable std::mutex mutex_;
   std::map<CUcontext, std::unique_ptr<ContextSampler>> contexts_;

@@ -1,80 +1,138 @@
 #pragma once
 
-#include <atomic>
-#include <functional>
 #include <optional>
 
-#include "base/wakeup.h"
-#include "gpu/agent/hooks.h"
-#include "gpu/channel.h"
+#include "gpu/agent/actions.h"
 
 namespace stackpoll::agent {
 
-// One profiler's visit, from its Start message until CUPTI is off again. The order of the calls
-// into CUPTI matters a great deal; docs/gpu.md says what happens in other orders.
+// One profiler's stay, from the greeting until CUPTI is off again. The order of the calls into
+// CUPTI matters a great deal; docs/gpu.md says what happens in other orders.
+//
+// It is a state machine: it never waits or reads a clock, and acts only through `Actions`.
 class Session {
  public:
-  // `launched` promises that the process has made no driver call but cuInit.
-  // `register_exit_handler` is called whenever there is new state in CUPTI or the driver to undo
-  // before the process exits.
-  Session(UniqueFd socket, bool launched, std::function<void()> register_exit_handler);
+  enum class Stage {
+    kGreeting,
+    kAwaitingIdleGpu,  // Until the profiler says that the first subscription is safe.
+    kArming,           // Driver callbacks are being turned on.
+    kWatching,         // For new contexts. Collects, once one has been started.
+    // The gate is closed for a new context.
+    kDrainingToStart,
+    kAwaitingQueueToStart,
+    // That attempt has failed.
+    kRetreating,
+    kResting,
+    // The stop.
+    kEndingTracing,  // Ahead of PC sampling, if that cannot wait.
+    kAwaitingWarmUp,
+    kClosingGate,
+    kDrainingToStop,
+    kAwaitingQueueToStop,
+    kAwaitingRecords,
+    kSayingStopped,
+    kLingering,  // PC sampling could not be turned off yet.
+    kReleasing,
+    kEnded,
+  };
 
-  // Greets the profiler, and begins to watch driver calls. Returns false if the session is over.
-  bool Open();
+  // `launched` promises that the process has made no driver call but cuInit. `secret` is the
+  // answer to the challenge, and must outlive the session.
+  Session(Actions& actions, bool launched, const std::uint64_t& secret);
 
-  // Runs until the profiler says stop or goes away, or the process exits.
-  void Run();
+  // Events. Step() acts on them.
+  void OnMessage(protocol::Message message);
+  void OnHangUp() { stop_wanted_ = true; }
+  void OnProcessExit() { stop_wanted_ = exiting_ = true; }
+  // An action has thrown. Only before the stop.
+  void OnFailure(protocol::Problem problem);
 
-  // From any thread: Run() is to finish what it can, and return soon.
-  void OnProcessExit();
+  // Does what is due. Returns when to call it again, unless an event or a change at the gate comes
+  // first. Actions take time, so `facts` must be new for each call.
+  Time Step(Time now, const Facts& facts);
+
+  Stage stage() const { return stage_; }
+  bool stopping() const { return stage_ >= Stage::kEndingTracing; }
 
  private:
-  bool stopping() const;
-  void Wait(Time deadline);
-  void SendMail();
+  enum class Drain { kDone, kPending, kFailed };
+
+  Time Enter(Stage stage);
   void SetBusy(bool busy);
-  void Collect();
+  Drain AwaitDrain(Duration limit) const;
+  Drain AwaitEmptyQueue(Duration limit);
+  Time Poll() const { return now_ + std::chrono::milliseconds(2); }
+  bool wants_lines() const { return start_ && start_->level == protocol::Level::kLines; }
 
-  void Take(protocol::Message message);
-  bool Greet();
-  bool AwaitIdleGpu();
-  void Arm();
-  void Serve();
-  bool IsWarmingUp(const Gate::Status& gate);
-  bool AwaitDrain(Duration limit, const std::function<bool()>& also = {});
-  bool AwaitQueuedWork(const std::vector<CUcontext>& contexts, Duration limit);
-  void StartNewContexts();
-  std::optional<std::uint32_t> DeviceOf(CUcontext context) const;
-  void StartContext(CUcontext context);
-  void TraceFunctionsIfAllAreSampled();
-  void RetreatFromStart();
+  // In session_start.cc.
+  Time Greet();
+  Time AwaitIdleGpu();
+  Time Subscribe();
+  Time Arm();
+  Time Watch();
+  bool IsWarmingUp();
+  Time DrainToStart();
+  Time StartIfNoCaptureIsOpen();
+  Time AwaitQueueToStart();
+  Time StartContexts(Queue queue, bool sample);
+  Time GiveUpAttempt();
+  Time RetryAfter(Duration delay);
+  Time Retreat();
+  Time Rest();
 
-  void Finish();
-  bool TryToStopSampling(Duration limit);
-  void AwaitWarmUp();
-  void StopWatchingIfUnused();
-  void AwaitLastRecords();
-  void EndTracingIfItHoldsTooMuch();
-  void SayStopped(bool lingering, bool early);
-  void LetParkedThreadsLeave();
+  // In session_stop.cc.
+  Time BeginStop();
+  Time EndTracing();
+  Time AwaitWarmUp();
+  Time CloseGate();
+  Time DrainToStop();
+  Time AwaitQueueToStop();
+  Time AfterSamplingStopped();
+  Time AfterFailedStop();
+  Time AwaitRecords();
+  Time SendStopped(bool lingering);
+  Time SayStopped();
+  Time Linger();
+  Time Release();
+  bool AreThreadsLeaving();
 
-  Channel channel_;
-  Wakeup wakeup_;
+  Actions& actions_;
   const bool launched_;
-  std::function<void()> register_exit_handler_;
-  std::atomic<bool> exiting_ = false;
+  const std::uint64_t& secret_;
 
-  std::uint64_t secret_ = 0;
-  Hooks* hooks_ = nullptr;
+  // Of the current step.
+  Time now_;
+  Facts facts_;
+
+  // Of the current stage.
+  Stage stage_ = Stage::kGreeting;
+  bool entering_ = true;  // In its first step.
+  bool has_stepped_ = false;
+  Time entered_at_;
+  bool marked_ = false;
+  bool passed_ = false;
+
+  // What the events have said.
   std::optional<protocol::Start> start_;
-  std::optional<protocol::Mark> mark_;
+  std::optional<protocol::Mark> mark_wanted_;
   bool may_subscribe_ = false;
-  bool stop_received_ = false;
+  bool cleared_ = false;  // Whether every call in flight is a counted one.
+  bool stop_wanted_ = false;
+  bool exiting_ = false;
+
+  bool loaded_ = false;
   bool busy_ = true;
-  bool skipped_a_context_ = false;  // Which then has no PC sampling.
+  std::uint32_t mark_number_ = 0;
   std::uint32_t attempt_ = 0;
-  bool cleared_ = false;          // Whether every call in flight is a counted one.
-  std::optional<Time> retry_at_;  // Set while callbacks are off after a failed attempt.
+  std::uint32_t timeouts_ = 0;      // Of attempts to start.
+  std::uint32_t captures_met_ = 0;  // Attempts that an open capture has ended.
+  std::uint32_t failed_stops_ = 0;
+  bool lingering_ = false;
+  bool said_stopped_ = false;
+  bool ends_early_ = false;
+  Time next_collection_;
+  Time retry_at_;
+  Time stopped_at_;
 };
 
 }  // namespace stackpoll::agent

@@ -2,9 +2,10 @@
 
 #include <array>
 #include <map>
-#include <memory>
 
 #include "base/clock.h"
+#include "gpu/agent/cupti_release.h"
+#include "gpu/agent/own_buffers.h"
 
 namespace stackpoll::agent {
 namespace {
@@ -13,75 +14,11 @@ using protocol::Trouble;
 
 constexpr std::array kKinds = {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY,
                                CUPTI_ACTIVITY_KIND_MEMCPY2, CUPTI_ACTIVITY_KIND_MEMSET};
-constexpr std::size_t kBufferBytes = 256 << 10;
 // They take 40 MB of the GPU's memory. CUPTI's own limit is a gigabyte, and cannot be lowered for a
 // context that exists.
 constexpr std::uint64_t kMostHeldRecords = 1'000'000;
 
 Tracer* the_tracer = nullptr;
-
-// A tool in the target may have used the activity API before us, and CUPTI hands us its buffers
-// too.
-class OwnBuffers {
- public:
-  // Null if memory is short.
-  std::uint8_t* New(std::uint64_t records_before) {
-    const std::lock_guard lock(mutex_);
-    try {
-      auto buffer = std::make_unique_for_overwrite<Buffer>();
-      buffer->asked_for = Clock::now();
-      buffer->records_before = records_before;
-      std::uint8_t* bytes = buffer->bytes.data();
-      buffers_.emplace(bytes, std::move(buffer));
-      return bytes;
-    } catch (const std::bad_alloc&) {
-      return nullptr;
-    }
-  }
-
-  void Free(std::uint8_t* bytes) {
-    const std::lock_guard lock(mutex_);
-    buffers_.erase(bytes);
-  }
-
-  // No work that it has a record of was launched before this.
-  Time AskedFor(std::uint8_t* bytes) {
-    const std::lock_guard lock(mutex_);
-    const auto found = buffers_.find(bytes);
-    return found != buffers_.end() ? found->second->asked_for : Clock::now();
-  }
-
-  // How many records had been read when the oldest was asked for. Nothing if there is none.
-  std::optional<std::uint64_t> RecordsBeforeOldest() {
-    const std::lock_guard lock(mutex_);
-    if (buffers_.empty()) return std::nullopt;
-    std::uint64_t least = UINT64_MAX;
-    for (const auto& [bytes, buffer] : buffers_) least = std::min(least, buffer->records_before);
-    return least;
-  }
-
-  // When that was, or `otherwise` if that is earlier.
-  Time OldestAskedFor(Time otherwise) {
-    const std::lock_guard lock(mutex_);
-    for (const auto& [bytes, buffer] : buffers_) otherwise = std::min(otherwise, buffer->asked_for);
-    return otherwise;
-  }
-
-  // Never destroyed, since CUPTI may call while the process exits.
-  static OwnBuffers& Get() {
-    static auto* const buffers = new OwnBuffers;
-    return *buffers;
-  }
-
- private:
-  struct Buffer {
-    std::array<std::uint8_t, kBufferBytes> bytes;
-    Time asked_for;
-    std::uint64_t records_before;
-  };
-  std::mutex mutex_;
-  std::map<std::uint8_t*, std::unique_ptr<Buffer>> buffers_;
-};
 
 // CUPTI's default clock. Registering it undoes the choice of an earlier profiler in this process,
 // and leaves a later one with what it would expect.
@@ -180,14 +117,34 @@ Tracer::Tracer(const Cupti& cupti, Mailbox& mailbox, LaunchPicker& picker)
   the_tracer = this;
 }
 
-void Tracer::Start(bool idle) {
+// CUPTI has one pair of buffer callbacks, and neither tells whose they are nor gives earlier ones
+// back. So it is made to produce a record for each context, to see where those go.
+Tracer::Owner Tracer::FindOwner() {
+  std::size_t dropped = 0;
+  cupti_.cuptiActivityGetNumDroppedRecords(nullptr, 0, &dropped);
+  const std::uint64_t before = buffers_moved_;
+  if (cupti_.cuptiActivityEnableAndDump(CUPTI_ACTIVITY_KIND_CONTEXT) != CUPTI_SUCCESS) {
+    return Owner::kUnknown;
+  }
+  cupti_.cuptiActivityGetNumDroppedRecords(nullptr, 0, &dropped);
+  cupti_.cuptiActivityFlushAll(0);
+  // Before 13.0 all threads share a buffer, which an unfinished record may hold back.
+  const bool ours = buffers_moved_ != before || (has_open_records() && VersionOf(cupti_) < 130000);
+  if (!ours && dropped == 0) return Owner::kAnother;
+  cupti_.cuptiActivityDisable(CUPTI_ACTIVITY_KIND_CONTEXT);
+  return ours ? Owner::kWe : Owner::kNobody;
+}
+
+void Tracer::ClaimRecords() {
   const auto request = [](std::uint8_t** buffer, std::size_t* size, std::size_t* max_records) {
+    ++the_tracer->buffers_moved_;
     *buffer = OwnBuffers::Get().New(the_tracer->records_);
-    *size = *buffer != nullptr ? kBufferBytes : 0;
+    *size = *buffer != nullptr ? OwnBuffers::kBytes : 0;
     *max_records = 0;
   };
   const auto complete = [](CUcontext, std::uint32_t, std::uint8_t* buffer, std::size_t,
                            std::size_t valid) {
+    ++the_tracer->buffers_moved_;
     try {
       the_tracer->ReadBuffer(buffer, valid);
     } catch (const std::bad_alloc&) {
@@ -195,21 +152,44 @@ void Tracer::Start(bool idle) {
     }
     OwnBuffers::Get().Free(buffer);
   };
+  const Owner owner = FindOwner();
+  if (owner == Owner::kWe) return;
+  if (owner == Owner::kAnother) throw Failure(Trouble::kRecordsTaken, "");
+  if (owner == Owner::kUnknown) throw Failure(Trouble::kTracingFailed, "it lists no contexts");
+  cupti_.Check(cupti_.cuptiActivityRegisterCallbacks(request, complete), Trouble::kTracingFailed,
+               "cuptiActivityRegisterCallbacks");
+}
+
+void Tracer::CheckOwner() {
+  if (!enabled_ || FindOwner() != Owner::kAnother) return;
+  // What is enabled may be what the other tool needs, and a flush would hand it unfinished records.
+  enabled_ = false;
+  IgnoreFunctions();
+  taken_over_ = true;
+  unseen_from_ns_ = std::min(unseen_from_ns_, last_end_ns_.load());
+  mailbox_.Post(protocol::Problem{Trouble::kRecordsTaken, ""});
+}
+
+void Tracer::Start(Queue queue) {
   started_ = enabled_ = true;
-  lost_records_ = false;
+  lost_records_ = taken_over_ = noted_unrecorded_ = false;
   untimed_from_ns_ = kNever;
-  const std::int64_t now_ns = MonotonicNs(Clock::now());
-  unseen_from_ns_ = idle ? kNever : now_ns;
+  const std::int64_t now_ns = last_end_ns_ = MonotonicNs(Clock::now());
+  unseen_from_ns_ = queue == Queue::kBusy ? now_ns : kNever;
   mailbox_.Post(protocol::Settled{now_ns});
+  if (queue == Queue::kUnknown) NoteUnrecordedWork();
   records_ = 0;
   if (cut_off_at_) cut_off_at_ = 0;
   cupti_.Check(cupti_.cuptiActivityRegisterTimestampCallback(RealTimeNs), Trouble::kTracingFailed,
                "cuptiActivityRegisterTimestampCallback");
-  cupti_.Check(cupti_.cuptiActivityRegisterCallbacks(request, complete), Trouble::kTracingFailed,
-               "cuptiActivityRegisterCallbacks");
   for (const CUpti_ActivityKind kind : kKinds) {
     cupti_.Check(cupti_.cuptiActivityEnable(kind), Trouble::kTracingFailed, "cuptiActivityEnable");
   }
+}
+
+void Tracer::NoteUnrecordedWork() {
+  if (!started_ || noted_unrecorded_ || noted_unrecorded_.exchange(true)) return;
+  mailbox_.Post(protocol::Unrecorded{MonotonicNs(Clock::now())});
 }
 
 // The records are of no use to us. A refusal costs only those PCs, which the report owns up to.
@@ -234,7 +214,7 @@ void Tracer::Stop() {
 }
 
 bool Tracer::has_open_records() const {
-  return started_ && OwnBuffers::Get().RecordsBeforeOldest();
+  return started_ && !taken_over_ && OwnBuffers::Get().RecordsBeforeOldest();
 }
 
 bool Tracer::HoldsTooMuchMemory() const {
@@ -257,6 +237,9 @@ std::optional<std::int64_t> Tracer::CollectAll() {
   forcing_ = true;
   Flush(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
   forcing_ = false;
+  // A buffer that even this has not brought back has gone to another tool.
+  if (has_open_records() && !enabled_)
+    unseen_from_ns_ = std::min(unseen_from_ns_, last_end_ns_.load());
   const std::int64_t from_ns = std::min(untimed_from_ns_.load(), unseen_from_ns_);
   if (!started_ || from_ns == kNever) return std::nullopt;
   if (!cut_off_at_ && untimed_from_ns_ != kNever) cut_off_at_ = oldest.value_or(records_);
@@ -272,7 +255,7 @@ void Tracer::NoteUntimed(std::int64_t from_ns) {
 }
 
 void Tracer::Flush(std::uint32_t flags) {
-  if (!started_) return;
+  if (!started_ || taken_over_) return;
   cupti_.cuptiActivityFlushAll(flags);
   std::size_t dropped = 0;
   cupti_.cuptiActivityGetNumDroppedRecords(nullptr, 0, &dropped);
@@ -300,6 +283,7 @@ void Tracer::ReadBuffer(std::uint8_t* buffer, std::size_t size) {
     span.begin_ns += offset;
     span.end_ns += offset;
     if (!span.in_graph) stream_ends_ns[work->stream] = span.end_ns;
+    if (span.end_ns > last_end_ns_) last_end_ns_ = span.end_ns;
     span.name = mailbox_.Intern(work->name);
     timeline.spans.push_back(span);
   }

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <optional>
 
+#include "gpu/agent/actions.h"
 #include "gpu/agent/cupti_library.h"
 #include "gpu/agent/launch_picker.h"
 #include "gpu/agent/mailbox.h"
@@ -15,9 +16,14 @@ class Tracer {
  public:
   Tracer(const Cupti& cupti, Mailbox& mailbox, LaunchPicker& picker);
 
-  // Throws Failure. It must come before PC sampling is enabled, or CUPTI refuses it. Unless
-  // the GPU is `idle`, work that gets no record may fill any gap between those that do.
-  void Start(bool idle);
+  // Behind the gate, before Start(). Throws Failure if another tool gets CUPTI's records.
+  void ClaimRecords();
+  // Behind the gate. If such a tool has come since, it is left with everything enabled.
+  void CheckOwner();
+
+  // Throws Failure. It must come before PC sampling is enabled, or CUPTI refuses it. Unless the
+  // queue is empty, work that gets no record may fill any gap between those that do.
+  void Start(Queue queue);
   // Separately compiled functions get PCs only if their module is loaded after this. A module that
   // is loaded meanwhile into a context without PC sampling gets none at all, for good.
   void TraceFunctions();
@@ -26,6 +32,9 @@ class Tracer {
   void Disable();
   void Stop();
   bool started() const { return started_; }
+
+  // From any thread: from now on, the GPU may run work that gets no record.
+  void NoteUnrecordedWork();
 
   // From the target's threads, for a launch or copy before the start.
   void NoteMissedWork() { missed_work_ = true; }
@@ -48,6 +57,9 @@ class Tracer {
  private:
   static constexpr std::int64_t kNever = INT64_MAX;
 
+  enum class Owner { kNobody, kWe, kAnother, kUnknown };
+
+  Owner FindOwner();
   void NoteUntimed(std::int64_t from_ns);
   void Flush(std::uint32_t flags);
   void ReadBuffer(std::uint8_t* buffer, std::size_t size);
@@ -59,6 +71,10 @@ class Tracer {
   std::atomic<bool> traces_functions_ = false;
   std::atomic<bool> missed_work_ = false;
   bool enabled_ = false;
+  std::atomic<bool> noted_unrecorded_ = false;
+  std::atomic<std::uint64_t> buffers_moved_ = 0;  // To CUPTI, or back.
+  bool taken_over_ = false;
+  std::atomic<std::int64_t> last_end_ns_ = 0;
   std::atomic<std::uint64_t> records_ = 0;  // Since the start.
   // That count at the first record that was handed over unfinished; 0 if it was before the start.
   std::optional<std::uint64_t> cut_off_at_;

@@ -10,6 +10,8 @@ int cuLaunchKernel(const char* name, fake_cuda::Clock::time_point end);
 int cuLaunchKernelEx(const char* name, fake_cuda::Clock::duration length);
 // In a stream of its own, for which nothing waits, but events if FAKE_EVENTS_COVER_ALL is set.
 int cuLaunchKernel_ptsz(const char* name, fake_cuda::Clock::duration length);
+int cuGraphCreate(void** graph);
+// Only the last tenth of a graph named "loop" has a record.
 int cuGraphLaunch(const char* name, fake_cuda::Clock::duration length);
 // Each of these kernels runs until the next one is launched, in turns.
 int cuLaunchCooperativeKernel();
@@ -19,6 +21,7 @@ int cuCtxCreate_v2();
 int cuCtxSynchronize_v2();
 int cuMemAlloc_v2(fake_cuda::Clock::time_point end);
 int cuStreamBeginCapture_v2();
+int cuStreamBeginRecaptureToGraph();
 int cuStreamEndCapture();
 }
 // NOLINTEND(readability-identifier-naming)

@@ -2,9 +2,11 @@
 // calls that hang, crash or mislead with the real one, and it is as slow to start.
 //
 // FAKE_CUPTI_FAULT=denied or =taken makes it refuse PC sampling, or the subscription. With =held
-// another tool has the counters, with =old it is from CUDA 12.4, and with =forgetful it leaves out
-// some callbacks. With =exhausted its records have no times after a second, and with =prolific each
-// comes 5000 times. A thread that is named "exits-only" gets no entry callbacks.
+// another tool has the counters, with =used one has had callbacks, and with =shared the program
+// uses it too. With =old it is from CUDA 12.4, and with =12.8.57 or =13.0.48 it is that release.
+// With =forgetful it leaves out some callbacks, with =exhausted its records have no times after a
+// second, and with =prolific each comes 5000 times. A thread named "exits-only" gets no entry
+// callbacks.
 #include <cupti.h>
 #include <cupti_pcsampling.h>
 #include <cupti_profiler_target.h>
@@ -42,6 +44,7 @@ struct State {
   std::atomic<CUpti_CallbackFunc> callback;
   std::atomic<void*> user;
   std::atomic<bool> driver_callbacks;
+  std::atomic<bool> device_count_callback;  // That one can be on alone.
   std::atomic<bool> tracing;
   std::atomic<bool> tracing_functions;
   std::atomic<bool> sampling;
@@ -49,6 +52,8 @@ struct State {
   std::atomic<bool> cold;
   std::atomic<bool> ever_subscribed;
   std::atomic<std::uint32_t> calls;
+  std::atomic<std::size_t> dropped;
+  std::atomic<bool> start_is_manual;
   CUpti_BuffersCallbackRequestFunc request;
   CUpti_BuffersCallbackCompleteFunc complete;
   std::mutex mutex;
@@ -62,8 +67,6 @@ struct State {
 State& state = *new State{};
 thread_local std::uint32_t current_call;
 thread_local bool in_graph_launch;  // With callbacks.
-
-CUcontext const kContext = reinterpret_cast<CUcontext>(0x1000);  // NOLINT(misc-misplaced-const)
 
 void Forbid(bool condition, const char* what) {
   if (!condition) return;
@@ -93,28 +96,29 @@ CUpti_CallbackId IdOf(std::string_view name) {
   // These have ids that the real driver does not use, so that they need no parameters.
   constexpr auto kOthers = std::to_array<std::string_view>(
       {"cuLaunchKernelEx", "cuLaunchCooperativeKernel", "cuCtxSynchronize_v2", "cuMemAlloc_v2",
-       "cuProfilerStart", "cuProfilerStop"});
+       "cuProfilerStart", "cuProfilerStop", "cuDeviceGetCount", "cuStreamBeginRecaptureToGraph"});
   return static_cast<CUpti_CallbackId>(2000 + (std::ranges::find(kOthers, name) - kOthers.begin()));
 }
 
 void OnCall(const char* name, bool entering) {
   const CUpti_CallbackFunc callback = state.callback;
   in_graph_launch = false;
-  if (callback == nullptr || !state.driver_callbacks) return;
+  const bool alone = state.device_count_callback && name == std::string_view{"cuDeviceGetCount"};
+  if (callback == nullptr || !(state.driver_callbacks || alone)) return;
   const CUpti_CallbackId id = IdOf(name);
   in_graph_launch = id == CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch;
   const cuLaunchKernel_params launch{.hStream = CU_STREAM_PER_THREAD};
   const cuStreamEndCapture_params capture{.hStream = CU_STREAM_PER_THREAD};
-  const bool is_capture = std::string_view{name}.starts_with("cuStream");
-  const void* parameters = is_capture ? static_cast<const void*>(&capture) : &launch;
-  if (entering) current_call = ++state.calls;
+  const void* parameters = &launch;
+  if (std::string_view{name}.starts_with("cuStream")) parameters = &capture;
+  if (entering) current_call = ++state.calls + (FaultIs("used") ? 1000 : 0);
   if (entering && GetsNoEntries()) return;
   CUresult result = CUDA_SUCCESS;
   const CUpti_CallbackData data{.callbackSite = entering ? CUPTI_API_ENTER : CUPTI_API_EXIT,
                                 .functionName = name,
                                 .functionParams = parameters,
                                 .functionReturnValue = &result,
-                                .context = kContext,
+                                .context = static_cast<CUcontext>(FakeContext()),
                                 .correlationId = current_call};
   // Some exits go missing, as they can while callbacks are being turned on.
   if (!entering && id == CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel && FaultIs("forgetful") &&
@@ -186,8 +190,17 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* handle, CUpti_CallbackFunc ca
   if (FaultIs("taken") || state.callback != nullptr) {
     return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
   }
-  Forbid(!state.ever_subscribed.exchange(true) && FakeNeedsALaunch(),
-         "the first subscription would wait for a kernel that needs a launch");
+  Forbid(FaultIs("13.0.48"), "this release can deadlock");
+  if (!state.ever_subscribed.exchange(true)) {
+    Forbid(FakeNeedsALaunch(),
+           "the first subscription would wait for a kernel that needs a launch");
+    const auto work = [](void*) -> void* {
+      for (;;) std::this_thread::sleep_for(1h);
+    };
+    pthread_t worker{};
+    pthread_create(&worker, nullptr, work, nullptr);
+    pthread_setname_np(worker, "cupti-worker");
+  }
   std::this_thread::sleep_for(200ms);
   state.user = user;
   state.callback = callback;
@@ -197,7 +210,8 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* handle, CUpti_CallbackFunc ca
 }
 
 CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle) {
-  Forbid(state.sampling || state.tracing, "unsubscribed with collection on");
+  Forbid(state.sampling || (state.tracing && !FaultIs("shared")),
+         "unsubscribed with collection on");
   state.driver_callbacks = state.resource_callbacks = false;
   state.callback = nullptr;
   std::puts("unsubscribed");
@@ -215,7 +229,10 @@ CUptiResult cuptiEnableDomain(uint32_t enable, CUpti_SubscriberHandle,
 }
 
 CUptiResult cuptiEnableCallback(uint32_t enable, CUpti_SubscriberHandle subscriber,
-                                CUpti_CallbackDomain domain, CUpti_CallbackId) {
+                                CUpti_CallbackDomain domain, CUpti_CallbackId id) {
+  if (domain == CUPTI_CB_DOMAIN_DRIVER_API && id == CUPTI_DRIVER_TRACE_CBID_cuDeviceGetCount) {
+    return state.device_count_callback = true, CUPTI_SUCCESS;
+  }
   return cuptiEnableDomain(enable, subscriber, domain);
 }
 
@@ -225,6 +242,8 @@ CUptiResult cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc) 
 
 CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc request,
                                            CUpti_BuffersCallbackCompleteFunc complete) {
+  const std::lock_guard lock(state.mutex);
+  FakeSetTool(&kTool);
   state.request = request;
   state.complete = complete;
   return CUPTI_SUCCESS;
@@ -238,7 +257,18 @@ CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
   return CUPTI_SUCCESS;
 }
 
+CUptiResult cuptiActivityEnableAndDump(CUpti_ActivityKind) {
+  const std::lock_guard lock(state.mutex);
+  if (state.request == nullptr) return ++state.dropped, CUPTI_SUCCESS;
+  const std::span<std::uint8_t> buffer = RequestBuffer();
+  const CUpti_Activity record{CUPTI_ACTIVITY_KIND_CONTEXT};
+  std::memcpy(buffer.data(), &record, sizeof record);
+  state.complete(nullptr, 0, buffer.data(), buffer.size(), sizeof record);
+  return CUPTI_SUCCESS;
+}
+
 CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) {
+  if (kind == CUPTI_ACTIVITY_KIND_CONTEXT) return CUPTI_SUCCESS;
   (kind == CUPTI_ACTIVITY_KIND_FUNCTION ? state.tracing_functions : state.tracing) = false;
   return CUPTI_SUCCESS;
 }
@@ -267,7 +297,7 @@ CUptiResult cuptiActivityGetNextRecord(uint8_t* buffer, size_t size, CUpti_Activ
 }
 
 CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext, uint32_t, size_t* dropped) {
-  *dropped = 0;
+  *dropped = state.dropped.exchange(0);
   return CUPTI_SUCCESS;
 }
 
@@ -277,13 +307,16 @@ CUptiResult cuptiProfilerGetCounterAvailability(
     CUpti_Profiler_GetCounterAvailability_Params* params) {
   params->counterAvailabilityImageSize = 1;
   const bool asks = params->pCounterAvailabilityImage != nullptr;
+  Forbid(asks && FakeIsCapturing(), "asking for the counters ruins a capture");
+  Forbid(params->structSize != 5 * sizeof(void*), "only the size of CUDA 13.0 works everywhere");
   return asks && FaultIs("held") ? CUPTI_ERROR_HARDWARE_BUSY : CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiPCSamplingEnable(CUpti_PCSamplingEnableParams*) {
   Forbid(FaultIs("held"), "PC sampling enabled while another has the counters");
   if (FaultIs("denied")) return CUPTI_ERROR_INSUFFICIENT_PRIVILEGES;
-  Forbid(FaultIs("old"), "tracing and PC sampling exclude each other");
+  Forbid(FaultIs("used"), "a thread may be without entries");
+  Forbid(FaultIs("old") || FaultIs("12.8.57"), "tracing and PC sampling exclude each other");
   Forbid(FakeNeedsALaunch(), "PC sampling enabled while a kernel needs a parked thread");
   Forbid(FakeIsInUse(), "PC sampling enabled with a call in flight");
   std::this_thread::sleep_for(200ms);
@@ -291,6 +324,12 @@ CUptiResult cuptiPCSamplingEnable(CUpti_PCSamplingEnableParams*) {
   state.cold = state.sampling = true;
   return CUPTI_SUCCESS;
 }
+
+CUptiResult cuptiPCSamplingStart(CUpti_PCSamplingStartParams*) {
+  return state.start_is_manual ? CUPTI_SUCCESS : CUPTI_ERROR_INVALID_OPERATION;
+}
+
+CUptiResult cuptiPCSamplingStop(CUpti_PCSamplingStopParams*) { return CUPTI_SUCCESS; }
 
 CUptiResult cuptiPCSamplingDisable(CUpti_PCSamplingDisableParams*) {
   Forbid(FakeIsInUse(), "PC sampling disabled with a call in flight");
@@ -317,7 +356,13 @@ CUptiResult cuptiPCSamplingGetStallReasons(CUpti_PCSamplingGetStallReasonsParams
   return CUPTI_SUCCESS;
 }
 
-CUptiResult cuptiPCSamplingSetConfigurationAttribute(CUpti_PCSamplingConfigurationInfoParams*) {
+CUptiResult cuptiPCSamplingSetConfigurationAttribute(
+    CUpti_PCSamplingConfigurationInfoParams* params) {
+  state.start_is_manual = std::ranges::any_of(
+      std::span{params->pPCSamplingConfigurationInfo, params->numAttributes}, [](const auto& set) {
+        return set.attributeType ==
+               CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_ENABLE_START_STOP_CONTROL;
+      });
   return CUPTI_SUCCESS;
 }
 
@@ -352,6 +397,8 @@ CUptiResult cuptiGetResultString(CUptiResult, const char** text) {
 
 CUptiResult cuptiGetVersion(uint32_t* version) {
   *version = FaultIs("old") ? 22 : 130001;
+  if (FaultIs("12.8.57")) *version = 26;
+  if (FaultIs("13.0.48")) *version = 130000;
   return CUPTI_SUCCESS;
 }
 // NOLINTEND(readability-*)

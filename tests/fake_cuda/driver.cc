@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstdio>
 #include <cstdlib>
@@ -20,14 +21,29 @@ using fake_cuda::Clock;
 std::atomic<const fake_cuda::Tool*> tool;
 std::atomic<int> calls_inside;
 std::atomic<int> open_captures;
-std::atomic<std::uint64_t> last_capture;
+std::atomic<std::uint64_t> last_graph;   // A capture has the number of its graph.
 thread_local std::uint64_t own_capture;  // Each thread has one stream.
+thread_local bool relaxed;
 std::atomic<int> cooperative_launches;
 std::atomic<Clock::time_point> queue_end;
 std::atomic<Clock::time_point> side_stream_end;
 bool waits_block;
 std::mutex context_lock;
 std::atomic<int> lock_uses;
+
+// As the real one, it points to its count of captures. With FAKE_OPAQUE_CONTEXT it does not.
+struct Context {
+  std::uint64_t kind = 1;
+  const void* captures = std::getenv("FAKE_OPAQUE_CONTEXT") == nullptr ? &open_captures : nullptr;
+  std::array<std::uint64_t, 64> rest{};
+};
+const Context context;
+
+int BeginCapture() {
+  ++open_captures;
+  own_capture = ++last_graph;
+  return 0;
+}
 
 class Call {
  public:
@@ -100,8 +116,22 @@ int cuLaunchKernel_ptsz(const char* name, Clock::duration length) {
   return 0;
 }
 
+int cuGraphCreate(void** graph) { return *graph = reinterpret_cast<void*>(++last_graph), 0; }
+int cuGraphDestroy() { return 0; }
+
+int cuGraphDebugDotPrint(std::uint64_t graph, const char* path) {
+  std::FILE* file = std::fopen(path, "w");
+  if (file == nullptr) return 1;
+  static_cast<void>(std::fprintf(file, "digraph dot {\nlabel=\"graph_%lu\"\n}\n", graph));
+  return std::fclose(file);
+}
+
 int cuGraphLaunch(const char* name, Clock::duration length) {
   const Call call(__func__);
+  if (name == std::string_view{"loop"}) {
+    queue_end = std::max(Clock::now(), queue_end.load()) + length * 9 / 10;
+    length /= 10;
+  }
   Queue(name, {}, length);
   return 0;
 }
@@ -147,9 +177,12 @@ int cuMemAlloc_v2(Clock::time_point end) {
 
 int cuStreamBeginCapture_v2() {
   const Call call(__func__);
-  ++open_captures;
-  own_capture = ++last_capture;
-  return 0;
+  return BeginCapture();
+}
+
+int cuStreamBeginRecaptureToGraph() {
+  const Call call(__func__);
+  return BeginCapture();
 }
 
 int cuStreamEndCapture() {
@@ -173,12 +206,17 @@ int cuDeviceGetUuid_v2(char* uuid, int /*device*/) {
 
 // The agent's questions. One device, whose primary context is in use unless
 // FAKE_OWN_CONTEXT is set.
-int cuDeviceGetCount(int* count) { return *count = 1, 0; }
+int cuDeviceGetCount(int* count) {
+  const Call call(__func__);
+  return *count = 1, 0;
+}
 int cuDevicePrimaryCtxGetState(int /*device*/, unsigned* /*flags*/, int* active) {
   return *active = std::getenv("FAKE_OWN_CONTEXT") == nullptr ? 1 : 0, 0;
 }
-int cuDevicePrimaryCtxRetain() { return 0; }
+int cuDevicePrimaryCtxRetain(const void** primary) { return *primary = &context, 0; }
 int cuCtxPushCurrent_v2() { return 0; }
+int cuStreamCreate(const void** stream) { return *stream = &context, 0; }
+int cuThreadExchangeStreamCaptureMode(const int* mode) { return relaxed = *mode == 2, 0; }
 int cuMemGetInfo_v2(std::size_t* free) {
   return *free = std::getenv("FAKE_MEMORY_FULL") != nullptr ? 50 << 20 : 1 << 30, 0;
 }
@@ -199,6 +237,7 @@ int cuCtxRecordEvent(void* /*context*/, Clock::time_point* event) {
 }
 int cuEventQuery(const Clock::time_point* event) {
   constexpr int kNotReady = 600;
+  if (!relaxed) std::abort();  // It would ruin any capture in global mode.
   return FakeNeedsALaunch() || Clock::now() < *event ? kNotReady : 0;
 }
 
@@ -210,6 +249,7 @@ void FakeAwaitContextLock() {
     std::this_thread::sleep_for(std::chrono::microseconds(300));
   }
 }
+void* FakeContext() { return const_cast<Context*>(&context); }
 bool FakeIsInUse() { return calls_inside > 0; }
 bool FakeIsCapturing() { return open_captures > 0; }
 bool FakeNeedsALaunch() { return cooperative_launches % 2 == 1; }

@@ -23,4 +23,5 @@ bool FakeIsInUse();
 bool FakeIsCapturing();
 // Whether a kernel is running that can end only after another launch.
 bool FakeNeedsALaunch();
+void* FakeContext();
 }

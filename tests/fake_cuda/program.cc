@@ -81,11 +81,26 @@ void LongCall() {
   LaunchAndWait();
 }
 
-void Captures() {
+// Another thread has a capture open from the start, and makes no call until SIGUSR1 or the end.
+void QuietCapture() {
+  static std::atomic<bool> told;
+  static_cast<void>(std::signal(SIGUSR1, [](int) { told = true; }));
+  cuInit(true);
+  const std::jthread other([] {
+    cuStreamBeginCapture_v2();
+    for (Ready(); running && !told;) std::this_thread::sleep_for(1ms);
+    cuStreamEndCapture();
+    std::puts("ended");
+    static_cast<void>(std::fflush(stdout));
+  });
+  LaunchAndWait();
+}
+
+void Captures(int (*begin)()) {
   cuInit(true);
   Ready();
   while (running) {
-    cuStreamBeginCapture_v2();
+    begin();
     for (int i = 0; i < 20; ++i) {
       cuLaunchKernel("_Z5relaxPfi", {});
       std::this_thread::sleep_for(2ms);
@@ -137,9 +152,9 @@ void TinyKernels() {
   }
 }
 
-void Graphs() {
+void Graphs(const char* name) {
   cuInit(true);
-  for (Ready(); running; cuCtxSynchronize_v2()) cuGraphLaunch("_Z5relaxPfi", 2ms);
+  for (Ready(); running; cuCtxSynchronize_v2()) cuGraphLaunch(name, 2ms);
 }
 
 void FullQueue() {
@@ -170,6 +185,13 @@ void NeverEnding() {
   for (Ready(); running;) std::this_thread::sleep_for(1ms);
 }
 
+// Its kernel runs until the program ends, and a graph keeps the agent from marking the queue.
+void NeverEndingAfterAGraph() {
+  void* graph = nullptr;
+  cuGraphCreate(&graph);
+  NeverEnding();
+}
+
 // The first launch is of 3 s, and comes while another thread is in a call of `other_call`.
 void LongFirstKernel(TargetClock::duration other_call) {
   cuInit(true);
@@ -182,6 +204,13 @@ void LongFirstKernel(TargetClock::duration other_call) {
     cuLaunchKernelEx("_Z5relaxPfi", 1ms);
     cudaDeviceSynchronize();
   }
+}
+
+// It sleeps through one kernel that outlasts a profile of a second, and the wait for its record.
+void Stuck() {
+  cuInit(true);
+  cuLaunchKernel_ptsz("_Z6reducePf", 1h);
+  std::this_thread::sleep_for(4s);
 }
 
 // Its first launch is into a capture, and the GPU's first work comes a second later.
@@ -252,17 +281,22 @@ int main(int argc, char** argv) {
                   {"long-call", LongCall},
                   {"launchers", Launchers},
                   {"tiny-kernels", TinyKernels},
-                  {"graphs", Graphs},
+                  {"graphs", [] { Graphs("_Z5relaxPfi"); }},
+                  {"loop-graph", [] { Graphs("loop"); }},
+                  {"quiet-capture", QuietCapture},
                   {"full-queue", FullQueue},
                   {"pair", Pair},
                   {"never-ending", NeverEnding},
+                  {"never-ending-after-a-graph", NeverEndingAfterAGraph},
                   {"long-first-kernel", [] { LongFirstKernel({}); }},
                   {"long-first-kernel-beside-a-call", [] { LongFirstKernel(300ms); }},
+                  {"stuck", Stuck},
                   {"capture-first", CaptureFirst},
                   {"forks-a-worker", ForksAWorker},
                   {"long-beside-short", LongBesideShort},
                   {"profiler-ranges", ProfilerRanges},
                   {"short-ranges", ShortRanges},
                   {"two-captures", TwoCaptures},
-                  {"captures", Captures}});
+                  {"recaptures", [] { Captures(cuStreamBeginRecaptureToGraph); }},
+                  {"captures", [] { Captures(cuStreamBeginCapture_v2); }}});
 }

@@ -38,6 +38,39 @@ def torch_training(batch):
     return step
 
 
+def torch_saturating():
+    """The host runs far ahead of the GPU, and seldom waits for it."""
+    import torch
+
+    data = torch.full((4096, 4096), 1e-4, device="cuda")
+
+    def step():
+        x = data
+        for _ in range(100):
+            x = torch.tanh(x @ data)
+        return x[0, 0].item()  # The saturated wait.
+
+    return step
+
+
+def torch_graph():
+    import torch
+
+    data = torch.full((2048, 2048), 1e-4, device="cuda")
+    torch.tanh(data @ data)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        x = data
+        for _ in range(20):
+            x = torch.tanh(x @ data)
+
+    def step():
+        graph.replay()
+        return x[0, 0].item()  # The replayed wait.
+
+    return step
+
+
 def triton_kernel():
     import torch
     import triton
@@ -128,6 +161,8 @@ def main():
     step = {
         "torch": lambda: torch_training(2048),
         "torch-small": lambda: torch_training(512),  # The host sets its pace.
+        "torch-saturating": torch_saturating,
+        "torch-graph": torch_graph,
         "triton": triton_kernel,
         "cupy": cupy_nvrtc,
         "jax": jax_products,

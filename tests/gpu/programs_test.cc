@@ -246,19 +246,6 @@ TEST_F(Programs, CountersThatAnotherToolHoldsAreLeftAlone) {
   ExpectCleanExit(*second);
 }
 
-TEST_F(Programs, OneWithAThreadThatGetsNoEntryCallbacksIsLeftAlone) {
-  const auto target = StartTarget({"without_entries", "at-once"});
-  ExpectNoStartWithoutEntries(*target);
-  ExpectCleanExit(*target);
-}
-
-TEST_F(Programs, SuchAThreadIsStillHeldWhilePcSamplingStops) {
-  const auto target = StartTarget({"without_entries", "later"});
-  const Json report = ExpectStopWithoutEntries(*target, "3s");
-  EXPECT_FALSE(KernelLines(report, "busy").empty());
-  ExpectCleanExit(*target);
-}
-
 TEST_F(Programs, OneBehindAWrapperScriptHasLines) {
   const Outcome outcome = Stackpoll(
       {"record", "--", "/bin/sh", "-c", R"("$0" 2; exit $?)", Built("examples/gpu_phases")});

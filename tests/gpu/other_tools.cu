@@ -1,10 +1,11 @@
-// Programs in which an earlier tool has left one thread without CUPTI's entry callbacks. That
-// thread launches all the time, either from the start or from SIGUSR1 on.
+// Programs in which another tool uses CUPTI. One has left a thread without entry callbacks, which
+// launches all the time, either from the start or from SIGUSR1 on. The other collects records.
 #include <cupti.h>
 
 #include <thread>
 
 #include "tests/gpu/cuda_target.h"
+#include "tests/targets/record_collector.h"
 
 __global__ void busy(int microseconds) { BusyFor(microseconds); }
 
@@ -47,7 +48,16 @@ static void Run(bool at_once) {
   other.join();
 }
 
+static void Step() {
+  busy<<<16, 128>>>(1000);
+  CHECK(cudaDeviceSynchronize());
+}
+
 int main(int argc, char** argv) {
   std::signal(SIGUSR1, [](int) { told = true; });
-  return RunCase(argc, argv, {{"at-once", [] { Run(true); }}, {"later", [] { Run(false); }}});
+  return RunCase(argc, argv,
+                 {{"no-entries", [] { Run(true); }},
+                  {"no-entries-later", [] { Run(false); }},
+                  {"collects", [] { RunCollecting(true, Step); }},
+                  {"collects-later", [] { RunCollecting(false, Step); }}});
 }
