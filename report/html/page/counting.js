@@ -139,8 +139,10 @@ class Counting {
       ...estimator.ofInstants(k, busy.length),
       high: estimator.ofInstants(k + unknown, busy.length).high,
     });
-    const hits = busy.filter(Boolean).length;
-    if (hits > 0 || (busy.length > 0 && unknown === 0)) section.states.push(["busy", shareOf(hits)]);
+    const busyInstants = busy.filter(Boolean).length;
+    if (busyInstants > 0 || (busy.length > 0 && unknown === 0)) {
+      section.states.push(["busy", shareOf(busyInstants)]);
+    }
     if (unknown > 0) section.states.push(["unknown", estimator.ofInstants(unknown, busy.length)]);
     for (const [id, k] of [...hits].sort((a, b) => b[1] - a[1])) {
       const operation = this.data.operations[id];
