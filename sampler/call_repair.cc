@@ -60,7 +60,9 @@ class Repairer {
     const bool fragile = !LosesNoWorkWhenRepeated(call.number) || call.number == SYS_connect;
     if (!fragile && cause_.interrupt && cause_.signal == 0) return {.goes_on = !cause_.job_control};
     const bool goes_on = !IsReallySignalled();
-    return {.goes_on = goes_on, .fragile = goes_on && fragile};
+    return {.goes_on = goes_on,
+            .fragile = goes_on && fragile,
+            .started_over = fragile && signals().ignored};
   }
 
   // `in_doubt` if the call may well have ended by itself.
@@ -71,7 +73,10 @@ class Repairer {
     if (in_doubt && remainder.may_time_out && !IsDisturbedByUs()) return {};
     const std::optional<user_regs_struct> in_stub = PrepareStub(tid_, registers_, remainder);
     if (!in_stub || !WriteRegisters(tid_, *in_stub)) return {};
-    return {.goes_on = !remainder.untraced, .fragile = !remainder.untraced, .in_stub = true};
+    return {.goes_on = !remainder.untraced,
+            .fragile = !remainder.untraced,
+            .started_over = remainder.may_time_out && signals().ignored,
+            .in_stub = true};
   }
 
   // The thread is put back into its own code, so that a signal handler finds it there, and starts

@@ -19,6 +19,9 @@ struct CallRepair {
   bool goes_on = false;
   // A further stop before its end would lose work, or cut it again.
   bool fragile = false;
+  // A signal that it ignores has begun its work or its timeout anew, as each further one would for
+  // as long as the thread is traced.
+  bool started_over = false;
   // The thread is to go on in the stub.
   bool in_stub = false;
 };

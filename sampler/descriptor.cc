@@ -4,10 +4,12 @@
 #include <linux/major.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/xattr.h>
-#include <termios.h>
 
 #include <cerrno>
+#include <tuple>
+#include <utility>
 
 #include "base/text.h"
 #include "base/unique_fd.h"
@@ -77,15 +79,26 @@ bool Descriptor::IsByteStream() const {
 
 bool Descriptor::IsNonBlocking() const { return (Info("flags", 8) & O_NONBLOCK) != 0; }
 
-std::uint64_t Descriptor::TerminalMinimum() const {
-  // Pseudoterminals, consoles and serial lines, to which a second opening does nothing.
+bool Descriptor::IsSameFile(const Descriptor& other) const {
+  const auto id = [](const struct statx& file) {
+    return std::tuple{file.stx_dev_major, file.stx_dev_minor, file.stx_ino};
+  };
+  return status_.stx_ino != 0 && id(status_) == id(other.status_);
+}
+
+// To open a serial line again would raise its DTR and RTS, so this borrows the thread's own file.
+std::optional<termios> Descriptor::TerminalModes() const {
   constexpr std::array<unsigned, 4> kMajors = {UNIX98_PTY_SLAVE_MAJOR, TTY_MAJOR, 166, 188};
-  if (!is_character_device() || std::ranges::count(kMajors, status_.stx_rdev_major) == 0) return 0;
-  const UniqueFd terminal{
-      open(ProcPath(tid_, "fd", fd_).get(), O_RDONLY | O_NOCTTY | O_NONBLOCK | O_CLOEXEC)};
+  const bool dev_tty = status_.stx_rdev_major == TTYAUX_MAJOR && status_.stx_rdev_minor == 0;
+  if (!is_character_device() ||
+      (!dev_tty && std::ranges::count(kMajors, status_.stx_rdev_major) == 0) || IsNonBlocking()) {
+    return std::nullopt;
+  }
+  const std::int64_t pid = StatusNumber(ProcText({tid_, "status"}).get(), "Tgid");
+  const UniqueFd process{static_cast<int>(syscall(SYS_pidfd_open, pid, 0))};
+  const UniqueFd terminal{static_cast<int>(syscall(SYS_pidfd_getfd, process.get(), fd_, 0))};
   termios modes{};
-  if (tcgetattr(terminal.get(), &modes) != 0) return 0;
-  return (modes.c_lflag & ICANON) == 0 && modes.c_cc[VTIME] == 0 ? modes.c_cc[VMIN] : 0;
+  return tcgetattr(terminal.get(), &modes) == 0 ? std::optional{modes} : std::nullopt;
 }
 
 std::int64_t Descriptor::Info(const char* field, int base) const {

@@ -2,8 +2,10 @@
 
 #include <sys/stat.h>
 #include <sys/types.h>
+#include <termios.h>
 
 #include <cstdint>
+#include <optional>
 
 namespace stackpoll {
 
@@ -33,8 +35,10 @@ class Descriptor {
 
   bool IsNonBlocking() const;
 
-  // How many bytes a read of a terminal waits for: VMIN, if there is no VTIME. Otherwise 0.
-  std::uint64_t TerminalMinimum() const;
+  bool IsSameFile(const Descriptor& other) const;
+
+  // Nothing unless it is a terminal that blocks, or before Linux 5.6.
+  std::optional<termios> TerminalModes() const;
 
  private:
   std::int64_t Info(const char* field, int base) const;

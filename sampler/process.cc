@@ -74,6 +74,15 @@ UniqueFd Process::OpenExitNotice() const {
   return LiveThread() ? std::move(notice) : UniqueFd{};
 }
 
+bool Process::IsIoWorker(pid_t tid) const {
+  constexpr unsigned kIoWorkerFlag = 0x10;  // PF_IO_WORKER
+  constexpr int kFieldsBeforeFlags = 7;     // After the name; see proc(5).
+  const std::string stat = ReadThreadFile(tid, "stat");
+  std::string_view fields = std::string_view{stat}.substr(stat.rfind(')') + 1);
+  for (int i = 0; i < kFieldsBeforeFlags; ++i) TakeUntil(fields, ' ');
+  return (ParseInteger<unsigned>(TakeUntil(fields, ' ')).value_or(0) & kIoWorkerFlag) != 0;
+}
+
 bool Process::HasMemory(pid_t tid) const {
   return !StatusField(ReadThreadFile(tid, "status"), "VmSize").empty();
 }

@@ -42,6 +42,9 @@ class Process {
   // False for a kernel thread, and for one that is exiting.
   bool HasMemory(pid_t tid) const;
 
+  // One of io_uring's threads. It has no stack of the program's, and a stop would cut its request.
+  bool IsIoWorker(pid_t tid) const;
+
   // The contents of /proc/PID/task/TID/NAME; empty if it cannot be read.
   std::string ReadThreadFile(pid_t tid, const char* name) const;
 

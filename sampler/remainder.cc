@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <linux/aio_abi.h>
 #include <linux/io_uring.h>
+#include <poll.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -24,8 +25,8 @@ namespace {
 // The kernel's MAX_RW_COUNT: no call moves more.
 constexpr std::uint64_t kMostBytesPerCall = 0x7ffff000;
 
-// So many parts of a vector are copied. A goroutine has only about 500 bytes of stack to spare.
-constexpr std::size_t kMostCopiedParts = 8;
+// So many parts of a vector are copied. A goroutine has only about 680 bytes of stack to spare.
+constexpr std::size_t kMostCopiedParts = 4;
 
 // How a call that moves bytes takes its arguments. Its descriptor comes first, then the data.
 struct Transfer {
@@ -125,7 +126,23 @@ class TransferPlanner {
                     !file.IsNonBlocking() && file.IsByteStream());
     }
     if (file.IsStoredFile()) return all_if(file.HasDataAt(offset(call_.base)));
-    return file.IsEndless() ? kMostBytesPerCall : file.TerminalMinimum();
+    return file.IsEndless() ? kMostBytesPerCall : BytesAwaitedOf(file.TerminalModes());
+  }
+
+  // With VTIME, the read ends when no further byte comes in time. The rest would not begin to count
+  // until its first, so it polls for that.
+  std::uint64_t BytesAwaitedOf(const std::optional<termios>& modes) {
+    if (!modes || (modes->c_lflag & ICANON) != 0) return 0;
+    const std::uint64_t tenths = modes->c_cc[VTIME];
+    if (tenths == 0 || call_.base >= modes->c_cc[VMIN]) return modes->c_cc[VMIN];
+    if (HasFilterOfItsOwn(tid_)) return 0;
+    const pollfd readable{static_cast<int>(call_.arguments[0]), POLLIN, 0};
+    rest_.Add({.number = SYS_poll,
+               .arguments = {rest_.PlaceOne(readable), 1, tenths * 100},
+               .count_at = rest_.PlaceOne(std::uint64_t{}),
+               .expected = 1});
+    rest_.may_time_out = true;
+    return modes->c_cc[VMIN];
   }
 
   // A peek has taken nothing, and starts again.
@@ -251,11 +268,16 @@ void PlanCount(RemainderStep call, std::size_t size, std::optional<std::size_t> 
   rest.Add(call);
 }
 
-void PlanSendfile(pid_t tid, const RemainderStep& call, Remainder& rest) {
-  const Descriptor out(tid, call.arguments[0]);
-  if ((out.is_pipe() && !SendfileWaitsForPipes()) || out.HasReachedSizeLimit()) return;
+// A copy within one file would go on into what it has appended.
+void PlanCopy(pid_t tid, const RemainderStep& call, std::size_t from, std::size_t to,
+              std::size_t size, Remainder& rest) {
+  const Descriptor out(tid, call.arguments[to]);
+  if ((out.is_pipe() && !SendfileWaitsForPipes()) || out.HasReachedSizeLimit() ||
+      out.IsSameFile(Descriptor(tid, call.arguments[from]))) {
+    return;
+  }
   rest.may_time_out = out.is_socket();
-  PlanCount(call, 3, std::nullopt, rest);
+  PlanCount(call, size, std::nullopt, rest);
 }
 
 // Out of a pipe, it moves what is there and waits for no more. Into one, it moves what fits.
@@ -277,6 +299,16 @@ void PlanEvents(RemainderStep call, Remainder& rest) {
   rest.Add(call);
 }
 
+// How many completions a ring holds. Nothing if the kernel does not say, or if a request has timed
+// out (ETIME), which ends any wait.
+std::optional<std::uint64_t> CompletionsOf(pid_t tid, std::uint64_t ring) {
+  const ProcText text({tid, "fdinfo", static_cast<int>(ring)});
+  const std::string_view info = text.get();
+  if (!Contains(info, "CqTail:") || !Contains(info, "PollList:") || Contains(info, "res:-62,"))
+    return std::nullopt;
+  return static_cast<std::uint32_t>(StatusNumber(info, "CqTail") - StatusNumber(info, "CqHead"));
+}
+
 // It returns what it has submitted, whether or not its wait was interrupted. A wait whose
 // completions are there returns at once.
 void PlanRingWait(pid_t tid, RemainderStep call, Remainder& rest) {
@@ -285,11 +317,20 @@ void PlanRingWait(pid_t tid, RemainderStep call, Remainder& rest) {
       static_cast<std::uint32_t>(least) == 0 || (flags & IORING_ENTER_GETEVENTS) == 0) {
     return;
   }
-  // A request that times out (ETIME) ends any wait.
-  if (Contains(ProcText({tid, "fdinfo", static_cast<int>(ring)}).get(), "res:-62,")) return;
+  constexpr std::uint64_t kOptionsByIndex = 1U << 6U;  // IORING_ENTER_EXT_ARG_REG
+  rest.may_time_out = true;
+  if ((flags & (IORING_ENTER_EXT_ARG | kOptionsByIndex)) != IORING_ENTER_EXT_ARG ||
+      Peek<io_uring_getevents_arg>(tid, options).ts == 0) {
+    // A timeout that has just ended the first wait would not end this one. So it is for one more
+    // completion at a time, each followed by a new plan.
+    const std::optional<std::uint64_t> present =
+        (flags & IORING_ENTER_REGISTERED_RING) == 0 ? CompletionsOf(tid, ring) : std::nullopt;
+    if (present >= static_cast<std::uint32_t>(least)) return;
+    least = present.value_or(0) + 1;
+    rest.may_time_out = !present;
+  }
   to_submit = 0;
   call.count_at = RemainderStep::kNowhere;
-  rest.may_time_out = true;
   rest.Add(call);
 }
 
@@ -328,11 +369,10 @@ Remainder PlanRemainder(pid_t tid, const SyscallState& call, std::int64_t result
       PlanCount(cut, 2, 1, rest);
       break;
     case SYS_copy_file_range:
-      if (!Descriptor(tid, call.arguments[2]).HasReachedSizeLimit())
-        PlanCount(cut, 4, std::nullopt, rest);
+      PlanCopy(tid, cut, 0, 2, 4, rest);
       break;
     case SYS_sendfile:
-      PlanSendfile(tid, cut, rest);
+      PlanCopy(tid, cut, 1, 0, 3, rest);
       break;
     case SYS_splice:
       PlanSplice(tid, cut, rest);

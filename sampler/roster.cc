@@ -219,7 +219,7 @@ void Roster::Collect() {
 }
 
 void Roster::Pending::Settle(const std::optional<ThreadSnapshot>& result) {
-  // At any later instant, it was already on its way out. io_uring's threads live on with no stack.
+  // At any later instant, it was already on its way out.
   if (!result && !waiting.empty() && !identity.target->process.HasMemory(identity.tid))
     waiting.front()->lost_thread = true;
   for (const OpenSnapshot& open : waiting) {

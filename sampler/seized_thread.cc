@@ -90,6 +90,7 @@ SeizedThread::~SeizedThread() {
 
 void SeizedThread::Detach() const {
   if (!stopped_) return;
+  LeaveSignalsToLeader(pid_, tid_);
   // A signal that arrived ahead of our interrupt is lost unless we hand it back; see ptrace(2),
   // "Signal injection and suppression". A group stop resumes by itself after the detach.
   if (ptrace(PTRACE_DETACH, tid_, nullptr, long{signal_to_deliver_}) == 0 || tid_ == pid_) return;
@@ -144,9 +145,10 @@ SeizedThread::Status SeizedThread::OnStop(int status) {
   const StopCause cause{.signal = signal_to_deliver_,
                         .job_control = !at_call && !signal_stop && (status & 0xff) != SIGTRAP,
                         .interrupt = interrupted_};
+  LeaveSignalsToLeader(pid_, tid_);
   const bool native = into.iov_len == sizeof registers_;
   repair_ = native ? RepairCall(tid_, registers_, cause) : CallRepair{};
-  if (repair_.goes_on && !interrupted_) {
+  if (repair_.goes_on && !repair_.started_over && !interrupted_) {
     Resume();
     return Status::kRunning;
   }
@@ -157,6 +159,7 @@ SeizedThread::Status SeizedThread::OnStop(int status) {
 
 bool SeizedThread::FollowCall() {
   if (!stopped_ || !repair_.goes_on || std::exchange(followed_, true)) return false;
+  LeaveSignalsToLeader(pid_, tid_);
   outstanding_ = true;
   stopped_ = interrupted_ = false;
   Resume();

@@ -30,7 +30,7 @@ class StopCapture final : public Capture {
     // the kernel serves a sleep's timer early, within its slack, when another fires on that core.
     const bool woken = runs > runs_at_look_ && IsWait(call) && watch.HasBlockedAt(call.pc);
     watch.NoteStop(stack, blocked_ || woken);
-    if (WasInterrupted(result)) watch.NoteRepeatedCall(call);
+    if (WasInterrupted(result) || thread_.in_fragile_call()) watch.NoteRepeatedCall(call);
     // It went to sleep after the look, and may have been at work before. That moves about 10 µs for
     // each sleep, so a point at this rate. Doubt holds for a whole instant, and that of many calmer
     // threads would add up to far more than their shares can be off.

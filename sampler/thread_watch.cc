@@ -56,7 +56,11 @@ ThreadWatch::Activity ThreadWatch::Look() {
     if (refused_ || errno == EPERM || errno == EACCES) return Activity::kUnreadable;
     const std::optional<SyscallState> state = ParseSyscall(text);
     if (!state) return Activity::kGone;
-    if (state->running) return Activity::kRunning;
+    if (state->running) {
+      // Asleep, io_uring's threads look like ones that have exited.
+      if (!io_worker_) io_worker_ = process_.IsIoWorker(identity_.tid);
+      return *io_worker_ ? Activity::kGone : Activity::kRunning;
+    }
 
     StackCopy copy = CopyBlockedStack(identity_.tid, *state, map, shortfalls_);
     // For a moment after its last switch, a dead thread still shows registers. Since it never runs

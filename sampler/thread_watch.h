@@ -45,8 +45,8 @@ class ThreadWatch {
   // Call while the thread is in a stop of ours, which /proc shows as blocked until it runs again.
   void NoteStop(std::shared_ptr<const StackCopy> stack, bool blocked);
 
-  // And then this, if the stop has interrupted a call, whose timeout must not begin a third time.
-  void NoteRepeatedCall(const SyscallState& call) { timeouts_.Note(call, stack_, counts_); }
+  // And then this, if the stop has interrupted a call, which must not begin a third time.
+  void NoteRepeatedCall(const SyscallState& call) { timeouts_.NoteRepeat(call, stack_, counts_); }
 
   // After kBlocked: whether the stack needs a register that only a stop gives, and a stop is safe.
   bool WantsStop() const;
@@ -98,6 +98,7 @@ class ThreadWatch {
   UniqueFd syscall_;
   bool refused_;
   UniqueFd schedstat_;
+  std::optional<bool> io_worker_;
   std::uint64_t runs_at_look_ = 0;
   SchedulerCounts counts_;
   std::optional<std::pair<Time, std::uint64_t>> rate_from_;  // With the run count then.

@@ -26,6 +26,9 @@ bool HasWorked(const SchedulerCounts& then, const SchedulerCounts& now) {
   return now.cpu_time - then.cpu_time > (now.runs - then.runs + 1) * kLongestWakeUp;
 }
 
+// Of a call that starts from nothing, if its thread could not be followed to the end.
+constexpr Duration kLongestWork = std::chrono::seconds(5);
+
 // If we are wrong, it is about time on a core. Nobody acts on this share of a thread's time.
 constexpr double kNegligible = 0.005;
 constexpr Duration kMarkSpacing = std::chrono::seconds(1);
@@ -51,6 +54,7 @@ void LookUntilPlaced(std::vector<ThreadWatch*> threads) {
 std::optional<SyscallState> WakeUpFilter::Look(pid_t tid) {
   const auto counts = [&] { return ParseSchedstat(process_.ReadThreadFile(tid, "schedstat")); };
   const auto call = ParseSyscall(process_.ReadThreadFile(tid, "syscall"));
+  if (call && call->running && process_.IsIoWorker(tid)) return std::nullopt;
   if (const auto last = waiting_.find(tid); call && call->running && last != waiting_.end()) {
     const std::optional<SchedulerCounts> now = counts();
     if (now && !HasWorked(last->second.counts, *now)) return last->second.call;
@@ -70,12 +74,22 @@ void TimeoutGuard::Note(const SyscallState& call, std::shared_ptr<const StackCop
   call_ = call;
   stack_ = std::move(stack);
   counts_ = counts;
+  works_from_nothing_ = false;
+}
+
+void TimeoutGuard::NoteRepeat(const SyscallState& call, std::shared_ptr<const StackCopy> stack,
+                              const SchedulerCounts& counts) {
+  Note(call, std::move(stack), counts);
+  works_from_nothing_ = !LosesNoWorkWhenRepeated(call.number);
 }
 
 std::optional<ThreadSnapshot> TimeoutGuard::StandIn(const ThreadIdentity& thread,
                                                     const SchedulerCounts& counts) {
-  if (!stack_ || counts.cpu_time - counts_.cpu_time > MostTimeInside(counts.runs - counts_.runs) ||
-      !StopRestartsTimeout(thread.tid, call_) || !FramesAreIntact(thread)) {
+  const Duration used = counts.cpu_time - counts_.cpu_time;
+  const Duration most =
+      works_from_nothing_ ? kLongestWork : MostTimeInside(counts.runs - counts_.runs);
+  if (!stack_ || used > most || !(works_from_nothing_ || StopRestartsTimeout(thread.tid, call_)) ||
+      !FramesAreIntact(thread)) {
     Forget();
     return std::nullopt;
   }

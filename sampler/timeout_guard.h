@@ -22,9 +22,12 @@ void LookUntilPlaced(std::vector<ThreadWatch*> threads);
 // look at the clock.
 class TimeoutGuard {
  public:
-  // Call when the thread has been found blocked, or is to make the call again.
+  // Call when the thread has been found blocked.
   void Note(const SyscallState& call, std::shared_ptr<const StackCopy> stack,
             const SchedulerCounts& counts);
+  // And this when a stop has made it begin the call again, or the rest of it.
+  void NoteRepeat(const SyscallState& call, std::shared_ptr<const StackCopy> stack,
+                  const SchedulerCounts& counts);
   void Forget() { stack_.reset(); }
 
   // For a thread that is running: if it may still be in that call, what to take in place of a stop.
@@ -42,6 +45,7 @@ class TimeoutGuard {
   SyscallState call_;
   std::shared_ptr<const StackCopy> stack_;
   SchedulerCounts counts_;
+  bool works_from_nothing_ = false;
   Mark older_;  // From which its recent use of a core is measured.
   Mark newer_;
 };

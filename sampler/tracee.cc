@@ -6,6 +6,7 @@
 
 #include <cerrno>
 #include <csignal>
+#include <thread>
 
 #include "base/byte_reader.h"
 #include "base/text.h"
@@ -17,6 +18,21 @@ namespace {
 
 constexpr std::uint64_t SignalBit(int signal) {
   return signal == 0 ? 0 : std::uint64_t{1} << (signal - 1);
+}
+
+std::uint64_t SignalsOf(const ProcText& status, std::string_view name) {
+  return ParseInteger<std::uint64_t>(StatusField(status.get(), name), 16).value_or(0);
+}
+
+bool HasSignalForLeader(pid_t pid, pid_t tid) {
+  __ptrace_peeksiginfo_args first{.flags = PTRACE_PEEKSIGINFO_SHARED, .nr = 1};
+  siginfo_t info{};
+  if (ptrace(PTRACE_PEEKSIGINFO, tid, &first, &info) != 1) return false;
+  const ProcText leader({pid, "status"});
+  const std::uint64_t blocked =
+      SignalsOf(leader, "SigBlk") | SignalsOf(ProcText({tid, "status"}), "SigBlk");
+  return (SignalsOf(leader, "ShdPnd") & ~blocked) != 0 &&
+         StatusField(leader.get(), "State").find_first_of("RSD") == 0;
 }
 
 }  // namespace
@@ -60,13 +76,18 @@ bool HasFilterOfItsOwn(pid_t tid) {
   return filters(tid) > filters(gettid());
 }
 
+void LeaveSignalsToLeader(pid_t pid, pid_t tid) {
+  const Time limit = Clock::now() + std::chrono::milliseconds(5);
+  while (tid != pid && HasSignalForLeader(pid, tid) && Clock::now() < limit) {
+    std::this_thread::sleep_for(std::chrono::microseconds(20));
+  }
+}
+
 DueSignals DueSignals::Of(pid_t tid, int arriving) {
   constexpr std::uint64_t kIgnoredByDefault =
       SignalBit(SIGCHLD) | SignalBit(SIGCONT) | SignalBit(SIGURG) | SignalBit(SIGWINCH);
   const ProcText status({tid, "status"});
-  const auto set = [&](std::string_view name) {
-    return ParseInteger<std::uint64_t>(StatusField(status.get(), name), 16).value_or(0);
-  };
+  const auto set = [&](std::string_view name) { return SignalsOf(status, name); };
   const std::uint64_t due =
       ((set("SigPnd") | set("ShdPnd")) & ~set("SigBlk")) | SignalBit(arriving);
   const std::uint64_t ignored = set("SigIgn") | (kIgnoredByDefault & ~set("SigCgt"));

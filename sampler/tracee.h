@@ -58,6 +58,11 @@ std::uint64_t AuxiliaryValue(const ProcText& auxv, std::uint64_t type);
 // Whether the thread has a seccomp filter that we lack, which may kill it for a call of our choice.
 bool HasFilterOfItsOwn(pid_t tid);
 
+// A thread that leaves a stop takes any signal that is pending for its process, though the kernel
+// has woken the leader for it. Python, for one, needs the leader's sleep to end. So this waits,
+// briefly, until the leader has taken such signals.
+void LeaveSignalsToLeader(pid_t pid, pid_t tid);
+
 // The signals that are about to reach a thread, besides `arriving` (0 for none), which it has
 // stopped with. Those that it ignores are queued only because it is traced.
 struct DueSignals {

@@ -80,6 +80,8 @@ TEST_P(StoppedCalls, StillEndAtASignal) { ExpectRounds("interrupted", 10); }
 
 TEST_P(StoppedCalls, DoNotEndAtASignalThatIsIgnored) { ExpectRounds("ignored-signals", 10); }
 
+TEST_P(StoppedCalls, TimeOutAmidSignalsThatAreIgnored) { ExpectRounds("times-out", 3); }
+
 TEST_P(StoppedCalls, CanBeCancelled) { ExpectRounds("cancelled", 10); }
 
 TEST_P(StoppedCalls, RaiseNoSignalWhenTheirRestFails) {

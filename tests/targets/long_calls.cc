@@ -133,6 +133,25 @@ void GetsSignalsThatItIgnores() {
   });
 }
 
+// Each of those signals would begin the timeout anew, if the thread were traced.
+void TimesOutAmidIgnoredSignals() {
+  std::thread([writer = gettid()] {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, nullptr);
+    for (;; std::this_thread::sleep_for(2ms)) tgkill(getpid(), writer, SIGWINCH);
+  }).detach();
+  Repeat([] {
+    Pair ends{};
+    const timeval timeout{0, 10'000};
+    Require(socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()) == 0 &&
+                setsockopt(ends[1], SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout) == 0,
+            "socketpair");
+    Require(write(ends[1], large.data(), kSize) > 0, "write");
+    std::ranges::for_each(ends, close);
+  });
+}
+
 void IsCancelled() {
   Repeat([] {
     const Pair ends = LargePipe();
@@ -249,6 +268,7 @@ int main(int argc, char** argv) {
                   {"until-released", WritesUntilReleased},
                   {"interrupted", IsInterrupted},
                   {"ignored-signals", GetsSignalsThatItIgnores},
+                  {"times-out", TimesOutAmidIgnoredSignals},
                   {"cancelled", IsCancelled},
                   {"lost-peer", LosesItsPeer},
                   {"size-limit", ReachesItsFileSizeLimit},

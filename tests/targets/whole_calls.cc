@@ -94,13 +94,14 @@ Pair Tcp() {
 }
 
 // The master, and the raw terminal, whose reads wait for 60 bytes.
-Pair Terminal() {
+Pair Terminal(cc_t tenths_between_bytes = 0) {
   const int master = posix_openpt(O_RDWR | O_NOCTTY);
   Require(master >= 0 && unlockpt(master) == 0, "posix_openpt");
   const int terminal = open(ptsname(master), O_RDWR | O_NOCTTY);
   termios modes{};
   cfmakeraw(&modes);
   modes.c_cc[VMIN] = 60;
+  modes.c_cc[VTIME] = tenths_between_bytes;
   Require(tcsetattr(terminal, TCSANOW, &modes) == 0, "tcsetattr");
   return {master, terminal};
 }
@@ -233,6 +234,19 @@ Call ListsAFolder() {
   return [=, whole = list()] { return list() == whole; };
 }
 
+Call ReadsTerminal(Pair ends) {
+  return Receives(
+      {ends[1], ends[0]}, [](int fd) { return read(fd, received.data(), 60); }, 60, 1);
+}
+
+Call AppendsAFileToItself() {
+  return [file = File(false)] {
+    off_t from = 0;
+    off_t to = kSize / 8;
+    return ftruncate(file, 4096) == 0 && copy_file_range(file, &from, file, &to, kSize, 0) == 4096;
+  };
+}
+
 // Two requests for a pipe to become readable, of which the second is met later.
 Call WaitsForEvents() {
   aio_context_t context = 0;
@@ -256,27 +270,43 @@ Call WaitsForEvents() {
   };
 }
 
-// Submits a timeout, and waits for it in the same call. Empty where io_uring is turned off.
-Call SubmitsAndWaits() {
+// Submits a request, and waits for it in the same call. Empty where io_uring is turned off.
+Call SubmitsAndWaits(const io_uring_sqe& wanted, int result) {
   io_uring_params setup{};
   const auto ring = static_cast<int>(syscall(SYS_io_uring_setup, 1, &setup));
   if (ring < 0) return {};
   const auto map = [=](off_t part) {
-    return mmap(nullptr, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, ring, part);
+    return static_cast<char*>(mmap(nullptr, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, ring, part));
   };
-  const auto word = [rings = static_cast<char*>(map(IORING_OFF_SQ_RING))](std::uint32_t offset) {
+  char* rings = map(IORING_OFF_SQ_RING);
+  const auto word = [=](std::uint32_t offset) {
     return reinterpret_cast<std::atomic<std::uint32_t>*>(rings + offset);
   };
-  return [=, request = static_cast<io_uring_sqe*>(map(IORING_OFF_SQES))] {
-    const timespec limit{0, 300'000};
-    *request = {.opcode = IORING_OP_TIMEOUT};
-    request->addr = reinterpret_cast<std::uint64_t>(&limit);
-    request->len = 1;
+  std::memcpy(map(IORING_OFF_SQES), &wanted, sizeof wanted);
+  return [=, completions = reinterpret_cast<io_uring_cqe*>(rings + setup.cq_off.cqes)] {
     ++*word(setup.sq_off.tail);
-    const bool submitted =
-        syscall(SYS_io_uring_enter, ring, 1, 1, IORING_ENTER_GETEVENTS, nullptr, 0) == 1;
-    return submitted && ++*word(setup.cq_off.head) == *word(setup.cq_off.tail);
+    if (syscall(SYS_io_uring_enter, ring, 1, 1, IORING_ENTER_GETEVENTS, nullptr, 0) != 1)
+      return false;
+    const std::uint32_t next = (*word(setup.cq_off.head))++;
+    return next + 1 == *word(setup.cq_off.tail) &&
+           completions[next % setup.cq_entries].res == result;
   };
+}
+
+Call WaitsForATimeout(const timespec& limit) {
+  io_uring_sqe request{.opcode = IORING_OP_TIMEOUT, .len = 1};
+  request.addr = reinterpret_cast<std::uint64_t>(&limit);
+  return SubmitsAndWaits(request, -ETIME);
+}
+
+// One of the kernel's threads makes this read.
+Call HasRandomBytesRead() {
+  io_uring_sqe request{.opcode = IORING_OP_READ,
+                       .flags = IOSQE_ASYNC,
+                       .fd = open("/dev/urandom", O_RDONLY),
+                       .len = kSize};
+  request.addr = reinterpret_cast<std::uint64_t>(received.data());
+  return SubmitsAndWaits(request, kSize);
 }
 
 // Calls that are short by nature. To go on with them would block, or join two messages.
@@ -305,7 +335,7 @@ Call PutsWhatFits(const std::function<ssize_t(int)>& call, int flags) {
 }
 
 std::map<std::string, Call> AllCalls() {
-  const Pair terminal = Terminal();
+  static constexpr timespec kBrief{0, 300'000};
   return {
       {"write-pipe", Sends(Pipe(), Write)},
       {"write-tcp", Sends(Tcp(), Write)},
@@ -321,9 +351,8 @@ std::map<std::string, Call> AllCalls() {
       {"recv-unix", Receives(UnixStream(), Receive)},
       {"recvmsg-tcp", Receives(Tcp(), ReceiveMessage)},
       {"recvmmsg", Receives(UnixSockets(SOCK_DGRAM), ReceiveBatch)},
-      {"read-terminal", Receives(
-                            {terminal[1], terminal[0]},
-                            [](int fd) { return read(fd, received.data(), 60); }, 60, 1)},
+      {"read-terminal", ReadsTerminal(Terminal())},
+      {"read-terminal-timed", ReadsTerminal(Terminal(50))},
       {"read-zero", ReadsDevice("/dev/zero", true, false)},
       {"read-urandom", ReadsDevice("/dev/urandom", false, false)},
       {"preadv-urandom", ReadsDevice("/dev/urandom", false, true)},
@@ -338,7 +367,9 @@ std::map<std::string, Call> AllCalls() {
       {"splice", Splices()},
       {"getdents", ListsAFolder()},
       {"io_getevents", WaitsForEvents()},
-      {"io_uring_enter", SubmitsAndWaits()},
+      {"io_uring_enter", WaitsForATimeout(kBrief)},
+      {"io_uring-worker", HasRandomBytesRead()},
+      {"short-copy-within-a-file", AppendsAFileToItself()},
       {"short-read-pipe", TakesWhatIsThere(Pipe(), 0)},
       {"short-read-socket", TakesWhatIsThere(UnixStream(), 0)},
       {"short-recv-datagram", TakesWhatIsThere(UnixSockets(SOCK_DGRAM), MSG_WAITALL)},
