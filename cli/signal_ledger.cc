@@ -47,6 +47,16 @@ void SignalLedger::Add(const Receipt& receipt, Time now) {
   entry.receivers |= Bit(receipt.receiver);
 }
 
+bool SignalLedger::HasEchoInGroup(const Entry& entry) const {
+  return entry.signal.ssi_signo < kFirstQueuedSignal &&
+         std::ranges::any_of(entries_, [&](const Entry& other) {
+           return other.Has(Receiver::kRelay) && other.Has(Receiver::kParent) &&
+                  AreAlike(other.signal, entry.signal) &&
+                  other.signal.ssi_pid == entry.signal.ssi_pid && other.due >= entry.due &&
+                  other.due <= entry.due + kEcho;
+         });
+}
+
 std::vector<SignalLedger::Settled> SignalLedger::TakeSettled(Time now) {
   const auto is_due = [&](const Entry& e) { return e.Has(Receiver::kRelay) && e.due <= now; };
   std::vector<Settled> settled;
@@ -54,6 +64,7 @@ std::vector<SignalLedger::Settled> SignalLedger::TakeSettled(Time now) {
     if (!is_due(entry)) continue;
     Reach reach = entry.Has(Receiver::kRecorder) ? Reach::kEachProcess : Reach::kGroup;
     if (!entry.Has(Receiver::kParent)) reach = Reach::kPid;
+    if (reach == Reach::kPid && HasEchoInGroup(entry)) continue;
     settled.push_back({entry.signal, reach});
   }
   std::erase_if(entries_, is_due);

@@ -28,6 +28,10 @@ class SignalLedger {
   // The same, if it began with the others.
   static constexpr Duration kMemory = std::chrono::seconds(1);
 
+  // `timeout` signals its child and then its group. Unwrapped, the first is as a rule still pending
+  // when the second comes, and the kernel makes one of them.
+  static constexpr Duration kEcho = std::chrono::milliseconds(20);
+
   enum class Reach { kPid, kGroup, kEachProcess };
   struct Settled {
     SignalInfo signal;
@@ -56,6 +60,7 @@ class SignalLedger {
 
   static unsigned Bit(Receiver receiver) { return 1U << static_cast<unsigned>(receiver); }
   void Add(const Receipt& receipt, Time now);
+  bool HasEchoInGroup(const Entry& entry) const;
 
   std::deque<Entry> entries_;
 };

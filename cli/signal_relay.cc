@@ -125,10 +125,15 @@ class SignalRelay {
     using Reach = SignalLedger::Reach;
     if (HasEnded()) return;
     if (settled.reach == Reach::kPid) return SendOn(state_.command, settled.signal);
-    // A command that makes a group of its own, as `timeout` does, would have led ours unwrapped.
     const pid_t group = getpgid(state_.command);
-    if (settled.reach == Reach::kGroup && group == state_.command && getpgrp() == getpid()) {
+    if (settled.reach != Reach::kGroup || group == getpgrp()) return;
+    const auto sender = static_cast<pid_t>(settled.signal.ssi_pid);
+    if (group == state_.command && getpgrp() == getpid()) {
+      // A command that makes a group of its own, as `timeout` does, would have led ours unwrapped.
       kill(-group, static_cast<int>(settled.signal.ssi_signo));
+    } else if (sender != 0 && sender == getppid() && sender == getpgrp()) {
+      // A `timeout` around us has signalled our pid too, and the two have become one.
+      SendOn(state_.command, settled.signal);
     }
   }
 

@@ -103,6 +103,20 @@ TEST_F(LaunchSignals, SentToTheGroupThatTheCommandHasLeft) {
   EXPECT_THAT(Finish(), testing::ElementsAre(Line(SIGTERM)));
 }
 
+// ALRM tells `timeout` that its time is up.
+TEST_F(LaunchSignals, SentByTimeoutToACommandThatHasLeftTheGroup) {
+  for (int i = 0; i < 4; ++i) {
+    Child timeout({"timeout", "60", Built("bin/stackpoll"), "record", "-q", "--",
+                   Built("tests/signal_log"), "own-group"},
+                  {.environment = {"DEBUGINFOD_URLS="}, .directory = Path("")});
+    const Descendant logger(std::stoi(timeout.AwaitOutput("\n").substr(6)));
+    timeout.Signal(SIGALRM);
+    EXPECT_THAT(timeout.AwaitOutput(Line(SIGCONT)), HasSubstr(Line(SIGTERM)));
+    sigqueue(logger.pid(), SIGRTMAX, {.sival_int = -1});
+    EXPECT_EQ(timeout.Wait().status, 124);
+  }
+}
+
 TEST_F(LaunchSignals, RealTimeOnesKeepTheirValuesOrderAndNumber) {
   Launch();
   std::mt19937 random(3);

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <array>
 #include <map>
 #include <random>
@@ -11,8 +12,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
-Receipt ReceiptOf(Receiver receiver, int number) {
+Receipt ReceiptOf(Receiver receiver, int number, int sender = 0) {
   Receipt receipt{receiver};
+  receipt.signal.ssi_pid = static_cast<std::uint32_t>(sender);
   receipt.signal.ssi_signo = static_cast<std::uint32_t>(number);
   return receipt;
 }
@@ -26,7 +28,7 @@ TEST(SignalLedger, PassesOnJustThoseThatCameToThePidAlone) {
     Time time = Time{} + 1h;
     for (int i = 0; i < 30; ++i, time += 1ms * (1 + below(150))) {
       const int number = std::array{SIGTERM, SIGUSR1, SIGRTMIN}[random() % 3];
-      batches[time].push_back(ReceiptOf(Receiver::kRelay, number));
+      batches[time].push_back(ReceiptOf(Receiver::kRelay, number, i));
       const auto way = random() % 3;
       // A sender that goes from process to process gets to the parent a little sooner or later.
       const Time at_parent = way == 1 ? time : time - 40ms + 1us * below(80'000) + 1ns * i;
@@ -44,6 +46,22 @@ TEST(SignalLedger, PassesOnJustThoseThatCameToThePidAlone) {
     }
     ASSERT_EQ(passed, to_pass) << trial;
   }
+}
+
+TEST(SignalLedger, OneSendersSignalsToThePidAndAtOnceToTheGroupAreOne) {
+  const auto passed = [](int number, Duration gap, int second_sender) {
+    SignalLedger ledger;
+    ledger.Add(std::array{ReceiptOf(Receiver::kRelay, number, 7)}, Time{});
+    ledger.Add(std::array{ReceiptOf(Receiver::kRelay, number, second_sender),
+                          ReceiptOf(Receiver::kParent, number, second_sender)},
+               Time{} + gap);
+    return std::ranges::count(ledger.TakeSettled(Time{} + SignalLedger::kGrace),
+                              SignalLedger::Reach::kPid, &SignalLedger::Settled::reach);
+  };
+  EXPECT_EQ(passed(SIGTERM, 2ms, 7), 0);
+  EXPECT_EQ(passed(SIGTERM, 50ms, 7), 1);
+  EXPECT_EQ(passed(SIGTERM, 2ms, 8), 1);
+  EXPECT_EQ(passed(SIGRTMIN, 2ms, 7), 1);
 }
 
 TEST(SignalLedger, ASignalToTheParentAloneIsSoonForgotten) {
