@@ -75,7 +75,10 @@ class CommandParent {
       state_.stop_signal = WIFSTOPPED(status) ? WSTOPSIG(status) : 0;
       if (WIFSTOPPED(status)) ++state_.stops;
       if (WIFEXITED(status)) state_.exit_status = WEXITSTATUS(status);
-      if (WIFSIGNALED(status)) state_.exit_status = kKilledBySignal + WTERMSIG(status);
+      if (WIFSIGNALED(status)) {
+        state_.fatal_signal = WTERMSIG(status);
+        state_.exit_status = kKilledBySignal + WTERMSIG(status);
+      }
       if (getppid() == recorder_) kill(recorder_, kLaunchWakeSignal);
       if (!WIFSTOPPED(status)) ResumeRelay();
       link_.Send({LinkMessage::Kind::kNews}, false);

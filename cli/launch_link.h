@@ -32,8 +32,10 @@ class LaunchLink {
     std::atomic<int> stop_signal = 0;  // While the command is stopped.
     std::atomic<unsigned> stops = 0;
     std::atomic<int> exit_status = kNoStatus;  // As a shell reports it.
+    std::atomic<int> fatal_signal = 0;
     std::atomic<bool> relay_suspended = false;
     std::atomic<bool> interrupted = false;  // Sampling is to end.
+    bool ctrl_c = false;                    // The terminal has sent INT.
   };
 
   struct Message {

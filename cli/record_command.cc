@@ -121,6 +121,8 @@ int Launch(const RecordOptions& options, const GpuPlan& gpu) {
   if (status == LaunchLink::kNoStatus) {
     throw Error("the command's exit status is lost, because its parent, sp-parent, was killed");
   }
+  // A shell goes on with its script after Ctrl-C, unless that has killed what it waits for.
+  if (link.state().ctrl_c && link.state().fatal_signal == SIGINT) TakeDefaultAction(SIGINT);
   return recording == 0 || MustSpareJob(options, gpu) ? status : kExitOwnFailure;
 }
 

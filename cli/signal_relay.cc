@@ -4,8 +4,6 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "base/signal_set.h"
-
 namespace stackpoll {
 namespace {
 
@@ -86,6 +84,7 @@ class SignalRelay {
       receipts.push_back({Receiver::kRelay, signal});
       if (signal.ssi_signo != SIGINT && signal.ssi_signo != SIGQUIT) continue;
       state_.interrupted = true;
+      state_.ctrl_c |= signal.ssi_signo == SIGINT && signal.ssi_code == SI_KERNEL;
       if (recorder_ != 0) kill(recorder_, kLaunchWakeSignal);
     }
     return receipts.size() > before;
@@ -140,11 +139,7 @@ class SignalRelay {
   // A shell waits for us, and takes the terminal back only when we stop.
   void StopWithCommand() const {
     state_.relay_suspended = true;
-    if (const int signal = state_.stop_signal) {
-      static_cast<void>(std::signal(signal, SIG_DFL));
-      const ScopedSignalMask unblocked(SIG_UNBLOCK, SignalSet({signal}));
-      static_cast<void>(raise(signal));
-    }
+    if (const int signal = state_.stop_signal) TakeDefaultAction(signal);
     state_.relay_suspended = false;
   }
 

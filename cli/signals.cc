@@ -60,6 +60,12 @@ void OnFaultSignal(int signal, siginfo_t* info, void* context) {
 
 }  // namespace
 
+void TakeDefaultAction(int signal) {
+  static_cast<void>(std::signal(signal, SIG_DFL));
+  const ScopedSignalMask unblocked(SIG_UNBLOCK, SignalSet({signal}));
+  static_cast<void>(raise(signal));
+}
+
 bool IsOwnAffair(const SignalInfo& signal) {
   if (signal.ssi_signo == SIGCHLD || signal.ssi_signo == SIGXCPU) return signal.ssi_code > 0;
   return (signal.ssi_signo == SIGPIPE || signal.ssi_signo == SIGXFSZ) &&

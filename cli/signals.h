@@ -19,6 +19,9 @@ constexpr bool IsStopSignal(std::uint32_t signal) {
 // Whether the kernel has sent it about the receiver's own children or limits, or for its own write.
 bool IsOwnAffair(const SignalInfo& signal);
 
+// Stops or ends this process as `signal` does by default, even if it is blocked or handled.
+void TakeDefaultAction(int signal);
+
 // Reads the blocked signals of this process.
 class SignalReader {
  public:

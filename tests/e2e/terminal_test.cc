@@ -102,6 +102,20 @@ TEST_F(OnATerminal, ItsKeysReachALaunchedCommandOnce) {
   EXPECT_EQ(profiler.Wait().status, 7);
 }
 
+TEST_F(OnATerminal, CtrlCEndsAScriptIfItEndsTheCommand) {
+  for (const auto& [command, status] :
+       {std::pair{"echo begun; exec sleep 20", 128 + SIGINT},
+        {"trap 'exit 130' INT; echo begun; while :; do :; done", 5}}) {
+    Child script(
+        {"bash", "-c", R"("$0" record -q -- sh -c "$1"; exit 5)", Built("bin/stackpoll"), command},
+        OnIt(true));
+    Await("begun");
+    Type("\x03");
+    EXPECT_EQ(script.Wait().status, status);
+    EXPECT_TRUE(ReadProfile(Path("stackpoll.db")).run.finished);
+  }
+}
+
 TEST_F(OnATerminal, TopGivesItBackAndHoldsNoThreadWhateverTheSignal) {
   const auto target = StartTarget({"calls", "short-waits"});
   const tcflag_t modes = LocalModes();
