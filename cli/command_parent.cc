@@ -5,9 +5,10 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-#include <filesystem>
+#include <array>
 #include <thread>
 
+#include "base/descriptors.h"
 #include "base/files.h"
 #include "base/text.h"
 #include "cli/rank.h"
@@ -29,17 +30,6 @@ void TakeCommandLine(const std::vector<std::string>& command) {
   std::string line = fmt::format("sp-parent {}", fmt::join(command, " "));
   line.resize(end - start - 1);
   line.copy(reinterpret_cast<char*>(start), line.size());
-}
-
-// Others wait for the ends of the pipes that this process has inherited.
-void CloseAllBut(int kept) {
-  std::vector<int> open;
-  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
-    open.push_back(ParseInteger<int>(entry.path().filename().native()).value_or(kept));
-  }
-  for (const int fd : open) {
-    if (fd != kept) close(fd);
-  }
 }
 
 class CommandParent {
@@ -107,7 +97,7 @@ class CommandParent {
     LeaveOwnRanksCores();
     prctl(PR_SET_NAME, "sp-parent");
     TakeCommandLine(command);
-    CloseAllBut(link.fd());
+    CloseAllBut(std::array{link.fd()});
     CommandParent(link, recorder, child).Run();
   } catch (const std::exception&) {
     _exit(ENOMEM);

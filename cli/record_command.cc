@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <sys/wait.h>
 
+#include "base/descriptors.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/console.h"
@@ -108,8 +109,10 @@ int Launch(const RecordOptions& options, const GpuPlan& gpu) {
       gpu.PrepareEnvironment();
       inherited.Restore();
     });
+    DropInheritedPipes();
     return RecordCommand(options, gpu, command) ? 0 : kExitOwnFailure;
   }
+  DropInheritedPipes();
   LeaveOwnRanksCores();
   const int recording = RelaySignals(link, recorder);
   if (WIFSIGNALED(recording)) {

@@ -1,18 +1,16 @@
 #include "gpu/staging.h"
 
-#include <dirent.h>
 #include <fmt/format.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <array>
 #include <csignal>
 #include <random>
 
+#include "base/descriptors.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/text.h"
@@ -22,20 +20,6 @@ namespace {
 
 constexpr const char* kStagingRemedy =
     "mount stackpoll's folder into the container at the same path, or run stackpoll inside it";
-
-// Otherwise the child would keep our sockets, pipes and locks from closing.
-void CloseAllBut(std::array<int, 3> kept) {
-  std::ranges::sort(kept);
-  for (int fd = 0; fd < kept.back(); ++fd) {
-    if (!std::ranges::binary_search(kept, fd)) close(fd);
-  }
-  constexpr long kCloseRange = 436;  // From Linux 5.9.
-  rlimit limit{};
-  if (syscall(kCloseRange, kept.back() + 1, ~0U, 0) == 0 || getrlimit(RLIMIT_NOFILE, &limit) != 0)
-    return;
-  const auto end = static_cast<int>(std::min<rlim_t>(limit.rlim_cur, 1 << 20));
-  for (int fd = kept.back() + 1; fd < end; ++fd) close(fd);
-}
 
 }  // namespace
 
@@ -89,7 +73,7 @@ void Staging::StartCleaner() {
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, nullptr);
   prctl(PR_SET_NAME, "sp-cleanup");  // Not matched by `pkill stackpoll`.
-  CloseAllBut({until_our_end.get(), parent_.get(), folder_.get()});
+  CloseAllBut(std::array{until_our_end.get(), parent_.get(), folder_.get()});
   char none = 0;
   static_cast<void>(TEMP_FAILURE_RETRY(read(until_our_end.get(), &none, 1)));
   Remove();
@@ -97,15 +81,7 @@ void Staging::StartCleaner() {
 }
 
 void Staging::Remove() const {
-  // Room for more than the few files that are ever there.
-  alignas(dirent64) std::array<char, 4096> entries{};
-  lseek(folder_.get(), 0, SEEK_SET);
-  const long size = syscall(SYS_getdents64, folder_.get(), entries.data(), entries.size());
-  for (long at = 0; at < size;) {
-    const auto* entry = reinterpret_cast<const dirent64*>(entries.data() + at);
-    unlinkat(folder_.get(), entry->d_name, 0);
-    at += entry->d_reclen;
-  }
+  ForEachName(folder_.get(), [this](const char* name) { unlinkat(folder_.get(), name, 0); });
   unlinkat(parent_.get(), name_.c_str(), AT_REMOVEDIR);
 }
 

@@ -66,6 +66,14 @@ TEST_F(LaunchSetting, OddStackLimitsAreTheCommandsAlone) {
   }
 }
 
+// The command goes on only once the other ends of its pipes have seen them close.
+TEST_F(LaunchSetting, APipeThatTheCommandClosesIsClosed) {
+  WriteFile(Path("closes"), R"(exec <&- >&- 3>&-
+      for i in $(seq 200); do [ -e wrote -a -e read ] && exec touch saw; sleep 0.05; done)");
+  Shell("(yes || touch wrote) | " + Record() + "-- sh closes 3>&1 | (cat; touch read)");
+  EXPECT_TRUE(std::filesystem::exists(Path("saw")));
+}
+
 TEST_F(LaunchSetting, TheNearestLauncherGivesTheRank) {
   const std::string hook = "RANK=0 LOCAL_RANK=0 WORLD_SIZE=8";
   const std::string mpirun = "OMPI_COMM_WORLD_RANK=2 OMPI_COMM_WORLD_SIZE=4";
