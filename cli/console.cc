@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <sys/ioctl.h>
 
+#include <system_error>
+
 #include "base/files.h"
 #include "base/write_error.h"
 #include "report/terminal_text.h"
@@ -11,6 +13,16 @@ namespace stackpoll {
 namespace {
 
 constexpr std::size_t kUsualWidth = 80;
+
+Error Explain(const std::exception& failure) {
+  if (const auto* ours = dynamic_cast<const Error*>(&failure)) return *ours;
+  const auto* system = dynamic_cast<const std::system_error*>(&failure);
+  if (system != nullptr && system->code() == std::errc::resource_unavailable_try_again) {
+    return Error("cannot start a thread: " + system->code().message(),
+                 "check `ulimit -u` and `-v`, and the cgroup's pids.max");
+  }
+  return Error(failure.what(), "if memory was not short, this is a bug");
+}
 
 }  // namespace
 
@@ -40,7 +52,9 @@ void PrintMessage(const std::string& message) {
            wrap ? Wrap(message, TerminalWidth(STDERR_FILENO), "  ") : Printable(message) + "\n");
 }
 
-void PrintError(const Error& error) { PrintMessage("stackpoll: " + error.Sentence()); }
+void PrintError(const std::exception& failure) {
+  PrintMessage("stackpoll: " + Explain(failure).Sentence());
+}
 
 void PrintWarnings(const std::vector<Warning>& warnings) {
   for (const Warning& warning : warnings) {

@@ -24,7 +24,7 @@ bool Print(int fd, std::string_view text, std::string_view name);
 
 // One message on stderr.
 void PrintMessage(const std::string& message);
-void PrintError(const Error& error);
+void PrintError(const std::exception& failure);
 void PrintWarnings(const std::vector<Warning>& warnings);
 
 }  // namespace stackpoll

@@ -43,10 +43,8 @@ int Run(std::vector<std::string> arguments) {
   } catch (const UsageError& error) {
     PrintError(error);
     return kExitUsage;
-  } catch (const Error& error) {
-    PrintError(error);
   } catch (const std::exception& error) {
-    PrintError(Error(error.what(), "if memory and threads were not short, this is a bug"));
+    PrintError(error);
   }
   return failure;
 }

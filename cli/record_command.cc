@@ -57,11 +57,6 @@ bool MustSpareJob(const RecordOptions& options, const GpuPlan& gpu) {
   return rank && rank->has_peers() && !gpu.demanded();
 }
 
-void PrintFailure(const std::exception& failure) {
-  const auto* ours = dynamic_cast<const Error*>(&failure);
-  PrintError(ours != nullptr ? *ours : Error(failure.what()));
-}
-
 // The recorder's work. Returns false after a failure of ours.
 bool RecordCommand(const RecordOptions& options, const GpuPlan& gpu, RecordedCommand& command) {
   const Signals signals;
@@ -77,7 +72,7 @@ bool RecordCommand(const RecordOptions& options, const GpuPlan& gpu, RecordedCom
       throw;
     } catch (const std::exception& failure) {
       // Our failure is no reason to abandon the job: whatever waits for us is waiting for it.
-      PrintFailure(failure);
+      PrintError(failure);
       succeeded = false;
       if (!command.started() && !MustSpareJob(options, gpu)) return false;
       if (!command.started()) {

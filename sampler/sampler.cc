@@ -125,19 +125,23 @@ SamplingEnd Sampler::Join() {
 
 // When the tracer exits, the kernel releases any thread of the target that never stopped.
 void Sampler::Run() {
-  RunAsSurvivor(job_.roots().front()->process, [this] {
+  const auto keep_failure = [this](const std::function<void()>& step) {
     try {
-      end_ = Loop();
+      step();
     } catch (const std::exception&) {
-      failure_ = std::current_exception();
+      if (!failure_) failure_ = std::current_exception();
     }
+  };
+  const auto sample = [&] {
+    keep_failure([this] { end_ = Loop(); });
     KeepToRanksCores(false);
     {
       const std::lock_guard lock(mutex_);
       ended_at_ = Clock::now();
     }
     Drain();
-  });
+  };
+  keep_failure([&] { RunAsSurvivor(job_.roots().front()->process, sample); });
   {
     const std::lock_guard lock(mutex_);
     is_done_ = true;

@@ -66,6 +66,22 @@ TEST_F(LaunchSetting, OddStackLimitsAreTheCommandsAlone) {
   }
 }
 
+TEST_F(LaunchSetting, TooFewDescriptorsAreAnErrorAndNoCrash) {
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+  GTEST_SKIP() << "the sanitizers need descriptors of their own";
+#endif
+  for (rlim_t most = 10; most < 24; ++most) {
+    const Outcome outcome = Stackpoll({"record", "-q", "--", "true"}, {.before_exec = [most] {
+                                        const rlimit limit{most, most};
+                                        setrlimit(RLIMIT_NOFILE, &limit);
+                                      }});
+    EXPECT_THAT(outcome.err, Not(HasSubstr("ended by signal"))) << most;
+    if (outcome.status != 0) {
+      EXPECT_THAT(outcome.err, HasSubstr("many open files")) << most;
+    }
+  }
+}
+
 // The command goes on only once the other ends of its pipes have seen them close.
 TEST_F(LaunchSetting, APipeThatTheCommandClosesIsClosed) {
   WriteFile(Path("closes"), R"(exec <&- >&- 3>&-
