@@ -16,8 +16,8 @@ bool Lists(std::string_view list, std::string_view word) {
 
 // These make a secret wherever they are in a name, also as the end of a word such as PGPASSWORD.
 constexpr auto kAlwaysSecret = std::to_array<std::string_view>(
-    {"password", "passwords", "passwd", "passphrase", "passcode", "secret", "secrets", "credential",
-     "credentials", "authorization"});
+    {"password", "passwords", "passwd", "passw", "pswd", "pword", "passphrase", "passcode",
+     "secret", "secrets", "credential", "credentials", "authorization"});
 
 // These have other meanings. They count at the end of a name, or after one of kGrants.
 constexpr auto kOftenSecret =
@@ -30,10 +30,10 @@ constexpr std::string_view kGrants =
 
 // What comes before one of kOftenSecret in its other meanings.
 constexpr std::string_view kOtherMeanings =
-    " backward bos cache cls column data dedup end eod eos eot first foreign forward group high "
-    "hot image index input join label last low mask max meta metric min multi new next num one "
-    "output pad partition per primary prompt pub public s3 second sep shard single sort special "
-    "split start stop target text two unk ";
+    " backward batch bos cache cls column content context data decode dedup dict end eod eos eot "
+    "first foreign forward group high hot image index input join json jsonl label last low mask "
+    "max meta metric min multi n new next num one output pad partition per prefill primary prompt "
+    "pub public second sep shard single sort special split start stop target text total two unk ";
 
 // A name that ends in one of these is about a secret, and does not hold it.
 constexpr std::string_view kAttributes =
@@ -41,6 +41,9 @@ constexpr std::string_view kAttributes =
     "fd file filename format header helper length len lifetime limit location method mode name "
     "path policy prompt provider required size source stdin timeout ttl type uri url user "
     "username var version ";
+
+// One that starts with one of these takes no value.
+constexpr std::string_view kSwitches = " disable enable no skip ";
 
 // And these change nothing: API_KEY_PROD.
 constexpr std::string_view kVariants = " b64 base64 dev hex new old prod str string test value ";
@@ -95,7 +98,8 @@ bool IsSecretName(std::string_view name) {
   if (name == "PWD" || name == "OLDPWD") return false;
   if (name.starts_with("-D")) name.remove_prefix(2);
   const std::vector<std::string> words = WordsOfName(name);
-  if (words.empty() || words.front() == "no" || Lists(kAttributes, words.back())) return false;
+  if (words.empty() || Lists(kSwitches, words.front()) || Lists(kAttributes, words.back()))
+    return false;
   for (std::size_t i = 0; i < words.size(); ++i) {
     if (IsSecretWord(words[i], i > 0 ? std::string_view{words[i - 1]} : "-", i + 1 == words.size()))
       return true;
@@ -108,7 +112,11 @@ bool IsWellKnownToken(std::string_view text) {
       {"hf_", "sk-", "sk_live_", "ghp_", "gho_", "ghs_", "ghu_", "github_pat_", "glpat-", "nvapi-",
        "xoxb-", "xoxp-", "AKIA", "AIza", "eyJ"});
   constexpr std::ptrdiff_t kShortest = 20;
-  // A name such as hf_hub_download_with_retries has no capitals.
+  // Such as hf_Meta-Llama-3-8B-Instruct are names.
+  constexpr std::size_t kOneRun = 20;
+  if (text.starts_with("hf_") && !std::ranges::all_of(text.substr(3, kOneRun), IsLetterOrDigit))
+    return false;
+  // A name such as sk-learn-with-many-trees has no capitals.
   return StartsWithAny(text, kPrefixes) && std::ssize(text) >= kShortest &&
          std::ranges::count_if(text, IsCapital) >= 4;
 }

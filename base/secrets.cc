@@ -31,6 +31,10 @@ constexpr auto kPasswordOptions =
                                                                   {"redis-cli", "-a"},
                                                                   {"sshpass", "-p"}});
 
+// Elsewhere "login" is a cluster's host, or a folder.
+constexpr auto kHaveLogin = std::to_array<std::string_view>(
+    {"az", "buildah", "docker", "nerdctl", "oc", "podman", "registry", "skopeo"});
+
 constexpr auto kSchemes = std::to_array<std::string_view>(
     {"Bearer ", "bearer ", "Basic ", "basic ", "Token ", "token ", "Negotiate "});
 
@@ -54,15 +58,17 @@ bool TakesScript(std::string_view word) {
 // scheme://user:password@host, where the scheme may be missing, or the user be a token. `text` is
 // what comes before the @.
 std::string MaskUserInfo(std::string text) {
-  const std::size_t word = text.find_last_of(" \t\r\n\"'") + 1;
+  std::size_t word = text.find_last_of(" \t\r\n\"") + 1;
   const std::size_t scheme = std::string_view{text}.substr(word).rfind("://");
+  // Only in a URL can an apostrophe be told from the start of a string.
+  if (scheme == kNowhere) word = std::max(word, text.rfind('\'') + 1);
   const std::size_t user = scheme != kNowhere ? word + scheme + 3 : word;
   const std::size_t colon = std::min(text.find(':', user), text.size());
   // In host:80/@path and in host:path/name@tag there is no password.
   const std::size_t after_port = text.find_first_not_of("0123456789", colon + 1);
   const bool port =
-      after_port != kNowhere && after_port > colon + 1 && IsAnyOf(text[after_port], "/?");
-  if (port || text.find_first_of("/?[", user) < colon) return text;
+      after_port != kNowhere && after_port > colon + 1 && IsAnyOf(text[after_port], "/?'");
+  if (port || text.find_first_of("/?['", user) < colon) return text;
   if (scheme == kNowhere && text.find('/', colon) != kNowhere) return text;
   if (colon + 1 < text.size()) text.replace(colon + 1, kNowhere, kMask);
   constexpr std::size_t kShortestToken = 20;
@@ -84,22 +90,29 @@ std::string MaskUrls(std::string_view text) {
   return masked.append(text.substr(copied));
 }
 
+// What the words so far say about the next.
+struct CommandSoFar {
+  std::string_view program;  // Of kPasswordOptions, while its options may follow.
+  std::string name;          // The last one.
+};
+
 // Finds the named secrets in one word of a command line. That may be a whole script, or JSON.
 class WordMasker {
  public:
-  // `program` is the last of kPasswordOptions' that the command line has named.
-  WordMasker(std::string_view text, bool script, std::string_view& program)
-      : text_(text),
-        script_(script),
-        program_(program),
-        first_space_(text.find_first_of(kSpaces)) {}
+  WordMasker(std::string_view text, bool script, CommandSoFar& so_far)
+      : text_(text), script_(script), so_far_(so_far), first_space_(text.find_first_of(kSpaces)) {}
 
   std::string Run() {
     for (std::size_t at = 0; at < text_.size(); at = std::max(at, copied_)) {
       const std::size_t start = at;
       while (IsInName(At(at))) ++at;
       if (at > start) TakeName(start, at);
-      if (at == start) ++at;
+      if (at > start) continue;
+      const bool ends_command = IsAnyOf(At(at), ";|") || text_.substr(at).starts_with("&&");
+      if (!so_far_.program.empty() && script_ && ends_command && !IsQuoted(at, '"') &&
+          !IsQuoted(at, '\''))
+        so_far_.program = {};
+      ++at;
     }
     return out_.append(text_.substr(copied_));
   }
@@ -116,6 +129,10 @@ class WordMasker {
     return std::min(text_.find_first_of(set, at), text_.size());
   }
 
+  bool IsQuoted(std::size_t at, char quote) const {
+    return std::ranges::count(text_.substr(0, at), quote) % 2 == 1;
+  }
+
   void Mask(std::size_t from, std::size_t to) {
     if (from < copied_ || from >= to) return;
     out_.append(text_.substr(copied_, from - copied_)).append(kMask);
@@ -125,13 +142,21 @@ class WordMasker {
   void TakeName(std::size_t start, std::size_t end) {
     const std::string_view name = text_.substr(start, end - start);
     bool secret = IsSecretName(name) || name == "Bearer";
+    const std::string before = std::exchange(so_far_.name, name);
+    const bool runs = At(end) != '/' && (name != "login" || IsOneOf(before, kHaveLogin));
     for (const auto& [program, option] : kPasswordOptions) {
-      if (name == program) program_ = program;
-      if (program_ != program || !name.starts_with(option)) continue;
-      if (option.size() == 2 && Until(start, kSpaces) > start + 2) {
+      if (name == program && runs) so_far_.program = program;
+      if (so_far_.program != program) continue;
+      // As in `curl -sSu`.
+      const bool bundled = program == "curl" && option.size() == 2 && name.size() <= 6 &&
+                           At(start) == '-' && At(start + 1) != '-' && name.back() == option[1];
+      if (!bundled && !name.starts_with(option)) continue;
+      // The options that follow are those of the command that it runs.
+      if (program == "sshpass") so_far_.program = {};
+      if (name.starts_with(option) && option.size() == 2 && Until(start, kSpaces) > start + 2) {
         return Mask(start + 2, EndOfValue(start, start + 2));
       }
-      secret |= name == option;
+      secret |= bundled || name == option;
     }
     if (IsWellKnownToken(name)) return Mask(start, end);
     if (!secret) return;
@@ -196,8 +221,7 @@ class WordMasker {
         continue;
       }
       // It closes a string that the name is in too.
-      const bool open = std::ranges::count(text_.substr(0, start), quote) % 2 == 1;
-      if (open && at > start && IsAnyOf(At(at + width), kAfterString)) break;
+      if (IsQuoted(start, quote) && at > start && IsAnyOf(At(at + width), kAfterString)) break;
       at = ClosingQuote(at + width, quote, escaped) + width;
       if (IsAnyOf(At(at), kAfterString)) break;
     }
@@ -206,7 +230,7 @@ class WordMasker {
 
   std::string_view text_;
   bool script_;
-  std::string_view& program_;
+  CommandSoFar& so_far_;
   std::size_t first_space_;
   std::string out_;
   std::size_t copied_ = 0;  // The text before this is in `out_`, or is masked.
@@ -219,7 +243,7 @@ std::string MaskSecrets(std::string_view command) {
   // A program that sets its title pads it with NULs.
   command = command.substr(0, command.find_last_not_of('\0') + 1);
   std::string masked;
-  std::string_view program;
+  CommandSoFar so_far;
   bool script = !Contains(command, "\0"sv);
   for (bool is_value = false; !command.empty();) {
     const std::string_view word = TakeUntil(command, '\0');
@@ -227,7 +251,7 @@ std::string MaskSecrets(std::string_view command) {
       masked += kMask;
     } else {
       const std::string text = MaskUrls(word);
-      WordMasker masker(text, script, program);
+      WordMasker masker(text, script, so_far);
       masked += masker.Run();
       is_value = masker.awaits_value();
     }

@@ -33,8 +33,12 @@ const std::vector<CommandWords> kWithSecrets = {
     {"redis-server", "--requirepass", "§", "--masterauth", "§"},
     {"curl", "-H", "Authorization: Bearer §", "-H", "X-Api-Key:§", "-H", "Cookie: §", "host"},
     {"curl", "-u", "§", "host"},
+    {"curl", "-sSu", "§", "host"},
     {"mysql", "-p§", "db"},
-    {"sshpass", "-p", "§", "ssh", "host"},
+    {"sshpass", "-p", "§", "ssh", "-p", "22", "host"},
+    {"docker", "login", "-u", "me", "-p", "§"},
+    {"sh", "-c", "mysql -e 'a; b' -p§ db; mkdir -p out; curl -O x && python -u train.py"},
+    {"load", "--s3-key", "§", "--db-pswd=§"},
     {"load", "postgres://me:§@db:5432/x", "--from=redis://:§@cache", "--proxy=me:§@proxy:3128"},
     {"pip", "install", "git+https://me:§@host/a/b@v1", "git@host:a/b@v1"},
     {"load", "https://host/x?a=1&access_token=§&b=2", "https://host/?sig=§#top"},
@@ -80,6 +84,8 @@ TEST(Secrets, OfAnyFormAreMaskedWhole) {
       {{"sh", "-c", "a \"{\\\"token\\\": \\\"x y\\\"}\" b"}, "sh -c a \"{\\\"token\\\": ***}\" b"},
       {{"a", "s3://id:p/w+d@bucket/x", "ftp://me:p@ss:w@host/"},
        "a s3://id:***@bucket/x ftp://me:***@host/"},
+      {{"a", "pg://me:it's@db", "['http://h:80','me@x']", "['http://h','to:','me@x']"},
+       "a pg://me:***@db ['http://h:80','me@x'] ['http://h','to:','me@x']"},
       {{"a", "mysql://me:p&token=x@host"}, "a mysql://me:***@host"},
       {{"a", "https://0123456789abcdef0123456789@host/x.git"}, "a https://***@host/x.git"},
       {{"a", "hf_" + std::string(17, 'a') + std::string(17, 'B'), "b"}, "a *** b"}};
@@ -95,6 +101,8 @@ TEST(Secrets, AreNotSeenInOrdinaryOptions) {
         "env PWD=/home/me TOKENIZERS_PARALLELISM=false KEYBOARD=us python tokens.py secret.txt",
         "mpirun -np 4 -p 22 -u me ssh://git@host:22/x me@host:/path http://host:80/@me?page=2",
         "run ubuntu:22.04@sha256:abc http://auth:8080/ hf_hub_download_with_retries",
+        "srun -w login -p gpu /opt/mysql/bench -p 8 --out /models/hf_Meta-Llama-3-8B-Instruct",
+        "train --disable-auth model.bin --json-key text --batch-token 512",
         "serve --auth --verbose --token -v --password"}) {
     CommandWords words;
     for (std::string_view rest = line; !rest.empty();) words.emplace_back(TakeUntil(rest, ' '));
