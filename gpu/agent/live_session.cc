@@ -37,9 +37,12 @@ void LiveSession::OnProcessExit() {
 }
 
 void LiveSession::Advance() {
-  Time next{};
   try {
-    next = session_.Step(Clock::now(), GatherFacts());
+    const Time next = session_.Step(Clock::now(), GatherFacts());
+    SendMail();
+    if (wakeup_.Wait(next, channel_.poll_request())) wakeup_.Clear();
+    while (std::optional message = channel_.Receive()) session_.OnMessage(std::move(*message));
+    SendMail();
   } catch (const std::exception& error) {
     if (session_.stopping()) throw;
     const auto* failure = dynamic_cast<const Failure*>(&error);
@@ -47,10 +50,6 @@ void LiveSession::Advance() {
                            ? failure->problem()
                            : protocol::Problem{Trouble::kTracingFailed, error.what()});
   }
-  SendMail();
-  if (wakeup_.Wait(next, channel_.poll_request())) wakeup_.Clear();
-  while (std::optional message = channel_.Receive()) session_.OnMessage(std::move(*message));
-  SendMail();
   if (!channel_.open()) session_.OnHangUp();
   if (exiting_) session_.OnProcessExit();
 }
