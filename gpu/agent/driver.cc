@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 
@@ -69,6 +70,24 @@ bool HasPrimaryContext(CUdevice device) {
   int active = 0;
   return TheDriver().primary_state(device, &flags, &active) == CUDA_SUCCESS && active != 0;
 }
+
+// After one of these errors, every call in the context returns it, and no work runs there again.
+bool IsContextDead(CUresult result) {
+  constexpr std::array kSticky = {CUDA_ERROR_ECC_UNCORRECTABLE,
+                                  CUDA_ERROR_NVLINK_UNCORRECTABLE,
+                                  CUDA_ERROR_ILLEGAL_ADDRESS,
+                                  CUDA_ERROR_LAUNCH_TIMEOUT,
+                                  CUDA_ERROR_ASSERT,
+                                  CUDA_ERROR_HARDWARE_STACK_ERROR,
+                                  CUDA_ERROR_ILLEGAL_INSTRUCTION,
+                                  CUDA_ERROR_MISALIGNED_ADDRESS,
+                                  CUDA_ERROR_INVALID_ADDRESS_SPACE,
+                                  CUDA_ERROR_INVALID_PC,
+                                  CUDA_ERROR_LAUNCH_FAILED};
+  return std::ranges::find(kSticky, result) != kSticky.end();
+}
+
+bool SucceededOrDead(CUresult result) { return result == CUDA_SUCCESS || IsContextDead(result); }
 
 // The driver runs one such thread for each context.
 bool AreAllContextsPrimary() {
@@ -231,15 +250,19 @@ void OwnCapture::End() {
 WorkMarker::WorkMarker(CUcontext context) : context_(context) {
   RelaxCaptureMode();
   const Driver& driver = TheDriver();
-  if (driver.push_context(context) != CUDA_SUCCESS) return;
-  if (driver.create_event(&event_, CU_EVENT_DISABLE_TIMING) != CUDA_SUCCESS) event_ = nullptr;
-  driver.pop_context(&context);
+  CUresult result = driver.push_context(context);
+  if (result == CUDA_SUCCESS) {
+    result = driver.create_event(&event_, CU_EVENT_DISABLE_TIMING);
+    driver.pop_context(&context);
+  }
+  if (result != CUDA_SUCCESS) event_ = nullptr;
+  placed_ = IsContextDead(result);
 }
 
 void WorkMarker::Place() {
   const Driver& driver = TheDriver();
   if (event_ == nullptr || driver.push_context(context_) != CUDA_SUCCESS) return;
-  placed_ = driver.record_event(context_, event_) == CUDA_SUCCESS;
+  placed_ = SucceededOrDead(driver.record_event(context_, event_));
   CUcontext popped = nullptr;
   driver.pop_context(&popped);
 }
@@ -251,7 +274,7 @@ WorkMarker::~WorkMarker() {
 bool WorkMarker::IsPossible() { return static_cast<bool>(TheDriver().record_event); }
 
 bool WorkMarker::Reached() const {
-  return placed_ && (event_ == nullptr || TheDriver().query_event(event_) == CUDA_SUCCESS);
+  return placed_ && (event_ == nullptr || SucceededOrDead(TheDriver().query_event(event_)));
 }
 
 WorkInFlight::WorkInFlight() {

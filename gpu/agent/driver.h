@@ -71,7 +71,7 @@ class WorkMarker {
 
   // It ruins any stream capture that is open in the context.
   void Place();
-  // Never, if it could not be placed.
+  // At once if a fault has killed the context. Otherwise never, if it could not be placed.
   bool Reached() const;
 
   // For when the context has been destroyed, and the event with it.

@@ -127,5 +127,13 @@ TEST_F(AgentCaution, ALaunchedProgramInOneLongKernelIsNotCalledIdle) {
   EXPECT_THAT(report.err, HasSubstr("had not ended"));
 }
 
+TEST_F(AgentCaution, AContextThatAFaultHasKilledHasNoWorkToWaitFor) {
+  const Outcome outcome =
+      Stackpoll({"record", "--", Built("tests/fake_cuda_program"), "faults"}, WithDoubles());
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_THAT(outcome.out, HasSubstr("unsubscribed"));
+  EXPECT_THAT(WarningCodes(ReportJson()), Not(testing::Contains("gpu-agent-lingers")));
+}
+
 }  // namespace
 }  // namespace stackpoll::test

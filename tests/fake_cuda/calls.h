@@ -23,5 +23,7 @@ int cuMemAlloc_v2(fake_cuda::Clock::time_point end);
 int cuStreamBeginCapture_v2();
 int cuStreamBeginRecaptureToGraph();
 int cuStreamEndCapture();
+// As when a kernel has faulted: from now on, every event fails.
+void FakeKillContext();
 }
 // NOLINTEND(readability-identifier-naming)

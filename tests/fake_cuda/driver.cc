@@ -28,6 +28,7 @@ std::atomic<int> cooperative_launches;
 std::atomic<Clock::time_point> queue_end;
 std::atomic<Clock::time_point> side_stream_end;
 bool waits_block;
+std::atomic<int> sticky_error;
 std::mutex context_lock;
 std::atomic<int> lock_uses;
 
@@ -224,10 +225,14 @@ int cuMemGetInfo_v2(std::size_t* free) {
 int cuStreamGetCaptureInfo(void* /*stream*/, int* status, std::uint64_t* id) {
   return *status = own_capture != 0 ? 1 : 0, *id = own_capture, 0;
 }
-int cuEventCreate(Clock::time_point** event) { return *event = new Clock::time_point, 0; }
+int cuEventCreate(Clock::time_point** event) {
+  if (sticky_error != 0) return sticky_error;
+  return *event = new Clock::time_point, 0;
+}
 int cuEventDestroy_v2(const Clock::time_point* event) { return delete event, 0; }
 int cuCtxRecordEvent(void* /*context*/, Clock::time_point* event) {
   if (FakeIsCapturing()) std::abort();
+  if (sticky_error != 0) return sticky_error;
   FakeAwaitContextLock();
   const std::lock_guard lock(context_lock);
   static const bool all_streams = std::getenv("FAKE_EVENTS_COVER_ALL") != nullptr;
@@ -238,9 +243,11 @@ int cuCtxRecordEvent(void* /*context*/, Clock::time_point* event) {
 int cuEventQuery(const Clock::time_point* event) {
   constexpr int kNotReady = 600;
   if (!relaxed) std::abort();  // It would ruin any capture in global mode.
+  if (sticky_error != 0) return sticky_error;
   return FakeNeedsALaunch() || Clock::now() < *event ? kNotReady : 0;
 }
 
+void FakeKillContext() { sticky_error = 700; }
 void FakeSetTool(const fake_cuda::Tool* new_tool) { tool = new_tool; }
 // As a sleeping thread does, it gets the lock only if that stays free for a while.
 void FakeAwaitContextLock() {

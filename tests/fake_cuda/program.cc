@@ -213,6 +213,16 @@ void Stuck() {
   std::this_thread::sleep_for(4s);
 }
 
+// It ends on a kernel's fault.
+void Faults() {
+  cuInit(true);
+  for (int i = 0; i < 100; ++i) {
+    cuLaunchKernelEx("_Z5relaxPfi", 3ms);
+    cudaDeviceSynchronize();
+  }
+  FakeKillContext();
+}
+
 // Its first launch is into a capture, and the GPU's first work comes a second later.
 void CaptureFirst() {
   cuInit(true);
@@ -291,6 +301,7 @@ int main(int argc, char** argv) {
                   {"long-first-kernel", [] { LongFirstKernel({}); }},
                   {"long-first-kernel-beside-a-call", [] { LongFirstKernel(300ms); }},
                   {"stuck", Stuck},
+                  {"faults", Faults},
                   {"capture-first", CaptureFirst},
                   {"forks-a-worker", ForksAWorker},
                   {"long-beside-short", LongBesideShort},
