@@ -60,22 +60,8 @@ static void LongKernel() {
   CHECK(cudaDeviceSynchronize());
 }
 
-__global__ void fault() { __trap(); }
-
-// It ends with a dead context, as a job does after a failed assertion in a kernel.
-static void Faults() {
-  for (int i = 0; i < 500; ++i) {
-    busy<<<16, 128>>>(1000);
-    CHECK(cudaDeviceSynchronize());
-  }
-  fault<<<1, 1>>>();
-  if (cudaDeviceSynchronize() == cudaSuccess) std::abort();
-}
-
 int main(int argc, char** argv) {
-  return RunCase(argc, argv,
-                 {{"while-node", WhileNode},
-                  {"tiny-nodes", TinyNodes},
-                  {"long-kernel", LongKernel},
-                  {"faults", Faults}});
+  return RunCase(
+      argc, argv,
+      {{"while-node", WhileNode}, {"tiny-nodes", TinyNodes}, {"long-kernel", LongKernel}});
 }

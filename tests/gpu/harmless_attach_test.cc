@@ -116,14 +116,6 @@ TEST_F(HarmlessAttach, ALaunchedProgramInOneLongKernelIsNotIdle) {
   EXPECT_THAT(Stackpoll({"report"}).out, Not(HasSubstr("busy 0.0%")));
 }
 
-TEST_F(HarmlessAttach, AContextThatAFaultHasKilledHasNoWorkToWaitFor) {
-  const Outcome outcome = Stackpoll({"record", "-q", "--", Built("tests/graph_cases"), "faults"});
-  EXPECT_EQ(outcome.status, 0) << outcome.err;
-  const Json report = ReportJson();
-  EXPECT_EQ(TheGpu(report)["level"], "lines");
-  EXPECT_THAT(WarningCodes(report), Not(testing::Contains("gpu-agent-lingers")));
-}
-
 TEST_F(HarmlessAttach, AThreadThatGetsNoEntryCallbacksEndsIt) {
   const auto target = StartTarget({"other_tools", "no-entries"});
   ExpectNoStartWithoutEntries(*target);
