@@ -26,6 +26,7 @@ set(STACKPOLL_AGENT_DIRECTORY "lib/stackpoll")
 
 include(cmake/dependencies.cmake)
 include(cmake/cuda.cmake)
+include(cmake/layers.cmake)
 
 add_library(stackpoll_warnings INTERFACE)
 target_include_directories(stackpoll_warnings INTERFACE "${PROJECT_SOURCE_DIR}")
@@ -46,18 +47,12 @@ if(STACKPOLL_SANITIZE)
   target_link_options(stackpoll_options INTERFACE -fsanitize=${STACKPOLL_SANITIZE})
 endif()
 
-add_subdirectory(base)
-add_subdirectory(elf)
-add_subdirectory(python)
-add_subdirectory(sampler)
-add_subdirectory(symbolize)
-add_subdirectory(profile)
-add_subdirectory(gpu)
-add_subdirectory(report)
-add_subdirectory(cli)
-add_subdirectory(examples)
-build_in_batches(stackpoll_base stackpoll_elf stackpoll_python stackpoll_sampler stackpoll_symbolize
-  stackpoll_profile stackpoll_gpu stackpoll_report stackpoll_cli)
+foreach(folder base elf python process unwind symbolize profile runtimes sampler gpu record analysis
+               report cli examples)
+  add_subdirectory(${folder})
+endforeach()
+target_link_libraries(stackpoll_gpu PRIVATE stackpoll_record)
+target_link_libraries(stackpoll_record PRIVATE stackpoll_cli)
 
 # A build with sanitizers is not one to hand out, and cannot always run where it is made.
 if(NOT STACKPOLL_SANITIZE)

@@ -4,7 +4,7 @@
 
 #include <cerrno>
 
-#include "base/files.h"
+#include "base/files/files.h"
 #include "base/text.h"
 
 namespace stackpoll {

@@ -1,9 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
-list(FILTER sources EXCLUDE REGEX "/main.cc$")
-add_library(stackpoll_cli STATIC ${sources})
-target_link_libraries(stackpoll_cli
-  PUBLIC stackpoll_gpu stackpoll_report
-  PRIVATE CLI11::CLI11 fmt::fmt)
+add_layer(USES record report LINKS CLI11::CLI11 EXCEPT "^main.cc$")
 
 add_executable(stackpoll main.cc)
 target_link_libraries(stackpoll PRIVATE stackpoll_cli)

@@ -3,12 +3,12 @@
 
 #include <csignal>
 
-#include "cli/commands.h"
-#include "cli/console.h"
+#include "cli/commands/commands.h"
 #include "cli/stacks.h"
-#include "sampler/rank_cores.h"
-#include "symbolize/naming_helper.h"
-#include "symbolize/naming_protocol.h"
+#include "cli/terminal/console.h"
+#include "process/rank_cores.h"
+#include "symbolize/helper/helper_main.h"
+#include "symbolize/helper/helper_protocol.h"
 
 namespace stackpoll {
 namespace {

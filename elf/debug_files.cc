@@ -8,7 +8,7 @@
 #include <filesystem>
 
 #include "base/byte_reader.h"
-#include "base/files.h"
+#include "base/files/files.h"
 #include "elf/debuginfod.h"
 
 namespace stackpoll {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "base/path_map.h"
+#include "base/files/path_map.h"
 #include "elf/elf_file.h"
 
 namespace stackpoll {

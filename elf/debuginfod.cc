@@ -5,7 +5,7 @@
 #include <cerrno>
 #include <cstdlib>
 
-#include "base/files.h"
+#include "base/files/files.h"
 
 namespace stackpoll {
 namespace {

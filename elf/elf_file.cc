@@ -7,7 +7,7 @@
 #include <algorithm>
 
 #include "base/byte_reader.h"
-#include "base/shrinking_files.h"
+#include "base/files/shrinking_files.h"
 
 namespace stackpoll {
 namespace {

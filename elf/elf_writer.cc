@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 
 #include "base/byte_reader.h"
-#include "base/files.h"
+#include "base/files/files.h"
 
 namespace stackpoll {
 

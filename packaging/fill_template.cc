@@ -2,9 +2,9 @@
 #include <cstdio>
 #include <fstream>
 
-#include "base/files.h"
+#include "base/files/files.h"
 #include "base/text.h"
-#include "cli/options.h"
+#include "cli/options/options.h"
 #include "packaging/fillings.h"
 
 namespace stackpoll {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "cli/synopsis.h"
+#include "cli/options/synopsis.h"
 
 namespace stackpoll {
 

@@ -2,7 +2,7 @@
 #include <fmt/ranges.h>
 
 #include "base/text.h"
-#include "cli/examples.h"
+#include "cli/options/examples.h"
 #include "packaging/fillings.h"
 
 namespace stackpoll {

@@ -4,8 +4,8 @@
 
 #include <filesystem>
 
-#include "base/files.h"
-#include "base/write_error.h"
+#include "base/files/files.h"
+#include "base/files/write_error.h"
 #include "profile/reader.h"
 #include "profile/writer.h"
 

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "base/draft.h"
+#include "base/files/draft.h"
 
 namespace stackpoll {
 

@@ -7,9 +7,9 @@
 #include <thread>
 
 #include "base/error.h"
-#include "base/files.h"
-#include "base/secrets.h"
-#include "base/temporary_directory.h"
+#include "base/files/files.h"
+#include "base/files/temporary_directory.h"
+#include "base/secrets/secrets.h"
 #include "profile/database.h"
 #include "profile/schema.h"
 #include "profile/validate.h"

@@ -4,7 +4,7 @@
 
 #include <cerrno>
 
-#include "base/draft.h"
+#include "base/files/draft.h"
 
 namespace stackpoll {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <type_traits>
 
-#include "base/write_error.h"
+#include "base/files/write_error.h"
 #include "profile/schema.h"
 
 namespace stackpoll {

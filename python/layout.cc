@@ -10,7 +10,7 @@ namespace {
 
 constexpr std::uint32_t At(std::uint32_t place) { return kDescribed | place; }
 
-// tests/python/layout.c prints these from each version's own headers.
+// tests/targets/python/layout.c prints these from each version's own headers.
 // clang-format off
 constexpr std::array<Layout, 5> kLayouts = {{
     {.minor = 10, .runtime_interpreters = 32, .interpreter_next = 0, .interpreter_threads = 8,

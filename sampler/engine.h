@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "base/clock.h"
-#include "sampler/job.h"
-#include "sampler/stack_copy.h"
+#include "process/job.h"
+#include "unwind/stack_copy.h"
 
 namespace stackpoll {
 

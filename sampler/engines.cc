@@ -1,9 +1,9 @@
 #include "sampler/engines.h"
 
 #include "base/error.h"
-#include "sampler/perf_engine.h"
-#include "sampler/permission.h"
-#include "sampler/ptrace_engine.h"
+#include "process/permission.h"
+#include "sampler/perf/perf_engine.h"
+#include "sampler/ptrace/ptrace_engine.h"
 
 namespace stackpoll {
 

@@ -5,9 +5,9 @@
 
 #include <utility>
 
-#include "base/files.h"
+#include "base/files/files.h"
 #include "base/text.h"
-#include "sampler/rank_cores.h"
+#include "process/rank_cores.h"
 
 namespace stackpoll {
 namespace {

@@ -8,8 +8,8 @@
 
 #include <algorithm>
 
-#include "base/files.h"
-#include "sampler/procfs.h"
+#include "base/files/files.h"
+#include "process/procfs.h"
 
 namespace stackpoll {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "sampler/engine.h"
-#include "sampler/unwinder.h"
+#include "unwind/unwinder.h"
 
 namespace stackpoll {
 

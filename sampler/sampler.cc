@@ -6,9 +6,9 @@
 #include <array>
 #include <future>
 
+#include "process/ptrace/tracer_process.h"
+#include "process/rank_cores.h"
 #include "sampler/idle_core.h"
-#include "sampler/rank_cores.h"
-#include "sampler/survivor.h"
 
 namespace stackpoll {
 namespace {

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "sampler/system_calls.h"
+#include "process/system_calls.h"
 
 namespace stackpoll {
 namespace {

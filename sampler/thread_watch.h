@@ -5,11 +5,11 @@
 #include <optional>
 
 #include "base/clock.h"
-#include "base/files.h"
+#include "base/files/files.h"
+#include "process/process.h"
+#include "process/procfs.h"
 #include "sampler/engine.h"
-#include "sampler/process.h"
-#include "sampler/procfs.h"
-#include "sampler/timeout_guard.h"
+#include "sampler/ptrace/timeout_guard.h"
 
 namespace stackpoll {
 

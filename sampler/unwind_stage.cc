@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "sampler/rank_cores.h"
+#include "process/rank_cores.h"
 
 namespace stackpoll {
 namespace {

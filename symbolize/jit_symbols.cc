@@ -5,7 +5,7 @@
 
 #include <array>
 
-#include "base/files.h"
+#include "base/files/files.h"
 #include "base/text.h"
 
 namespace stackpoll {

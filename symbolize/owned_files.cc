@@ -6,8 +6,8 @@
 
 #include <filesystem>
 
-#include "base/files.h"
-#include "base/path_walk.h"
+#include "base/files/files.h"
+#include "base/files/path_walk.h"
 #include "base/text.h"
 
 namespace stackpoll {

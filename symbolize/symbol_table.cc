@@ -5,7 +5,7 @@
 #include <cstring>
 #include <tuple>
 
-#include "base/files.h"
+#include "base/files/files.h"
 #include "symbolize/arch.h"
 #include "symbolize/demangle.h"
 

@@ -4,10 +4,10 @@
 
 #include <deque>
 
-#include "base/files.h"
-#include "symbolize/compile_unit.h"
+#include "base/files/files.h"
 #include "symbolize/demangle.h"
-#include "symbolize/split_unit.h"
+#include "symbolize/dwarf/compile_unit.h"
+#include "symbolize/dwarf/split_unit.h"
 
 namespace stackpoll {
 

@@ -2,7 +2,7 @@ include(GoogleTest)
 include(programs.cmake)
 
 add_library(test_support STATIC
-  gpu/self_timing.cc support/child.cc support/end_to_end.cc support/engines.cc
+  gpu/hardware/self_timing.cc support/child.cc support/end_to_end.cc support/engines.cc
   support/files.cc support/sketch.cc support/workshop.cc)
 target_link_libraries(test_support PUBLIC
   stackpoll_cli fmt::fmt GTest::gmock nlohmann_json::nlohmann_json)
@@ -15,10 +15,15 @@ target_compile_definitions(test_support PUBLIC
 target_compile_options(test_support PUBLIC -O0)
 build_in_batches(test_support)
 
-# The tests in the folder of that name, with any further sources.
-function(add_test_program name)
-  file(GLOB tests CONFIGURE_DEPENDS ${name}/*_test.cc)
-  list(FILTER tests EXCLUDE REGEX "/gate_test.cc$")
+file(GLOB_RECURSE all_tests RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" CONFIGURE_DEPENDS *_test.cc)
+list(REMOVE_ITEM all_tests gpu/agent/gate_test.cc)
+
+# Takes the tests whose paths match `pattern` out of `all_tests`, and adds any further sources.
+function(add_test_program name pattern)
+  set(tests ${all_tests})
+  list(FILTER tests INCLUDE REGEX "${pattern}")
+  list(REMOVE_ITEM all_tests ${tests})
+  set(all_tests ${all_tests} PARENT_SCOPE)
   add_executable(${name}_tests ${tests} ${ARGN})
   target_link_libraries(${name}_tests PRIVATE test_support GTest::gtest_main)
   build_in_batches(${name}_tests)
@@ -28,17 +33,19 @@ function(add_test_program name)
     PROPERTIES LABELS ${name} RUN_SERIAL $<NOT:$<STREQUAL:${name},unit>>)
 endfunction()
 
-add_test_program(unit ../gpu/agent/launch_picker.cc ../gpu/agent/session.cc
-  ../gpu/agent/session_start.cc ../gpu/agent/session_stop.cc)
-add_test_program(e2e)
-add_test_program(gpu)
+add_test_program(e2e _e2e_test.cc)
+add_test_program(gpu ^gpu/hardware/)
 if(TARGET portable_launcher)
-  add_test_program(packaging)
+  add_test_program(packaging ^packaging/)
   target_compile_definitions(packaging_tests PRIVATE STACKPOLL_CPACK="${CMAKE_CPACK_COMMAND}")
 endif()
+list(FILTER all_tests EXCLUDE REGEX ^packaging/)
+add_test_program(unit . ../gpu/agent/collectors/launch_picker.cc ../gpu/agent/session/session.cc
+  ../gpu/agent/session/session_start.cc ../gpu/agent/session/session_stop.cc)
 
 # The gate is tested under TSan in every build.
-add_executable(gate_tests unit/gate_test.cc ../gpu/agent/gate.cc ../gpu/agent/range_switch.cc)
+add_executable(gate_tests
+  gpu/agent/gate_test.cc ../gpu/agent/gate/gate.cc ../gpu/agent/gate/range_switch.cc)
 target_link_libraries(gate_tests PRIVATE stackpoll_warnings GTest::gtest_main)
 target_compile_options(gate_tests PRIVATE -fsanitize=thread -g1 -O1)
 target_link_options(gate_tests PRIVATE -fsanitize=thread)
@@ -48,16 +55,17 @@ add_test(NAME Gate.UnderTsan COMMAND sh -c
   [[setarch -R true 2>/dev/null && exec setarch -R "$0"; exec "$0"]] $<TARGET_FILE:gate_tests>)
 set_tests_properties(Gate.UnderTsan PROPERTIES LABELS unit)
 
-add_executable(record_channel gpu/record_channel.cc)
+add_executable(record_channel gpu/hardware/record_channel.cc)
 target_link_libraries(record_channel PRIVATE test_support)
 
 add_executable(bench_unwind bench/unwind.cc)
-target_link_libraries(bench_unwind PRIVATE stackpoll_sampler fmt::fmt PkgConfig::libdw)
+target_link_libraries(bench_unwind PRIVATE stackpoll_sampler PkgConfig::libdw)
 
 # Programs that we did not write read the exports and the HTML page.
 find_program(NODE node)
 foreach(name exports page)
-  add_test(NAME Readers.${name} COMMAND "${NODE}" "${CMAKE_CURRENT_SOURCE_DIR}/readers/${name}.mjs")
+  add_test(NAME Readers.${name}
+    COMMAND "${NODE}" "${CMAKE_CURRENT_SOURCE_DIR}/report/readers/${name}.mjs")
   set_tests_properties(Readers.${name} PROPERTIES LABELS readers RUN_SERIAL ON
     DISABLED $<NOT:$<BOOL:${NODE}>> ENVIRONMENT "STACKPOLL=$<TARGET_FILE:stackpoll>")
 endforeach()

@@ -1,9 +1,9 @@
 # The agent lives in programs that know nothing of it. So it exports three symbols, carries its own
 # C++ runtime, and is compiled from source here to stay free of any sanitizer's runtime.
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 list(FILTER sources EXCLUDE REGEX "/old_glibc_stubs.cc$")
 add_library(stackpoll_agent MODULE
-  ../../python/frame_walker.cc ../channel.cc ../protocol.cc ${sources})
+  ../../python/frame_walker.cc ../protocol/channel.cc ../protocol/protocol.cc ${sources})
 target_link_libraries(stackpoll_agent PRIVATE stackpoll_warnings stackpoll_cupti_headers)
 target_compile_options(stackpoll_agent PRIVATE -fasynchronous-unwind-tables)
 target_link_options(stackpoll_agent PRIVATE
@@ -17,14 +17,15 @@ set_target_properties(stackpoll_agent PROPERTIES
   SKIP_BUILD_RPATH ON
   LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/${STACKPOLL_AGENT_DIRECTORY}")
 build_in_batches(stackpoll_agent)
-set_source_files_properties(allocator.cc old_glibc.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(compat/allocator.cc compat/old_glibc.cc
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 install(TARGETS stackpoll_agent LIBRARY DESTINATION "${STACKPOLL_AGENT_DIRECTORY}")
 
 function(link_agent_to_stub name version)
-  add_library(stub_${name} SHARED old_glibc_stubs.cc)
+  add_library(stub_${name} SHARED compat/old_glibc_stubs.cc)
   target_compile_definitions(stub_${name} PRIVATE ${ARGN})
   target_link_options(stub_${name} PRIVATE
-    -nostdlib "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/old_glibc_stubs.map")
+    -nostdlib "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/compat/old_glibc_stubs.map")
   set_target_properties(stub_${name} PROPERTIES OUTPUT_NAME ${name} SOVERSION ${version})
   target_link_libraries(stackpoll_agent PRIVATE stub_${name})
 endfunction()

@@ -11,9 +11,9 @@
 
 #include "base/signal_set.h"
 #include "base/text.h"
-#include "gpu/agent/counter_claim.h"
-#include "gpu/agent/live_session.h"
-#include "gpu/agent/nvtx.h"
+#include "gpu/agent/collectors/nvtx.h"
+#include "gpu/agent/cuda/counter_claim.h"
+#include "gpu/agent/session/live_session.h"
 
 namespace stackpoll::agent {
 namespace {

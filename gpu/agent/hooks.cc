@@ -8,7 +8,7 @@
 #include <initializer_list>
 #include <thread>
 
-#include "gpu/agent/driver.h"
+#include "gpu/agent/cuda/driver.h"
 #include "gpu/agent/own_process.h"
 #include "gpu/agent/own_thread.h"
 

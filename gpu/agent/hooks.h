@@ -7,16 +7,16 @@
 #include <set>
 #include <vector>
 
-#include "gpu/agent/capture_count.h"
-#include "gpu/agent/cupti_library.h"
-#include "gpu/agent/driver_calls.h"
-#include "gpu/agent/gate.h"
-#include "gpu/agent/head_start.h"
-#include "gpu/agent/mailbox.h"
-#include "gpu/agent/pc_sampler.h"
-#include "gpu/agent/range_switch.h"
-#include "gpu/agent/right_of_way.h"
-#include "gpu/agent/tracer.h"
+#include "gpu/agent/collectors/mailbox.h"
+#include "gpu/agent/collectors/pc_sampler.h"
+#include "gpu/agent/collectors/tracer.h"
+#include "gpu/agent/cuda/cupti_library.h"
+#include "gpu/agent/cuda/driver_calls.h"
+#include "gpu/agent/gate/back_off.h"
+#include "gpu/agent/gate/capture_count.h"
+#include "gpu/agent/gate/gate.h"
+#include "gpu/agent/gate/head_start.h"
+#include "gpu/agent/gate/range_switch.h"
 #include "python/frame_walker.h"
 
 namespace stackpoll::agent {

@@ -1,7 +1,7 @@
 // What one of the target's threads tells about itself, inside a callback.
 #pragma once
 
-#include "gpu/protocol.h"
+#include "gpu/protocol/protocol.h"
 #include "python/frame_walker.h"
 
 namespace stackpoll::agent {

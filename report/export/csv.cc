@@ -1,9 +1,9 @@
 #include <fmt/format.h>
 
+#include "analysis/names/names.h"
+#include "base/terminal_text.h"
 #include "base/text.h"
 #include "report/export/exports.h"
-#include "report/names.h"
-#include "report/terminal_text.h"
 
 namespace stackpoll {
 namespace {

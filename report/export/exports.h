@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "report/export/counted_stacks.h"
+#include "analysis/counted_stacks.h"
 
 namespace stackpoll {
 

@@ -1,5 +1,5 @@
 #include "report/export/exports.h"
-#include "report/json_values.h"
+#include "report/json/json_values.h"
 
 namespace stackpoll {
 

@@ -3,15 +3,15 @@
 
 #include <set>
 
+#include "analysis/host/call_tree.h"
+#include "analysis/names/names.h"
+#include "analysis/names/short_names.h"
+#include "analysis/stats/lateness.h"
+#include "analysis/verdict/verdict.h"
+#include "base/terminal_text.h"
 #include "base/text.h"
-#include "report/call_tree.h"
-#include "report/json_values.h"
-#include "report/lateness.h"
-#include "report/names.h"
-#include "report/short_names.h"
-#include "report/stalls.h"
-#include "report/terminal_text.h"
-#include "report/verdict.h"
+#include "report/json/json_values.h"
+#include "report/text/stalls.h"
 
 namespace stackpoll {
 namespace json {

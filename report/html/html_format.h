@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "report/analysis.h"
+#include "analysis/analysis.h"
 
 namespace stackpoll {
 

@@ -7,8 +7,8 @@
 
 #include <thread>
 
-#include "sampler/seized_thread.h"
-#include "sampler/stack_walker.h"
+#include "process/ptrace/seized_thread.h"
+#include "unwind/stack_walker.h"
 
 namespace stackpoll {
 namespace {

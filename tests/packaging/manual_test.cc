@@ -3,10 +3,10 @@
 #include <regex>
 #include <sstream>
 
-#include "base/files.h"
+#include "base/files/files.h"
 #include "base/text.h"
-#include "cli/examples.h"
-#include "cli/options.h"
+#include "cli/options/examples.h"
+#include "cli/options/options.h"
 #include "tests/support/workshop.h"
 
 namespace stackpoll::test {

@@ -3,7 +3,7 @@
 
 #include <filesystem>
 
-#include "base/files.h"
+#include "base/files/files.h"
 #include "base/text.h"
 #include "tests/support/workshop.h"
 

@@ -13,9 +13,9 @@
 #include <thread>
 
 #include "base/argument_vector.h"
-#include "base/files.h"
+#include "base/files/files.h"
 #include "base/text.h"
-#include "sampler/procfs.h"
+#include "process/procfs.h"
 
 namespace stackpoll::test {
 namespace {

@@ -4,7 +4,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
-#include "base/files.h"
+#include "base/files/files.h"
 #include "base/text.h"
 
 namespace stackpoll::test {

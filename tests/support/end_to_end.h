@@ -7,7 +7,7 @@
 
 #include <memory>
 
-#include "base/temporary_directory.h"
+#include "base/files/temporary_directory.h"
 #include "tests/support/child.h"
 #include "tests/support/files.h"
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "report/diff/diff.h"
-#include "report/text_views.h"
+#include "analysis/diff/diff.h"
+#include "report/text/text_views.h"
 
 namespace stackpoll::test {
 

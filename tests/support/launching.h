@@ -3,8 +3,8 @@
 #include <csignal>
 #include <filesystem>
 
-#include "base/files.h"
-#include "sampler/procfs.h"
+#include "base/files/files.h"
+#include "process/procfs.h"
 #include "tests/support/workshop.h"
 
 namespace stackpoll::test {

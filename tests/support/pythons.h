@@ -4,13 +4,13 @@
 #include <set>
 #include <vector>
 
-#include "base/files.h"
+#include "base/files/files.h"
 #include "base/text.h"
 #include "tests/support/files.h"
 
 namespace stackpoll::test {
 
-inline constexpr const char* kPythonPrograms = "tests/python/programs.py";
+inline constexpr const char* kPythonPrograms = "tests/targets/python/programs.py";
 
 // Every CPython from 3.10 on that is at hand: conda's, which scripts/test installs, the
 // distribution's, and pyenv's.

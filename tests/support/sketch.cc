@@ -1,6 +1,6 @@
 #include "tests/support/sketch.h"
 
-#include "base/temporary_directory.h"
+#include "base/files/temporary_directory.h"
 #include "profile/reader.h"
 #include "profile/writer.h"
 #include "tests/support/files.h"

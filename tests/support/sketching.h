@@ -1,7 +1,7 @@
 #pragma once
 
-#include "report/json_format.h"
-#include "report/text_views.h"
+#include "report/json/json_format.h"
+#include "report/text/text_views.h"
 #include "tests/support/end_to_end.h"
 #include "tests/support/sketch.h"
 

@@ -46,7 +46,7 @@ class Counting {
     const { data } = this;
     const [first, end] = [this.before(fromNs), this.before(toNs)];
     const samples = end - first;
-    // As in report/window.cc.
+    // As in analysis/window.cc.
     const part = (toNs - fromNs) / (data.endNs - data.beginNs);
     const due = part * (this.times.length + data.missed);
     const shortfall = due - 3 * Math.sqrt(due) - samples;

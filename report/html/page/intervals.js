@@ -1,4 +1,4 @@
-// The intervals of report/intervals.cc and the lateness rule of report/lateness.cc, which the tests
+// The intervals of analysis/stats/intervals.cc and the lateness rule of analysis/stats/lateness.cc, which the tests
 // hold these to.
 "use strict";
 

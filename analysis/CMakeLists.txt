@@ -1,0 +1,1 @@
+add_layer(USES profile runtimes LINKS Boost::headers)

@@ -1,0 +1,127 @@
+#include "analysis/caveats.h"
+
+#include <fmt/format.h>
+
+#include "analysis/names/short_names.h"
+#include "base/terminal_text.h"
+
+namespace stackpoll {
+namespace {
+
+// Less than this share is not worth a warning.
+constexpr double kNoticeable = 0.01;
+
+void WarnOfIncompleteStacks(Report& report) {
+  std::int64_t incomplete = 0;
+  std::int64_t cut = 0;
+  std::int64_t unread = 0;
+  std::int64_t all = 0;
+  for (const GroupReport& group : report.groups) {
+    if (group.idle) continue;
+    incomplete += group.incomplete_stacks;
+    cut += group.cut_stacks;
+    unread += group.unread_stacks;
+    all += group.thread_samples;
+  }
+  if (static_cast<double>(incomplete) <= kNoticeable * static_cast<double>(all)) return;
+  std::string effect = "outer lines have too low a share; ";
+  if (2 * cut > incomplete) {
+    effect += fmt::format(
+        "{} were cut at the depth limit: 4096 frames, and 8 MiB of stack, or 64 KB with --engine "
+        "perf",
+        cut);
+  } else if (2 * unread > incomplete) {
+    effect = fmt::format(
+        "any line may have too low a share; {} could not be read at all. If they are of new "
+        "processes, which only root stops in their first 50 ms, use sudo or --engine perf. "
+        "Otherwise a thread had another tracer, got no core or kept waking, or `ulimit -l` is too "
+        "low",
+        unread);
+  } else {
+    effect += "assembly and generated code need unwind tables";
+  }
+  report.warnings.push_back(
+      {"incomplete-stacks",
+       fmt::format("{} of {} stacks could not be followed to their start, so {}", incomplete, all,
+                   effect)});
+}
+
+void WarnOfMissingHostLines(Report& report) {
+  for (const GroupReport& group : report.groups) {
+    if (group.idle || group.helper || ShareWithoutLines(group) <= 5 * kNoticeable) continue;
+    report.warnings.push_back({"no-line-info",
+                               "some hot code has no line information; rebuild it with -g and do "
+                               "not strip it, or install its debug symbols"});
+    return;
+  }
+}
+
+void WarnOfMissingKernelLines(Report& report) {
+  const auto has_code = [&](std::string_view code) {
+    return std::ranges::find(report.warnings, code, &Warning::code) != report.warnings.end();
+  };
+  for (const GpuReport& gpu : report.gpus) {
+    for (const KernelReport& kernel : gpu.kernels) {
+      const bool placed =
+          std::ranges::any_of(kernel.lines, [](auto& l) { return l.place.line > 0; });
+      if (placed || kernel.lines.empty() || kernel.total.fraction <= kNoticeable) continue;
+      if (has_code("gpu-no-cubin")) return;
+      report.warnings.push_back(
+          {"no-line-info", fmt::format("kernels such as {} have no line information; rebuild them "
+                                       "with nvcc -lineinfo",
+                                       KeepStart(ShortName(kernel.name), 40))});
+      return;
+    }
+  }
+}
+
+void WarnOfBlurredKernels(Report& report) {
+  for (const GpuReport& gpu : report.gpus) {
+    for (const KernelReport& kernel : gpu.kernels) {
+      const bool placed = kernel.lines.size() > 1;
+      if (!placed || kernel.blur <= 5 * kNoticeable || kernel.total.fraction <= kNoticeable)
+        continue;
+      const auto unplaced = static_cast<double>(gpu.non_user_samples + gpu.dropped_samples);
+      const char* cause =
+          2 * unplaced > kernel.blur * static_cast<double>(gpu.pc_samples)
+              ? "CUPTI gave no PC for many samples, as it does in very short kernels, separately "
+                "compiled functions loaded before it started, and kernels first run between two "
+                "attaches; launch the program with `stackpoll record -- COMMAND`"
+              : "within a tenth of a second it ran with both large and small grids, or both inside "
+                "and outside --range, and PC samples cannot tell those launches apart; profile "
+                "them separately";
+      report.warnings.push_back(
+          {"gpu-lines-blurred", fmt::format("lines inside {} have wide intervals: {}",
+                                            KeepStart(ShortName(kernel.name), 40), cause)});
+      return;
+    }
+  }
+}
+
+}  // namespace
+
+double ShareWithoutLines(const GroupReport& group) {
+  double sum = 0;
+  for (const LineShare& line : group.lines) sum += line.place.file.empty() ? line.self.fraction : 0;
+  return sum;
+}
+
+void AddCaveats(Report& report, Grain grain) {
+  if (!report.run.finished) {
+    report.warnings.push_back({"unfinished",
+                               "this recording was cut off or is still going on; it holds all but "
+                               "its last seconds"});
+  }
+  if (report.samples == 0) {
+    report.warnings.push_back({"no-samples",
+                               "sampling ended before the first instant; sample for longer, at a "
+                               "higher --rate, or with less --delay"});
+  }
+  WarnOfIncompleteStacks(report);
+  if (grain == Grain::kFile || grain == Grain::kModule) return;
+  WarnOfMissingHostLines(report);
+  WarnOfMissingKernelLines(report);
+  WarnOfBlurredKernels(report);
+}
+
+}  // namespace stackpoll

@@ -1,0 +1,108 @@
+#include "analysis/diff/line_matching.h"
+
+#include <fmt/format.h>
+
+#include "base/text.h"
+
+namespace stackpoll {
+namespace {
+
+std::string_view PathEnd(std::string_view path, std::size_t folders) {
+  std::size_t slash = path.rfind('/');
+  for (; folders > 0 && slash != std::string_view::npos; --folders) {
+    slash = slash > 0 ? path.rfind('/', slash - 1) : std::string_view::npos;
+  }
+  return path.substr(slash + 1);
+}
+
+using TextsByName = std::map<std::string, std::map<std::int64_t, std::string_view>>;
+
+TextsByName TextsOf(const Profile& profile, const FileNames& names) {
+  TextsByName texts;
+  for (const SourceRow& row : profile.sources) {
+    texts[names.Of(row.file)][row.line] = row.text;
+  }
+  return texts;
+}
+
+// Only the text around sampled lines is saved, so two that share none may differ too.
+bool SeemsEdited(const TextsByName::mapped_type& before, const TextsByName::mapped_type& after) {
+  bool overlap = false;
+  for (const auto& [line, text] : before) {
+    const auto other = after.find(line);
+    if (other == after.end()) continue;
+    if (other->second != text) return true;
+    overlap |= !Trim(text).empty();
+  }
+  return !overlap;
+}
+
+std::string WithoutBlanks(std::string text) {
+  std::erase_if(text, [](char c) { return c == ' ' || c == '\t' || c == '\r'; });
+  return text;
+}
+
+}  // namespace
+
+FileNames::FileNames(const Profile& before, const Profile& after) {
+  for (const Profile* profile : {&before, &after}) {
+    std::map<std::string_view, std::set<std::string_view>> namesakes;
+    for (const FrameRow& frame : profile->frames)
+      namesakes[BaseName(frame.file)].insert(frame.file);
+    for (const auto& [name, paths] : namesakes) {
+      for (std::size_t& folders = folders_[std::string{name}];; ++folders) {
+        std::set<std::string_view> ends;
+        for (const std::string_view path : paths) ends.insert(PathEnd(path, folders));
+        if (ends.size() == paths.size()) break;
+      }
+    }
+  }
+}
+
+std::string FileNames::Of(std::string_view path) const {
+  const auto folders = folders_.find(BaseName(path));
+  return std::string{PathEnd(path, folders != folders_.end() ? folders->second : 0)};
+}
+
+LineMatcher::LineMatcher(Profile& before, Profile& after) : names_(before, after) {
+  for (const SourceRow& row : before.sources) before_[{row.file, row.line}] = row.text;
+  for (const SourceRow& row : after.sources) after_[{row.file, row.line}] = row.text;
+  const TextsByName later = TextsOf(after, names_);
+  for (const auto& [name, lines] : TextsOf(before, names_)) {
+    const auto other = later.find(name);
+    if (other != later.end() && SeemsEdited(lines, other->second)) edited_.insert(name);
+  }
+  const auto has_lines = [](const Profile& profile) {
+    return std::ranges::any_of(profile.frames,
+                               [](const FrameRow& frame) { return frame.line > 0; });
+  };
+  lacks_source_ = (before_.empty() && has_lines(before)) || (after_.empty() && has_lines(after));
+  MergeTwins(before, Side::kBefore);
+  MergeTwins(after, Side::kAfter);
+}
+
+std::string LineMatcher::KeyOf(const Place& place, Side side) const {
+  const std::string name = names_.Of(place.file);
+  const Sources& sources = side == Side::kBefore ? before_ : after_;
+  const auto text = sources.find({place.file, place.line});
+  const bool by_text = edited_.contains(name) && text != sources.end();
+  return fmt::format("{}\n{}\n{}+{}\n{}", name, place.function, BaseName(place.module),
+                     place.offset,
+                     by_text ? "=" + WithoutBlanks(text->second) : std::to_string(place.line));
+}
+
+void LineMatcher::MergeTwins(Profile& profile, Side side) {
+  std::map<std::string, Place> firsts;
+  for (const FrameRow& frame : profile.frames) {
+    const Place place = Place::Of(frame);
+    Place& first = firsts.try_emplace(KeyOf(place, side), place).first->second;
+    first = std::min(first, place);
+  }
+  for (FrameRow& frame : profile.frames) {
+    const Place& first = firsts.at(KeyOf(Place::Of(frame), side));
+    frame.file = first.file;
+    frame.line = first.line;
+  }
+}
+
+}  // namespace stackpoll

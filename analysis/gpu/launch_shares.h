@@ -1,0 +1,58 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "analysis/names/own_code.h"
+
+namespace stackpoll {
+
+// Divides GPU time among the host lines and NVTX ranges that queued the work.
+//
+// Every piece of work has a traced time, but only the calls that were picked have a stack. So their
+// time is known exactly, and the rest is divided as the picked calls that resemble it are.
+// docs/statistics.md gives the reasoning.
+class LaunchShares {
+ public:
+  LaunchShares(const Profile& profile, const OwnCode& own_code, const Estimator& estimator, Id gpu);
+
+  // Divides `whole`, the share of wall time of one operation or of all.
+  Launchers Divide(const Share& whole, std::optional<Id> operation) const;
+
+ private:
+  // What a launch can count for.
+  struct Key {
+    enum class Kind : char { kLine, kInnermostLine, kRange, kNoStack, kNoLine } kind;
+    Place place;
+    Id range = kNoId;
+
+    auto operator<=>(const Key&) const = default;
+  };
+
+  // Work of one operation that took about equally long each time.
+  struct Stratum {
+    Id operation;
+    bool in_graph;
+    double total_ns = 0;
+    double unexplained_ns = 0;  // Not picked, and with nothing picked to go by.
+    Estimate of_absent;         // The time of a key that no picked call has.
+    std::map<std::size_t, Estimate> by_key;
+  };
+
+  std::vector<std::size_t> KeysOf(Id launch);
+  std::size_t NumberOf(const Key& key);
+  void Extrapolate(Stratum& stratum, const std::map<Id, double>& ns_by_launch);
+
+  const Profile& profile_;
+  const OwnCode& own_code_;
+  const Estimator& estimator_;
+  bool shows_all_ = false;
+  std::optional<std::set<Id>> thread_starts_;  // The outermost frames of whole stacks.
+  std::map<Key, std::size_t> numbers_;
+  std::map<Id, std::vector<std::size_t>> keys_by_stack_;
+  std::vector<Stratum> strata_;
+};
+
+}  // namespace stackpoll

@@ -1,0 +1,79 @@
+#include "analysis/gpu/starvation.h"
+
+#include <set>
+
+#include "analysis/host/group_shares.h"
+
+namespace stackpoll {
+namespace {
+
+// Workers that load data for a process can starve its GPU too.
+bool Serves(const Profile& profile, const Observation& thread, Id owner) {
+  std::optional<Id> process = profile.threads[Index(thread.thread)].process;
+  while (process > owner) process = profile.processes[Index(*process)].parent;
+  return process == owner;
+}
+
+bool SawIdle(const Profile& profile, const GpuRow& gpu, const GpuUse& use, const Instant& instant,
+             const Observation& thread) {
+  if (!use.IsKnownAt(profile.instants[Index(instant.id)].time_ns)) return false;
+  if (!thread.run->displaced) {
+    return std::ranges::count(instant.gpu_work, gpu.id, &ActivityRow::gpu) == 0;
+  }
+  return !std::ranges::binary_search(profile.thread_gpus,
+                                     ThreadGpuRow{instant.id, thread.thread, gpu.id});
+}
+
+}  // namespace
+
+std::optional<std::vector<Starvation>> FindStarvation(const Analysis& analysis,
+                                                      const GpuReport& gpu) {
+  const Profile& profile = analysis.profile();
+  if (!profile.has_thread_gpus && std::ranges::any_of(profile.samples, &SampleRow::displaced)) {
+    return std::nullopt;
+  }
+  const std::vector<GroupReport>& groups = analysis.report().groups;
+  std::map<Id, GroupShares> shares;
+  for (const GroupReport& group : groups) {
+    if (group.idle) continue;
+    shares.try_emplace(group.id, profile, analysis.own_code(), analysis.group(group.id));
+  }
+  ForEachInstant(profile, [&](const Instant& instant) {
+    const std::optional<GpuUse> use = gpu.gpu.UseAt(instant.id);
+    if (!use) return;
+    for (const Observation& thread : instant.threads) {
+      const auto group = shares.find(analysis.GroupOf(thread));
+      if (group == shares.end() || !Serves(profile, thread, use->process)) continue;
+      const bool idle = SawIdle(profile, gpu.gpu, *use, instant, thread);
+      group->second.Add({thread.run, thread.thread, idle ? thread.stack : kNoId, thread.state});
+    }
+    for (auto& [id, group] : shares) {
+      group.EndInstant();
+      group.EndPart(instant.ends);
+    }
+  });
+
+  std::vector<Starvation> result;
+  for (std::size_t i = 0; i < groups.size(); ++i) {
+    if (groups[i].idle) continue;
+    std::set<Place> trunk;
+    for (const LineShare& line : groups[i].lines) {
+      if (line.trunk) trunk.insert(line.place);
+    }
+    result.push_back({i, shares.at(groups[i].id).Lines(analysis.estimator())});
+    if (result.back().lines.empty() && profile.processes.size() > 1) {
+      result.pop_back();
+      continue;
+    }
+    for (LineShare& line : result.back().lines) {
+      line.trunk = trunk.contains(line.place);
+      // The GPU may have been idle at the unknown instants too.
+      for (Share* share : {&line.total, &line.self}) {
+        share->high = std::min(share->high + gpu.unknown.fraction, 1.0);
+      }
+    }
+  }
+  return result;
+}
+
+}  // namespace stackpoll

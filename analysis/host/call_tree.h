@@ -1,0 +1,36 @@
+#pragma once
+
+#include <vector>
+
+#include "analysis/analysis.h"
+
+namespace stackpoll {
+
+enum class TreeDirection { kCallees, kCallers };
+
+struct CallNode {
+  Place place;  // Of a kernel or copy, only the function, which is its name.
+  bool is_operation = false;
+  std::size_t depth = 0;
+  Share total;
+};
+
+// Each node comes before those under it, and siblings are in order of share.
+using CallTree = std::vector<CallNode>;
+
+struct TreeOptions {
+  TreeDirection direction = TreeDirection::kCallees;
+  double smallest = 0;  // Nodes under this share are left out.
+};
+
+// As shares of the group's time. A waiting line runs on into what it waits for, and a kernel is
+// divided among its lines in the same way whichever line waits for it.
+CallTree GroupTree(const Analysis& analysis, const GroupReport& group, const TreeOptions& options);
+
+// As shares of wall time.
+CallTree GpuTree(const Analysis& analysis, const GpuReport& gpu, const TreeOptions& options);
+
+// As shares of the kernel, from its outermost lines in.
+CallTree KernelTree(const Analysis& analysis, const KernelReport& kernel);
+
+}  // namespace stackpoll

@@ -1,0 +1,212 @@
+#include "analysis/host/group_shares.h"
+
+#include <fmt/format.h>
+
+#include <utility>
+
+#include "analysis/names/short_names.h"
+#include "analysis/selection.h"
+#include "base/sort_unique.h"
+#include "base/text.h"
+
+namespace stackpoll {
+namespace {
+
+// A line that is on this much of the stacks says nothing about where the time goes.
+constexpr double kTrunkShare = 0.995;
+
+// Drift is reported when even the 99.9% intervals of the two halves are this far apart.
+constexpr double kDriftGap = 0.05;
+
+}  // namespace
+
+GroupShares::GroupShares(const Profile& profile, const OwnCode& own_code, const ThreadGroup& group)
+    : profile_(profile),
+      own_code_(own_code),
+      group_(group),
+      has_own_code_(own_code.IsInAny(group.stacks)),
+      shows_all_(own_code.ShowsAll(group.stacks)) {
+  for (const auto name : {state::kCpu, state::kBlocked, state::kGpuWait, state::kCudaApi}) {
+    states_.Of(name, tally_);
+  }
+}
+
+const GroupShares::StackCounters& GroupShares::CountersOf(Id stack) {
+  const auto [entry, is_new] = stacks_.try_emplace(stack);
+  if (!is_new) return entry->second;
+  StackCounters& counters = entry->second;
+  const Frames shown = own_code_.Shown(stack, shows_all_);
+  for (const FrameRow* frame : shown) {
+    const auto [known, is_new_frame] = line_of_frame_.try_emplace(frame->id);
+    if (is_new_frame) known->second = line_totals_.Of(own_code_.RowOf(*frame), tally_);
+    counters.lines.push_back(known->second);
+  }
+  // A line or function counts once in a stack, whatever the recursion.
+  SortUnique(counters.lines);
+  std::vector<Tally::Counter> all = counters.lines;
+  if (!shown.empty()) all.push_back(line_selves_.Of(own_code_.RowOf(*shown.front()), tally_));
+
+  const Frames frames = FramesOf(profile_, stack);
+  for (const FrameRow* frame : frames) {
+    const auto [known, is_new_frame] = function_of_frame_.try_emplace(frame->id);
+    if (is_new_frame) known->second = function_totals_.Of({frame->function, frame->module}, tally_);
+    all.push_back(known->second);
+  }
+  if (!frames.empty()) {
+    all.push_back(function_selves_.Of({frames.front()->function, frames.front()->module}, tally_));
+  }
+  SortUnique(all);
+  counters.all.assign(all.begin(), all.end());
+  counters.lines.shrink_to_fit();
+  counters.has_python = std::ranges::any_of(frames, &FrameRow::python);
+  return counters;
+}
+
+void GroupShares::Add(const Observation& thread) {
+  ++threads_now_;
+  active_now_ |= thread.state != state::kBlocked && thread.state != state::kOpenMpWait &&
+                 thread.state != kFilteredOut;
+  incomplete_ += thread.run->complete ? 0 : 1;
+  cut_ += thread.run->cut ? 1 : 0;
+  unread_ += !thread.run->complete && thread.run->stack == kNoId ? 1 : 0;
+  const Tally::Counter state = states_.Of(thread.state, tally_);
+  tally_.Add(state);
+  if (by_process_)
+    by_process_->Add(profile_.threads[Index(thread.thread)].process, thread.stack, state);
+  const StackCounters& counters = CountersOf(thread.stack);
+  // Python frames reach their start even where the native ones do not.
+  rootless_ += !thread.run->complete && (thread.run->cut || !counters.has_python) ? 1 : 0;
+  for (const Tally::Counter counter : counters.all) tally_.Add(counter);
+
+  for (const RangeSampleRow& row : thread.ranges) tally_.Add(ranges_.Of(row.range_id, tally_));
+
+  if (thread.WaitsFor().empty()) return;
+  for (const Tally::Counter line : counters.lines) {
+    for (const Id operation : thread.WaitsFor()) tally_.Add(waits_[line].Of(operation, tally_));
+  }
+}
+
+void GroupShares::EndInstant() {
+  tally_.EndTrial(std::exchange(threads_now_, 0));
+  if (by_process_) by_process_->EndInstant();
+  active_instants_ += std::exchange(active_now_, false) ? 1 : 0;
+}
+
+GroupReport GroupShares::Finish(const Estimator& estimator, std::span<const double> doubts) const {
+  const auto share = [&](Tally::Counter counter) { return tally_.ShareOf(counter, estimator); };
+  GroupReport report{
+      .name = group_.name,
+      .entry = group_.entry,
+      .processes = {group_.processes.begin(), group_.processes.end()},
+      .program = group_.program,
+      .of_first_kind = group_.kind == 0,
+      .main = group_.main,
+      .threads = group_.main ? std::ssize(group_.processes) : std::ssize(group_.threads),
+      .samples = static_cast<std::int64_t>(tally_.trials().count),
+      .thread_samples = static_cast<std::int64_t>(tally_.trials().m),
+      .active_instants = active_instants_,
+      .trials = tally_.trials(),
+      .incomplete_stacks = incomplete_,
+      .cut_stacks = cut_,
+      .unread_stacks = unread_,
+      .lines = Lines(estimator)};
+  for (const auto& [name, counter] : states_) {
+    report.states.push_back({std::string{name}, share(counter)});
+  }
+  for (const auto& [function, counter] : function_totals_) {
+    report.functions.push_back(
+        {function.first, function.second, share(counter), share(function_selves_.Find(function))});
+  }
+  for (const auto& [range, counter] : ranges_) {
+    report.ranges.push_back({profile_.ranges[Index(range)].name, share(counter)});
+  }
+  SortByShare(report.ranges, &NamedShare::share);
+  SortByShare(report.states, &NamedShare::share);
+  SortByShare(report.functions, &FunctionShare::total);
+  if (by_process_) AddSpreads(report, estimator, doubts);
+  return report;
+}
+
+void GroupShares::AddSpreads(GroupReport& report, const Estimator& estimator,
+                             std::span<const double> doubts) const {
+  auto spreads = by_process_->Spreads(
+      [this](Id stack) { return std::span{stacks_.at(stack).lines}; }, estimator, doubts);
+  const auto take = [&](Tally::Counter counter) {
+    auto entry = spreads.extract(counter);
+    return entry ? std::optional{std::move(entry.mapped())} : std::nullopt;
+  };
+  for (const auto& [state, counter] : states_) {
+    if (std::optional<Spread> spread = take(counter))
+      report.state_spreads.emplace(state, std::move(*spread));
+  }
+  for (LineShare& line : report.lines) line.spread = take(line_totals_.Find(line.place));
+}
+
+std::vector<LineShare> GroupShares::Lines(const Estimator& estimator) const {
+  const auto share = [&](Tally::Counter counter) { return tally_.ShareOf(counter, estimator); };
+  std::vector<LineShare> lines;
+  for (const auto& [place, counter] : line_totals_) {
+    LineShare line{place, share(counter), share(line_selves_.Find(place))};
+    if (const auto waits = waits_.find(counter); waits != waits_.end()) {
+      for (const auto& [operation, waiting] : waits->second) {
+        line.waits_for.push_back({profile_.operations[Index(operation)].name, share(waiting)});
+      }
+    }
+    SortByShare(line.waits_for, &NamedShare::share);
+    lines.push_back(std::move(line));
+  }
+  // Of a caller and a callee with the same total, the caller comes first.
+  std::ranges::stable_sort(lines, {}, [](const LineShare& line) { return line.self.fraction; });
+  SortByShare(lines, &LineShare::total);
+  MarkTrunk(lines);
+  return lines;
+}
+
+void GroupShares::MarkTrunk(std::vector<LineShare>& lines) const {
+  const double whole = 1 - static_cast<double>(rootless_) / tally_.trials().m;
+  std::map<Place, LineShare*> trunk;
+  for (LineShare& line : lines) {
+    if (line.total.fraction >= kTrunkShare * whole && line.self.fraction <= 1 - kTrunkShare) {
+      line.trunk = true;
+      trunk[line.place] = &line;
+    }
+  }
+  // The innermost one keeps its row: it is where the stacks part.
+  for (const Id stack : group_.stacks) {
+    std::vector<LineShare*> met;
+    for (const FrameRow* frame : own_code_.Shown(stack, shows_all_)) {
+      const auto line = trunk.find(own_code_.RowOf(*frame));
+      if (line != trunk.end()) met.push_back(line->second);
+    }
+    if (met.empty() || met.size() < trunk.size()) continue;
+    met.front()->trunk = false;
+    return;
+  }
+}
+
+std::optional<std::string> GroupShares::FindDrift() const {
+  const Estimator strict(0.999, IntervalMethod::kWilson);
+  const Trials& early = first_half_.trials();
+  const Trials late = tally_.trials() - early;
+  std::optional<std::string> finding;
+  double widest = kDriftGap;
+  const auto compare = [&](std::string_view what, Tally::Counter counter) {
+    const Share a = strict.OfInstants(first_half_.hits(counter), early);
+    const Share b = strict.OfInstants(tally_.hits(counter) - first_half_.hits(counter), late);
+    const double gap = std::max(a.low - b.high, b.low - a.high);
+    if (gap <= widest) return;
+    widest = gap;
+    finding = fmt::format("{} took {:.0f}% of the first half and {:.0f}% of the second", what,
+                          100 * a.fraction, 100 * b.fraction);
+  };
+  for (const auto& [place, counter] : line_totals_) {
+    if (place.line > 0) compare(fmt::format("{}:{}", BaseName(place.file), place.line), counter);
+  }
+  for (const auto& [name, counter] : states_) compare(fmt::format("the state {}", name), counter);
+  for (const auto& [function, counter] : function_totals_) {
+    if (!finding && !function.first.empty()) compare(ShortName(function.first), counter);
+  }
+  return finding;
+}
+
+}  // namespace stackpoll

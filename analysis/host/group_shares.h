@@ -1,0 +1,91 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <unordered_map>
+
+#include "analysis/host/thread_groups.h"
+#include "analysis/instants.h"
+#include "analysis/stats/spread.h"
+#include "analysis/stats/tally.h"
+
+namespace stackpoll {
+
+// Counts one group's states, lines and functions as shares of its thread-time.
+class GroupShares {
+ public:
+  GroupShares(const Profile& profile, const OwnCode& own_code, const ThreadGroup& group);
+
+  // Call Add() for each of the group's threads at an instant, then EndInstant(), as often as
+  // you like.
+  void Add(const Observation& thread);
+  void EndInstant();
+  void EndPart(const Part* part) { tally_.EndPart(part); }
+
+  // Call first, for rows to have their spread over the processes.
+  void CompareProcesses() {
+    if (group_.processes.size() > 1) by_process_.emplace();
+  }
+
+  // Remembers the counts so far, for FindDrift().
+  void MarkHalfway() { first_half_ = tally_; }
+
+  // `doubts` are by process.
+  GroupReport Finish(const Estimator& estimator, std::span<const double> doubts) const;
+  std::vector<LineShare> Lines(const Estimator& estimator) const;
+
+  // Says what changed most between the halves of the run, if anything changed beyond doubt.
+  std::optional<std::string> FindDrift() const;
+
+  std::int64_t active_instants() const { return active_instants_; }
+  // Those at which it could have been seen: all, or those of its parts of a merged profile.
+  Id chances() const {
+    return profile_.parts.empty() ? std::ssize(profile_.instants) : tally_.strata().instants();
+  }
+  bool has_own_code() const { return has_own_code_; }
+  bool shows_all() const { return shows_all_; }
+
+ private:
+  using Function = std::pair<std::string, std::string>;  // With its module.
+  struct StackCounters {
+    std::vector<Tally::Counter> all;    // To add to for each sample, once each.
+    std::vector<Tally::Counter> lines;  // The lines' totals among them.
+    bool has_python = false;
+  };
+
+  const StackCounters& CountersOf(Id stack);
+  void AddSpreads(GroupReport& report, const Estimator& estimator,
+                  std::span<const double> doubts) const;
+  void MarkTrunk(std::vector<LineShare>& lines) const;
+
+  const Profile& profile_;
+  const OwnCode& own_code_;
+  const ThreadGroup& group_;
+  const bool has_own_code_;
+  const bool shows_all_;
+
+  Tally tally_;
+  Tally first_half_;
+  Counters<std::string_view> states_;
+  Counters<Id> ranges_;
+  Counters<Place> line_totals_;
+  Counters<Place> line_selves_;
+  Counters<Function> function_totals_;
+  Counters<Function> function_selves_;
+  std::map<Tally::Counter, Counters<Id>> waits_;  // By line total, then by operation.
+  std::unordered_map<Id, StackCounters> stacks_;
+  // The totals again, to spare comparing names for every stack that a frame is in.
+  std::unordered_map<Id, Tally::Counter> line_of_frame_;
+  std::unordered_map<Id, Tally::Counter> function_of_frame_;
+
+  std::optional<ProcessCounts> by_process_;
+  double threads_now_ = 0;
+  bool active_now_ = false;
+  std::int64_t active_instants_ = 0;
+  std::int64_t incomplete_ = 0;
+  std::int64_t rootless_ = 0;
+  std::int64_t cut_ = 0;
+  std::int64_t unread_ = 0;
+};
+
+}  // namespace stackpoll

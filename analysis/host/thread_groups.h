@@ -1,0 +1,27 @@
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "analysis/names/own_code.h"
+
+namespace stackpoll {
+
+struct ThreadGroup {
+  std::string name;  // Unique, unless threads are split.
+  std::string entry;
+  Id kind = 0;          // Of its processes.
+  std::string program;  // That kind's name, if there are several.
+  std::set<Id> processes;
+  bool main = false;
+  std::vector<Id> threads;
+  std::set<Id> stacks;
+};
+
+// For each kind of process, the main threads are a group, and come first. The others group by name,
+// less trailing digits, and by the function that they start in. The profiler's own threads are left
+// out. With `split`, each thread is a group.
+std::vector<ThreadGroup> GroupThreads(const Profile& profile, const OwnCode& own_code, bool split);
+
+}  // namespace stackpoll

@@ -1,0 +1,64 @@
+#include "analysis/host/whole_run.h"
+
+#include <utility>
+
+#include "analysis/instants.h"
+#include "analysis/names/names.h"
+
+namespace stackpoll {
+namespace {
+
+struct InstantCount {
+  std::int64_t hits = 0;
+  Id last = kNoId;
+
+  void Hit(Id instant) { hits += std::exchange(last, instant) != instant ? 1 : 0; }
+};
+
+struct FunctionCounts {
+  InstantCount total;
+  InstantCount self;
+};
+
+}  // namespace
+
+std::vector<RunShare> WholeRunShares(const Analysis& analysis) {
+  const Profile& profile = analysis.profile();
+  const Estimator& estimator = analysis.estimator();
+  const std::vector<const GroupReport*> groups = analysis.GroupsInView(false);
+  std::map<std::pair<std::string, std::string>, FunctionCounts> functions;
+  std::map<std::pair<Id, Id>, std::vector<FunctionCounts*>> stacks;
+  ForEachInstant(profile, [&](const Instant& instant) {
+    for (const Observation& thread : instant.threads) {
+      const Id group = analysis.GroupOf(thread);
+      if (groups[Index(group)] == nullptr) continue;
+      const auto [stack, is_new] = stacks.try_emplace({thread.stack, group});
+      for (const FrameRow* frame : is_new ? analysis.Shown(group, thread.stack) : Frames{}) {
+        stack->second.push_back(&functions[{FunctionOrOffset(Place::Of(*frame)), frame->module}]);
+      }
+      for (FunctionCounts* function : stack->second) function->total.Hit(instant.id);
+      if (!stack->second.empty()) stack->second.front()->self.Hit(instant.id);
+    }
+  });
+
+  std::vector<RunShare> rows;
+  rows.reserve(functions.size());
+  const std::int64_t instants = std::ssize(profile.instants);
+  for (const auto& [function, counts] : functions) {
+    rows.push_back({function.first, function.second, kNoId,
+                    estimator.OfInstants(counts.total.hits, instants),
+                    estimator.OfInstants(counts.self.hits, instants)});
+  }
+  for (const GpuReport& gpu : analysis.report().gpus) {
+    for (const KernelReport& kernel : gpu.kernels) {
+      rows.push_back({kernel.name, "", gpu.gpu.id, kernel.total, kernel.total});
+    }
+    for (const NamedShare& copy : gpu.copies) {
+      rows.push_back({copy.name, "", gpu.gpu.id, copy.share, copy.share});
+    }
+  }
+  SortByShare(rows, &RunShare::total);
+  return rows;
+}
+
+}  // namespace stackpoll

@@ -1,0 +1,83 @@
+#include "analysis/instants.h"
+
+#include <algorithm>
+
+#include "analysis/repeated_queries.h"
+#include "analysis/selection.h"
+#include "base/equal_span.h"
+
+namespace stackpoll {
+namespace {
+
+std::vector<Id> OperationsSeenBy(const Profile& profile, const SampleRow& run, Id instant,
+                                 std::span<const ActivityRow> at_instant) {
+  std::vector<Id> operations;
+  if (run.state != state::kGpuWait && run.state != state::kCudaApi) return operations;
+  if (run.displaced) {
+    const std::vector<ThreadActivityRow>& rows = profile.thread_activity;
+    for (auto row = std::ranges::lower_bound(rows, ThreadActivityRow{instant, run.thread, 0});
+         row != rows.end() && row->instant == instant && row->thread == run.thread; ++row) {
+      operations.push_back(row->operation);
+    }
+    return operations;
+  }
+  for (const ActivityRow& row : at_instant) {
+    const bool own = profile.gpus[Index(row.gpu)].UseAt(instant)->process ==
+                     profile.threads[Index(run.thread)].process;
+    if (own && std::ranges::count(operations, row.operation) == 0)
+      operations.push_back(row.operation);
+  }
+  return operations;
+}
+
+bool IsGpuWorkKnown(const Profile& profile, const SampleRow& run, Id instant) {
+  return std::ranges::any_of(profile.gpus, [&](const GpuRow& gpu) {
+    const std::optional<GpuUse> use = gpu.UseAt(instant);
+    return use && use->process == profile.threads[Index(run.thread)].process &&
+           use->IsKnownAt(profile.instants[Index(instant)].time_ns);
+  });
+}
+
+}  // namespace
+
+void ForEachInstant(const Profile& profile, const std::function<void(const Instant&)>& visit) {
+  std::vector<const SampleRow*> runs;
+  std::vector<Observation> threads;
+  const RepeatedQueries queries(profile);
+  auto next_run = profile.samples.begin();
+  auto part = profile.parts.begin();
+  for (Id id = 0; id < std::ssize(profile.instants); ++id) {
+    std::erase_if(runs,
+                  [&](const SampleRow* run) { return run->first_instant + run->count <= id; });
+    for (; next_run != profile.samples.end() && next_run->first_instant <= id; ++next_run) {
+      if (!profile.threads[Index(next_run->thread)].profiler) runs.push_back(&*next_run);
+    }
+    const auto [first, last] = std::equal_range(
+        profile.activity.begin(), profile.activity.end(), ActivityRow{.instant = id},
+        [](const ActivityRow& a, const ActivityRow& b) { return a.instant < b.instant; });
+
+    threads.clear();
+    for (const SampleRow* run : runs) {
+      std::vector<Id> operations = OperationsSeenBy(profile, *run, id, {first, last});
+      const std::int64_t tid = profile.threads[Index(run->thread)].tid;
+      // A launch or copy call that drags on while the GPU works is held up by that work.
+      const bool held = !operations.empty() && run->state == state::kCudaApi &&
+                        std::ranges::binary_search(profile.slow_calls, SlowCallRow{id, tid});
+      const bool polls =
+          queries.Holds(*run) && (!operations.empty() || !IsGpuWorkKnown(profile, *run, id));
+      Observation& thread = threads.emplace_back(Observation{
+          run, run->thread, kNoId, held || polls ? state::kGpuWait : std::string_view{run->state},
+          std::move(operations)});
+      if (run->state == kFilteredOut) continue;
+      thread.stack = run->stack;
+      thread.ranges =
+          EqualSpan(profile.range_samples, std::pair{id, tid}, [](const RangeSampleRow& row) {
+            return std::pair{row.instant, row.tid};
+          });
+    }
+    const bool ends_part = part != profile.parts.end() && part->end_instant == id + 1;
+    visit({id, threads, {first, last}, ends_part ? &*part++ : nullptr});
+  }
+}
+
+}  // namespace stackpoll

@@ -1,0 +1,92 @@
+#include "analysis/names/names.h"
+
+#include <fmt/format.h>
+
+#include <set>
+
+#include "analysis/names/short_names.h"
+#include "analysis/selection.h"
+#include "base/text.h"
+
+namespace stackpoll {
+
+std::string FunctionOrOffset(const Place& place) {
+  if (!place.function.empty() || !place.file.empty()) return place.function;
+  if (place.module.empty()) return "[generated code]";
+  return fmt::format("{}+{:#x}", BaseName(place.module), static_cast<std::uint64_t>(place.offset));
+}
+
+std::string Location(const Place& place) {
+  return fmt::format("{}:{}", BaseName(place.file),
+                     place.line > 0 ? std::to_string(place.line) : "?");
+}
+
+std::string ShortLabel(const Place& place) {
+  return place.file.empty() ? DisplayName(FunctionOrOffset(place)) : Location(place);
+}
+
+std::string WithoutNumber(std::string_view name) {
+  if (name.starts_with("Thread-")) name = TakeUntil(name, ' ');  // Python's "Thread-3 (work)".
+  const std::string_view stem = name.substr(0, name.find_last_not_of("0123456789") + 1);
+  if (stem.size() == name.size()) return std::string{name};
+  const std::string_view bare = stem.substr(0, stem.find_last_not_of("-_/:#. ") + 1);
+  return std::string{bare.empty() ? name : bare};
+}
+
+std::string GroupLabel(const GroupReport& group) {
+  if (!group.main) return group.name;
+  return group.program.empty() ? "main thread" : "main thread of " + group.program;
+}
+
+ProcessNames::ProcessNames(const Report& report, const std::vector<Id>& processes)
+    : report_(report), count_(std::ssize(processes)) {
+  std::set<std::optional<std::int64_t>> ranks;
+  for (const Id id : processes) ranks.insert(report.processes[Index(id)].rank);
+  by_rank_ = ranks.size() == processes.size() && !ranks.contains(std::nullopt);
+}
+
+std::string ProcessNames::Count() const { return Plural(count_, noun()); }
+
+std::string ProcessNames::Of(Id process) const {
+  const ProcessRow& row = report_.processes[Index(process)];
+  return by_rank_ ? fmt::format("rank {}", *row.rank) : fmt::format("pid {}", row.pid);
+}
+
+bool IsCommunication(std::string_view kernel) {
+  return kernel.starts_with("ncclKernel") || kernel.starts_with("ncclDevKernel") ||
+         kernel.starts_with("ncclSym");
+}
+
+std::string GpuLabel(const GpuRow& gpu) {
+  return fmt::format("GPU {}{}", gpu.id, gpu.name.empty() ? "" : " (" + gpu.name + ")");
+}
+
+std::string_view StateLabel(std::string_view state) {
+  if (state == state::kCpu) return "running";
+  if (state == state::kGpuWait) return "waiting for GPU";
+  if (state == state::kCudaApi) return "in CUDA calls";
+  if (state == state::kGilWait) return "waiting for the GIL";
+  if (state == state::kMpiWait) return "waiting in MPI";
+  if (state == state::kOpenMpWait) return "waiting in OpenMP";
+  if (state == state::kOpenClWait) return "waiting for OpenCL";
+  if (state == kFilteredOut) return "filtered out";
+  return state;
+}
+
+std::string ProgramName(const Report& report, const ProcessRow& process) {
+  const auto main = std::ranges::find_if(report.groups, [&](const GroupReport& g) {
+    return g.main && g.of_first_kind && g.processes.front() == process.id;
+  });
+  std::string_view command = process.command;
+  const std::string_view program = BaseName(TakeUntil(command, ' '));
+  // The kernel keeps 15 bytes of a thread's name, and a script's is not that of its interpreter.
+  return main == report.groups.end() || program.starts_with(main->name) ? std::string{program}
+                                                                        : main->name;
+}
+
+std::string Plural(std::int64_t count, std::string_view noun) {
+  const std::string_view ending = noun.ends_with('s') ? "es" : "s";
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : ending);
+}
+
+}  // namespace stackpoll

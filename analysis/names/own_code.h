@@ -1,0 +1,43 @@
+#pragma once
+
+#include <set>
+#include <vector>
+
+#include "analysis/report.h"
+
+namespace stackpoll {
+
+using Frames = std::vector<const FrameRow*>;  // Innermost first.
+
+// Tells the user's code from libraries, system headers and generated glue, whose time is charged
+// to the line that called them.
+class OwnCode {
+ public:
+  OwnCode(const Profile& profile, const AnalysisOptions& options);
+
+  // The user's frames in a stack, whatever --all-frames says.
+  Frames Own(Id stack) const;
+
+  bool IsInAny(const std::set<Id>& stacks) const {
+    return std::ranges::any_of(stacks, [this](Id stack) { return !Own(stack).empty(); });
+  }
+
+  // Whether a set of stacks is to be shown whole: on request, or because nothing else would be
+  // left.
+  bool ShowsAll(const std::set<Id>& stacks) const { return all_frames_ || !IsInAny(stacks); }
+
+  Frames Shown(Id stack, bool all) const;
+
+  // The row of `lines` that a frame counts for.
+  Place RowOf(const FrameRow& frame) const;
+
+ private:
+  enum class Owner : char { kLibrary, kUser, kUserByRequest };
+
+  const Profile& profile_;
+  Grain grain_;
+  bool all_frames_;
+  std::vector<Owner> owners_;  // By frame.
+};
+
+}  // namespace stackpoll

@@ -1,0 +1,251 @@
+// What a profile says, as numbers with intervals. Every view and format is drawn from this.
+#pragma once
+
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analysis/stats/intervals.h"
+#include "profile/profile.h"
+
+namespace stackpoll {
+
+// What one row of a report's `lines` stands for.
+enum class Grain {
+  kLine,
+  kSourceLine,  // Whichever functions it is in.
+  kFile,
+  kModule,
+};
+
+struct AnalysisOptions {
+  double confidence = 0.95;
+  IntervalMethod method = IntervalMethod::kWilson;
+  bool all_frames = false;
+  std::vector<std::string> own_globs;
+  std::vector<std::string> library_globs;
+  Grain grain = Grain::kLine;
+  bool split_threads = false;  // Each thread is a group.
+};
+
+// What is unknown is empty, or 0.
+struct Place {
+  std::string file;
+  std::int64_t line = 0;
+  std::string function;
+  // Set only for code with neither a line nor a name.
+  std::string module;
+  std::int64_t offset = 0;
+
+  static Place Of(const FrameRow& frame) {
+    if (!frame.function.empty() || !frame.file.empty())
+      return {frame.file, frame.line, frame.function};
+    return {.module = frame.module, .offset = frame.address};
+  }
+  bool has_source() const { return !file.empty() && line > 0; }
+  auto operator<=>(const Place&) const = default;
+};
+
+struct ProcessShare {
+  Id process = 0;
+  Share share;
+};
+
+// How a share varies over a group's processes. Its intervals hold for all of them at once.
+struct Spread {
+  std::int64_t processes = 0;  // That have samples enough to compare.
+  ProcessShare lowest;
+  ProcessShare median;
+  ProcessShare highest;
+  std::vector<ProcessShare> differing;  // From the median, beyond doubt. The furthest come first.
+};
+
+struct NamedShare {
+  std::string name;
+  Share share;
+};
+
+struct LineShare {
+  Place place;
+  Share total;
+  Share self;
+  std::vector<NamedShare> waits_for;
+  bool trunk = false;  // Every whole stack passes through it on the way to a later trunk line.
+  std::optional<Spread> spread;
+};
+
+struct FunctionShare {
+  std::string function;
+  std::string module;
+  Share total;
+  Share self;
+};
+
+struct GroupReport {
+  Id id = 0;  // Of its ThreadGroup.
+  std::string name;
+  std::string entry;  // The function that its threads start in.
+  std::vector<Id> processes;
+  std::string program;  // What those are called, if the profile has other kinds of process too.
+  bool of_first_kind = true;
+  bool main = false;
+  bool idle = false;
+  bool helper = false;  // It runs library code only, in a program that has code of its own.
+  std::int64_t threads = 0;
+  std::int64_t samples = 0;
+  std::int64_t thread_samples = 0;
+  std::int64_t active_instants = 0;  // At which some thread did anything but block.
+  Trials trials;
+  std::int64_t incomplete_stacks = 0;
+  std::int64_t cut_stacks = 0;     // Among the incomplete ones.
+  std::int64_t unread_stacks = 0;  // Likewise; they have no frame at all.
+  std::vector<NamedShare> states;
+  std::map<std::string, Spread> state_spreads;
+  std::vector<LineShare> lines;
+  std::vector<FunctionShare> functions;
+  std::vector<NamedShare> ranges;  // NVTX's.
+};
+
+// A host line on the stack of calls that queued GPU work.
+struct LaunchLine {
+  Place place;
+  Share total;
+  Share self;
+  Share of_work;  // `total`, as a part of the traced time of the work in question.
+};
+
+// Where some GPU work came from.
+struct Launchers {
+  std::vector<LaunchLine> lines;
+  std::vector<NamedShare> ranges;
+  Share unknown{.high = 0};
+  Share library{.high = 0};  // Queued by stacks that have no line to show.
+};
+
+// Where a group's threads were while a GPU was idle, as shares of the group's time.
+struct Starvation {
+  std::size_t group = 0;  // In the report's `groups`.
+  std::vector<LineShare> lines;
+};
+
+struct KernelLine {
+  Place place;  // For a row of `functions`, only the function.
+  Share total;
+  Share in_kernel;
+  std::vector<NamedShare> stalls;
+};
+
+// How one batch of PC samples divides `weight` of a kernel's time.
+struct WeightedBatch {
+  double weight = 0;
+  std::map<Id, double> by_stack;
+};
+
+struct KernelReport {
+  std::string name;
+  Share total;
+  Id operation = 0;
+  std::vector<KernelLine> functions;
+  std::vector<KernelLine> lines;
+  Launchers launchers;
+  double blur = 0;  // The part of its time that its PC samples may stand for wrongly.
+  // For the views that divide it in other ways.
+  std::vector<WeightedBatch> batches;
+  double pc_samples = 0;
+  bool shows_all = false;
+};
+
+struct GpuReport {
+  GpuRow gpu;
+  std::vector<Id> processes;
+  Share busy;
+  std::optional<Share> communication;  // In NCCL's kernels, if there are any.
+  Share idle;
+  Share unknown;
+  std::vector<NamedShare> copies;
+  std::map<std::string, std::vector<NamedShare>> copies_by_memory;  // "pinned" and "pageable".
+  std::vector<KernelReport> kernels;
+  Launchers launchers;
+  std::optional<std::vector<Starvation>> starved_by;  // None if the profile cannot tell.
+  // Device functions whose kernel cannot be told, as shares of all PC samples with a place.
+  std::vector<NamedShare> device_functions;
+  std::int64_t pc_samples = 0;
+  std::int64_t dropped_samples = 0;
+  std::int64_t non_user_samples = 0;
+
+  std::vector<NamedShare> MemoryOf(const NamedShare& copy) const {
+    const auto found = copies_by_memory.find(copy.name);
+    return found != copies_by_memory.end() ? found->second : std::vector<NamedShare>{};
+  }
+};
+
+// A host function or a GPU operation, as a share of the instants at which it was under way.
+struct RunShare {
+  std::string name;
+  std::string module;
+  Id gpu = kNoId;
+  Share total;
+  Share self;
+};
+
+// Whether the top line of a group takes more than the largest line apart from it.
+struct Lead {
+  Place rival;
+  bool told_apart = false;
+  std::optional<double> samples_needed;  // To tell, if the gap is as it looks and is not tiny.
+};
+
+// Some of a group's processes wait in MPI for another.
+struct Imbalance {
+  ProcessShare busiest;  // Both are of the time outside those waits.
+  ProcessShare idlest;
+  Estimate ratio;
+};
+
+struct Verdict {
+  std::size_t group = 0;  // The one of `groups` that it is about.
+  // "imbalance" or one of the names of `causes`, if the intervals show that it sets the pace.
+  std::string bound_by;
+  std::vector<NamedShare> causes;  // Of the group's time.
+  std::optional<Imbalance> imbalance;
+  std::optional<std::size_t> saturated_gpu;  // If that is the evidence.
+  // A line of the group, or the largest kernel or copy of that GPU. None under a filter.
+  std::optional<LineShare> top_line;
+  // Not for several threads, where one straggler can hold up all the others.
+  std::optional<Estimate> gain;
+  std::optional<Lead> lead;
+};
+
+struct Report {
+  RunRow run;
+  std::int64_t files = 0;       // That were merged; 0 for one alone.
+  std::int64_t longest_ns = 0;  // Of their durations, which `run` adds up.
+  std::int64_t samples = 0;
+  std::int64_t late = 0;
+  std::int64_t in_doubt = 0;  // Instants that were on time, but have a presumed sample.
+  double confidence = 0;
+  std::vector<Warning> warnings;
+  std::vector<ProcessRow> processes;
+  std::vector<GroupReport> groups;
+  std::vector<GpuReport> gpus;
+  std::vector<RunShare> whole_run;
+  std::optional<Verdict> verdict;
+  std::string selection;  // In words; empty for the whole profile.
+  std::map<std::pair<std::string, std::int64_t>, std::string> sources;
+
+  // Empty if it was not saved.
+  std::string_view SourceOf(const Place& place) const {
+    const auto source = sources.find({place.file, place.line});
+    return source != sources.end() ? std::string_view{source->second} : "";
+  }
+};
+
+// Lists in a report are in this order: by the given share, largest first.
+template <typename Row>
+void SortByShare(std::vector<Row>& rows, Share Row::*share) {
+  std::ranges::stable_sort(rows, std::greater{}, [&](const Row& r) { return (r.*share).fraction; });
+}
+
+}  // namespace stackpoll

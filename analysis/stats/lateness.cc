@@ -1,0 +1,96 @@
+#include "analysis/stats/lateness.h"
+
+#include <fmt/format.h>
+
+#include "analysis/names/names.h"
+
+namespace stackpoll {
+namespace {
+
+// Nobody acts on half a point.
+constexpr double kLeastDoubt = 0.005;
+
+// Lateness biases shares only if it depends on what the target does. A timer that fires late on an
+// idle core does not, and in virtual machines 100 µs of that is common. Waiting for a core does:
+// the wait tends to end when the target goes to sleep.
+bool IsLate(const InstantRow& instant) {
+  return instant.queued_ns > 50'000 || instant.lateness_ns > 1'000'000;
+}
+
+std::string_view Remedy(const Report& report, bool python) {
+  if (report.in_doubt <= report.late + report.run.missed) {
+    return "Leave stackpoll a free core, run it as root, or lower --rate";
+  }
+  if (python) return "See python-frames-changed";
+  if (std::ranges::count(report.processes, "perf", &ProcessRow::engine) > 0) {
+    return "Threads that last and switch under 5000 times a second are free of that. For those "
+           "that live under 100 ms, --engine ptrace is closer";
+  }
+  return "The perf engine is free of that for threads that last and switch under 5000 times a "
+         "second; `stackpoll doctor` says how to get it";
+}
+
+}  // namespace
+
+bool MayBeBiased(const InstantRow& instant) { return instant.presumed || IsLate(instant); }
+
+std::vector<double> DoubtByProcess(const Profile& profile) {
+  const std::vector<Part> whole = {{0, std::ssize(profile.instants), 0, 0, profile.run.missed}};
+  std::vector<double> doubts(profile.processes.size());
+  for (const Part& part : profile.parts.empty() ? whole : profile.parts) {
+    const auto count = std::count_if(profile.instants.begin() + part.first_instant,
+                                     profile.instants.begin() + part.end_instant, MayBeBiased);
+    const std::int64_t due =
+        std::max<std::int64_t>(part.end_instant - part.first_instant + part.missed, 1);
+    std::fill(doubts.begin() + part.first_process, doubts.end(),
+              static_cast<double>(count + part.missed) / static_cast<double>(due));
+  }
+  return doubts;
+}
+
+void AllowForLateness(const Profile& profile, Estimator& estimator, Report& report) {
+  report.late = std::ranges::count_if(profile.instants, IsLate);
+  report.in_doubt = std::ranges::count_if(
+      profile.instants, [](const InstantRow& row) { return row.presumed && !IsLate(row); });
+  const std::int64_t due = report.samples + report.run.missed;
+  const double doubt = static_cast<double>(report.late + report.in_doubt + report.run.missed) /
+                       static_cast<double>(std::max<std::int64_t>(due, 1));
+  // The smaller a share, the narrower its interval; nobody acts on one under 1%.
+  const Share smallest = estimator.Binomial(0.01, static_cast<double>(report.samples));
+  estimator.set_doubt(doubt, std::max(smallest.high - smallest.low, kLeastDoubt));
+}
+
+void WarnOfLateness(const Estimator& estimator, Report& report) {
+  const auto doubt_of = [&](const GroupReport& group) {
+    return group.idle ? 0 : estimator.DoubtOf(group.trials);
+  };
+  const auto worst = std::ranges::max_element(report.groups, {}, doubt_of);
+  const double most = worst == report.groups.end() ? 0 : doubt_of(*worst);
+  if (estimator.DoubtOf({}) == 0 && most == 0) return;
+
+  const std::int64_t presumed = report.in_doubt;
+  std::string counts =
+      fmt::format("{} were served late and {} missed", report.late, report.run.missed);
+  const bool python =
+      std::ranges::count(report.warnings, "python-frames-changed", &Warning::code) > 0;
+  if (python) {
+    counts += fmt::format(", and at {} a thread's place is in doubt", presumed);
+  } else if (presumed > 0) {
+    counts += fmt::format(
+        ", and at {} a thread was going to sleep or exiting, or may have been in a call that a "
+        "stop would disturb, so that its place is in doubt",
+        presumed);
+  }
+  std::string points = fmt::format("{:.1f} points", 100 * estimator.doubt());
+  if (most >= estimator.doubt() + 0.001) {
+    points += fmt::format(", or by {:.1f} in {}, whose number of threads varies", 100 * most,
+                          GroupLabel(*worst));
+  }
+  report.warnings.push_back(
+      {"late-samples",
+       fmt::format("of {} instants, {}, which could move any share by {}; narrower "
+                   "intervals are widened by that. {}",
+                   report.samples + report.run.missed, counts, points, Remedy(report, python))});
+}
+
+}  // namespace stackpoll

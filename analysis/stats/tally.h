@@ -1,0 +1,88 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <utility>
+#include <vector>
+
+#include "analysis/stats/strata.h"
+
+namespace stackpoll {
+
+// Counts hits for many rows at once, trial by trial, and keeps only the sums that intervals need.
+class Tally {
+ public:
+  using Counter = std::size_t;
+  static constexpr Counter kNeverHit = SIZE_MAX;
+
+  Counter NewCounter() {
+    current_.emplace_back();
+    hits_.emplace_back();
+    return hits_.size() - 1;
+  }
+
+  // Adds to the current trial. `amount` must be above 0.
+  void Add(Counter counter, double amount = 1) {
+    if (current_[counter] == 0) touched_.push_back(counter);
+    current_[counter] += amount;
+  }
+
+  // Ends a trial of `size`, of which one counter could have had all.
+  void EndTrial(double size) {
+    if (size <= 0) return;
+    trials_ = {trials_.count + 1, trials_.m + size, trials_.mm + size * size};
+    for (const Counter counter : touched_) {
+      const double k = std::exchange(current_[counter], 0);
+      Hits& hits = hits_[counter];
+      hits = {hits.k + k, hits.kk + k * k, hits.km + k * size};
+    }
+    touched_.clear();
+  }
+
+  // Where trials are instants: call after each, with the part of a merged profile that it ends.
+  void EndPart(const Part* part) {
+    if (part != nullptr) strata_.EndPart(*part, hits_, trials_);
+  }
+
+  // Of thread-time.
+  Share ShareOf(Counter counter, const Estimator& estimator) const {
+    if (strata_.instants() > 0) return strata_.ShareOf(counter, estimator);
+    return estimator.OfInstants(hits(counter), trials_);
+  }
+
+  Hits hits(Counter counter) const { return counter < size() ? hits_[counter] : Hits{}; }
+  std::size_t size() const { return hits_.size(); }
+  const Strata& strata() const { return strata_; }
+  const Trials& trials() const { return trials_; }
+
+ private:
+  std::vector<double> current_;
+  std::vector<Hits> hits_;
+  Strata strata_;
+  std::vector<Counter> touched_;
+  Trials trials_;
+};
+
+// One counter of a tally for each key that is met.
+template <typename Key>
+class Counters {
+ public:
+  Tally::Counter Of(const Key& key, Tally& tally) {
+    const auto [entry, is_new] = counters_.try_emplace(key);
+    if (is_new) entry->second = tally.NewCounter();
+    return entry->second;
+  }
+
+  Tally::Counter Find(const Key& key) const {
+    const auto entry = counters_.find(key);
+    return entry != counters_.end() ? entry->second : Tally::kNeverHit;
+  }
+
+  auto begin() const { return counters_.begin(); }
+  auto end() const { return counters_.end(); }
+
+ private:
+  std::map<Key, Tally::Counter> counters_;
+};
+
+}  // namespace stackpoll

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <optional>
+
+#include "analysis/analysis.h"
+
+namespace stackpoll {
+
+// Tests `group.lines[top]` against the largest line apart from it, if there is one.
+std::optional<Lead> FindLead(const Analysis& analysis, const GroupReport& group, std::size_t top);
+
+}  // namespace stackpoll

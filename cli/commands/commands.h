@@ -1,0 +1,22 @@
+#pragma once
+
+#include "cli/options/options.h"
+
+namespace stackpoll {
+
+inline constexpr int kExitFailure = 1;
+inline constexpr int kExitUsage = 2;
+inline constexpr int kExitRegression = 3;
+// When launching, as for env(1).
+inline constexpr int kExitOwnFailure = 125;
+inline constexpr int kExitCannotRun = 126;
+inline constexpr int kExitNotFound = 127;
+
+// Each returns the exit status, or throws Error.
+int RunRecord(const RecordOptions& options);
+int RunReport(const ReportOptions& options);
+int RunAnnotate(const AnnotateOptions& options);
+int RunDiff(const DiffOptions& options);
+int RunDoctor(const DoctorOptions& options);
+
+}  // namespace stackpoll

@@ -1,0 +1,73 @@
+#include "cli/commands/profile_inputs.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "analysis/merge/merge.h"
+#include "base/error.h"
+#include "profile/reader.h"
+
+namespace stackpoll {
+namespace {
+
+std::vector<std::string> ListProfiles(const std::vector<std::string>& inputs) {
+  namespace fs = std::filesystem;
+  std::vector<std::string> paths;
+  for (const std::string& input : inputs) {
+    const std::size_t before = paths.size();
+    std::error_code error;
+    for (fs::directory_iterator entry(input, error), end; !error && entry != end;
+         entry.increment(error)) {
+      if (entry->path().extension() == ".db") paths.push_back(entry->path());
+    }
+    if (paths.size() == before) paths.push_back(input);
+  }
+  // Rank 10 comes after rank 9.
+  std::ranges::sort(paths, {}, [](const std::string& path) {
+    return std::pair{path.size(), std::string_view{path}};
+  });
+  return paths;
+}
+
+Profile ReadAlone(const std::string& path) {
+  Profile profile = ReadProfile(path);
+  const ProcessRow first = profile.processes.empty() ? ProcessRow{} : profile.processes[0];
+  if (first.rank && first.ranks > 1) {
+    profile.warnings.push_back(
+        {"missing-ranks",
+         fmt::format("this is rank {} of {} alone; name the others' profiles too, to merge them",
+                     *first.rank, *first.ranks)});
+  }
+  return profile;
+}
+
+}  // namespace
+
+Profile ReadProfiles(const std::vector<std::string>& inputs, const Selection& selection) {
+  const std::vector<std::string> paths = ListProfiles(inputs);
+  if (paths.size() == 1) return ReadAlone(paths.front());
+  Merger merger(selection);
+  std::vector<Error> failures;
+  for (const std::string& path : paths) {
+    try {
+      merger.Add(ReadProfile(path), path);
+    } catch (const Error& error) {
+      failures.push_back(error);
+    }
+  }
+  if (failures.size() == paths.size()) {
+    throw Error(
+        fmt::format("none of the {} files can be read: {}", paths.size(), failures[0].what()),
+        failures[0].remedy());
+  }
+  Profile merged = std::move(merger).Finish();
+  for (const Error& failure : failures) {
+    merged.run.whole = false;
+    merged.warnings.push_back({"unreadable-profile", "left out: " + failure.Sentence()});
+  }
+  return merged;
+}
+
+}  // namespace stackpoll

@@ -1,0 +1,57 @@
+#include "cli/options/examples.h"
+
+#include <fmt/format.h>
+
+#include <array>
+
+namespace stackpoll {
+namespace {
+
+constexpr auto kExamples = std::to_array<Example>({
+    {"", "41872", "take 1000 samples of process 41872"},
+    {"", "41872 -d 30s", "sample it for 30 seconds"},
+    {"", "record -- ./solver a.in", "launch a program and sample it to its end"},
+    {"", "report run/*.db", "merge the profiles of a job's ranks"},
+    {"", "top 41872", "watch its table as the intervals narrow"},
+    {"", "annotate step", "the source of step(), from the last profile"},
+    {"", "report --by tree", "its calls, down into the kernels"},
+    {"", "report -o profile.html", "one page to explore and to share"},
+    {"", "diff old.db new.db", "did a change help?"},
+    {"", "doctor -p 41872", "what will work here, and how to fix the rest"},
+    {"record", "record -p 41872 -d 30s", "sample a process for 30 seconds"},
+    {"record", "record -p 41872 --gpu off", "load nothing into it"},
+    {"record", "record -- ./solver a.in", "launch a program and sample it"},
+    {"record", "record -o %r.db -- ./solver", "under mpirun, a profile for each rank"},
+    {"top", "top 41872", "until you quit"},
+    {"top", "top 41872 --by function", "a row for each function"},
+    {"report", "report", "the hot lines of stackpoll.db"},
+    {"report", "report run --by tree", "merge a folder, and show the calls"},
+    {"report", "report --focus step", "only the stacks with step()"},
+    {"report", "report -o profile.html", "one page to explore and to share"},
+    {"annotate", "annotate", "the hottest functions"},
+    {"annotate", "annotate step", "one function"},
+    {"annotate", "annotate -i old.db solver.cu", "a file, from another profile"},
+    {"diff", "diff old.db new.db", "which shares have changed"},
+    {"diff", "diff a.db b.db --fail-above 2", "fail on a rise of over 2 points"},
+    {"doctor", "doctor", "check this machine"},
+    {"doctor", "doctor -p 41872", "and one process"},
+});
+
+}  // namespace
+
+std::span<const Example> Examples() { return kExamples; }
+
+std::string ExampleLines(std::string_view command) {
+  std::size_t width = 0;
+  for (const Example& example : kExamples) {
+    if (example.command == command) width = std::max(width, example.arguments.size());
+  }
+  std::string lines;
+  for (const Example& example : kExamples) {
+    if (example.command != command) continue;
+    lines += fmt::format("  stackpoll {:{}}  {}\n", example.arguments, width, example.meaning);
+  }
+  return lines;
+}
+
+}  // namespace stackpoll

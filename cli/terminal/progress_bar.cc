@@ -1,0 +1,36 @@
+#include "cli/terminal/progress_bar.h"
+
+#include <fmt/format.h>
+
+#include "base/files/files.h"
+#include "base/terminal_text.h"
+#include "cli/terminal/console.h"
+
+namespace stackpoll {
+
+ProgressBar::ProgressBar(bool wanted) : enabled_(wanted && TakesEscapes(STDERR_FILENO)) {}
+
+void ProgressBar::Show(const std::string& text) {
+  if (!enabled_ || text == shown_) return;
+  if (IsInBackground(STDERR_FILENO)) return;
+  shown_ = text;
+  WriteAll(STDERR_FILENO, "\r" + KeepStart(text, TerminalWidth(STDERR_FILENO) - 1) + "\x1b[K");
+}
+
+void ProgressBar::Show(const Plan& plan, const SamplingProgress& progress,
+                       const std::string& more) {
+  constexpr std::size_t kCells = 24;
+  std::string bar;
+  if (plan.samples || plan.duration) {
+    const double done =
+        plan.samples ? static_cast<double>(progress.taken) / static_cast<double>(*plan.samples)
+                     : Seconds(progress.elapsed) / Seconds(*plan.duration);
+    const auto filled = static_cast<std::size_t>(std::min(done, 1.0) * kCells);
+    bar = fmt::format("[{:-<{}}] ", std::string(filled, '#'), kCells);
+  }
+  Show(fmt::format("{}{}{} samples, {:.1f} s{}; Ctrl-C keeps them", bar, progress.taken,
+                   plan.samples ? fmt::format("/{}", *plan.samples) : "", Seconds(progress.elapsed),
+                   more));
+}
+
+}  // namespace stackpoll

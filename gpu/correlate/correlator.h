@@ -1,0 +1,103 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "base/clock.h"
+#include "gpu/correlate/gpu_time_aggregator.h"
+#include "gpu/correlate/kernel_code.h"
+#include "gpu/correlate/launch_sample.h"
+#include "gpu/correlate/sample_time_index.h"
+#include "gpu/device/load_check.h"
+
+namespace stackpoll {
+
+// Turns the agent's data into rows. The timeline itself is not kept: each record is looked up among
+// the instants and the batches of PC samples, so a profile does not grow with the launch rate.
+// Messages come from the target, and may be nonsense.
+class Correlator {
+ public:
+  // For the agent of one process. `moments` is kept up by the caller.
+  Correlator(ProfileBuilder& builder, const Moments& moments, Id process = 0)
+      : builder_(builder), moments_(moments), process_(process) {}
+
+  // The time of the profile's zero. Data from before it is dropped; until this is called, all is.
+  void SetStart(Time start) { start_ns_ = MonotonicNs(start); }
+
+  // From now on, records are kept for a while, for displaced samples to be looked up in.
+  void ExpectDisplacedSamples() { hindsight_ns_ = 2'000'000'000; }
+
+  // GPU time counts only between the agent's Range messages.
+  void ExpectRanges() { ledger_.CountOnlyInRanges(); }
+
+  void Add(protocol::Message message);
+  void Add(const LaunchSample& launch, Id stack);
+
+  // Writes the rows for every record that no instant or batch can fall into any more.
+  void Flush();
+
+  // No more will come. After a process has `exited`, none of its work is left to be unknown.
+  void Finish(bool exited = false);
+
+ private:
+  struct Batch {
+    Id id;
+    std::int64_t begin_ns;
+    std::int64_t end_ns;
+    double unplaced;
+  };
+  struct Gpu {
+    GpuRow row;
+    bool from_the_start = false;
+    std::uint32_t multiprocessors = 0;
+    std::int64_t first_record_ns = INT64_MAX;
+    std::int64_t known_until_ns = 0;
+    std::vector<Batch> batches;
+    std::optional<LoadCheck> load_check;
+  };
+
+  void Take(protocol::Device& device);
+  void Take(protocol::Name& name);
+  void Take(protocol::Timeline& timeline);
+  void Take(protocol::CubinImage& image);
+  void Take(protocol::PcBatch& batch);
+  void Take(protocol::Range& range);
+  void Take(protocol::Settled& settled);
+  void Take(protocol::Unrecorded& unrecorded);
+  void Take(protocol::Load& period);
+  void Take(protocol::Stopped& stopped);
+  template <typename Other>
+  void Take(Other& /*not_data*/) {}
+
+  void CheckLoads();
+  void DoubtFrom(std::int64_t time_ns);
+  void FlushUntil(std::int64_t horizon_ns);
+  void WithinRoom(const std::function<void()>& add);
+  void AddSpan(const protocol::Span& span);
+  void AddNvtxSpan(const protocol::NvtxSpan& span);
+  Id OperationOf(std::uint32_t name, std::string_view kind);
+  std::int64_t ProfileTime(std::int64_t monotonic_ns) const;
+
+  ProfileBuilder& builder_;
+  const Moments& moments_;
+  const Id process_;
+  KernelCode code_{builder_};
+  WorkLedger ledger_{builder_};
+  std::int64_t start_ns_ = INT64_MAX;
+  std::int64_t hindsight_ns_ = 0;
+  std::int64_t settled_ns_ = INT64_MAX;  // Until the agent has stopped, and says it exactly.
+  std::int64_t recorded_until_ns_ = 0;   // The last that either has said.
+  std::optional<std::int64_t> unrecorded_from_ns_;
+  std::vector<std::string> names_;
+  std::map<std::uint32_t, Gpu> gpus_;  // By the agent's device number.
+  std::vector<protocol::Span> spans_;
+  std::vector<protocol::SlowCall> slow_calls_;
+  std::vector<protocol::NvtxSpan> nvtx_spans_;
+  std::map<std::pair<std::uint32_t, std::string_view>, Id> operations_;
+  std::int64_t rows_made_ = 0;  // That place a record at an instant.
+  bool stopped_clean_ = false;
+};
+
+}  // namespace stackpoll

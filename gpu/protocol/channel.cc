@@ -1,0 +1,135 @@
+#include "gpu/protocol/channel.h"
+
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <array>
+#include <cerrno>
+
+namespace stackpoll {
+namespace {
+
+// What the agent may hold for a profiler that is suspended or slow. This is the target's memory.
+constexpr std::size_t kMaxOutboxBytes = 2 * protocol::kMaxMessageBytes;
+
+UniqueFd NewSocket() {
+  return UniqueFd{socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)};
+}
+
+using BindOrConnect = int (*)(int, const sockaddr*, socklen_t);
+
+bool UseName(BindOrConnect call, const UniqueFd& socket, const std::string& name) {
+  sockaddr_un address{.sun_family = AF_UNIX};
+  const std::size_t length =
+      ("stackpoll-" + name).copy(address.sun_path + 1, sizeof address.sun_path - 1);
+  const auto size = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + length);
+  return socket && call(socket.get(), reinterpret_cast<const sockaddr*>(&address), size) == 0;
+}
+
+bool UseName(BindOrConnect call, const UniqueFd& socket, pid_t pid,
+             const std::string& purpose = "agent") {
+  return UseName(call, socket, purpose + "-" + std::to_string(pid));
+}
+
+std::optional<ucred> Peer(const UniqueFd& socket) {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  if (getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) return std::nullopt;
+  return peer;
+}
+
+}  // namespace
+
+void Channel::Send(const protocol::Message& message) {
+  if (!open()) return;
+  protocol::Encode(message, outbox_);
+  Flush();
+  if (outbox_.size() > kMaxOutboxBytes) Close();
+}
+
+void Channel::Flush() {
+  while (open() && sent_ < outbox_.size()) {
+    const ssize_t count =
+        send(socket_.get(), outbox_.data() + sent_, outbox_.size() - sent_, MSG_NOSIGNAL);
+    if (count < 0 && (errno == EAGAIN || errno == EINTR)) break;
+    // If the peer has gone, Receive() finds that out after the last of what it sent.
+    sent_ = count < 0 ? outbox_.size() : sent_ + static_cast<std::size_t>(count);
+  }
+  if (sent_ > outbox_.size() / 2) outbox_.erase(0, std::exchange(sent_, 0));
+}
+
+std::optional<protocol::Message> Channel::Receive() {
+  Flush();
+  for (;;) {
+    if (auto message = decoder_.Next()) return message;
+    if (!open()) return std::nullopt;
+    std::array<char, 65536> buffer;
+    const ssize_t count = recv(socket_.get(), buffer.data(), buffer.size(), 0);
+    if (count < 0 && (errno == EAGAIN || errno == EINTR) && !decoder_.broken()) return std::nullopt;
+    if (count <= 0 || decoder_.broken()) {
+      Close();
+    } else {
+      decoder_.Feed({buffer.data(), static_cast<std::size_t>(count)});
+    }
+  }
+}
+
+pollfd Channel::poll_request() const {
+  return {socket_.get(), static_cast<short>(flushed() ? POLLIN : POLLIN | POLLOUT), 0};
+}
+
+void Channel::Close() {
+  // A forked child of the target may hold the same socket, which would hide a plain close.
+  if (open()) shutdown(socket_.get(), SHUT_RDWR);
+  socket_.Reset();
+  outbox_ = {};
+  sent_ = 0;
+}
+
+UniqueFd ListenForAgent(pid_t pid) {
+  constexpr int kBacklog = 8;
+  UniqueFd socket = NewSocket();
+  if (!UseName(bind, socket, pid) || listen(socket.get(), kBacklog) != 0) return {};
+  return socket;
+}
+
+UniqueFd AcceptAgent(const UniqueFd& listener, pid_t pid) {
+  UniqueFd socket{accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK)};
+  const std::optional<ucred> peer = Peer(socket);
+  return peer && peer->pid == pid ? std::move(socket) : UniqueFd{};
+}
+
+UniqueFd ConnectToProfiler() {
+  UniqueFd socket = NewSocket();
+  if (!UseName(connect, socket, getpid())) return {};
+  const std::optional<ucred> peer = Peer(socket);
+  // One from outside our container has no pid here, and may have no user.
+  const bool plausible = peer && (peer->uid == 0 || peer->uid == geteuid() || peer->pid == 0);
+  return plausible ? std::move(socket) : UniqueFd{};
+}
+
+UniqueFd LockGpu(const std::string& uuid) {
+  UniqueFd socket = NewSocket();
+  return UseName(bind, socket, "counters-" + uuid) ? std::move(socket) : UniqueFd{};
+}
+
+UniqueFd ListenForKnocks(pid_t command) {
+  UniqueFd socket = NewSocket();
+  if (!UseName(bind, socket, command, "job") || listen(socket.get(), SOMAXCONN) != 0) return {};
+  return socket;
+}
+
+void KnockAsDescendantOf(pid_t command) {
+  constexpr int kPatienceMs = 2000;
+  const UniqueFd socket = NewSocket();
+  pollfd hang_up{socket.get(), POLLIN, 0};
+  if (UseName(connect, socket, command, "job")) TEMP_FAILURE_RETRY(poll(&hang_up, 1, kPatienceMs));
+}
+
+std::optional<Knock> AcceptKnock(const UniqueFd& listener) {
+  UniqueFd socket{accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK)};
+  const std::optional<ucred> peer = Peer(socket);
+  return peer ? std::optional{Knock{std::move(socket), peer->pid}} : std::nullopt;
+}
+
+}  // namespace stackpoll

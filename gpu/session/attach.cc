@@ -1,0 +1,116 @@
+#include "gpu/session/attach.h"
+
+#include <fmt/format.h>
+#include <linux/seccomp.h>
+
+#include "base/files/files.h"
+#include "gpu/inject/loader.h"
+#include "runtimes/cuda.h"
+
+namespace stackpoll {
+namespace {
+
+using namespace std::chrono_literals;
+using Phase = AgentLink::Phase;
+
+constexpr Duration kSafePointLimit = 2s;
+constexpr Duration kAnswerLimit = 5s;
+// A target that makes no CUDA call for this long is sampled meanwhile.
+constexpr Duration kFirstCallLimit = 1s;
+// The first time, CUPTI also holds up the first launch from each module, and from each thread.
+constexpr Duration kSettlingTime = 250ms;
+
+class ScopedRest {
+ public:
+  explicit ScopedRest(Sampler& sampler) : sampler_(sampler) {
+    sampler_.Pause();
+    sampler_.AwaitRest();
+  }
+  ScopedRest(const ScopedRest&) = delete;
+  ScopedRest& operator=(const ScopedRest&) = delete;
+  ~ScopedRest() { sampler_.Resume(); }
+
+ private:
+  Sampler& sampler_;
+};
+
+// Each thread has filters of its own, and the loader may borrow any.
+bool AnyThreadsStatus(const Process& process, const std::function<bool(const std::string&)>& test) {
+  return std::ranges::any_of(process.ListThreads(), [&](pid_t tid) {
+    return test(process.ReadThreadFile(tid, "status"));
+  });
+}
+
+}  // namespace
+
+bool HasCudaContext(const Process& process) {
+  return std::ranges::any_of(process.ListThreads(), [&](pid_t tid) {
+    return process.ReadThreadFile(tid, "comm") == "cuda-EvtHandlr\n";
+  });
+}
+
+bool HasStricterSeccomp(const Process& process) {
+  // A filter can kill the process for a call that the agent makes. Those that we are under too,
+  // such as a container's default one, plainly allow threads and sockets.
+  const std::string ours = ReadFile("/proc/self/status").value_or("");
+  return AnyThreadsStatus(process, [&](const std::string& theirs) {
+    const auto stricter = [&](const char* field) {
+      return StatusNumber(theirs, field) > StatusNumber(ours, field);
+    };
+    return stricter("Seccomp") || stricter("Seccomp_filters");
+  });
+}
+
+void CheckSeccomp(const Process& process, bool trusted) {
+  const auto is_strict = [](const std::string& status) {
+    return StatusNumber(status, "Seccomp") == SECCOMP_MODE_STRICT;
+  };
+  if (AnyThreadsStatus(process, is_strict)) {
+    throw Error("the target is in seccomp's strict mode, and would die of loading the GPU agent",
+                "use --gpu off");
+  }
+  if (!trusted && HasStricterSeccomp(process)) {
+    throw Error("the target has a seccomp filter, which might kill it for loading the GPU agent",
+                "if the filter allows threads and sockets, add --trust-seccomp");
+  }
+}
+
+void AttachAgent(const Process& process, AddressSpace& space, Sampler& sampler,
+                 const AgentLink& link, const std::string& agent,
+                 const std::function<bool()>& cancelled) {
+  const bool first_time = space.Refresh()->FindModule(IsAgent) == nullptr;
+  {
+    const ScopedRest rest(sampler);
+    LoadIntoProcess(process, space, agent, protocol::kAttachSymbol, Clock::now() + kSafePointLimit);
+  }
+
+  const auto wait_while = [&](const std::function<bool(Phase)>& condition) {
+    while (condition(link.phase())) {
+      if (cancelled() || !process.LiveThread()) return false;
+      std::this_thread::sleep_for(2ms);
+    }
+    return true;
+  };
+  Time limit = Clock::now() + kAnswerLimit;
+  if (!wait_while([&](Phase p) { return p == Phase::kListening && Clock::now() < limit; })) return;
+  if (link.phase() == Phase::kListening) {
+    if (space.Refresh()->FindModule(IsAgent) != nullptr) {
+      throw Error("the GPU agent in the target does not answer",
+                  "it may still be waiting to end an earlier session; try again later");
+    }
+    throw Error(
+        fmt::format("the target could not load {}", agent),
+        "install stackpoll where the target's user can read it; it needs glibc 2.28 or later");
+  }
+  if (!wait_while([](Phase p) { return p == Phase::kBusy; })) return;
+  limit = Clock::now() + kFirstCallLimit;
+  wait_while([&](Phase p) {
+    return p == Phase::kBusy || (p == Phase::kWatching && Clock::now() < limit);
+  });
+  if (!first_time || link.phase() != Phase::kTracing) return;
+  const ScopedRest rest(sampler);
+  limit = Clock::now() + kSettlingTime;
+  wait_while([&](Phase) { return Clock::now() < limit; });
+}
+
+}  // namespace stackpoll

@@ -1,0 +1,160 @@
+#include "gpu/session/cold_start.h"
+
+#include <array>
+
+#include "gpu/device/load_check.h"
+#include "gpu/inject/thread_hold.h"
+#include "gpu/session/attach.h"
+#include "gpu/session/mapped_cubins.h"
+
+namespace stackpoll {
+namespace {
+
+using namespace std::chrono_literals;
+
+// How long each attempt gives the queued work to end. The load takes up to three of its periods
+// more to show that, so it gets fewer attempts.
+constexpr auto kMarkPatience =
+    std::to_array<Duration>({100ms, 100ms, 200ms, 200ms, 400ms, 800ms, 2s, 3s});
+constexpr auto kLoadPatience = std::to_array<Duration>({100ms, 800ms, 3s});
+constexpr Duration kLongestLoadPeriod = 1100ms;
+constexpr Duration kBetweenAttempts = 200ms;
+
+// A mark that takes this long to place is waiting for a lock that a held thread has, as one on a
+// full queue has nearly all the time.
+constexpr Duration kNudgeAfter = 15ms;
+constexpr Duration kPlacingLimit = 500ms;
+
+constexpr Duration kStoppingLimit = 200ms;
+// CUPTI takes its lock after some 10 ms, unless a held thread has one that it needs.
+constexpr Duration kSubscribingLimit = 100ms;
+
+}  // namespace
+
+ColdStart::ColdStart(const Process& process, AddressSpace& space, Sampler& sampler, Link link,
+                     protocol::Cold cold)
+    : process_(process),
+      space_(space),
+      sampler_(sampler),
+      link_(std::move(link)),
+      cold_(std::move(cold)) {}
+
+void ColdStart::Note(const protocol::Message& message) {
+  if (const auto* mark = std::get_if<protocol::Marked>(&message); mark && mark->number == marks_) {
+    placed_ = true;
+    reached_ = mark->reached;
+  }
+  if (std::holds_alternative<protocol::MarkRefused>(message)) cold_.can_mark = false;
+  answered_ |= std::holds_alternative<protocol::Armed>(message);
+}
+
+std::optional<protocol::Trouble> ColdStart::Run() {
+  if (cold_.can_mark && SubscribeByMarks()) return std::nullopt;
+  if (cold_.can_mark) return protocol::Trouble::kKernelNeverEnded;
+  // The process may have graphs. If one launches others, its next run after CUPTI's start ends in
+  // error 719, even with nothing traced (CUPTI 13.0, driver 580).
+  if (HasKernelThatLaunchesGraphs(*space_.current())) return protocol::Trouble::kDeviceGraphs;
+  return SubscribeByLoad();
+}
+
+bool ColdStart::SubscribeByMarks() {
+  Duration least{};
+  for (const Duration patience : kMarkPatience) {
+    if (patience < least) continue;
+    const Time began = Clock::now();
+    if (TryMark(patience)) return true;
+    if (!AwaitWorkInFlight() || !cold_.can_mark) return false;
+    // The next work is likely to take as long as the first did.
+    if (least == Duration{})
+      least = std::min(Clock::now() - began, kMarkPatience[kMarkPatience.size() - 2]);
+    Pause();
+  }
+  return false;
+}
+
+bool ColdStart::TryMark(Duration patience) {
+  if (ended_) return false;
+  Time marked_since = Time::min();
+  const Time patience_end = Clock::now() + patience;
+  placed_ = reached_ = false;
+  const bool subscribed = SubscribeOnce(std::max(patience, kPlacingLimit), [&](ThreadHold& hold) {
+    // A thread that had been left alone has run, and may have queued more.
+    if (const Time since = hold.since(); std::exchange(marked_since, since) != since) {
+      placed_ = reached_ = false;
+      link_.channel.Send(protocol::Mark{++marks_});
+    }
+    if (!placed_ && Clock::now() > hold.since() + kNudgeAfter) hold.Nudge();
+    given_up_ = !cold_.can_mark || (placed_ && !reached_ && Clock::now() > patience_end);
+    return reached_;
+  });
+  // If the threads could not be held, there is no mark to wait for.
+  reached_ |= marked_since == Time::min();
+  return subscribed;
+}
+
+// With nothing held, since a kernel may run for hours. The host is sampled meanwhile.
+bool ColdStart::AwaitWorkInFlight() {
+  const auto over = [this] { return reached_ || !cold_.can_mark; };
+  if (Await(over, Clock::now() + 500ms)) return true;
+  link_.set_busy(false);
+  if (!Await(over, Time::max())) return false;
+  link_.set_busy(true);
+  return true;
+}
+
+std::optional<protocol::Trouble> ColdStart::SubscribeByLoad() {
+  std::list<Gpu> gpus(cold_.gpus.begin(), cold_.gpus.end());
+  Duration period{};
+  for (Gpu& gpu : gpus) {
+    gpu.periods = gpu.load.TakePeriods();
+    if (gpu.periods.empty()) {
+      // Without a context, no kernel can be running.
+      const auto no_context = [this](ThreadHold&) { return !HasCudaContext(process_); };
+      if (!HasCudaContext(process_) && SubscribeOnce({}, no_context)) return std::nullopt;
+      return protocol::Trouble::kLoadUnknown;
+    }
+    period = std::max(period, Duration{gpu.periods.back().end_ns - gpu.periods.back().begin_ns});
+  }
+  const auto all_dry = [&](ThreadHold& hold) {
+    return std::ranges::all_of(gpus, [&](Gpu& gpu) {
+      std::ranges::copy(gpu.load.TakePeriods(), std::back_inserter(gpu.periods));
+      return HasRunDry(gpu.periods, MonotonicNs(hold.since()));
+    });
+  };
+  for (const Duration patience : kLoadPatience) {
+    if (ended_) break;
+    if (SubscribeOnce(patience + 3 * std::min(period, kLongestLoadPeriod), all_dry)) {
+      return std::nullopt;
+    }
+    Pause();
+  }
+  return protocol::Trouble::kKernelNeverEnded;
+}
+
+bool ColdStart::SubscribeOnce(Duration limit, const std::function<bool(ThreadHold&)>& has_run_dry) {
+  sampler_.AwaitRest();
+  const Time deadline = Clock::now() + kStoppingLimit + limit;
+  ThreadHold hold(process_, space_, kStoppingLimit + limit + kSubscribingLimit);
+  bool dry = false;
+  given_up_ = false;
+  Await([&] { return hold.holds() && ((dry = has_run_dry(hold)) || given_up_); },
+        std::min(Clock::now() + std::max(limit, kNudgeAfter), deadline));
+  if (!dry) return false;
+  link_.channel.Send(protocol::Subscribe{});
+  Await([this] { return answered_; }, Clock::now() + kSubscribingLimit);
+  return true;
+}
+
+bool ColdStart::Await(const std::function<bool()>& condition, Time deadline) {
+  while (!ended_ && Clock::now() < deadline) {
+    if (condition()) return true;
+    ended_ = !link_.listen();
+  }
+  return false;
+}
+
+void ColdStart::Pause() {
+  Await([] { return false; }, Clock::now() + kBetweenAttempts);
+}
+
+}  // namespace stackpoll

@@ -1,0 +1,84 @@
+#include "gpu/session/gpu_session.h"
+
+#include <fmt/format.h>
+
+#include "gpu/protocol/error_codes.h"
+#include "gpu/session/attach.h"
+
+namespace stackpoll {
+
+GpuVisit::GpuVisit(const Setting& setting, TargetPtr target, bool alone)
+    : setting_(setting),
+      target_(std::move(target)),
+      alone_(alone),
+      container_(target_->process, target_->space) {
+  const GpuPlan& plan = setting.plan;
+  if (!plan.launching) CheckSeccomp(target_->process, plan.trusts_seccomp);
+  const std::string agent = plan.launching ? plan.agent : container_.Offer(plan.agent);
+  const AgentLink::Wishes wishes{
+      plan.mode == GpuMode::kKernels ? protocol::Level::kKernels : protocol::Level::kLines,
+      setting.range};
+  link_.emplace(target_->process, target_->space, setting.sampler, container_, wishes, MakeSinks());
+  if (plan.launching) return;
+  AttachAgent(target_->process, target_->space, setting.sampler, *link_, agent, setting.cancelled);
+}
+
+AgentLink::Sinks GpuVisit::MakeSinks() {
+  return {.message =
+              [this](protocol::Message message) {
+                Note(message);
+                setting_.recorder.Add(AgentData{target_, std::move(message)});
+              },
+          .launch =
+              [this](LaunchSample launch) {
+                setting_.recorder.Add(AgentData{target_, std::move(launch)});
+              },
+          .warning = [this](Warning warning) { Warn(std::move(warning)); }};
+}
+
+void GpuVisit::Note(const protocol::Message& message) {
+  const std::lock_guard lock(mutex_);
+  if (const auto* device = std::get_if<protocol::Device>(&message)) {
+    outcome_.traced = true;
+    expects_samples_ |= device->level == protocol::Level::kLines;
+  } else if (const auto* batch = std::get_if<protocol::PcBatch>(&message)) {
+    has_samples_ |= !batch->counts.empty();
+  } else if (const auto* timeline = std::get_if<protocol::Timeline>(&message)) {
+    for (const protocol::Span& span : timeline->spans) {
+      if (!span.is_kernel) continue;
+      kernel_seconds_ +=
+          (static_cast<double>(span.end_ns) - static_cast<double>(span.begin_ns)) / 1e9;
+    }
+  }
+  outcome_.had_range |= std::holds_alternative<protocol::Range>(message);
+}
+
+void GpuVisit::Warn(Warning warning) {
+  if (!alone_) warning.message = fmt::format("pid {}: {}", target_->process.pid(), warning.message);
+  const bool nothing = warning.code == kGpuUnavailable;
+  {
+    const std::lock_guard lock(mutex_);
+    outcome_.explained |= nothing;
+    const bool fails =
+        (nothing && setting_.plan.demanded()) ||
+        (warning.code == kGpuLinesUnavailable && setting_.plan.mode == GpuMode::kLines);
+    if (fails && !outcome_.failure) outcome_.failure.emplace(warning.message);
+  }
+  setting_.recorder.Add(std::move(warning));
+}
+
+void GpuVisit::Finish() {
+  link_->Finish();
+  // CUPTI reports no error in this case.
+  if (expects_samples_ && !has_samples_ && kernel_seconds_ > 0.1) Warn(ExplainEmptySamples());
+}
+
+GpuVisit::Outcome GpuVisit::outcome() const {
+  const std::lock_guard lock(mutex_);
+  Outcome outcome = outcome_;
+  outcome.under_way =
+      phase() != AgentLink::Phase::kListening && phase() != AgentLink::Phase::kEnded;
+  return outcome;
+}
+
+}  // namespace stackpoll

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <mutex>
+#include <optional>
+
+#include "base/error.h"
+#include "gpu/session/agent_link.h"
+#include "gpu/session/gpu_plan.h"
+#include "record/recorder.h"
+
+namespace stackpoll {
+
+// The agent's stay in one process, and how far it got.
+class GpuVisit {
+ public:
+  struct Setting {
+    const GpuPlan& plan;
+    Sampler& sampler;
+    Recorder& recorder;
+    RangeGate* range;
+    std::function<bool()> cancelled;
+  };
+
+  // Listens for the agent of a launched process, or loads it into a running one. Throws Error.
+  // Warnings name the process unless it is `alone`.
+  GpuVisit(const Setting& setting, TargetPtr target, bool alone);
+
+  // Stops the agent, and waits for its data.
+  void Finish();
+
+  struct Outcome {
+    bool traced = false;
+    bool explained = false;  // It has been said why not.
+    bool had_range = false;
+    bool under_way = false;
+    std::optional<Error> failure;  // To reach the level that was demanded.
+  };
+  Outcome outcome() const;
+  const Target& target() const { return *target_; }
+  AgentLink::Phase phase() const { return link_->phase(); }
+
+ private:
+  AgentLink::Sinks MakeSinks();
+  void Note(const protocol::Message& message);
+  void Warn(Warning warning);
+
+  const Setting& setting_;
+  const TargetPtr target_;
+  const bool alone_;
+  mutable std::mutex mutex_;
+  Outcome outcome_;
+  bool expects_samples_ = false;
+  bool has_samples_ = false;
+  double kernel_seconds_ = 0;
+  Container container_;
+  std::optional<AgentLink> link_;
+};
+
+}  // namespace stackpoll

@@ -1,0 +1,1 @@
+add_layer(USES elf python LINKS PkgConfig::libdw Zydis::Zydis)

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <set>
+
+#include "process/memory/address_space.h"
+
+namespace stackpoll {
+
+// One process that is sampled.
+struct Target {
+  Target(Process opened, const DebugSearch& search, std::shared_ptr<ModuleFiles> modules,
+         std::shared_ptr<Target> its_parent)
+      : process(std::move(opened)),
+        space(process, search, std::move(modules)),
+        parent(std::move(its_parent)) {}
+
+  const Process process;
+  AddressSpace space;
+  const std::shared_ptr<Target> parent;  // Null for one that the user has named.
+  // These two are set before the job hands it out.
+  std::uint64_t serial = 0;
+  Time may_stop_from;
+  const std::string first_status = process.ReadThreadFile(process.pid(), "status");
+  std::atomic<bool> exited = false;
+  std::atomic<bool> lost_access = false;  // It has made itself secret, as a setuid program does.
+};
+using TargetPtr = std::shared_ptr<Target>;
+
+// The processes that are sampled together: those that were named, and perhaps their descendants.
+// Thread-safe.
+class Job {
+ public:
+  // Throws Error unless each of `pids` can be sampled.
+  explicit Job(const std::vector<pid_t>& pids, DebugSearch search = {}, bool children = false);
+
+  const std::vector<TargetPtr>& roots() const { return roots_; }
+
+  // Those that have not been found to be gone, and whose serial is `from` or more.
+  std::vector<TargetPtr> Targets(std::uint64_t from = 0) const;
+
+  // Null unless it is one of those.
+  TargetPtr Find(pid_t pid) const;
+
+  // Adds the descendants among the pids that the kernel has given out since the last call. If there
+  // are none, that takes a microsecond.
+  void LookForNewborns();
+
+  // The same from a listing of all processes, for what the other way misses.
+  void Sweep();
+  // For one thread to call at intervals. It seldom sweeps while no pid is given out.
+  void SweepIfWorthwhile();
+
+  // Forgets the processes that have exited, or that may no longer be looked at.
+  void Prune();
+
+  // Why descendants have been left out: the first cause, and how many they were.
+  struct Skipped {
+    std::string cause;
+    std::int64_t count = 0;
+  };
+  Skipped skipped() const;
+
+ private:
+  enum class Kinship { kAbsent, kStranger, kSettled };
+  Kinship Consider(pid_t pid);
+  void Adopt(pid_t pid, const TargetPtr& parent);
+  void Refuse(pid_t pid, std::string cause);  // With mutex_ held.
+
+  const DebugSearch search_;
+  const bool children_;
+  const std::shared_ptr<ModuleFiles> modules_ = std::make_shared<ModuleFiles>();
+  std::vector<TargetPtr> roots_;
+  Duration spared_youth_{};
+
+  // For LookForNewborns(), which one thread calls.
+  UniqueFd load_average_;
+  pid_t last_pid_ = 0;
+  std::map<pid_t, Time> unborn_;  // Given out, but perhaps not in /proc yet.
+
+  // For SweepIfWorthwhile().
+  pid_t swept_at_pid_ = 0;
+  std::int64_t quiet_turns_ = 0;
+
+  std::mutex sweep_mutex_;
+  std::set<pid_t> strangers_;
+
+  mutable std::mutex mutex_;
+  std::map<pid_t, TargetPtr> targets_;
+  std::set<pid_t> refused_;
+  std::uint64_t next_serial_ = 0;
+  Skipped skipped_;
+};
+
+}  // namespace stackpoll

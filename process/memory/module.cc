@@ -1,0 +1,216 @@
+#include "process/memory/module.h"
+
+#include <dwarf.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/byte_reader.h"
+#include "base/files/files.h"
+#include "base/files/shrinking_files.h"
+#include "elf/elf_file.h"
+#include "process/arch/arch.h"
+
+namespace stackpoll {
+namespace {
+
+template <typename T>
+std::optional<T> ReadStruct(std::span<const std::byte> bytes, std::uint64_t offset) {
+  ByteReader reader(BytesFrom(bytes, offset));
+  const T value = reader.Take<T>();
+  return reader.failed() ? std::nullopt : std::optional{value};
+}
+
+// The start of .eh_frame_hdr, in the encodings that bfd, gold, lld and mold all write.
+struct EhFrameHeader {
+  std::uint8_t version;
+  std::uint8_t pointer_encoding;
+  std::uint8_t count_encoding;
+  std::uint8_t table_encoding;
+  std::int32_t eh_frame;
+  std::uint32_t count;
+};
+
+// Descriptors are given out lowest first, so a high one means that many are open. Most of those
+// that we may have are left for threads and timers. A large file would be costly to copy.
+bool IsWorthKeepingOpen(int fd, std::size_t size) {
+  constexpr std::size_t kLargeFile = 8 << 20;
+  rlimit limit{};
+  return getrlimit(RLIMIT_NOFILE, &limit) != 0 ||
+         static_cast<rlim_t>(fd) < limit.rlim_cur / (size >= kLargeFile ? 2 : 4);
+}
+
+}  // namespace
+
+Module::Module(std::string path, UniqueFd file) : path_(std::move(path)), file_(std::move(file)) {
+  struct stat status {};
+  if (!file_ || fstat(file_.get(), &status) != 0) return;
+  device_ = status.st_dev;
+  inode_ = status.st_ino;
+  modified_unix_ = ModificationTime(file_.get());
+  SurviveShrinkingFiles();
+  const auto size = static_cast<std::size_t>(status.st_size);
+  void* image = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file_.get(), 0);
+  if (image == MAP_FAILED) return;
+  image_ = {static_cast<std::byte*>(image), size};
+  ReadProgramHeaders();
+  ElfFile sections{Open()};
+  python_ = python::FindExports(path_, sections);
+  for (const ElfFile::Section& section : sections.sections()) {
+    if (section.IsPlt()) plts_.emplace_back(ElfAddress{section.address}, section.size);
+  }
+  if (!IsWorthKeepingOpen(file_.get(), size)) file_.Reset();
+}
+
+bool Module::IsSameFile(const struct stat& status) const {
+  return status.st_dev == device_ && status.st_ino == inode_;
+}
+
+UniqueFd Module::Open() const {
+  if (file_ || image_.empty()) return Duplicate(file_.get());
+  UniqueFd file = OpenRegularFile(path_);
+  struct stat status {};
+  if (fstat(file.get(), &status) == 0 && IsSameFile(status)) return file;
+  file.Reset(memfd_create("module", MFD_CLOEXEC));
+  return WriteAll(file.get(), AsText(image_)) ? std::move(file) : UniqueFd{};
+}
+
+Module::~Module() {
+  if (!image_.empty()) munmap(image_.data(), image_.size());
+}
+
+void Module::ReadProgramHeaders() {
+  const auto header = ReadStruct<Elf64_Ehdr>(image_, 0);
+  if (!header || std::memcmp(header->e_ident, ELFMAG, SELFMAG) != 0 ||
+      header->e_ident[EI_CLASS] != ELFCLASS64) {
+    return;
+  }
+  std::optional<ElfAddress> table;
+  for (std::size_t i = 0; i < header->e_phnum; ++i) {
+    auto segment = ReadStruct<Elf64_Phdr>(image_, header->e_phoff + i * sizeof(Elf64_Phdr));
+    if (!segment || segment->p_offset > image_.size()) continue;
+    segment->p_filesz = std::min(segment->p_filesz, image_.size() - segment->p_offset);
+    if (segment->p_type == PT_LOAD) segments_.push_back(*segment);
+    if (segment->p_type == PT_DYNAMIC) dynamic_segment_ = segment;
+    if (segment->p_type == PT_NOTE) ReadNotes(*segment);
+    if (segment->p_type == PT_GNU_EH_FRAME) table = ElfAddress{segment->p_vaddr};
+  }
+  if (table) ReadUnwindTable(*table);
+}
+
+void Module::ReadNotes(const Elf64_Phdr& segment) {
+  const std::uint64_t alignment = segment.p_align == 8 ? 8 : 4;
+  ByteReader notes(image_.subspan(segment.p_offset, segment.p_filesz));
+  const auto offset = [&] { return segment.p_filesz - notes.size(); };
+  while (!notes.empty()) {
+    const auto note = notes.Take<Elf64_Nhdr>();
+    const std::string_view owner = AsText(notes.TakeBytes(note.n_namesz));
+    notes.Skip(-offset() % alignment);
+    const ElfAddress address{segment.p_vaddr + offset()};
+    const std::span<const std::byte> value = notes.TakeBytes(note.n_descsz);
+    if (note.n_type == NT_GNU_BUILD_ID && owner.starts_with("GNU") && value.size() <= 64) {
+      build_id_ = {address, {value.begin(), value.end()}};
+    }
+    notes.Skip(-offset() % alignment);
+  }
+}
+
+bool Module::WasRewritten() const {
+  if (file_) return ModificationTime(file_.get()) != modified_unix_;
+  const UniqueFd named{open(path_.c_str(), O_PATH | O_CLOEXEC)};
+  struct stat status {};
+  if (fstat(named.get(), &status) == 0 && IsSameFile(status)) {
+    return ModificationTime(named.get()) != modified_unix_;
+  }
+  // The mapping shows what the file holds now.
+  const std::span<const std::byte> now = BytesAt(build_id_.address);
+  return !AsText(now).starts_with(AsText(build_id_.bytes));
+}
+
+bool Module::IsInPlt(ElfAddress address) const {
+  return std::ranges::any_of(
+      plts_, [&](const auto& plt) { return Raw(address) - Raw(plt.first) < plt.second; });
+}
+
+void Module::ReadUnwindTable(ElfAddress header) {
+  const std::span<const std::byte> bytes = BytesAt(header);
+  const auto fields = ReadStruct<EhFrameHeader>(bytes, 0);
+  if (!fields || fields->version != 1 || (fields->pointer_encoding & 7) != DW_EH_PE_udata4 ||
+      fields->count_encoding != DW_EH_PE_udata4 ||
+      fields->table_encoding != (DW_EH_PE_datarel | DW_EH_PE_sdata4)) {
+    return;
+  }
+  const std::span<const std::byte> table = bytes.subspan(sizeof(EhFrameHeader));
+  if (table.size() / sizeof(UnwindTable::Entry) < fields->count ||
+      reinterpret_cast<std::uintptr_t>(table.data()) % alignof(UnwindTable::Entry) != 0) {
+    return;
+  }
+  unwind_table_ = {
+      .header = header,
+      .first_entry = ElfAddress{Raw(header) + sizeof(EhFrameHeader)},
+      .entries = {reinterpret_cast<const UnwindTable::Entry*>(table.data()), fields->count}};
+}
+
+ElfAddress Module::AddressOfMapping(std::uint64_t file_offset, std::uint64_t size) const {
+  // lld packs segments into shared pages, so the offset alone can match more than one.
+  for (const Elf64_Phdr& segment : segments_) {
+    if ((segment.p_flags & PF_X) != 0 && segment.p_offset < file_offset + size &&
+        file_offset < segment.p_offset + segment.p_filesz) {
+      return ElfAddress{segment.p_vaddr - segment.p_offset + file_offset};
+    }
+  }
+  return ElfAddress{file_offset};
+}
+
+std::span<const std::byte> Module::BytesAt(ElfAddress address) const {
+  for (const Elf64_Phdr& segment : segments_) {
+    const std::uint64_t offset = Raw(address) - segment.p_vaddr;
+    if (offset < segment.p_filesz) {
+      return image_.subspan(segment.p_offset + offset, segment.p_filesz - offset);
+    }
+  }
+  return {};
+}
+
+std::optional<FunctionCode> Module::FunctionAt(ElfAddress address) const {
+  if (!unwind_table_) return std::nullopt;
+  const auto start_of = [this](const UnwindTable::Entry& entry) {
+    return Raw(unwind_table_->header) + static_cast<std::uint64_t>(std::int64_t{entry.function});
+  };
+  const std::span<const UnwindTable::Entry> entries = unwind_table_->entries;
+  const auto next = std::ranges::upper_bound(entries, Raw(address), {}, start_of);
+  if (next == entries.begin()) return std::nullopt;
+  const ElfAddress start{start_of(*std::prev(next))};
+  std::span<const std::byte> bytes = BytesAt(start);
+  if (next != entries.end()) {
+    bytes = bytes.first(std::min(bytes.size(), start_of(*next) - Raw(start)));
+  }
+  return FunctionCode{start, bytes};
+}
+
+bool Module::RefersToBesidesCalling(ElfAddress function) const {
+  std::string pointer;
+  AppendValue(pointer, function);
+  return std::ranges::any_of(segments_, [&](const Elf64_Phdr& segment) {
+    const std::span<const std::byte> bytes = image_.subspan(segment.p_offset, segment.p_filesz);
+    return memmem(bytes.data(), bytes.size(), pointer.data(), pointer.size()) != nullptr ||
+           ((segment.p_flags & PF_X) != 0 &&
+            MayLoadOrJumpTo(bytes, segment.p_vaddr, Raw(function)));
+  });
+}
+
+std::optional<ElfAddress> Module::FindCode(std::span<const std::byte> pattern) const {
+  for (const Elf64_Phdr& segment : segments_) {
+    if ((segment.p_flags & PF_X) == 0) continue;
+    const std::byte* code = image_.data() + segment.p_offset;
+    if (const void* found = memmem(code, segment.p_filesz, pattern.data(), pattern.size())) {
+      const auto offset = static_cast<std::uint64_t>(static_cast<const std::byte*>(found) - code);
+      return ElfAddress{segment.p_vaddr + offset};
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace stackpoll

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <string>
+
+#include "process/memory/memory_map.h"
+#include "process/process.h"
+#include "process/procfs.h"
+
+namespace stackpoll {
+
+// Opens the very files that the target has mapped, which their paths may no longer lead to.
+// Processes that share one have each file opened, and later named, once. Thread-safe.
+class ModuleFiles {
+ public:
+  // `entry` is one of `all`, which were read through thread `tid`.
+  Mapping ToMapping(const Process& process, const MapsEntry& entry,
+                    const std::vector<MapsEntry>& all, pid_t tid);
+
+ private:
+  std::mutex mutex_;
+  std::map<std::string, std::unique_ptr<Module>> modules_;
+  std::set<std::string> generated_;
+  std::vector<std::unique_ptr<Module>> retired_;  // Their files have been written over.
+};
+
+// The folder that is "/" to thread `tid`.
+UniqueFd OpenRoot(const Process& process, pid_t tid);
+
+// Whether `code`, which has a module, is still in the memory of thread `tid`.
+bool IsStillMapped(const Mapping& code, pid_t tid);
+
+}  // namespace stackpoll

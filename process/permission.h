@@ -1,0 +1,47 @@
+#pragma once
+
+#include <linux/capability.h>
+#include <sys/types.h>
+
+#include <string>
+
+#include "base/error.h"
+#include "process/process.h"
+
+namespace stackpoll {
+
+struct Capabilities {
+  std::uint64_t bits = 0;
+
+  // One set of a `status` file, such as "CapEff".
+  static Capabilities In(std::string_view status, std::string_view set);
+  bool Has(unsigned capability) const { return ((bits >> capability) & 1U) != 0; }
+};
+Capabilities OwnCapabilities();
+
+// 0 without Yama.
+int YamaScope();
+
+// Throws an Error that names the real obstacle unless `process` can be sampled. Does not touch it.
+void CheckCanSample(const Process& process);
+
+// Throws Error if a seccomp filter denies us ptrace(2), which the perf engine can do without.
+void CheckPtraceCall();
+
+// What decides whether the kernel lets us trace a process; see "Ptrace access mode checking" in
+// ptrace(2).
+struct AccessFacts {
+  pid_t pid = 0;
+  std::string target_status;  // The `status` files of the target and of this process.
+  std::string own_status;
+  bool dumpable = true;
+  int yama_scope = 0;
+};
+
+// Explains a refusal that the kernel has given.
+Error ExplainRefusal(const AccessFacts& facts);
+
+// Explains why perf_event_open(2) failed with `code`.
+Error ExplainPerfRefusal(int code);
+
+}  // namespace stackpoll

@@ -1,0 +1,206 @@
+#include "record/profile_stream.h"
+
+#include <fmt/format.h>
+
+#include "base/secrets/secrets.h"
+#include "base/text.h"
+#include "cli/terminal/console.h"
+#include "process/rank.h"
+#include "runtimes/stack_owners.h"
+
+namespace stackpoll {
+
+namespace {
+
+// On a line of its own, in the place of the progress bar, which is drawn again below it.
+void ShowDownload(const std::string& text) {
+  if (IsInBackground(STDERR_FILENO)) return;
+  if (TakesEscapes(STDERR_FILENO)) WriteAll(STDERR_FILENO, "\r\x1b[K");
+  PrintMessage("stackpoll: " + text);
+}
+
+}  // namespace
+
+ProfileStream::ProfileStream(Recorder::Setting setting)
+    : setting_(std::move(setting)),
+      writer_(setting_.path),
+      downloads_(setting_.quiet ? nullptr : ShowDownload) {
+  const auto unix_time = std::chrono::system_clock::now() + (setting_.start - Clock::now());
+  writer_.pending().run.started_unix_s = std::chrono::system_clock::to_time_t(unix_time);
+  writer_.pending().run.started_unix_ns = Duration{unix_time.time_since_epoch()}.count();
+  for (const TargetPtr& root : setting_.roots) MemberOf(root);
+}
+
+ProfileStream::Member& ProfileStream::MemberOf(const TargetPtr& target) {
+  if (const auto known = members_.find(target->serial); known != members_.end())
+    return known->second;
+  ProcessRow row = setting_.process;
+  row.pid = target->process.pid();
+  if (target->parent) {
+    const Member& parent = MemberOf(target->parent);
+    row.parent = parent.row.id;
+    std::tie(row.command, row.rank, row.ranks) =
+        std::tie(parent.row.command, parent.row.rank, parent.row.ranks);
+  }
+  row.id = builder_.NewId<ProcessRow>();
+  Member& member = members_
+                       .try_emplace(target->serial,
+                                    Member{target, row, TargetFiles(*target, setting_.save_source)})
+                       .first->second;
+  writer_.pending().processes.push_back(std::move(row));
+  Describe(member, "");
+  return member;
+}
+
+// A child is its parent's double until it calls exec. `name` is its main thread's, if that is new.
+void ProfileStream::Describe(Member& member, const std::string& name) {
+  if (!member.target->parent && !setting_.process.command.empty()) return;
+  std::string command = member.target->space.ReadCommand();
+  if (command.empty() && !name.empty()) {
+    command = member.target->space.last_command();
+    if (!Contains(command, name)) command = Contains(member.row.command, name) ? "" : name;
+  }
+  if (command.empty() || command == member.row.command) return;
+  member.row.command = std::move(command);
+  if (const std::optional<Rank> rank = RankOf(member.target->process)) {
+    member.row.rank = rank->number;
+    member.row.ranks = rank->count;
+  }
+  writer_.pending().processes.push_back(member.row);
+}
+
+void ProfileStream::operator()(const InstantSample& instant) {
+  const Id id = builder_.AddInstant({.time_ns = (instant.time - setting_.start).count(),
+                                     .lateness_ns = instant.lateness.count(),
+                                     .queued_ns = instant.queued.count(),
+                                     .presumed = instant.presumed});
+  moments_.AddInstant(MonotonicNs(instant.time));
+  for (const ThreadSample& sample : instant.threads) AddSample(sample, id, instant.time);
+  SetProgress(instant.progress);
+  latest_ = instant.time;
+  // Each process holds two files open, and a build or a script can start hundreds in a second.
+  if (latest_ - pruned_at_ > std::chrono::milliseconds(50)) ForgetGoneProcesses();
+}
+
+void ProfileStream::operator()(AgentData& agent) {
+  Member& member = MemberOf(agent.target);
+  if (!member.correlator) {
+    member.correlator = std::make_unique<Correlator>(builder_, moments_, member.row.id);
+    if (member.row.engine == "perf") member.correlator->ExpectDisplacedSamples();
+    if (setting_.by_range) member.correlator->ExpectRanges();
+    member.correlator->SetStart(setting_.start);
+  }
+  if (const auto* launch = std::get_if<LaunchSample>(&agent.data)) {
+    member.correlator->Add(*launch, namer_.Name(launch->stack, false, member.files).stack);
+  } else {
+    member.correlator->Add(std::get<protocol::Message>(std::move(agent.data)));
+  }
+  sources_.SaveAroundNewFrames(member.files, namer_.build_times());
+}
+
+void ProfileStream::AddSample(const ThreadSample& sample, Id instant, Time time) {
+  Member& member = MemberOf(sample.thread.target);
+  const auto [entry, is_new] = threads_.try_emplace(sample.thread.serial);
+  Thread& thread = entry->second;
+  thread.last_seen = time;
+  if (is_new) {
+    thread.row = {.id = builder_.NewId<ThreadRow>(),
+                  .process = member.row.id,
+                  .tid = sample.thread.tid,
+                  .main = sample.thread.tid == member.row.pid};
+  }
+  const bool renamed = thread.own_name != sample.thread.name;
+  if (renamed) {
+    thread.own_name = sample.thread.name;
+    // A program that sets its title gives its main thread the start of that as a name.
+    thread.row.name = MaskSecrets(thread.own_name);
+    if (thread.row.main) Describe(member, thread.row.name);
+  }
+  bool profiler = thread.row.profiler;
+  if (thread.stack != sample.stack || thread.blocked != sample.blocked) {
+    thread.stack = sample.stack;
+    thread.blocked = sample.blocked;
+    thread.named = namer_.Name(*sample.stack, sample.blocked, member.files);
+    sources_.SaveAroundNewFrames(member.files, namer_.build_times());
+    profiler |= !thread.row.main && IsProfilerThread(sample.thread.name, *sample.stack);
+  }
+  if (is_new || profiler != thread.row.profiler || renamed) {
+    thread.row.profiler = profiler;
+    writer_.pending().threads.push_back(thread.row);
+  }
+  if (const Module* interpreter = sample.stack->interpreter;
+      !sample.blocked && interpreter != nullptr && interpreter->python()->layout) {
+    ++python_samples_;
+    python_unread_ += sample.stack->python_unread ? 1 : 0;
+  }
+  const std::string_view state = thread.named.state;
+  builder_.AddSample({.thread = thread.row.id,
+                      .stack = thread.named.stack,
+                      .state = std::string{state},
+                      .complete = sample.stack->complete && !thread.named.cut,
+                      .cut = sample.stack->cut || thread.named.cut,
+                      .displaced = sample.displaced_to.has_value()});
+  if (!sample.displaced_to) return;
+  const bool in_cuda_call = state == state::kGpuWait || state == state::kCudaApi;
+  moments_.AddDisplaced({instant, thread.row.id, thread.row.tid, in_cuda_call, member.row.id},
+                        MonotonicNs(*sample.displaced_to));
+}
+
+void ProfileStream::SetProgress(const SamplingProgress& progress) {
+  RunRow& run = writer_.pending().run;
+  run.duration_ns = (progress.elapsed - progress.paused).count();
+  run.paused_ns = progress.paused.count();
+  run.missed = static_cast<std::int64_t>(progress.missed);
+}
+
+void ProfileStream::ForgetGoneProcesses() {
+  pruned_at_ = latest_;
+  // Nothing else refers to a process once its last sample and its last child have gone.
+  std::erase_if(members_, [](const auto& entry) {
+    const Member& member = entry.second;
+    const bool gone = member.target.use_count() == 1;
+    if (gone && member.correlator) member.correlator->Finish(member.target->exited);
+    return gone;
+  });
+}
+
+void ProfileStream::Commit() {
+  std::erase_if(threads_, [this](const auto& entry) { return entry.second.last_seen < latest_; });
+  ForgetGoneProcesses();
+  builder_.FlushOpenRuns();
+  for (auto& [serial, member] : members_) {
+    member.files.RefreshOwner();
+    if (member.target->parent) Describe(member, "");
+    if (member.correlator) member.correlator->Flush();
+  }
+  Write();
+}
+
+void ProfileStream::Write() {
+  if (auto cause = downloads_.TakeFailure())
+    builder_.Warn({"debuginfod-given-up", std::move(*cause)});
+  writer_.Commit();
+  sources_.NoteCommit();
+}
+
+void ProfileStream::Finish(const SamplingProgress& progress, bool whole) {
+  builder_.FlushOpenRuns();
+  for (auto& [serial, member] : members_) {
+    if (member.correlator) member.correlator->Finish(member.target->exited);
+  }
+  constexpr std::int64_t kFewAtTheStart = 5;
+  if (python_unread_ > kFewAtTheStart + python_samples_ / 100) {
+    builder_.Warn(
+        {"python-frames-changed",
+         fmt::format(
+             "in {} of {} samples of running Python, its frames changed while they were read, so "
+             "those have native frames only. A stop prevents that: use --engine auto or ptrace",
+             python_unread_, python_samples_)});
+  }
+  SetProgress(progress);
+  writer_.pending().run.finished = true;
+  writer_.pending().run.whole = whole;
+  Write();
+}
+
+}  // namespace stackpoll

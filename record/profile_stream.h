@@ -1,0 +1,64 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "gpu/correlate/correlator.h"
+#include "profile/writer.h"
+#include "record/recorder.h"
+#include "record/source_saver.h"
+#include "record/stack_symbolizer.h"
+
+namespace stackpoll {
+
+// Turns a recorder's events into rows, and writes them. Use from one thread.
+class ProfileStream {
+ public:
+  explicit ProfileStream(Recorder::Setting setting);
+
+  void operator()(const InstantSample& instant);
+  void operator()(AgentData& agent);
+  void operator()(Warning& warning) { builder_.Warn(std::move(warning)); }
+
+  void Commit();
+  void Finish(const SamplingProgress& progress, bool whole);
+
+ private:
+  struct Member {
+    TargetPtr target;
+    ProcessRow row;
+    TargetFiles files;
+    std::unique_ptr<Correlator> correlator;
+  };
+  struct Thread {
+    ThreadRow row;
+    std::string own_name;  // Not masked.
+    Time last_seen;
+    std::shared_ptr<const CallStack> stack;
+    bool blocked = false;
+    StackNamer::Named named;
+  };
+
+  Member& MemberOf(const TargetPtr& target);
+  void Describe(Member& member, const std::string& name);
+  void AddSample(const ThreadSample& sample, Id instant, Time time);
+  void SetProgress(const SamplingProgress& progress);
+  void ForgetGoneProcesses();
+  void Write();
+
+  const Recorder::Setting setting_;
+  ProfileWriter writer_;
+  ProfileBuilder builder_{writer_.pending()};
+  SourceSaver sources_{builder_};
+  DownloadWatch downloads_;
+  StackNamer namer_{builder_, downloads_};
+  Moments moments_;
+  Time latest_;
+  Time pruned_at_;
+  std::int64_t python_samples_ = 0;
+  std::int64_t python_unread_ = 0;
+  // Both by serial.
+  std::map<std::uint64_t, Member> members_;
+  std::unordered_map<std::uint64_t, Thread> threads_;
+};
+
+}  // namespace stackpoll

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <atomic>
+#include <exception>
+#include <optional>
+#include <thread>
+#include <variant>
+
+#include "base/bounded_queue.h"
+#include "gpu/correlate/launch_sample.h"
+#include "gpu/protocol/protocol.h"
+#include "profile/profile.h"
+#include "sampler/sample.h"
+#include "sampler/schedule.h"
+
+namespace stackpoll {
+
+struct AgentData {
+  TargetPtr target;
+  std::variant<protocol::Message, LaunchSample> data;
+};
+
+class ProfileStream;
+
+// The last stage of the pipeline: names what was sampled, and commits it to the profile twice a
+// second, on a thread of its own. Add() may be called from any thread, and before Start().
+class Recorder {
+ public:
+  using Event = std::variant<InstantSample, AgentData, Warning>;
+
+  Recorder();
+  ~Recorder();
+
+  struct Setting {
+    std::string path;  // Of an empty profile.
+    Time start;        // From which its times count.
+    std::vector<TargetPtr> roots;
+    ProcessRow process;  // What they all share, and the masked command and rank of a launched one.
+    bool save_source = true;
+    bool by_range = false;
+    Plan plan;
+    bool quiet = false;  // Whether to say nothing of downloads.
+  };
+  void Start(Setting setting);
+
+  void Add(Event event);
+
+  // Whether writing has failed, so that there is no point in sampling on.
+  bool failed() const { return failed_; }
+
+  // Writes the rest. Throws Error if any of it could not be written.
+  void Finish(const SamplingProgress& progress, bool whole);
+
+ private:
+  void Run(const Plan& plan);
+
+  BoundedQueue<Event> queue_;
+  std::unique_ptr<ProfileStream> stream_;
+  std::exception_ptr failure_;
+  std::atomic<bool> started_ = false;
+  std::atomic<bool> failed_ = false;
+  std::thread thread_;
+};
+
+}  // namespace stackpoll

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <string>
+
+#include "cli/terminal/monitor.h"
+#include "cli/terminal/progress_bar.h"
+#include "gpu/session/gpu_setup.h"
+#include "profile/output_file.h"
+#include "record/launch/recorded_command.h"
+#include "record/recorder.h"
+#include "record/signals.h"
+#include "sampler/sampler.h"
+
+namespace stackpoll {
+
+// One run of the pipeline, from the checks before it to a finished profile.
+class Recording {
+ public:
+  // Checks the target and the output, and touches neither. `command` is null when attaching.
+  Recording(const RecordOptions& options, const Signals& signals, GpuPlan gpu,
+            RecordedCommand* command);
+  Recording(const Recording&) = delete;
+  Recording& operator=(const Recording&) = delete;
+
+  // Returns the path of the profile.
+  std::string Run();
+
+ private:
+  // Deals with the signals that come until `deadline`, or until `fd` is readable.
+  void Listen(Time deadline, int fd = -1);
+  void FollowCommand();
+  void Suspend();
+  bool IsCancelled();
+  bool IsAnyAlive() const;
+  void AddClosingWarnings(SamplingEnd end);
+  Time Prepare();
+  SamplingEnd Sample(Time start);
+
+  const RecordOptions& options_;
+  const Signals& signals_;
+  RecordedCommand* command_;
+  Job job_;
+  OutputFile output_;
+  Recorder recorder_;
+  Sampler sampler_;
+  ProgressBar progress_;
+  Monitor monitor_{options_};
+  GpuSetup gpu_;
+  bool interrupted_ = false;
+  bool command_stopped_ = false;
+};
+
+// Each thread of the target takes two descriptors or more, and each of its libraries one.
+void AllowManyOpenFiles();
+
+}  // namespace stackpoll

@@ -1,0 +1,83 @@
+#include "record/source_saver.h"
+
+#include <fmt/format.h>
+
+#include "base/files/files.h"
+#include "base/text.h"
+
+namespace stackpoll {
+namespace {
+
+constexpr std::int64_t kLinesAround = 10;
+constexpr std::size_t kMaxLineBytes = 1000;
+
+constexpr std::chrono::seconds kStartDoubt{2};
+
+// A fresh checkout makes every file newer.
+constexpr int kMostFlagged = 5;
+
+// Cuts before a character, and not through one.
+std::string Shortened(const std::string& line) {
+  std::size_t size = std::min(line.size(), kMaxLineBytes);
+  for (int i = 0; i < 3 && size < line.size() && (line[size] & 0xc0) == 0x80; ++i) --size;
+  return line.substr(0, size);
+}
+
+}  // namespace
+
+void SourceSaver::SaveAroundNewFrames(TargetFiles& target, const BuildTimes& build_times) {
+  if (!target.save_source) return;
+  Profile& pending = builder_.out();
+  for (const FrameRow& frame :
+       std::span{pending.frames}.subspan(std::exchange(frames_seen_, pending.frames.size()))) {
+    if (frame.file.empty() || frame.line <= 0) continue;
+    File& file = Read(frame.file, target);
+    if (frame.python) {
+      FlagIfStale(file, frame, target.started_unix + kStartDoubt);
+    } else if (const auto built = build_times.find(frame.module); built != build_times.end()) {
+      FlagIfStale(file, frame, built->second);
+    }
+    const std::int64_t last = std::min(frame.line + kLinesAround, std::ssize(file.lines));
+    for (auto line = std::max<std::int64_t>(frame.line - kLinesAround, 1); line <= last; ++line) {
+      const std::size_t index = Index(line - 1);
+      if (file.saved[index]) continue;
+      file.saved[index] = true;
+      pending.sources.push_back({frame.file, line, Shortened(file.lines[index])});
+    }
+  }
+}
+
+SourceSaver::File& SourceSaver::Read(const std::string& path, TargetFiles& target) {
+  const auto [entry, is_new] = files_.try_emplace(path);
+  File& file = entry->second;
+  if (!is_new) return file;
+  target.RefreshOwner();
+  const DebugSearch& search = target.search;
+  // With ".." in it, the target's path could lead out of the folder that the user has named.
+  const std::string normal = std::filesystem::path(path).lexically_normal();
+  const std::string moved = search.moves.Apply(normal);
+  UniqueFd fd = moved != normal ? OpenAsOwner(moved, target.owner) : UniqueFd{};
+  if (!fd) fd = OpenAsOwnerInRoot(path, search.root, target.owner);
+  file.lines = ReadSourceLines(fd);
+  file.saved.resize(file.lines.size());
+  file.modified_unix = ModificationTime(fd.get());
+  return file;
+}
+
+void SourceSaver::FlagIfStale(File& file, const FrameRow& frame,
+                              std::chrono::nanoseconds built_unix) {
+  // An upgrade renews the system's headers, whose lines are not shown by default.
+  const bool system =
+      frame.file.starts_with("/usr/include/") || frame.file.starts_with("/usr/lib/");
+  if (file.flagged || system || file.lines.empty() || file.modified_unix <= built_unix) return;
+  file.flagged = true;
+  const std::string what = ++flagged_ <= kMostFlagged
+                               ? fmt::format("{} is newer than {}", frame.file,
+                                             frame.python ? "the process" : BaseName(frame.module))
+                               : "further source files are newer than their modules";
+  builder_.Warn({"stale-source", what +
+                                     ", so the text shown may not be that of the lines that ran; "
+                                     "point --source-map at the sources that were built"});
+}
+
+}  // namespace stackpoll

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <vector>
+
+#include "base/files/files.h"
+#include "profile/builder.h"
+#include "record/source_saver.h"
+#include "runtimes/thread_state.h"
+#include "symbolize/helper/isolated_symbolizer.h"
+#include "unwind/call_stack.h"
+
+namespace stackpoll {
+
+// Turns unwound stacks into rows of a profile, and names each distinct address once.
+class StackNamer {
+ public:
+  struct Named {
+    Id stack = kNoId;
+    std::string_view state;
+    bool cut = false;
+  };
+
+  StackNamer(ProfileBuilder& builder, DownloadWatch& downloads)
+      : builder_(builder), downloads_(downloads) {}
+
+  Named Name(const CallStack& stack, bool blocked, TargetFiles& target);
+
+  const BuildTimes& build_times() const { return build_times_; }
+
+ private:
+  // Both innermost first.
+  struct Location {
+    std::vector<Id> frames;
+    std::vector<StateClue> clues;
+    std::optional<ElfAddress> driver_function;
+    bool like_cpython = false;  // By its file, or by having none.
+    Callee role = Callee::kWork;
+  };
+
+  // For the processes that have one file system.
+  struct Names {
+    Names(const DebugSearch& theirs, DownloadWatch& downloads)
+        : root(Duplicate(theirs.root)), search(theirs), symbolizer(search, downloads) {
+      search.root = root.get();
+    }
+
+    UniqueFd root;
+    DebugSearch search;
+    IsolatedSymbolizer symbolizer;
+  };
+
+  const Location& Lookup(const CodeLocation& code, const TargetFiles& target);
+  bool GivesWayToPython(const CallStack& stack, std::size_t index, const TargetFiles& target);
+  void AddClues(const CallStack& stack, const Location& location, std::vector<StateClue>& clues);
+  bool IsInPollingLoop(const CodeLocation& call, Callee callee, const TargetFiles& target);
+  IsolatedSymbolizer& SymbolizerOf(const TargetFiles& target);
+  Id NameFrame(const python::Frame& frame, const Module& interpreter);
+  void WarnOfUnknownPython(const Module& interpreter);
+
+  ProfileBuilder& builder_;
+  DownloadWatch& downloads_;
+  std::map<std::pair<dev_t, ino_t>, Names> names_;
+  std::map<std::pair<std::shared_ptr<const python::Code>, int>, Id> python_lines_;
+  std::map<std::pair<const Module*, ElfAddress>, Location> locations_;
+  std::map<std::pair<const Module*, ElfAddress>, bool> polling_calls_;
+  BuildTimes build_times_;
+  std::set<ElfAddress> yielding_driver_functions_;
+};
+
+}  // namespace stackpoll

@@ -1,0 +1,227 @@
+#include "report/json/json_format.h"
+
+#include "analysis/names/names.h"
+#include "analysis/verdict/verdict.h"
+#include "report/json/json_values.h"
+
+namespace stackpoll {
+namespace json {
+namespace {
+
+Json SharesByName(const std::vector<NamedShare>& shares) {
+  Json json = Json::object();
+  for (const NamedShare& named : shares) json[named.name] = ShareJson(named.share);
+  return json;
+}
+
+Json NamedShares(const std::vector<NamedShare>& shares, const char* name, const char* share) {
+  return ArrayOf(shares, [&](const NamedShare& named) -> Json {
+    return {{name, OrNull(named.name)}, {share, ShareJson(named.share)}};
+  });
+}
+
+Json ProcessShareJson(const ProcessShare& one) {
+  return {{"process", one.process}, {"share", ShareJson(one.share)}};
+}
+
+Json SpreadJson(const Spread& spread) {
+  return {{"processes", spread.processes},
+          {"lowest", ProcessShareJson(spread.lowest)},
+          {"median", ProcessShareJson(spread.median)},
+          {"highest", ProcessShareJson(spread.highest)},
+          {"differing", ArrayOf(spread.differing, ProcessShareJson)}};
+}
+
+Json SpreadsByName(const std::map<std::string, Spread>& spreads) {
+  Json json = Json::object();
+  for (const auto& [name, spread] : spreads) json[name] = SpreadJson(spread);
+  return json;
+}
+
+Json LineJson(const LineShare& line) {
+  Json json = PlaceJson(line.place);
+  json.update({{"total", ShareJson(line.total)},
+               {"self", ShareJson(line.self)},
+               {"waits_for", NamedShares(line.waits_for, "name", "share")}});
+  if (line.spread) json["spread"] = SpreadJson(*line.spread);
+  return json;
+}
+
+Json FunctionJson(const FunctionShare& function) {
+  return {{"function", OrNull(function.function)},
+          {"module", OrNull(function.module)},
+          {"total", ShareJson(function.total)},
+          {"self", ShareJson(function.self)}};
+}
+
+Json GroupJson(const GroupReport& group) {
+  return {{"name", group.name},
+          {"entry", OrNull(group.entry)},
+          {"processes", group.processes},
+          {"main", group.main},
+          {"idle", group.idle},
+          {"threads", group.threads},
+          {"samples", group.samples},
+          {"thread_samples", group.thread_samples},
+          {"incomplete_stacks", group.incomplete_stacks},
+          {"cut_stacks", group.cut_stacks},
+          {"states", SharesByName(group.states)},
+          {"state_spreads", SpreadsByName(group.state_spreads)},
+          {"lines", ArrayOf(group.lines, LineJson)},
+          {"functions", ArrayOf(group.functions, FunctionJson)},
+          {"ranges", NamedShares(group.ranges, "name", "total")}};
+}
+
+Json WithLaunchers(Json json, const Launchers& launchers) {
+  const auto line_json = [](const LaunchLine& line) {
+    Json row = PlaceJson(line.place);
+    row.update({{"total", ShareJson(line.total)},
+                {"self", ShareJson(line.self)},
+                {"of_work", ShareJson(line.of_work)}});
+    return row;
+  };
+  json.update({{"launched_by", ArrayOf(launchers.lines, line_json)},
+               {"launcher_unknown", ShareJson(launchers.unknown)},
+               {"launcher_library", ShareJson(launchers.library)},
+               {"ranges", NamedShares(launchers.ranges, "name", "total")}});
+  return json;
+}
+
+Json StarvationJson(const Report& report, const GpuReport& gpu) {
+  if (!gpu.starved_by) return nullptr;
+  Json rows = Json::array();
+  for (const Starvation& starvation : *gpu.starved_by) {
+    for (const LineShare& line : starvation.lines) {
+      Json& row = rows.emplace_back(PlaceJson(line.place));
+      row.update({{"group", report.groups[starvation.group].name},
+                  {"total", ShareJson(line.total)},
+                  {"self", ShareJson(line.self)}});
+    }
+  }
+  return rows;
+}
+
+Json CopiesJson(const GpuReport& gpu) {
+  return ArrayOf(gpu.copies, [&](const NamedShare& copy) -> Json {
+    return {{"name", OrNull(copy.name)},
+            {"total", ShareJson(copy.share)},
+            {"by_memory", SharesByName(gpu.MemoryOf(copy))}};
+  });
+}
+
+Json KernelFunctionJson(const KernelLine& function) {
+  return {{"function", OrNull(function.place.function)},
+          {"total", ShareJson(function.total)},
+          {"in_kernel", ShareJson(function.in_kernel)}};
+}
+
+Json KernelLineJson(const KernelLine& line) {
+  Json json = PlaceJson(line.place);
+  json.update({{"total", ShareJson(line.total)},
+               {"in_kernel", ShareJson(line.in_kernel)},
+               {"stalls", SharesByName(line.stalls)}});
+  return json;
+}
+
+Json KernelJson(const KernelReport& kernel) {
+  return WithLaunchers({{"name", OrNull(kernel.name)},
+                        {"total", ShareJson(kernel.total)},
+                        {"communication", IsCommunication(kernel.name)},
+                        {"functions", ArrayOf(kernel.functions, KernelFunctionJson)},
+                        {"lines", ArrayOf(kernel.lines, KernelLineJson)}},
+                       kernel.launchers);
+}
+
+Json GpuJson(const Report& report, const GpuReport& gpu) {
+  Json json = {{"name", OrNull(gpu.gpu.name)},
+               {"uuid", OrNull(gpu.gpu.uuid)},
+               {"processes", gpu.processes},
+               {"level", gpu.gpu.level},
+               {"busy", ShareJson(gpu.busy)},
+               {"communication", gpu.communication ? ShareJson(*gpu.communication) : Json()},
+               {"idle", ShareJson(gpu.idle)},
+               {"unknown", ShareJson(gpu.unknown)},
+               {"pc_samples",
+                {{"total", gpu.pc_samples},
+                 {"dropped", gpu.dropped_samples},
+                 {"non_user", gpu.non_user_samples}}},
+               {"copies", CopiesJson(gpu)},
+               {"kernels", ArrayOf(gpu.kernels, KernelJson)},
+               {"device_functions", NamedShares(gpu.device_functions, "function", "of_pc_samples")},
+               {"starved_by", StarvationJson(report, gpu)}};
+  return WithLaunchers(std::move(json), gpu.launchers);
+}
+
+Json ProcessJson(const ProcessRow& process) {
+  return {{"id", process.id},
+          {"pid", process.pid},
+          {"host", process.host},
+          {"rank", process.rank ? Json(*process.rank) : Json()},
+          {"command", process.command},
+          {"engine", process.engine},
+          {"parent", process.parent ? Json(*process.parent) : Json()}};
+}
+
+Json RunShareJson(const RunShare& row) {
+  return {{"name", OrNull(row.name)},
+          {"module", OrNull(row.module)},
+          {"gpu", row.gpu != kNoId ? Json(row.gpu) : Json()},
+          {"total", ShareJson(row.total)},
+          {"self", ShareJson(row.self)}};
+}
+
+Json VerdictJson(const Report& report) {
+  if (!report.verdict) return nullptr;
+  const Verdict& verdict = *report.verdict;
+  Json json = {{"group", report.groups[verdict.group].name},
+               {"bound_by", OrNull(verdict.bound_by)},
+               {"causes", SharesByName(verdict.causes)},
+               {"imbalance", nullptr},
+               {"top_line", nullptr},
+               {"rival", nullptr},
+               {"text", VerdictSentences(report)}};
+  if (const std::optional<Imbalance>& imbalance = verdict.imbalance) {
+    json["imbalance"] = {{"busiest", ProcessShareJson(imbalance->busiest)},
+                         {"idlest", ProcessShareJson(imbalance->idlest)},
+                         {"ratio", EstimateJson(imbalance->ratio, "times")}};
+  }
+  if (const std::optional<LineShare>& top = verdict.top_line) {
+    json["top_line"] = PlaceJson(top->place);
+    json["top_line"].update(
+        {{"total", ShareJson(top->total)},
+         {"gain", verdict.gain ? EstimateJson(*verdict.gain, "times") : Json()}});
+  }
+  if (const std::optional<Lead>& lead = verdict.lead) {
+    json["rival"] = PlaceJson(lead->rival);
+    json["rival"].update(
+        {{"told_apart", lead->told_apart},
+         {"samples_needed",
+          lead->samples_needed ? Json(std::llround(*lead->samples_needed)) : Json()}});
+  }
+  return json;
+}
+
+Json ReportJson(const Report& report) {
+  return {
+      {"schema", 1},
+      {"samples", report.samples},
+      {"missed", report.run.missed},
+      {"late", report.late},
+      {"in_doubt", report.in_doubt},
+      {"duration_s", static_cast<double>(report.longest_ns) / 1e9},
+      {"confidence", report.confidence},
+      {"warnings", ArrayOf(report.warnings, WarningJson)},
+      {"processes", ArrayOf(report.processes, ProcessJson)},
+      {"groups", ArrayOf(report.groups, GroupJson)},
+      {"gpus", ArrayOf(report.gpus, [&](const GpuReport& gpu) { return GpuJson(report, gpu); })},
+      {"whole_run", ArrayOf(report.whole_run, RunShareJson)},
+      {"selection", OrNull(report.selection)},
+      {"verdict", VerdictJson(report)}};
+}
+
+}  // namespace
+}  // namespace json
+
+std::string FormatJson(const Report& report) { return json::Dump(json::ReportJson(report), 1); }
+
+}  // namespace stackpoll

@@ -1,0 +1,153 @@
+#include "report/text/gpu_view.h"
+
+#include <fmt/format.h>
+
+#include "analysis/names/names.h"
+#include "base/terminal_text.h"
+#include "report/text/place_table.h"
+
+namespace stackpoll {
+namespace {
+
+constexpr std::size_t kKernelRows = 8;
+constexpr std::size_t kRowsInKernel = 4;
+constexpr std::size_t kLauncherRows = 6;
+constexpr std::size_t kStarvingRows = 3;
+
+// A GPU that is idle for less than this is not starved.
+constexpr double kStarvedShare = 0.05;
+
+bool CallsCuda(const GroupReport& group) {
+  return std::ranges::any_of(group.states, [](const NamedShare& named) {
+    return (named.name == state::kGpuWait || named.name == state::kCudaApi) &&
+           named.share.fraction > 0;
+  });
+}
+
+class GpuView {
+ public:
+  GpuView(Page& page, const Report& report, const GpuReport& gpu)
+      : page_(page), report_(report), gpu_(gpu) {}
+
+  void Print() {
+    page_.Heading(report_, gpu_);
+    std::vector<std::string> totals;
+    // The GPU may have been busy for all of the unknown time.
+    if (gpu_.unknown.fraction < Page::kNegligible) {
+      totals.push_back("busy " + Page::FormatShare(gpu_.busy));
+    } else if (gpu_.busy.fraction >= Page::kNegligible) {
+      totals.push_back("busy at least " + Page::FormatShare(gpu_.busy));
+    }
+    if (gpu_.communication)
+      totals.push_back("communicating " + Page::FormatShare(*gpu_.communication));
+    if (gpu_.unknown.fraction > 0) totals.push_back("unknown " + Page::FormatShare(gpu_.unknown));
+    page_.Flow(totals);
+    Running();
+    SampleNotes();
+    LaunchedBy();
+    PrintRanges(page_, gpu_.launchers.ranges, "launched in");
+    StarvedBy();
+  }
+
+ private:
+  void Running() {
+    std::vector<const KernelReport*> kernels;
+    std::vector<const KernelLine*> lines;
+    for (const KernelReport& kernel : gpu_.kernels) {
+      if (!page_.HasRoomFor(kernels.size(), kernel.total, kKernelRows)) break;
+      kernels.push_back(&kernel);
+      std::ranges::copy(HotLines(kernel), std::back_inserter(lines));
+    }
+    if (kernels.empty() && gpu_.copies.empty()) return;
+    PlaceTable table(page_, report_, lines, "running");
+    for (const KernelReport* kernel : kernels) {
+      table.Operation(kernel->name, kernel->total);
+      for (const KernelLine* line : HotLines(*kernel)) {
+        table.Row(line->place, line->total, false);
+        page_.KernelLineNotes(*line, PlaceTable::kIndent, 1);
+      }
+    }
+    if (kernels.size() < gpu_.kernels.size()) {
+      table.Note(Plural(std::ssize(gpu_.kernels) - std::ssize(kernels), "colder kernel") +
+                 " not shown (-v)");
+    }
+    for (const NamedShare& copy : gpu_.copies) {
+      table.Operation(copy.name, copy.share);
+      if (!page_.options().verbose && copy.share.fraction < Page::kNegligible) continue;
+      for (const auto& [memory, share] : gpu_.MemoryOf(copy)) table.Part(share, memory + " memory");
+    }
+  }
+
+  std::vector<const KernelLine*> HotLines(const KernelReport& kernel) const {
+    std::vector<const KernelLine*> lines;
+    for (const KernelLine& line : kernel.lines) {
+      if (line.place.file.empty() && line.place.function == kernel.name) continue;
+      if (page_.HasRoomFor(lines.size(), line.total, kRowsInKernel)) lines.push_back(&line);
+    }
+    return lines;
+  }
+
+  void SampleNotes() {
+    for (const auto& [name, share] : gpu_.device_functions) {
+      page_.Blank();
+      page_.Paragraph(fmt::format("{} has {} of the PC samples. Its kernel cannot be told, so the "
+                                  "lines above divide their kernels' time without it.",
+                                  KeepStart(page_.Name(name), 60), Page::FormatShare(share)),
+                      "  ");
+    }
+    if (gpu_.dropped_samples + gpu_.non_user_samples == 0) return;
+    page_.Blank();
+    page_.Paragraph(fmt::format("Of {} PC samples, {} were outside the program's kernels and {} "
+                                "were dropped; they are in no line.",
+                                gpu_.pc_samples, gpu_.non_user_samples, gpu_.dropped_samples),
+                    "  ");
+  }
+
+  void LaunchedBy() {
+    const Launchers& launchers = gpu_.launchers;
+    double most = 0;
+    for (const LaunchLine& line : launchers.lines) most += line.self.fraction;
+    // A line that all the work passes through says nothing about where it came from.
+    const auto is_trunk = [&](const LaunchLine& line) {
+      return line.total.fraction >= 0.995 * most && line.self.fraction <= 0.005 * most &&
+             !page_.options().verbose;
+    };
+    const auto lines = LinesToShow(page_, launchers.lines, kLauncherRows, is_trunk);
+    if (lines.empty() && launchers.library.fraction < Page::kNegligible) return;
+    PlaceTable table(page_, report_, lines, "launched by");
+    for (const LaunchLine* line : lines) table.Row(line->place, line->total, MostlyCalls(*line));
+    for (const auto& [share, label] :
+         {std::pair{launchers.library, "   a library's own thread (--all-frames)"},
+          std::pair{launchers.unknown, "   an unknown line"}}) {
+      if (share.fraction < Page::kNegligible) continue;
+      page_.Row({{Page::ShareCell(share) + label, Page::Style::kDim}});
+    }
+  }
+
+  void StarvedBy() {
+    if (!gpu_.starved_by || (gpu_.idle.fraction < kStarvedShare && !page_.options().verbose))
+      return;
+    for (const Starvation& starvation : *gpu_.starved_by) {
+      const GroupReport& group = report_.groups[starvation.group];
+      const auto lines = LinesToShow(page_, starvation.lines, kStarvingRows, &LineShare::trunk);
+      if (lines.empty() || !(group.main || CallsCuda(group) || page_.options().verbose)) continue;
+      PlaceTable table(page_, report_, lines, "idle during");
+      for (const LineShare* line : lines) table.Row(line->place, line->total, MostlyCalls(*line));
+      if (gpu_.starved_by->size() > 1) {
+        table.Note(fmt::format("in {}, as shares of its time", KeepStart(GroupLabel(group), 30)));
+      }
+    }
+  }
+
+  Page& page_;
+  const Report& report_;
+  const GpuReport& gpu_;
+};
+
+}  // namespace
+
+void PrintGpu(Page& page, const Report& report, const GpuReport& gpu) {
+  GpuView(page, report, gpu).Print();
+}
+
+}  // namespace stackpoll

@@ -1,0 +1,199 @@
+#include "report/text/page.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+#include <utility>
+
+#include "analysis/names/names.h"
+#include "analysis/names/short_names.h"
+#include "base/terminal_text.h"
+#include "base/text.h"
+#include "report/text/stalls.h"
+
+namespace stackpoll {
+namespace {
+
+std::string Percent(double tenths) {
+  return tenths >= 1000 ? "100" : fmt::format("{:.1f}", std::max(tenths, 0.0) / 10);
+}
+
+std::string Point(const Share& share) {
+  const double tenths = std::round(share.fraction * 1000);
+  // Only a share that is exactly all or nothing reads as that.
+  if (tenths == 0 && share.fraction > 0) return "<0.1%";
+  return Percent(tenths >= 1000 && share.fraction < 1 - 1e-9 ? 999 : tenths) + "%";
+}
+
+std::string Low(const Share& share) { return Percent(std::floor(share.low * 1000 + 1e-9)); }
+std::string High(const Share& share) { return Percent(std::ceil(share.high * 1000 - 1e-9)); }
+
+std::string_view Escape(Page::Style style) {
+  switch (style) {
+    case Page::Style::kBold:
+      return "\x1b[1m";
+    case Page::Style::kDim:
+      return "\x1b[2m";
+    case Page::Style::kAccent:
+      return "\x1b[36m";
+    case Page::Style::kPlain:
+      break;
+  }
+  return "";
+}
+
+std::string WhoWasSampled(const Report& report) {
+  if (report.processes.empty()) return "";
+  const ProcessRow& first = report.processes.front();
+  const std::string name = KeepStart(ProgramName(report, first), 40);
+  if (report.files > 0) {
+    std::vector<Id> roots;
+    for (const ProcessRow& process : report.processes) {
+      if (!process.parent) roots.push_back(process.id);
+    }
+    return fmt::format("{} ({})", name, ProcessNames(report, roots).Count());
+  }
+  const std::int64_t more = std::ssize(report.processes) - 1;
+  return fmt::format("{} (pid {}){}", name, first.pid,
+                     more == 0 ? "" : " and " + Plural(more, "more process"));
+}
+
+}  // namespace
+
+std::string Page::FormatShare(const Share& share) {
+  return fmt::format("{} [{}, {}]", Point(share), Low(share), High(share));
+}
+
+std::string Page::ShareCell(const Share& share) {
+  return fmt::format("{:>6} [{:>4}, {:>4}]", Point(share), Low(share), High(share));
+}
+
+std::string Page::Name(std::string_view function) const {
+  return options_.verbose ? std::string{function} : DisplayName(function);
+}
+
+std::string Page::KernelName(std::string_view kernel) const {
+  return options_.verbose ? std::string{kernel} : TemplateName(kernel);
+}
+
+bool Page::HasRoomFor(std::size_t rows_so_far, const Share& share, std::size_t usual_rows) const {
+  if (options_.top) return rows_so_far < *options_.top;
+  return options_.verbose ||
+         (rows_so_far < usual_rows && (rows_so_far == 0 || share.fraction >= kNegligible));
+}
+
+void Page::Row(const std::vector<Cell>& cells) {
+  std::size_t room = options_.verbose ? SIZE_MAX : options_.width;
+  for (const Cell& cell : cells) {
+    const std::string text = KeepStart(cell.text, room);
+    room -= DisplayWidth(text);
+    const bool styled = options_.colour && cell.style != Style::kPlain && !text.empty();
+    text_ += styled ? fmt::format("{}{}\x1b[0m", Escape(cell.style), text) : text;
+  }
+  while (text_.ends_with(' ')) text_.pop_back();
+  text_ += '\n';
+}
+
+void Page::Paragraph(std::string_view text, std::string_view indent, std::string_view hang) {
+  const std::string wrapped = Wrap(text, options_.width - indent.size(), hang);
+  for (std::string_view rest = wrapped; !rest.empty();) {
+    text_.append(indent).append(TakeUntil(rest, '\n')) += '\n';
+  }
+}
+
+void Page::Flow(const std::vector<std::string>& items) {
+  std::string row;
+  for (const std::string& item : items) {
+    if (!row.empty() && DisplayWidth(row) + 3 + DisplayWidth(item) > options_.width) {
+      Row({{std::exchange(row, {})}});
+    }
+    row += (row.empty() ? "  " : "   ") + item;
+  }
+  Row({{row}});
+}
+
+void Page::LeftOutNote(std::size_t rows, std::string_view indent) {
+  if (rows > 0) Row({{fmt::format("{}{} more not shown (-v).", indent, rows), Style::kDim}});
+}
+
+void Page::Headline(const Report& report) {
+  const std::string missed =
+      report.run.missed > 0 ? fmt::format(" ({} missed)", report.run.missed) : "";
+  Paragraph(fmt::format("{}: {} in {}{:.1f} s{}.", WhoWasSampled(report),
+                        Plural(report.samples, "sample"),
+                        report.files > 0 ? Plural(report.files, "profile") + " of up to " : "",
+                        static_cast<double>(report.longest_ns) / 1e9, missed));
+  if (!report.selection.empty()) Paragraph("Selected: " + report.selection + ".");
+  if (report.samples == 0) return;
+  Row({{fmt::format("Ranges are {:.12g}% confidence intervals.", 100 * report.confidence),
+        Style::kDim}});
+}
+
+void Page::Heading(const Report& report, const GroupReport& group) {
+  Blank();
+  std::string threads =
+      group.threads > 1 && !group.main ? ", " + Plural(group.threads, "thread") : "";
+  if (group.processes.size() > 1)
+    threads += (group.main ? ", " : " in ") + ProcessNames(report, group.processes).Count();
+  const std::string_view denominator = group.threads > 1 ? "their combined time" : "its time";
+  const std::string rest = threads + (group.idle ? ", idle" : "");
+  const std::string note = fmt::format(" (shares of {})", denominator);
+  const std::size_t room = options_.width - std::min(rest.size() + note.size(), options_.width);
+  Row({{options_.verbose ? GroupLabel(group) : KeepStart(GroupLabel(group), room), Style::kBold},
+       {rest},
+       {note, Style::kDim}});
+}
+
+void Page::Heading(const Report& report, const GpuReport& gpu) {
+  Blank();
+  std::string users;
+  if (report.processes.size() > 1) {
+    const ProcessNames names(report, gpu.processes);
+    users =
+        gpu.processes.size() > 1 ? ", mean of " + names.Count() : ", " + names.Of(gpu.processes[0]);
+  }
+  Row({{KeepStart(GpuLabel(gpu.gpu), options_.width - 22 - users.size()), Style::kBold},
+       {users},
+       {" (shares of wall time)", Style::kDim}});
+}
+
+void Page::States(const GroupReport& group) {
+  std::vector<std::string> states;
+  for (const auto& [name, share] : group.states) {
+    if (share.fraction > 0)
+      states.push_back(fmt::format("{} {}", StateLabel(name), FormatShare(share)));
+  }
+  Flow(states);
+}
+
+std::vector<const GroupReport*> Page::Groups(const Report& report) const {
+  std::vector<const GroupReport*> groups;
+  for (const GroupReport& group : report.groups) {
+    if (!group.idle || options_.idle) groups.push_back(&group);
+  }
+  return groups;
+}
+
+void Page::IdleNote(const Report& report) {
+  std::int64_t threads = 0;
+  for (const GroupReport& group : report.groups) threads += group.idle ? group.threads : 0;
+  if (threads == 0 || options_.idle) return;
+  Blank();
+  Row({{Plural(threads, "idle thread") + " not shown (--idle).", Style::kDim}});
+}
+
+void Page::KernelLineNotes(const KernelLine& line, std::size_t indent, std::size_t most_stalls) {
+  const std::string margin(indent, ' ');
+  Row({{fmt::format("{}└ {} of the kernel", margin, FormatShare(line.in_kernel)), Style::kDim}});
+  std::size_t rows = 0;
+  for (const auto& [name, share] : line.stalls) {
+    if (!options_.verbose && (rows == most_stalls || (rows > 0 && share.fraction < 0.1))) break;
+    ++rows;
+    const std::string_view words = StallInWords(name);
+    Paragraph(fmt::format("└ {} of the line: {}", FormatShare(share),
+                          words.empty() ? name : fmt::format("{} ({})", words, name)),
+              margin, "  ");
+  }
+}
+
+}  // namespace stackpoll

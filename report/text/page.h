@@ -1,0 +1,86 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "analysis/report.h"
+
+namespace stackpoll {
+
+struct TextOptions {
+  std::size_t width = 80;
+  bool colour = false;
+  bool verbose = false;  // More rows, whole names, and each count's standard deviation.
+  bool idle = false;     // Show idle thread groups too.
+  bool verdict = true;
+  std::optional<std::size_t> top;  // The rows of each table, if not the usual number.
+};
+
+// What the text views have in common: shares, names and rows that fit the width.
+class Page {
+ public:
+  enum class Style { kPlain, kBold, kDim, kAccent };
+  static constexpr std::size_t kShareWidth = 19;
+
+  // Rows under this share are left to -v.
+  static constexpr double kNegligible = 0.005;
+
+  explicit Page(const TextOptions& options) : options_(options) {}
+
+  const TextOptions& options() const { return options_; }
+  std::string Take() { return std::move(text_); }
+
+  // "41.0% [38.0, 44.1]". The bounds are rounded outwards.
+  static std::string FormatShare(const Share& share);
+  // The same, padded so that a column of them lines up.
+  static std::string ShareCell(const Share& share);
+
+  std::string Name(std::string_view function) const;
+  std::string KernelName(std::string_view kernel) const;
+
+  // Which of a list's rows to print: the first few that are not negligible.
+  bool HasRoomFor(std::size_t rows_so_far, const Share& share, std::size_t usual_rows) const;
+
+  // For a list whose rows are not left out for being small.
+  std::size_t MostRows(std::size_t usual_rows) const {
+    return options_.top.value_or(options_.verbose ? SIZE_MAX : usual_rows);
+  }
+
+  struct Cell {
+    std::string text;
+    Style style = Style::kPlain;
+  };
+  // Joins the cells, and cuts the row at the page's width unless it is verbose.
+  void Row(const std::vector<Cell>& cells);
+  // Rows after the first have `hang` after their indent.
+  void Paragraph(std::string_view text, std::string_view indent = "", std::string_view hang = "");
+  // Puts as many items on a row as fit.
+  void Flow(const std::vector<std::string>& items);
+  void Blank() { text_ += '\n'; }
+
+  // Says how many of a list's rows there was no room for.
+  void LeftOutNote(std::size_t rows, std::string_view indent = "");
+
+  // Which process, how many samples, and what the ranges mean.
+  void Headline(const Report& report);
+
+  // These name a section and the denominator of its shares.
+  void Heading(const Report& report, const GroupReport& group);
+  void Heading(const Report& report, const GpuReport& gpu);
+  void States(const GroupReport& group);
+
+  // The groups to show. IdleNote() accounts for the others.
+  std::vector<const GroupReport*> Groups(const Report& report) const;
+  void IdleNote(const Report& report);
+
+  // A kernel line's share of its kernel, and what its warps do.
+  void KernelLineNotes(const KernelLine& line, std::size_t indent, std::size_t most_stalls);
+
+ private:
+  TextOptions options_;
+  std::string text_;
+};
+
+}  // namespace stackpoll

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "report/text/page.h"
+
+namespace stackpoll {
+
+// Rows of a share, a line, its function and its source, in columns that fit the page.
+class PlaceTable {
+ public:
+  static constexpr std::size_t kIndent = Page::kShareWidth + 3;
+
+  // Prints the heading. `rows` are those to come, which set the widths.
+  template <typename Line>
+  PlaceTable(Page& page, const Report& report, const std::vector<const Line*>& rows,
+             std::string_view title)
+      : page_(page), report_(report) {
+    for (const Line* row : rows) MakeRoomFor(row->place);
+    PrintHeading(title);
+  }
+
+  // `calls` marks a line whose time is mostly in what it calls.
+  void Row(const Place& place, const Share& share, bool calls);
+  // A kernel or copy. Its own lines do not repeat its name.
+  void Operation(const std::string& name, const Share& share);
+  // These belong to the row above.
+  void Part(const Share& share, const std::string& what);
+  void Note(const std::string& text);
+
+ private:
+  void MakeRoomFor(const Place& place);
+  void PrintHeading(std::string_view title);
+
+  Page& page_;
+  const Report& report_;
+  std::size_t place_width_ = std::string_view{"line"}.size();
+  std::size_t function_width_ = std::string_view{"function"}.size() + 2;
+  std::string function_above_;
+};
+
+template <typename Line>
+bool MostlyCalls(const Line& line) {
+  return 2 * line.self.fraction < line.total.fraction;
+}
+
+// The first lines that there is room for, less those that add nothing to the one above.
+template <typename Line, typename Skip>
+std::vector<const Line*> LinesToShow(const Page& page, const std::vector<Line>& lines,
+                                     std::size_t usual_rows, Skip skip,
+                                     std::int64_t* left_out = nullptr) {
+  std::vector<const Line*> shown;
+  for (const Line& line : lines) {
+    // Without lines, a chain of functions that only call each other says one thing many times.
+    const bool repeats = !shown.empty() && !page.options().verbose && line.place.file.empty() &&
+                         line.self.fraction == 0 &&
+                         line.total.fraction == shown.back()->total.fraction;
+    if (repeats || std::invoke(skip, line)) continue;
+    if (page.HasRoomFor(shown.size(), line.total, usual_rows)) {
+      shown.push_back(&line);
+    } else if (left_out != nullptr) {
+      ++*left_out;
+    }
+  }
+  return shown;
+}
+
+// A short table of NVTX ranges, if there are any.
+void PrintRanges(Page& page, const std::vector<NamedShare>& ranges, std::string_view title);
+
+}  // namespace stackpoll

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "analysis/host/call_tree.h"
+#include "report/text/page.h"
+
+namespace stackpoll {
+
+// The verdict, each thread group's states and hot lines, then each GPU's kernels and theirs.
+std::string FormatByLine(const Report& report, const TextOptions& options);
+
+// One table of host functions and kernels, as shares of the whole run.
+std::string FormatByFunction(const Report& report, const TextOptions& options);
+
+// For a report whose grain is the file or the module.
+std::string FormatByContainer(const Report& report, const TextOptions& options);
+
+// For an analysis in which each thread is a group.
+std::string FormatByThread(const Analysis& analysis, const TextOptions& options);
+
+std::string FormatTree(const Analysis& analysis, TreeDirection direction,
+                       const TextOptions& options);
+
+// `count` samples, each as likely as any other, with all their frames.
+std::string FormatStacks(const Analysis& analysis, std::size_t count, std::uint64_t seed,
+                         const TextOptions& options);
+
+// Source with shares in its gutter. Each is empty if the report has no line of what is named.
+std::string AnnotateHottest(const Report& report, const TextOptions& options);
+std::string AnnotateFunction(const Report& report, const std::string& pattern,
+                             const TextOptions& options);
+// For a report whose grain is the source line.
+std::string AnnotateFile(const Report& report, const std::string& pattern,
+                         const TextOptions& options);
+
+}  // namespace stackpoll

@@ -1,0 +1,92 @@
+#include "runtimes/cuda.h"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+
+#include "base/text.h"
+
+namespace stackpoll {
+namespace {
+
+// All names are without their "cuda" (runtime) or "cu" (driver) and without their suffixes.
+constexpr auto kWaits = std::to_array<std::string_view>(
+    {"DeviceSynchronize", "ThreadSynchronize", "CtxSynchronize", "StreamSynchronize",
+     "EventSynchronize", "Free", "FreeHost", "FreeArray", "FreeMipmappedArray", "MemFree",
+     "MemFreeHost", "ArrayDestroy", "MipmappedArrayDestroy"});
+
+constexpr auto kGpuQueries = std::to_array<std::string_view>({"EventQuery", "StreamQuery"});
+
+constexpr auto kSubmitFamilies = std::to_array<std::string_view>(
+    {"Launch", "GraphLaunch", "Memcpy", "Memset", "MemPrefetch", "EventRecord", "StreamWait"});
+
+// The runtime is usually linked into the program, where a user's own cudaLaunchAll() must not pass
+// for it. There a name counts if it is one of the commonest, or if it is of a known family and,
+// like all of the runtime, has no line information.
+constexpr auto kCommonest = std::to_array<std::string_view>(
+    {"Memcpy", "Memcpy2D", "Memcpy3D", "MemcpyAsync", "MemcpyDtoH", "MemcpyHtoD", "MemcpyToSymbol",
+     "MemcpyFromSymbol", "Memset", "MemsetAsync", "LaunchKernel", "GraphLaunch", "Malloc",
+     "MemAlloc", "EventRecord"});
+constexpr auto kOtherFamilies =
+    std::to_array<std::string_view>({"Array",          "ChooseDevice",  "CreateChannel",
+                                     "CreateSurface",  "CreateTexture", "Ctx",
+                                     "Destroy",        "Device",        "Driver",
+                                     "Event",          "External",      "FreeAsync",
+                                     "Func",           "GetChannel",    "GetDevice",
+                                     "GetDriver",      "GetError",      "GetFunc",
+                                     "GetKernel",      "GetLastError",  "GetSymbol",
+                                     "GetTexture",     "Graph",         "HostAlloc",
+                                     "HostGet",        "HostRegister",  "HostUnregister",
+                                     "ImportExternal", "InitDevice",    "Ipc",
+                                     "Library",        "Malloc",        "Mem",
+                                     "Module",         "Occupancy",     "PeekAt",
+                                     "Pointer",        "Profiler",      "Runtime",
+                                     "SetDevice",      "SetValid",      "SignalExternal",
+                                     "Stream",         "Thread",        "UserObject",
+                                     "WaitExternal"});
+
+// cuMemcpyDtoH_v2_ptds gives MemcpyDtoH. Anything that is not of that form gives nothing.
+std::string_view Stem(std::string_view function) {
+  if (function.starts_with("__cuda")) function.remove_prefix(2);
+  if (!function.starts_with("cu")) return {};
+  function.remove_prefix(function.starts_with("cuda") ? 4 : 2);
+  if (function.empty() || std::isupper(static_cast<unsigned char>(function[0])) == 0 ||
+      function.find_first_of("(<:") != std::string_view::npos) {
+    return {};
+  }
+  const std::string_view stem = TakeUntil(function, '_');
+  while (!function.empty()) {
+    const std::string_view suffix = TakeUntil(function, '_');
+    const bool version = suffix.starts_with('v') && ParseInteger<int>(suffix.substr(1));
+    if (!version && suffix != "ptds" && suffix != "ptsz") return {};
+  }
+  return stem;
+}
+
+}  // namespace
+
+CudaCall ClassifyCudaCall(std::string_view function, std::string_view module, bool has_lines) {
+  const std::string_view stem = Stem(function);
+  if (stem.empty()) return CudaCall::kNone;
+  if (IsOneOf(stem, kWaits)) return CudaCall::kWait;
+  if (IsOneOf(stem, kGpuQueries)) return CudaCall::kQuery;
+  const bool submits = StartsWithAny(stem, kSubmitFamilies);
+  const bool like_the_runtime =
+      !has_lines && Contains(function, "cuda") && (submits || StartsWithAny(stem, kOtherFamilies));
+  if (!IsCudaDriver(module) && !BaseName(module).starts_with("libcudart") &&
+      !IsOneOf(stem, kCommonest) && !like_the_runtime) {
+    return CudaCall::kNone;
+  }
+  if (stem.starts_with("Memcpy") && !stem.ends_with("Async")) return CudaCall::kWait;
+  return submits ? CudaCall::kSubmit : CudaCall::kOther;
+}
+
+bool IsCudaDriver(std::string_view module) { return BaseName(module).starts_with("libcuda.so"); }
+
+bool IsAgent(std::string_view module) { return BaseName(module) == STACKPOLL_AGENT_FILE; }
+
+bool IsCupti(std::string_view module) {
+  return BaseName(module).starts_with("libcupti") || BaseName(module).starts_with("libnvperf_");
+}
+
+}  // namespace stackpoll

@@ -1,0 +1,29 @@
+// What the modules on a stack tell: who started the thread, and whose code it is in.
+#pragma once
+
+#include <string_view>
+
+#include "unwind/call_stack.h"
+
+namespace stackpoll {
+
+// The name of its file; empty for generated code.
+std::string_view ModuleOf(const CodeLocation& frame);
+
+bool IsLibc(std::string_view module);
+bool IsInLoader(const CallStack& stack);
+bool IsInDriver(const CallStack& stack);
+
+// Whether the stack shows that its thread is in no driver call that the agent has not counted.
+bool IsClearOfDriver(const CallStack& stack);
+
+// Whether the thread was started by the agent or by CUPTI.
+bool IsProfilerThread(std::string_view name, const CallStack& stack);
+
+// Whether the driver started the thread, for its own housekeeping.
+bool IsDriverThread(const CallStack& stack);
+
+// Whether kernels that are running may be waiting for the thread, though it launches none.
+bool ServesKernels(const CallStack& stack);
+
+}  // namespace stackpoll

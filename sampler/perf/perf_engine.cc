@@ -1,0 +1,310 @@
+#include "sampler/perf/perf_engine.h"
+
+#include <sys/resource.h>
+
+#include <algorithm>
+
+#include "process/permission.h"
+#include "sampler/perf/perf_probe.h"
+
+namespace stackpoll {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration kYouth = 250ms;
+
+// Below this rate, coming back to set timers would be most of what a feed costs.
+constexpr double kLowRateHz = 100;
+
+// Many threads are gone before a feed would be of use.
+constexpr Duration kFeedAge = 2ms;
+constexpr Duration kIdleFeedLife = 5s;
+
+// A thread that has gone to sleep must not hold its instants back for long.
+constexpr Duration kLongestDebt = 250ms;
+
+// Further behind than this, the rate is more than we can serve.
+constexpr Duration kMostBacklog = 250ms;
+
+// Each switch costs a thread with a feed a sample. On a core that it shares with us, we cause up to
+// three for each instant ourselves, which come on top of these.
+constexpr double kMostSwitchHz = 10'000;
+constexpr double kMostSwitchHzIfPtraceCanServe = 5'000;
+
+constexpr Duration kCalmingTime = 500ms;
+
+// A sample takes 64 KB of its ring, whatever it holds, and rings are locked memory.
+constexpr std::size_t kMostFeeds = 256;
+
+constexpr std::size_t kMostLargeRings = 8;
+
+bool MayLockPlenty() {
+  rlimit limit{};
+  getrlimit(RLIMIT_MEMLOCK, &limit);
+  return limit.rlim_cur >= (256 << 20) || OwnCapabilities().Has(CAP_IPC_LOCK);
+}
+
+std::size_t RingBytes(std::size_t feeds, bool young) {
+  static const bool plenty = MayLockPlenty();
+  // The usual allowance is 8 MiB and half a MiB for each core, and probes need their share too.
+  if (!plenty) return feeds == 0 && !young ? 2 << 20 : 512 << 10;
+  if (feeds < kMostLargeRings && !young) return 4 << 20;
+  return feeds < 32 ? 1 << 20 : 512 << 10;
+}
+
+// Slow timers need little attention, but switches fill the ring all the same: four of them take
+// half of the smallest.
+Duration DrainInterval(double switch_hz) {
+  return std::max<Duration>(7500us, FromSeconds(4 / std::max(switch_hz, 1.0)));
+}
+
+}  // namespace
+
+PerfEvent OpenIdleEvent(const Process& process) {
+  // An event on ourselves outlives any thread of the target, whose own rights are tried next.
+  // It is a timer, since an event on switches slows every switch on the machine, even when idle.
+  std::optional<PerfEvent> own = PerfEvent::OpenTimer(0, 1s);
+  if (!own || !PerfEvent::OpenSwitches(0)) throw ExplainPerfRefusal(errno);
+  const pid_t tid = process.AnyThread();
+  if (!PerfEvent::OpenTimer(tid, 1s) && errno != ESRCH) throw ExplainPerfRefusal(errno);
+  if (!PerfRing::Map(*own, 512 << 10)) {
+    throw Error("cannot lock memory for the kernel's samples", "raise `ulimit -l`");
+  }
+  return std::move(*own);
+}
+
+PerfEngine::PerfEngine(Job& job, double rate_hz, bool may_stop)
+    : rate_hz_(rate_hz),
+      may_stop_(may_stop),
+      most_switch_hz_((may_stop ? kMostSwitchHzIfPtraceCanServe : kMostSwitchHz) + 3 * rate_hz),
+      kept_open_(OpenIdleEvent(job.roots().front()->process)),
+      roster_(job) {}
+
+// A running thread's sample is on average 1 / (timer rate − instant rate) of CPU time older than
+// its instant, which favours the start of a life. That is kept to 1 ms in a new thread, and later
+// to 5 ms. At a low rate or in a nap, whose point is a low cost, it may grow to a 500th of its
+// feed's age, up to 20 ms.
+double PerfEngine::TimerRate(Duration age, bool young) const {
+  const double for_age = 500 / std::max(Seconds(age), 2.5);
+  const double for_rate = nap_ ? rate_hz_ / 4 : std::max(std::min(rate_hz_, 200.0), rate_hz_ / 2);
+  return rate_hz_ + std::max({for_age, for_rate, 50.0}) + (young ? 800 : 0);
+}
+
+bool PerfEngine::Begin(Time due) {
+  const Time now = Clock::now();
+  const bool late = now - due > kMaxLateness;
+  if (now - due > kMostBacklog || (late && due < retry_from_)) return false;
+  if (nap_ && nap_->Covers(due) && AnswerInNap(due)) return true;
+  EndNap();
+  if (may_stop_) roster_.PrepareForStops();
+  if (!first_instant_) first_instant_ = now;
+  const auto open = std::make_shared<Snapshot>(Snapshot{.time = due});
+  if (!late) last_on_time_ = now;
+  bool missed = false;
+  std::vector<ThreadWatch*> active;
+  roster_.ForEachThread([&](ThreadWatch& watch) {
+    if (missed) return true;
+    Thread& thread = StateOf(watch, now);
+    if (!AnswerFromFeed(watch, thread, open)) {
+      const Time last_look = watch.still_since();
+      missed = late && !watch.HasBeenStillSince(due);
+      if (!missed && !LookLive(watch, thread, open)) return false;
+      const bool ran =
+          !watch.is_still() || (last_look != Time{} && watch.still_since() != last_look);
+      if (!ran && !thread.feed) return true;
+    }
+    // A thread that has come and gone while we were away is in no record.
+    missed |= late && thread.feed && thread.feed->last_birth() > last_on_time_;
+    active.push_back(&watch);
+    return true;
+  });
+  // This is slow, so it comes after all the looks.
+  for (ThreadWatch* watch : active) ReviewFeed(*watch, StateOf(*watch, now), now);
+  if (missed) {
+    // A sweep in vain must gain on the backlog, or every instant from now on is late, and missed.
+    retry_from_ = due + 2 * (Clock::now() - now);
+    return false;
+  }
+  roster_.NoteHeardUntil(due);
+  roster_.Enqueue(open);
+  return true;
+}
+
+void PerfEngine::BeginPeek() {
+  EndNap();
+  if (may_stop_) roster_.PrepareForStops();
+  const Time now = Clock::now();
+  const auto open = std::make_shared<Snapshot>(Snapshot{.time = now});
+  roster_.Enqueue(open);
+  roster_.ForEachThread(
+      [&](ThreadWatch& watch) { return LookLive(watch, StateOf(watch, now), open); });
+}
+
+PerfEngine::Thread& PerfEngine::StateOf(const ThreadWatch& watch, Time now) {
+  const auto [entry, is_new] = threads_.try_emplace(watch.identity().serial);
+  if (is_new && now > first_instant_.value_or(now)) {
+    entry->second.feed_from = now + kFeedAge;
+    entry->second.young_until = now + kYouth;
+  }
+  return entry->second;
+}
+
+void PerfEngine::Thread::ReadFeed(Time horizon) {
+  feed->Read(horizon);
+  for (ThreadTimeline::Stack spare; !debts.empty() && (spare = feed->TakeSpare());) {
+    debts.front().open->threads.push_back({debts.front().thread, false, spare, spare->copied_at});
+    debts.pop_front();
+  }
+  GiveUpDebtsBefore(horizon - kLongestDebt);
+}
+
+void PerfEngine::Thread::GiveUpDebtsBefore(Time time) {
+  for (; !debts.empty() && debts.front().open->time < time; debts.pop_front()) {
+    debts.front().open->threads.push_back(
+        {.thread = debts.front().thread, .stack = feed->latest(), .presumed = true});
+  }
+}
+
+void PerfEngine::Thread::CloseFeed() {
+  GiveUpDebtsBefore(Time::max());
+  feed.reset();
+}
+
+bool PerfEngine::Thread::HasIdleFeed(Time now) const {
+  return now - feed->last_record() > kIdleFeedLife;
+}
+
+// Open events go on working after the target has made itself secret.
+bool PerfEngine::Thread::IsStillOurs(const ThreadWatch& watch, Time time) {
+  if (time - checked_at <= 100ms) return true;
+  if (!watch.Exists()) return false;
+  checked_at = time;
+  return true;
+}
+
+bool PerfEngine::AnswerFromFeed(ThreadWatch& watch, Thread& thread,
+                                const Roster::OpenSnapshot& open) {
+  if (!thread.feed) return false;
+  thread.ReadFeed(open->time);
+  if (thread.feed->ended() || IsBeyondFeeds(watch, thread)) return false;
+  return thread.IsStillOurs(watch, open->time) && TakeAnswer(watch, thread, open);
+}
+
+bool PerfEngine::TakeAnswer(ThreadWatch& watch, Thread& thread, const Roster::OpenSnapshot& open) {
+  std::optional<ThreadTimeline::Answer> answer = thread.feed->TakeAnswer();
+  if (!answer) return false;
+  if (thread.feed->last_record() > open->time - 250ms) watch.NoteActivity();
+  if (answer->blocked) roster_.NoteAsleep(watch, answer->stack, open->time);
+  if (answer->stack) {
+    open->threads.push_back(
+        {watch.identity(), answer->blocked, answer->stack,
+         answer->displaced ? std::optional{answer->stack->copied_at} : std::nullopt});
+  } else {
+    thread.debts.push_back({open, watch.identity()});
+  }
+  return true;
+}
+
+// Forgets the thread, and returns false, if it is gone.
+bool PerfEngine::LookLive(ThreadWatch& watch, Thread& thread, const Roster::OpenSnapshot& open) {
+  Roster::Means means{.may_stop = may_stop_};
+  if (!IsForPtrace(watch, thread)) {
+    means.without_stop = StartProbe;
+  }
+  if (roster_.Look(watch, open, means)) return true;
+  if (thread.feed) OwnUpToLag(thread, *open);
+  thread.CloseFeed();
+  threads_.erase(watch.identity().serial);
+  return false;
+}
+
+// The last instants of a life were answered with earlier samples: see TimerRate(). They have been
+// passed on, so as many later ones are put in doubt, as far as this thread counts among its like.
+void PerfEngine::OwnUpToLag(const Thread& ended, Snapshot& snapshot) {
+  const auto alike = std::ranges::count_if(threads_, [&](const auto& entry) {
+    return entry.second.feed && entry.second.feed_is_for_youth == ended.feed_is_for_youth;
+  });
+  doubt_owed_ += rate_hz_ / (ended.feed->timer_hz() - rate_hz_) / static_cast<double>(alike);
+  if (doubt_owed_ < 1 || snapshot.lost_thread) return;
+  doubt_owed_ -= 1;
+  snapshot.lost_thread = true;
+}
+
+bool PerfEngine::IsForPtrace(ThreadWatch& watch, const Thread& thread) const {
+  if (!may_stop_) return false;
+  return watch.shortfalls()->beyond_perf || watch.shortfalls()->runs_python ||
+         Clock::now() < thread.restless_until;
+}
+
+// Python's frames are on the heap, and are gone by the time that a feed's sample is read.
+bool PerfEngine::IsBeyondFeeds(ThreadWatch& watch, const Thread& thread) const {
+  return watch.shortfalls()->runs_python || IsForPtrace(watch, thread);
+}
+
+void PerfEngine::ReviewFeed(ThreadWatch& watch, Thread& thread, Time now) {
+  // The feed's own records will not do for this: a full ring drops them.
+  watch.UpdateRunRate();
+  thread.switch_hz = watch.run_hz();
+  if (watch.run_hz() > most_switch_hz_ / (now < thread.restless_until ? 2 : 1)) {
+    thread.restless_until = now + kCalmingTime;
+  }
+  const bool suits = now >= thread.restless_until && !IsBeyondFeeds(watch, thread);
+  if (!thread.feed) {
+    if (suits && now >= thread.feed_from) OpenFeed(watch, thread, now);
+  } else if (!suits || thread.feed->ended() || thread.HasIdleFeed(now)) {
+    thread.CloseFeed();
+  } else if (now >= thread.young_until) {
+    // Its ring is too small for naps. The thread gets another feed when it is next seen to run.
+    if (may_nap_ && thread.feed_is_for_youth && CountFeeds() <= kMostLargeRings)
+      return thread.CloseFeed();
+    thread.feed->set_timer_hz(TimerRate(now - thread.feed_opened, false));
+  }
+}
+
+void PerfEngine::OpenFeed(const ThreadWatch& watch, Thread& thread, Time now) {
+  const std::size_t feeds = CountFeeds();
+  const bool young = now < thread.young_until;
+  if (feeds < kMostFeeds) {
+    thread.feed = ThreadFeed::Open(watch, overdue_, TimerRate({}, young), RingBytes(feeds, young),
+                                   rate_hz_ < kLowRateHz);
+    thread.feed_opened = now;
+    thread.feed_is_for_youth = young;
+  }
+  if (!thread.feed) thread.feed_from = now + 1s;
+}
+
+std::size_t PerfEngine::CountFeeds() const {
+  return static_cast<std::size_t>(
+      std::ranges::count_if(threads_, [](const auto& entry) { return !!entry.second.feed; }));
+}
+
+Time PerfEngine::deadline() const {
+  if (nap_) return nap_->deadline();
+  Time deadline = roster_.probing() ? last_advance_ + 1ms : Time::max();
+  for (const auto& [serial, thread] : threads_) {
+    if (!thread.feed) continue;
+    const Duration wait = std::min(thread.feed->LongestNeglect(), DrainInterval(thread.switch_hz));
+    deadline = std::min(deadline, last_advance_ + wait);
+  }
+  return deadline;
+}
+
+void PerfEngine::Advance(Time horizon) {
+  roster_.Advance();
+  last_advance_ = Clock::now();
+  for (auto& [serial, thread] : threads_) {
+    if (!thread.feed) continue;
+    thread.ReadFeed(std::min(horizon, Clock::now()));
+    thread.feed->SetTimers();
+  }
+  ReviewNap(horizon);
+}
+
+void PerfEngine::Rest() {
+  EndNap();
+  roster_.WithdrawProbes();
+  for (auto& [serial, thread] : threads_) thread.CloseFeed();
+}
+
+}  // namespace stackpoll

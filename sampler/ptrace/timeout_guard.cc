@@ -1,0 +1,122 @@
+#include "sampler/ptrace/timeout_guard.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <thread>
+#include <utility>
+
+#include "process/system_calls.h"
+#include "sampler/thread_watch.h"
+
+namespace stackpoll {
+namespace {
+
+// A wake-up takes 5 to 20 µs.
+constexpr std::chrono::duration<std::uint64_t, std::micro> kLongestWakeUp{50};
+
+// The CPU time that a thread can use without leaving its call. The interrupts that come meanwhile
+// are charged to it too.
+Duration MostTimeInside(std::uint64_t wake_ups) {
+  return std::chrono::milliseconds(5) + wake_ups * kLongestWakeUp;
+}
+
+// A thread's CPU time is brought up to date at each tick, of which there are at least 100 a second.
+bool HasWorked(const SchedulerCounts& then, const SchedulerCounts& now) {
+  return now.cpu_time - then.cpu_time > (now.runs - then.runs + 1) * kLongestWakeUp;
+}
+
+// Of a call that starts from nothing, if its thread could not be followed to the end.
+constexpr Duration kLongestWork = std::chrono::seconds(5);
+
+// If we are wrong, it is about time on a core. Nobody acts on this share of a thread's time.
+constexpr double kNegligible = 0.005;
+constexpr Duration kMarkSpacing = std::chrono::seconds(1);
+
+}  // namespace
+
+void LookUntilPlaced(std::vector<ThreadWatch*> threads) {
+  const Time limit = Clock::now() + std::chrono::milliseconds(20);
+  std::map<ThreadWatch*, SchedulerCounts> first;
+  const auto is_placed = [&](ThreadWatch* thread) {
+    if (thread->Look() != ThreadWatch::Activity::kRunning) return true;
+    const SchedulerCounts& now = thread->counts();
+    const SchedulerCounts& then = first.try_emplace(thread, now).first->second;
+    // One that has just been started has not waited for long.
+    constexpr std::uint64_t kRunsOfAStart = 10;
+    return now.runs <= kRunsOfAStart || HasWorked(then, now);
+  };
+  while (std::erase_if(threads, is_placed), !threads.empty() && Clock::now() < limit) {
+    std::this_thread::sleep_for(std::chrono::microseconds(200));
+  }
+}
+
+std::optional<SyscallState> WakeUpFilter::Look(pid_t tid) {
+  const auto counts = [&] { return ParseSchedstat(process_.ReadThreadFile(tid, "schedstat")); };
+  const auto call = ParseSyscall(process_.ReadThreadFile(tid, "syscall"));
+  if (call && call->running && process_.IsIoWorker(tid)) return std::nullopt;
+  if (const auto last = waiting_.find(tid); call && call->running && last != waiting_.end()) {
+    const std::optional<SchedulerCounts> now = counts();
+    if (now && !HasWorked(last->second.counts, *now)) return last->second.call;
+  }
+  waiting_.erase(tid);
+  if (call && !call->running && StopRestartsTimeout(tid, *call)) {
+    if (const std::optional<SchedulerCounts> now = counts()) waiting_[tid] = {*call, *now};
+  }
+  return call;
+}
+
+void TimeoutGuard::Note(const SyscallState& call, std::shared_ptr<const StackCopy> stack,
+                        const SchedulerCounts& counts) {
+  const Mark mark{stack->copied_at, counts.cpu_time};
+  if (newer_.time == Time{}) older_ = newer_ = mark;
+  if (mark.time - newer_.time > kMarkSpacing) older_ = std::exchange(newer_, mark);
+  call_ = call;
+  stack_ = std::move(stack);
+  counts_ = counts;
+  works_from_nothing_ = false;
+}
+
+void TimeoutGuard::NoteRepeat(const SyscallState& call, std::shared_ptr<const StackCopy> stack,
+                              const SchedulerCounts& counts) {
+  Note(call, std::move(stack), counts);
+  works_from_nothing_ = !LosesNoWorkWhenRepeated(call.number);
+}
+
+std::optional<ThreadSnapshot> TimeoutGuard::StandIn(const ThreadIdentity& thread,
+                                                    const SchedulerCounts& counts) {
+  const Duration used = counts.cpu_time - counts_.cpu_time;
+  const Duration most =
+      works_from_nothing_ ? kLongestWork : MostTimeInside(counts.runs - counts_.runs);
+  if (!stack_ || used > most || !(works_from_nothing_ || StopRestartsTimeout(thread.tid, call_)) ||
+      !FramesAreIntact(thread)) {
+    Forget();
+    return std::nullopt;
+  }
+  // It could also be in code after the call that has not made another yet.
+  const double busy =
+      Seconds(counts.cpu_time - older_.cpu_time) / Seconds(Clock::now() - older_.time);
+  return ThreadSnapshot{
+      .thread = thread, .blocked = IsWait(call_), .stack = stack_, .presumed = busy > kNegligible};
+}
+
+// Only return addresses count, since other threads may write to its variables while it waits.
+bool TimeoutGuard::FramesAreIntact(const ThreadIdentity& thread) const {
+  const RuntimeAddress base = stack_->top.base;
+  std::array<std::uint64_t, 128> room{};
+  const auto now =
+      std::span{room}.first(std::min(room.size(), stack_->top.bytes.size() / sizeof room[0]));
+  if (now.empty() ||
+      ReadMemory(thread.tid, base, std::as_writable_bytes(now)) != now.size_bytes()) {
+    return false;
+  }
+  const std::shared_ptr<const MemoryMap> map = thread.target->space.current();
+  for (std::size_t i = 0; i < now.size(); ++i) {
+    const RuntimeAddress slot{Raw(base) + i * sizeof room[0]};
+    const std::uint64_t then = stack_->top.WordAt(slot).value_or(0);
+    if (then != now[i] && map->FindCode(RuntimeAddress{then}) != nullptr) return false;
+  }
+  return true;
+}
+
+}  // namespace stackpoll

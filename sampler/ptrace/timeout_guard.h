@@ -1,0 +1,72 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "process/process.h"
+#include "process/procfs.h"
+#include "sampler/engine.h"
+
+namespace stackpoll {
+
+class ThreadWatch;
+
+// A thread that runs at the first look may be awake for a moment in a call that has waited for
+// hours. This looks at each until it has been found blocked, or has used more time than that takes.
+void LookUntilPlaced(std::vector<ThreadWatch*> threads);
+
+// Keeps stops from a thread that has been woken inside a call whose timeout they would begin anew.
+// It may have been woken for nothing, or by the timeout: socket calls look for a signal before they
+// look at the clock.
+class TimeoutGuard {
+ public:
+  // Call when the thread has been found blocked.
+  void Note(const SyscallState& call, std::shared_ptr<const StackCopy> stack,
+            const SchedulerCounts& counts);
+  // And this when a stop has made it begin the call again, or the rest of it.
+  void NoteRepeat(const SyscallState& call, std::shared_ptr<const StackCopy> stack,
+                  const SchedulerCounts& counts);
+  void Forget() { stack_.reset(); }
+
+  // For a thread that is running: if it may still be in that call, what to take in place of a stop.
+  std::optional<ThreadSnapshot> StandIn(const ThreadIdentity& thread,
+                                        const SchedulerCounts& counts);
+
+ private:
+  struct Mark {
+    Time time;
+    Duration cpu_time{};
+  };
+
+  bool FramesAreIntact(const ThreadIdentity& thread) const;
+
+  SyscallState call_;
+  std::shared_ptr<const StackCopy> stack_;
+  SchedulerCounts counts_;
+  bool works_from_nothing_ = false;
+  Mark older_;  // From which its recent use of a core is measured.
+  Mark newer_;
+};
+
+// The same for those who stop threads without keeping their stacks.
+class WakeUpFilter {
+ public:
+  explicit WakeUpFilter(const Process& process) : process_(process) {}
+
+  // What /proc says of the thread, except that it stays in such a call until it has used more time
+  // than waking up takes.
+  std::optional<SyscallState> Look(pid_t tid);
+
+ private:
+  struct Wait {
+    SyscallState call;
+    SchedulerCounts counts;
+  };
+
+  const Process& process_;
+  std::map<pid_t, Wait> waiting_;
+};
+
+}  // namespace stackpoll

@@ -1,0 +1,161 @@
+#include "symbolize/helper/isolated_symbolizer.h"
+
+#include <poll.h>
+#include <spawn.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include <array>
+#include <csignal>
+
+#include "base/argument_vector.h"
+#include "base/error.h"
+#include "base/files/files.h"
+#include "base/own_command.h"
+#include "base/text.h"
+
+namespace stackpoll {
+namespace {
+
+// For one address, the first of which has the whole file opened. Downloads do not count.
+constexpr Duration kPatience = std::chrono::seconds(60);
+
+std::string WordFor(IsolatedSymbolizer::Key key) {
+  return std::to_string(reinterpret_cast<std::uintptr_t>(key));
+}
+
+// The helper has our limit. A module takes four descriptors, and more with dwz or split DWARF.
+std::size_t MostOpenModules() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  return std::max<std::size_t>(limit.rlim_cur / 10, 1);
+}
+
+Download ToDownload(const std::vector<std::string>& words) {
+  const auto number = [&](std::size_t i) {
+    return ParseInteger<std::int64_t>(words[i]).value_or(0);
+  };
+  return {static_cast<Download::State>(number(1)), number(2), number(3)};
+}
+
+}  // namespace
+
+SourceFrames IsolatedSymbolizer::Name(const File& file, ElfAddress address) {
+  // After one failure the debug information is left alone, and after two the symbols too.
+  while (!HasFailedOn(file.key) || failures_[file.key] < 2) {
+    if (!socket_) StartHelper();
+    const bool fresh = opened_.empty();
+    const bool online = !downloads_.given_up();
+    if (!opened_.contains(file.key) && !Open(file)) break;
+    if (std::optional<SourceFrames> frames = Ask(file, address)) return std::move(*frames);
+    // A helper that has died may have been killed, or been damaged by another file.
+    const bool servers_fault = online && downloads_.given_up();
+    if (!servers_fault && (fresh || timed_out_)) ++failures_[file.key];
+    EndHelper();
+  }
+  return SourceFrames(1);
+}
+
+void IsolatedSymbolizer::StartHelper() {
+  std::array<int, 2> ends{-1, -1};
+  int failure = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) == 0 ? 0 : errno;
+  UniqueFd ours{ends[0]};
+  const UniqueFd theirs{ends[1]};
+  if (failure == 0) {
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, theirs.get(), STDIN_FILENO);
+    std::vector<std::string> words = OwnCommand();
+    words.emplace_back(naming::kHelperArgument);
+    const std::vector<char*> arguments = ArgumentVector(words);
+    failure = posix_spawn(&helper_, "/proc/self/exe", &actions, nullptr, arguments.data(), environ);
+    posix_spawn_file_actions_destroy(&actions);
+  }
+  if (failure != 0) {
+    throw Error("cannot start a process to read debug information: " + ErrnoText(failure),
+                "check `ulimit -u` and `-n`");
+  }
+  socket_ = std::move(ours);
+  naming::Send(socket_.get(), {std::string{naming::kRoot}}, search_.root);
+  for (const std::string& directory : search_.directories) {
+    naming::Send(socket_.get(), {std::string{naming::kDirectory}, directory});
+  }
+  for (const auto& [from, to] : search_.moves.moves) {
+    naming::Send(socket_.get(), {std::string{naming::kMove}, from, to});
+  }
+}
+
+void IsolatedSymbolizer::EndHelper() {
+  if (!socket_) return;
+  kill(helper_, SIGKILL);
+  waitpid(helper_, nullptr, 0);
+  socket_.Reset();
+  opened_.clear();
+}
+
+bool IsolatedSymbolizer::Open(const File& file) {
+  errno = 0;
+  const UniqueFd fd = file.open();
+  if (!fd && (errno == EMFILE || errno == ENFILE)) {
+    throw Error("too many open files to read " + file.path, "raise `ulimit -Hn`");
+  }
+  if (!fd) return false;
+  if (opened_.size() >= MostOpenModules()) {
+    const auto cheapest =
+        std::ranges::min_element(opened_, {}, [](const auto& entry) { return entry.second; });
+    naming::Send(socket_.get(), {std::string{naming::kClose}, WordFor(cheapest->first)});
+    opened_.erase(cheapest);
+  }
+  if (downloads_.given_up()) naming::Send(socket_.get(), {std::string{naming::kOffline}});
+  naming::Send(socket_.get(),
+               {std::string{naming::kOpen}, WordFor(file.key), file.path,
+                HasFailedOn(file.key) ? "symbols" : "lines"},
+               fd.get());
+  return true;
+}
+
+std::optional<SourceFrames> IsolatedSymbolizer::Ask(const File& file, ElfAddress address) {
+  const Time start = Clock::now();
+  naming::Send(socket_.get(),
+               {std::string{naming::kName}, WordFor(file.key), std::to_string(Raw(address))});
+  std::optional<naming::Message> answer = AwaitAnswer(file.path);
+  opened_[file.key] += Clock::now() - start;
+  if (!answer || answer->words.size() < 4 || answer->words.size() % 3 != 1) return std::nullopt;
+  SourceFrames frames;
+  for (auto word = answer->words.begin() + 1; word != answer->words.end(); word += 3) {
+    frames.push_back({.function = std::move(word[0]),
+                      .file = std::move(word[1]),
+                      .line = std::max(ParseInteger<int>(word[2]).value_or(0), 0)});
+  }
+  return frames;
+}
+
+// Counted in waits, so that time for which we are suspended is not held against the helper.
+std::optional<naming::Message> IsolatedSymbolizer::AwaitAnswer(const std::string& path) {
+  constexpr std::chrono::milliseconds kWait{100};
+  timed_out_ = false;
+  bool downloading = false;
+  for (Duration waited{}; waited < kPatience;) {
+    pollfd request{socket_.get(), POLLIN, 0};
+    const Time start = Clock::now();
+    const bool ready = poll(&request, 1, kWait.count()) > 0;
+    const Duration elapsed = std::min<Duration>(Clock::now() - start, 2 * kWait);
+    if (!downloading) waited += elapsed;
+    // The client cannot be called off while it looks up a name, so the helper is ended instead.
+    if (downloading && !downloads_.Wait(elapsed, path)) return std::nullopt;
+    if (!ready) continue;
+    std::optional<naming::Message> message = naming::Receive(socket_.get());
+    if (!message || message->words.size() != 4 || message->words[0] != naming::kDownload) {
+      return message;
+    }
+    if (downloads_.given_up()) continue;  // The helper looks into the cache only.
+    const Download download = ToDownload(message->words);
+    downloading = download.state == Download::State::kUnderWay;
+    downloads_.Note(download);
+  }
+  timed_out_ = true;
+  return std::nullopt;
+}
+
+}  // namespace stackpoll

@@ -1,0 +1,198 @@
+#include "analysis/diff/diff.h"
+
+#include <fmt/format.h>
+
+#include "profile/reader.h"
+#include "tests/support/simulation.h"
+#include "tests/support/sketching.h"
+
+namespace stackpoll::test {
+namespace {
+
+struct SketchedLine {
+  std::int64_t line = 0;
+  std::string text;
+  int samples = 0;
+};
+
+Profile ProfileOfLines(const std::vector<SketchedLine>& lines, const std::string& folder = "/a") {
+  Sketch sketch;
+  const Id main = sketch.Thread("app");
+  for (const auto& [line, text, samples] : lines) {
+    FrameRow frame = Line("step", folder + "/a.c", line);
+    frame.module = folder + folder;
+    if (!text.empty()) sketch.rows().sources.push_back({frame.file, line, text});
+    for (int i = 0; i < samples; ++i) {
+      sketch.Instant();
+      sketch.Sample(main, sketch.Stack({frame}));
+    }
+  }
+  return sketch.Finish();
+}
+
+Json DiffOf(Profile before, Profile after) {
+  return Json::parse(FormatJson(Compare(std::move(before), std::move(after), {})));
+}
+
+const Json& RowAt(const Json& diff, int line) {
+  for (const Json& row : diff["lines"]) {
+    if (row["line"] == line) return row;
+  }
+  throw std::runtime_error("no such line");
+}
+
+// Newcombe, Statistics in Medicine 17 (1998), 873-890, table II.
+TEST(Differences, AreNewcombes) {
+  const Estimator estimator(0.95, IntervalMethod::kWilson);
+  const Estimate change = Difference(Estimate::Of(estimator.OfInstants(56, 70)),
+                                     Estimate::Of(estimator.OfInstants(48, 80)));
+  EXPECT_NEAR(change.low, 0.0524, 5e-5);
+  EXPECT_NEAR(change.high, 0.3339, 5e-5);
+}
+
+TEST(Diffs, FollowLinesThatHaveMovedToAnotherPlaceAndCheckout) {
+  const Json diff = DiffOf(
+      ProfileOfLines({{10, "a();", 700}, {11, "b();", 200}, {12, "gone();", 100}}),
+      ProfileOfLines({{10, "fresh();", 300}, {11, "  a( );", 500}, {12, "b();", 200}}, "/b"));
+  EXPECT_EQ(diff["lines"].size(), 4);
+  const Json& moved = RowAt(diff, 11);
+  EXPECT_EQ(moved["line_before"], 10);
+  EXPECT_NEAR(Fraction(moved["change"]), -0.2, 1e-12);
+  EXPECT_EQ(moved["significant"], true);
+  EXPECT_TRUE(RowAt(diff, 10)["line_before"].is_null());
+  EXPECT_EQ(RowAt(diff, 10)["before"]["n"], 1000);
+  EXPECT_EQ(diff["lines"][3]["significant"], false);
+  EXPECT_EQ(diff["functions"].size(), 1);
+  EXPECT_FALSE(moved.contains("seconds"));
+}
+
+TEST(Diffs, JoinLinesOfOneTextOnlyIfTheirFileWasEdited) {
+  const Profile before = ProfileOfLines({{1, "sync();", 30}, {2, "x();", 40}, {3, "sync();", 30}});
+  EXPECT_EQ(DiffOf(before, before)["lines"].size(), 3);
+  const Json edited =
+      DiffOf(before, ProfileOfLines({{2, "sync();", 10}, {3, "x();", 40}, {4, "sync();", 50}}));
+  EXPECT_EQ(edited["lines"].size(), 2);
+  EXPECT_EQ(RowAt(edited, 2)["before"]["hits"], 60);
+  EXPECT_EQ(RowAt(edited, 2)["after"]["hits"], 60);
+}
+
+TEST(Diffs, KeepFilesOfOneNameApart) {
+  std::mt19937 random(1);
+  std::array profiles = {Simulate({9, 1}, 500, random), Simulate({1, 9}, 500, random)};
+  for (const std::size_t i : {0U, 1U}) {
+    profiles.at(i).frames = {{0, "app", "step", fmt::format("/{}/p/util.c", i), 3},
+                             {1, "app", "step", fmt::format("/{}/q/util.c", i), 3}};
+  }
+  const Json diff = DiffOf(profiles[0], profiles[1]);
+  EXPECT_EQ(diff["lines"].size(), 2);
+  EXPECT_GT(Named(diff["lines"], "file", "/1/q/")["change"]["low"], 0.5);
+}
+
+TEST(Diffs, MatchUnnamedThreadsOfARenamedProgram) {
+  const auto profile_of = [](const std::string& program, int line) {
+    Sketch sketch;
+    const std::array threads = {sketch.Thread(program), sketch.Thread(program)};
+    for (int i = 0; i < 100; ++i) {
+      sketch.Instant();
+      sketch.Sample(threads[0], sketch.Stack({Line("main", "a.c", 1)}));
+      sketch.Sample(threads[1], sketch.Stack({Line("work", "a.c", i < 50 ? 2 : line)}));
+    }
+    return sketch.Finish();
+  };
+  EXPECT_NE(FindRiseAbove(Compare(profile_of("app", 3), profile_of("app_new", 2), {}), 0.1),
+            nullptr);
+}
+
+TEST(Diffs, DoNotFailAGateForAnEditedLineOrForNewLineInformation) {
+  const Profile before = ProfileOfLines({{1, "a();", 500}, {2, "b();", 500}});
+  const auto fails = [&](const Profile& after) {
+    return FindRiseAbove(Compare(before, after, {}), 0) != nullptr;
+  };
+  EXPECT_FALSE(fails(ProfileOfLines({{1, "a(); // Hot.", 500}, {2, "b();", 500}})));
+  EXPECT_TRUE(fails(ProfileOfLines({{1, "a(slowly);", 800}, {2, "b();", 200}})));
+  Profile without_lines = before;
+  for (FrameRow& frame : without_lines.frames) frame = {frame.id, frame.module, frame.function};
+  EXPECT_FALSE(fails(without_lines));
+}
+
+TEST(Diffs, CanFocusOnWhatOnlyOneProfileHas) {
+  std::mt19937 random(1);
+  const Diff diff =
+      Compare(Simulate({1}, 500, random), Simulate({1, 1}, 500, random), {}, {.focus = {"f1"}});
+  EXPECT_NE(FindRiseAbove(diff, 0.3), nullptr);
+}
+
+TEST(Diffs, SayWhenLinesCanOnlyBeMatchedByNumber) {
+  const Json diff = DiffOf(ProfileOfLines({{1, "", 10}}), ProfileOfLines({{1, "a();", 10}}));
+  EXPECT_EQ(diff["lines"].size(), 1);
+  EXPECT_THAT(WarningCodes(diff), testing::Contains("no-source"));
+}
+
+TEST(Diffs, OfWholeRunsShowAShareThatRisesWhileItsTimeFalls) {
+  Profile before = ProfileOfLines({{1, "a();", 800}, {2, "b();", 1200}});
+  Profile after = ProfileOfLines({{1, "a();", 400}, {2, "b();", 100}});
+  before.run.whole = after.run.whole = true;
+  const Diff diff = Compare(before, after, {});
+  const Json row = RowAt(Json::parse(FormatJson(diff)), 1);
+  EXPECT_GT(row["change"]["low"], 0);
+  EXPECT_NEAR(row["seconds"]["change"]["value"].get<double>(), -2, 1e-9);
+  EXPECT_LT(row["seconds"]["change"]["high"], 0);
+  EXPECT_THAT(FormatDiff(diff, {.width = 300}),
+              testing::AllOf(HasSubstr("s: -2.00 ["), HasSubstr("not the noise from run to run")));
+  const double low = row["change"]["low"];
+  EXPECT_NE(FindRiseAbove(diff, low - 1e-6), nullptr);
+  EXPECT_EQ(FindRiseAbove(diff, low), nullptr);
+}
+
+TEST(Diffs, CompareKernelsAndTheirLines) {
+  const Profile before = ReadProfile(Source("tests/data/format-1.db"));
+  Profile after = before;
+  const Id kernel = std::ranges::find_if(after.operations, [](const OperationRow& row) {
+                      return row.name.starts_with("one_warp");
+                    })->id;
+  std::erase_if(after.activity, [&](const ActivityRow& row) {
+    return row.operation == kernel && row.instant % 4 != 0;
+  });
+  const Json diff = DiffOf(before, after);
+  EXPECT_LT(Named(diff["kernels"], "name", "one_warp")["change"]["high"], 0);
+  EXPECT_EQ(Named(diff["kernels"], "name", "fill_chip")["significant"], false);
+  EXPECT_EQ(diff["lines"][0]["group"], "GPU 0");
+  EXPECT_THAT(diff["lines"][0]["kernel"], HasSubstr("one_warp"));
+
+  after.pc_samples.clear();
+  const Json undivided = DiffOf(before, after);
+  for (const Json& line : undivided["lines"]) EXPECT_TRUE(line["kernel"].is_null());
+}
+
+TEST(Diffs, OfOneSteadyWorkloadFlagSomethingAtMostOnceInTwenty) {
+  const int pairs = IsStudy() ? 10'000 : 400;
+  std::vector<double> tail(60);
+  for (std::size_t i = 0; i < tail.size(); ++i) tail[i] = 1.0 / static_cast<double>(1 + i);
+  struct Case {
+    std::vector<double> weights;
+    Id before;
+    Id after;
+    Id threads;
+  };
+  std::mt19937 random(6);
+  for (const auto& [weights, before, after, threads] : {Case{tail, 500, 500, 1},
+                                                        {tail, 50, 2000, 1},
+                                                        {std::vector(10, 1.0), 500, 500, 1},
+                                                        {{3, 2, 1}, 200, 200, 8}}) {
+    double flagged = 0;
+    for (int i = 0; i < pairs; ++i) {
+      Profile first = Simulate(weights, before, random, threads);
+      const Diff diff = Compare(std::move(first), Simulate(weights, after, random, threads), {});
+      const auto any = [](const auto& rows) {
+        return std::ranges::any_of(rows, &DiffRow::significant);
+      };
+      flagged += any(diff.lines) || any(diff.functions) ? 1 : 0;
+    }
+    EXPECT_LE(flagged / pairs, 0.05 + FourSigma(0.05, pairs));
+    fmt::print("{} lines, {} and {} instants, {} threads: {:.1f}%\n", weights.size(), before, after,
+               threads, 100 * flagged / pairs);
+  }
+}
+
+}  // namespace
+}  // namespace stackpoll::test

@@ -1,0 +1,277 @@
+// Shares are right, and intervals mean what they say. With STACKPOLL_STUDY set, these tests take as
+// many samples as docs/statistics.md states, and print its figures; scripts/study does that.
+#include <fmt/format.h>
+#include <sys/resource.h>
+
+#include <csignal>
+#include <cstring>
+#include <thread>
+
+#include "analysis/analysis.h"
+#include "analysis/window.h"
+#include "base/files/files.h"
+#include "profile/reader.h"
+#include "tests/support/cores.h"
+#include "tests/support/engines.h"
+#include "tests/support/phases.h"
+#include "tests/support/run_start.h"
+#include "tests/targets/phase_log.h"
+
+namespace stackpoll::test {
+namespace {
+
+void KeepToOneCore() { BindTo({AllowedCores().front()}); }
+
+// Of all the children that have been reaped.
+std::int64_t CountSleepsOfChildren() {
+  rusage usage{};
+  getrusage(RUSAGE_CHILDREN, &usage);
+  return usage.ru_nvcsw;
+}
+
+// What the target says of itself. An interval speaks of its own stretch of time, in which the
+// shares are not the usual ones if the machine has stalled.
+class PhaseLog {
+ public:
+  PhaseLog(const std::string& path, const RunRow& run) : start_ns_(MonotonicStartNs(run)) {
+    const std::string bytes = ReadFile(path).value();
+    phases_.resize(bytes.size() / sizeof(LoggedPhase));
+    std::memcpy(phases_.data(), bytes.data(), bytes.size());
+  }
+
+  // Between two times of the profile.
+  double FirstPhaseShare(std::int64_t from_ns, std::int64_t to_ns) const {
+    std::int64_t first = 0;
+    std::int64_t all = 0;
+    for (const LoggedPhase& phase : phases_) {
+      const std::int64_t overlap =
+          std::min(phase.end_ns - start_ns_, to_ns) - std::max(phase.begin_ns - start_ns_, from_ns);
+      all += std::max<std::int64_t>(overlap, 0);
+      first += overlap > 0 && phase.phase == 0 ? overlap : 0;
+    }
+    return static_cast<double>(first) / static_cast<double>(all);
+  }
+
+ private:
+  std::int64_t start_ns_;
+  std::vector<LoggedPhase> phases_;
+};
+
+// Cuts a profile into consecutive ones.
+class Windows {
+ public:
+  explicit Windows(Profile whole) : whole_(std::move(whole)) {
+    window_ = {.run = {.finished = true},
+               .processes = whole_.processes,
+               .frames = whole_.frames,
+               .stacks = whole_.stacks};
+  }
+
+  const Profile& Next(Id count) {
+    const Id first = std::exchange(end_, end_ + count);
+    std::erase_if(runs_,
+                  [&](const SampleRow& run) { return run.first_instant + run.count <= first; });
+    for (; next_ < whole_.samples.size() && whole_.samples[next_].first_instant < end_; ++next_) {
+      runs_.push_back(whole_.samples[next_]);
+    }
+    window_.instants.assign(whole_.instants.begin() + first, whole_.instants.begin() + end_);
+    const std::int64_t begin_ns = first > 0 ? whole_.instants[Index(first - 1)].time_ns : 0;
+    const double part = static_cast<double>(window_.instants.back().time_ns - begin_ns) /
+                        static_cast<double>(whole_.instants.back().time_ns);
+    window_.run.missed = MissedInPart(whole_, part, count);
+    window_.samples = runs_;
+    window_.threads.clear();
+    std::map<Id, Id> threads;
+    for (SampleRow& run : window_.samples) {
+      const Id end = std::min(run.first_instant + run.count, end_) - first;
+      run.first_instant = std::max<Id>(run.first_instant - first, 0);
+      run.count = end - run.first_instant;
+      const auto [entry, is_new] = threads.try_emplace(run.thread, std::ssize(threads));
+      if (is_new)
+        window_.threads.emplace_back(whole_.threads[Index(run.thread)]).id = entry->second;
+      run.thread = entry->second;
+    }
+    return window_;
+  }
+
+ private:
+  Profile whole_;
+  Profile window_;
+  std::vector<SampleRow> runs_;
+  std::size_t next_ = 0;
+  Id end_ = 0;
+};
+
+class Unbiased : public OnEachEngine {
+ protected:
+  // Returns the shares that the target has timed for itself.
+  std::vector<double> Record(const std::string& program, std::int64_t samples, int rate,
+                             const ChildOptions& options = {}) {
+    const auto target = StartTarget({"cycles", program}, options);
+    const auto profiler = StartStackpoll(
+        {target->pid_text(), "-q", "-n", std::to_string(samples), "-r", std::to_string(rate)},
+        options);
+    Eventually([&] { return std::filesystem::exists(Path("stackpoll.db")); });
+    target->Signal(SIGUSR1);
+    const std::int64_t sleeps = CountSleepsOfChildren();
+    EXPECT_EQ(profiler->Wait(std::chrono::minutes(30)).status, 0);
+    sleeps_per_instant_ =
+        static_cast<double>(CountSleepsOfChildren() - sleeps) / static_cast<double>(samples);
+    return FinishUnharmed(*target);
+  }
+
+  // Of all of stackpoll's threads, in the last recording.
+  double sleeps_per_instant() const { return sleeps_per_instant_; }
+
+  void ExpectRightShares(const std::string& program, bool idle_core,
+                         int samples = IsStudy() ? 20'000 : 2000, int rate = 1000) {
+    SCOPED_TRACE(program);
+    std::filesystem::remove(Path("stackpoll.db"));
+    const std::vector<double> truth =
+        Record(program, samples, rate, {.before_exec = idle_core ? nullptr : KeepToOneCore});
+    const Json report = ReportJson();
+    const bool warned = std::ranges::count(WarningCodes(report), "late-samples") > 0;
+    const double missed = report["missed"];
+    const double doubt =
+        (report["late"].get<double>() + report["in_doubt"].get<double>() + missed) /
+        (samples + missed);
+    std::string errors;
+    for (std::size_t i = 0; i < kPhases.size(); ++i) {
+      const Json& share = PhaseShare(report, i);
+      const double error = Fraction(share) - truth.at(i);
+      errors += fmt::format(",{:+.2f}", 100 * error);
+      // Only a report that has owned up to its lateness may be off by that.
+      const double allowed = IsStudy() ? 0.015 : FourSigma(truth[i], samples);
+      EXPECT_LE(std::abs(error), allowed + (warned ? doubt : 0)) << kPhases[i];
+    }
+    if (setting() == Setting::kPerf) {
+      EXPECT_LT(doubt, 0.1) << "this engine is to need no core on time";
+    }
+    fmt::print("bias,{},{},{}{},{:.2f},{}\n", program, NameOf(setting()),
+               idle_core ? "idle core" : "no idle core", errors, 100 * doubt, warned);
+  }
+
+  // Stretches of a Poisson process that do not overlap are independent, so one recording serves.
+  void ExpectCoverage(const std::string& program, int period_us, double at_least, double at_most,
+                      bool in_naps = false) {
+    const int intervals = IsStudy() ? 2000 : 150;
+    const Id smallest = IsStudy() ? 50 : 30;
+    // Of many sizes, since the coverage of a count swings with n.
+    const auto size_of = [&](int i) { return smallest + i % (smallest / 2); };
+    Id samples = 0;
+    for (int i = 0; i < intervals; ++i) samples += size_of(i);
+    std::filesystem::remove(Path("stackpoll.db"));
+    std::filesystem::remove(Path("phases"));
+    Record(program, samples, in_naps ? 1000 : 2000,
+           {.environment = {fmt::format("PERIOD_US={}", period_us), "PHASE_LOG=" + Path("phases")},
+            .before_exec = in_naps ? KeepToOneCore : nullptr});
+    if (in_naps) {
+      EXPECT_LT(sleeps_per_instant(), 0.5) << "it did not nap";
+    }
+
+    Profile whole = ReadProfile(Path("stackpoll.db"));
+    const PhaseLog log(Path("phases"), whole.run);
+    Windows windows(std::move(whole));
+    std::int64_t end_ns = 0;
+    double covered = 0;
+    double widened = 0;
+    for (int i = 0; i < intervals; ++i) {
+      const Profile& window = windows.Next(size_of(i));
+      const std::int64_t begin_ns = std::exchange(end_ns, window.instants.back().time_ns);
+      const double truth = log.FirstPhaseShare(begin_ns, end_ns);
+      const Report report = Analyze(window, {});
+      const Share share = FirstPhase(report, program == "busy");
+      covered += share.low <= truth && truth <= share.high ? 1 : 0;
+      widened += std::ranges::count(report.warnings, "late-samples", &Warning::code) > 0 ? 1 : 0;
+    }
+    // The bounds are on the true coverage, of which this is an estimate.
+    EXPECT_GE(covered / intervals, at_least - FourSigma(at_least, intervals)) << program;
+    EXPECT_LE((covered - widened) / intervals, at_most + FourSigma(at_most, intervals)) << program;
+    fmt::print("coverage,{},{},{},{:.2f},{:.2f}\n", program, period_us,
+               in_naps ? "napping" : NameOf(setting()), 100 * covered / intervals,
+               100 * widened / intervals);
+  }
+
+ private:
+  static Share FirstPhase(const Report& report, bool on_main_thread) {
+    const auto group = std::ranges::max_element(report.groups, {}, [&](const GroupReport& g) {
+      return g.main == on_main_thread ? g.thread_samples : 0;
+    });
+    // Each worker has an instance of the template for its own lambda, and the hot one comes first.
+    for (const auto& function : group->functions) {
+      if (function.function.starts_with(kPhases[0])) return function.total;
+    }
+    return Estimator(report.confidence, IntervalMethod::kWilson).OfInstants(0, group->samples);
+  }
+
+  double sleeps_per_instant_ = 0;
+};
+INSTANTIATE_ON_EACH_ENGINE(Unbiased);
+
+constexpr std::array kRhythms = {"locked_1ms", "locked_10ms", "system_calls", "two_sleeps"};
+
+TEST_P(Unbiased, WithAnIdleCore) {
+  for (const char* program : kRhythms) ExpectRightShares(program, true);
+}
+
+TEST_P(Unbiased, WithNoIdleCore) {
+  for (const char* program : kRhythms) ExpectRightShares(program, false);
+}
+
+TEST_P(Unbiased, WithThreadsThatLiveBriefly) { ExpectRightShares("short_lives", true); }
+
+// From another core, a stop takes long enough for a thread to reach its next sleep meanwhile.
+TEST_P(Unbiased, StopsThatComeAfterTheWorkAreOwnedUpTo) {
+  if (!UsesPtrace()) GTEST_SKIP() << "the perf engine does not stop this thread";
+  if (AllowedCores().size() < 2) GTEST_SKIP() << "needs two cores";
+  const auto target = StartTarget({"cycles", "two_sleeps"}, {.before_exec = KeepToOneCore});
+  const Json report = Attach(*target, {"-n", "2000", "-r", "500"},
+                             {.before_exec = [] { BindTo({AllowedCores().back()}); }});
+  // It sleeps nearly 3000 times a second, so a stop that took 2 µs would give 12.
+  EXPECT_GT(report["in_doubt"], 0);
+}
+
+// The perf engine's timers slow down at a low rate, while this program's switches keep coming.
+TEST_P(Unbiased, AtALowRate) {
+  if (setting() != Setting::kPerf) GTEST_SKIP() << "only the perf engine has timers";
+  ExpectRightShares("locked_1ms", true, 600, 50);
+  ExpectRightShares("locked_10ms", false, 600, 90);  // And this one leaves them longest unattended.
+}
+
+TEST_P(Unbiased, InNapsWithASmallRing) {
+  if (setting() != Setting::kPerf) GTEST_SKIP() << "only the perf engine naps";
+  set_manner({.engine = "perf", .real_time = false, .large_rings = false});
+  ExpectRightShares("locked_10ms", false, 1500, 300);
+  EXPECT_LT(sleeps_per_instant(), 1) << "it did not nap";
+}
+
+TEST_P(Unbiased, IntervalsCoverOneThread) {
+  ExpectCoverage("busy", 2000, 0.93, 0.97);
+  if (!IsStudy()) return;
+  ExpectCoverage("busy", 200, 0.93, 0.97);
+  ExpectCoverage("busy", 5000, 0.93, 0.97);
+}
+
+TEST_P(Unbiased, IntervalsCoverInNaps) {
+  if (setting() != Setting::kPerf) GTEST_SKIP() << "only the perf engine naps";
+  if (geteuid() != 0) GTEST_SKIP() << "needs a large ring to nap at this rate";
+  ExpectCoverage("busy", 2000, 0.93, 0.97, true);
+  if (!IsStudy()) return;
+  ExpectCoverage("busy", 200, 0.93, 0.97, true);
+  ExpectCoverage("busy", 5000, 0.93, 0.97, true);
+}
+
+TEST_P(Unbiased, IntervalsCoverThreadsInLockStep) { ExpectCoverage("lock_step", 5000, 0.92, 1); }
+
+TEST_P(Unbiased, IntervalsCoverAPoolThatBursts) { ExpectCoverage("bursts", 10'000, 0.92, 1); }
+
+TEST_P(Unbiased, TooManyThreadsForTheRateAreOwnedUpTo) {
+  const auto target = StartTarget({"lives", "crowds"});
+  const Json report = Attach(*target, {"-d", "1", "-r", "10000"});
+  EXPECT_THAT(WarningCodes(report), testing::Contains("late-samples"));
+  const Json& blocked = MainGroup(report)["states"]["blocked"];
+  EXPECT_GT(blocked["high"].get<double>() - blocked["low"].get<double>(), 0.1);
+}
+
+}  // namespace
+}  // namespace stackpoll::test

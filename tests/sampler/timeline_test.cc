@@ -1,0 +1,184 @@
+// How the perf engine answers instants from the kernel's records, and which code was where.
+#include <gmock/gmock.h>
+
+#include <deque>
+#include <random>
+#include <vector>
+
+#include "process/memory/code_history.h"
+#include "sampler/perf/thread_timeline.h"
+#include "tests/support/files.h"
+
+namespace stackpoll::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+ThreadTimeline::Stack StackAt(Time time, std::uint64_t pc) {
+  return std::make_shared<StackCopy>(
+      StackCopy{.registers = Registers::FromProc({.sp = 1, .pc = pc}), .copied_at = time});
+}
+
+TEST(ThreadTimeline, AnswersOnlyWhatTheRecordsTell) {
+  OverdueFilter filter;
+  ThreadTimeline timeline(1000, filter);
+  EXPECT_FALSE(timeline.TakeAnswer());
+  timeline.OnTimerSample(StackAt(Time{1ms}, 1));
+  timeline.OnTimerSample(StackAt(Time{2ms}, 2));
+  EXPECT_EQ(timeline.TakeAnswer().value().stack->registers.pc(), 2);
+  EXPECT_EQ(timeline.TakeAnswer().value().stack->registers.pc(), 1);
+  EXPECT_FALSE(timeline.TakeAnswer().value().stack) << "no sample may be used twice";
+  timeline.OnTimerSample(StackAt(Time{2500us}, 4));
+  EXPECT_EQ(timeline.TakeSpare()->registers.pc(), 4);
+  EXPECT_FALSE(timeline.TakeSpare());
+
+  for (const bool preempted : {true, false}) {
+    timeline.OnSwitchSample(StackAt(Time{3ms}, 3));
+    timeline.OnSwitchOut(Time{3ms}, preempted);
+    const ThreadTimeline::Answer answer = timeline.TakeAnswer().value();
+    EXPECT_EQ(std::tuple(answer.blocked, answer.displaced, answer.stack->registers.pc()),
+              std::tuple(!preempted, false, 3));
+  }
+  timeline.Forget();
+  EXPECT_FALSE(timeline.TakeAnswer());
+}
+
+// The thread runs 200 µs of each millisecond: 180 in its work, and 20 in falling asleep, where the
+// kernel holds a timer over until 10 µs after the next wake-up. The timers run on for `unrecorded`
+// after the record of the switch.
+void ExpectTrueShareOfFallingAsleep(std::chrono::microseconds unrecorded) {
+  constexpr std::uint64_t kWork = 1;
+  constexpr std::uint64_t kSleep = 2;
+  constexpr double kTimerHz = 1500;
+  struct Setting {
+    Duration timed{};
+    Duration recorded{};
+  };
+  std::mt19937 random(4);
+  std::bernoulli_distribution timer_in_a_microsecond(kTimerHz / 1e6);
+  std::bernoulli_distribution instant_in_a_microsecond(1000 / 1e6);
+  OverdueFilter filter;
+  ThreadTimeline timeline(kTimerHz, filter);
+  std::deque<Setting> timers(4);
+  std::vector<Duration> due;
+  Duration timed{};
+  double answers = 0;
+  double in_sleep = 0;
+  const auto tick = [&] {
+    timed += 1us;
+    if (timer_in_a_microsecond(random)) due.push_back(timed);
+  };
+  const auto fire = [&](Time now) {
+    for (const Duration at : std::exchange(due, {})) {
+      const Duration period = at - timers.front().timed;
+      timeline.OnTimerFired(now, timers.front().recorded + period, period);
+      timeline.OnTimerSample(StackAt(now, kWork));
+      timers.pop_front();
+      timers.push_back({.timed = timed, .recorded = timeline.CpuTime(now)});
+    }
+  };
+  for (Time wake{}; wake < Time{20s}; wake += 1ms) {
+    timeline.OnSwitchIn(wake);
+    const std::vector<Duration> overdue = std::exchange(due, {});
+    for (auto awake = 0us; awake < 200us; ++awake) {
+      tick();
+      if (awake == 10us) due.insert(due.begin(), overdue.begin(), overdue.end());
+      if (awake < 180us) fire(wake + awake);
+      if (const auto stack = instant_in_a_microsecond(random) ? timeline.TakeSpare() : nullptr) {
+        ++answers;
+        in_sleep += stack->registers.pc() == kSleep ? 1 : 0;
+      }
+    }
+    timeline.OnSwitchSample(StackAt(wake + 195us, kSleep));
+    timeline.OnSwitchOut(wake + 200us, false);
+    for (auto asleep = 0us; asleep < unrecorded; ++asleep) tick();
+  }
+  EXPECT_NEAR(in_sleep / answers, 0.1, FourSigma(0.1, answers));
+}
+
+TEST(ThreadTimeline, GivesOverdueSamplesToTheSleepThatTheyWereDueIn) {
+  ExpectTrueShareOfFallingAsleep(0us);
+}
+
+TEST(ThreadTimeline, LeavesOutSamplesThatFellDueAfterTheRecordOfASwitch) {
+  ExpectTrueShareOfFallingAsleep(20us);
+}
+
+class CodeAtOnePlace : public testing::Test {
+ protected:
+  static constexpr RuntimeAddress kPlace{0x1000};
+
+  static Mapping MappingOf(const Module& module) {
+    return {.start = kPlace, .end = RuntimeAddress{0x2000}, .executable = true, .module = &module};
+  }
+
+  void Read(Duration time, const Module* module) {
+    const auto map = std::make_shared<MemoryMap>(MemoryMap{.read_at = Time{time}});
+    if (module != nullptr) map->mappings.push_back(MappingOf(*module));
+    history_.Add(map, Time{time + 1ms});
+  }
+
+  const Module* At(Duration time) const {
+    const std::shared_ptr<const MemoryMap> map = history_.At(Time{time});
+    return map->FindCode(kPlace) != nullptr ? map->FindCode(kPlace)->module : nullptr;
+  }
+
+  const Module first_{"first", {}};
+  const Module second_{"second", {}};
+  CodeHistory history_;
+};
+
+TEST_F(CodeAtOnePlace, IsUnknownBetweenTwoReadsThatDiffer) {
+  Read(0s, &first_);
+  Read(1s, &first_);
+  history_.NoteConfirmed(MappingOf(first_), Time{2s});
+  Read(4s, &second_);
+  EXPECT_EQ(At(500ms), &first_);
+  EXPECT_EQ(At(2s), &first_);
+  EXPECT_EQ(At(3s), nullptr);
+  EXPECT_EQ(At(5s), &second_);
+  EXPECT_THAT(history_.ContestedPlaces(Time{5s}), testing::ElementsAre(kPlace));
+}
+
+TEST_F(CodeAtOnePlace, IsConfirmedOnlyForEarlierStacksAndUntilItChanges) {
+  Read(0s, &first_);
+  history_.NoteConfirmed(MappingOf(first_), Time{2s});
+  EXPECT_TRUE(history_.WasConfirmedSince(MappingOf(first_), Time{1s}));
+  EXPECT_FALSE(history_.WasConfirmedSince(MappingOf(first_), Time{3s}));
+  EXPECT_FALSE(history_.WasConfirmedSince(MappingOf(second_), Time{1s}));
+  Read(4s, &second_);
+  EXPECT_FALSE(history_.WasConfirmedSince(MappingOf(first_), Time{1s}));
+}
+
+TEST_F(CodeAtOnePlace, IsKnownIfTheKernelSaidWhenItChanged) {
+  Read(0s, &first_);
+  history_.NoteNewCode(kPlace, Time{2s});
+  Read(4s, &second_);
+  EXPECT_EQ(At(1s), &first_);
+  EXPECT_EQ(At(3s), nullptr) << "a record of another change may be still to come";
+  history_.NoteHeardUntil(Time{4s});
+  EXPECT_EQ(At(3s), &second_);
+}
+
+TEST_F(CodeAtOnePlace, IsUnknownIfItCameAndWentBetweenTwoReadsThatAgree) {
+  Read(0s, &second_);
+  Read(1s, &first_);
+  history_.NoteNewCode(kPlace, Time{2s});
+  history_.NoteNewCode(kPlace, Time{4s});
+  Read(6s, &first_);
+  history_.NoteHeardUntil(Time{6s});
+  EXPECT_EQ(At(3s), nullptr);
+  EXPECT_EQ(At(5s), &first_);
+}
+
+TEST_F(CodeAtOnePlace, HasNoRivalWhenItIsOnlyLoadedOrUnloaded) {
+  Read(0s, nullptr);
+  Read(2s, &first_);
+  Read(4s, nullptr);
+  EXPECT_EQ(At(1s), &first_);
+  EXPECT_EQ(At(3s), &first_);
+  EXPECT_EQ(At(5s), nullptr);
+}
+
+}  // namespace
+}  // namespace stackpoll::test

@@ -1,0 +1,192 @@
+// Feeds damaged copies of sound input to the parsers of what the target controls. The asan preset
+// makes the most of it. STACKPOLL_FUZZ=N runs N times as long, from another seed.
+#include <sys/mman.h>
+
+#include <random>
+
+#include "base/byte_reader.h"
+#include "base/files/files.h"
+#include "base/text.h"
+#include "symbolize/arch.h"
+#include "symbolize/demangle.h"
+#include "symbolize/dwarf/line_table.h"
+#include "symbolize/dwarf/split_unit.h"
+#include "symbolize/jit_symbols.h"
+#include "tests/support/workshop.h"
+#include "unwind/extra_unwind_table.h"
+#include "unwind/stack_walker.h"
+
+namespace stackpoll::test {
+namespace {
+
+class Fuzzing : public Workshop {
+ protected:
+  // Calls `parse` with the sound input, and then with `count` damaged copies.
+  void Feed(std::string_view sound, unsigned count,
+            const std::function<void(const std::string&)>& parse) {
+    ASSERT_FALSE(sound.empty());
+    parse(std::string{sound});
+    for (unsigned i = 0; i < count * effort_; ++i) parse(Damaged(std::string{sound}));
+  }
+
+  std::string Damaged(std::string bytes) {
+    constexpr std::array<char, 5> kExtremes = {0, 1, 0x7f, '\x80', '\xff'};
+    for (auto faults = 1 + random_() % 8; faults > 0; --faults) {
+      // Headers come first, and decide the most.
+      const std::size_t at =
+          random_() % (random_() % 4 == 0 ? std::min<std::size_t>(bytes.size(), 64) : bytes.size());
+      const char value =
+          random_() % 2 == 0 ? kExtremes[random_() % 5] : static_cast<char>(random_());
+      std::fill_n(&bytes[at], std::min<std::size_t>(random_() % 4 == 0 ? 8 : 1, bytes.size() - at),
+                  value);
+    }
+    if (random_() % 8 == 0) bytes.resize(1 + random_() % bytes.size());
+    return bytes;
+  }
+
+  static UniqueFd InMemory(std::string_view bytes) {
+    UniqueFd file{memfd_create("fuzz", MFD_CLOEXEC)};
+    WriteAll(file.get(), bytes);
+    return file;
+  }
+
+  const unsigned effort_ =
+      ParseInteger<unsigned>(Environment("STACKPOLL_FUZZ").value_or("1")).value();
+  std::mt19937_64 random_{effort_};
+};
+
+TEST_F(Fuzzing, ModulesAndTheirUnwindRecords) {
+  // Small, so that most faults fall into what is parsed.
+  Shell(
+      "gcc -Os -g0 -s -shared -fPIC -Wl,-z,noseparate-code,-z,norelro work.c main.c -o eh.so;"
+      "gcc -Os -g -shared -fPIC -Wl,-z,noseparate-code,-z,norelro -fno-asynchronous-unwind-tables "
+      "work.c main.c -o debug.so; strip -K none --keep-section=.debug_frame debug.so");
+  for (const char* name : {"eh.so", "debug.so"}) {
+    std::size_t unwound = 0;
+    Feed(ReadFile(Path(name)).value(), 300, [&](const std::string& bytes) {
+      const Module module("fuzz", InMemory(bytes));
+      const MemoryMap map{.code_version = 1,
+                          .mappings = {{.start = RuntimeAddress{0x100},
+                                        .end = RuntimeAddress{0x2000},
+                                        .executable = true,
+                                        .module = &module}}};
+      StackWalker walker({});
+      for (std::uint64_t pc = 0x400; pc < 0x700; pc += 3) {
+        StackCopy copy{.registers = Registers::FromPerf({0, 0, 0, 0, 0, 0, 0x10010, 0x10000, pc}),
+                       .top = {RuntimeAddress{0x10000}}};
+        copy.top.bytes.resize(256, std::byte{0x55});
+        // Only a record can lead to reading a return address, which is then found to be no code.
+        unwound += walker.Walk(copy, map).met_unmapped_code ? 1U : 0U;
+      }
+      module.RefersToBesidesCalling(ElfAddress{0x500});
+      ElfFile file{module.Open()};
+      for (const ElfFile::Section& section : file.sections()) {
+        EXPECT_LE(TargetOfPltEntry(file, section, section.address + 17).size(), bytes.size());
+      }
+    });
+    EXPECT_GT(unwound, 0) << "no walk got through a record of " << name;
+  }
+}
+
+TEST_F(Fuzzing, UnwindSections) {
+  ElfFile file{OpenRegularFile(Built("tests/stacks_debug_frame"))};
+  const Module module("stacks", Duplicate(file.fd()));
+  for (const std::string name : {".eh_frame", ".debug_frame"}) {
+    std::size_t entries = 0;
+    Feed(AsText(file.Contents(name)), 1000, [&](const std::string& bytes) {
+      ExtraUnwindTable table;
+      table.AddSection(AsBytes(bytes), ElfAddress{file.Find(name)->address}, name == ".eh_frame");
+      table.Seal();
+      entries += table.entry_count();
+      EXPECT_EQ(table.BytesAt(table.first_entry()).size(),
+                table.entry_count() * sizeof(UnwindTable::Entry));
+      table.FunctionAt(table.base(), module);
+    });
+    EXPECT_GT(entries, 0);
+  }
+}
+
+TEST_F(Fuzzing, LinePrograms) {
+  Shell("gcc -O2 -g work.c main.c -o app");
+  ElfFile file{OpenRegularFile(Path("app"))};
+  const ElfFile::Section& text = *file.Find(".text");
+  int found = 0;
+  Feed(AsText(file.Contents(".debug_line")), 5000, [&](const std::string& bytes) {
+    LineTable table(AsBytes(bytes));
+    for (std::uint64_t address = text.address; address < text.address + text.size; address += 16) {
+      const std::optional<LineTable::Row> row = table.Find(address);
+      found += row ? 1 : 0;
+      EXPECT_LE(row.value_or(LineTable::Row{}).address, address);
+    }
+  });
+  EXPECT_GT(found, 0);
+}
+
+TEST_F(Fuzzing, PackagesAndCompressedSections) {
+  SKIP_WITHOUT("dwp");
+  Shell(
+      "gcc -O2 -g -gsplit-dwarf -gdwarf-4 work.c main.c -o app; dwp -o app.dwp *.dwo;"
+      "objcopy --only-keep-debug --compress-debug-sections=zstd app app.zstd");
+  // A slot of the hash table holds each unit's id.
+  ElfFile sound{OpenRegularFile(Path("app.dwp"))};
+  ByteReader slots(BytesFrom(sound.Contents(".debug_cu_index"), 16));
+  std::uint64_t id = 0;
+  while (id == 0 && !slots.empty()) id = slots.Take<std::uint64_t>();
+  int extracted = 0;
+  Feed(ReadFile(Path("app.dwp")).value(), 2000, [&](const std::string& bytes) {
+    ElfFile package{InMemory(bytes)};
+    extracted += ExtractFromPackage(package, id).Find(".debug_info.dwo") != nullptr ? 1 : 0;
+  });
+  int decompressed = 0;
+  Feed(ReadFile(Path("app.zstd")).value(), 1000, [&](const std::string& bytes) {
+    decompressed +=
+        ReadableByLibdw(ElfFile{InMemory(bytes)}).Contents(".debug_info").empty() ? 0 : 1;
+  });
+  EXPECT_GT(std::min(extracted, decompressed), 0);
+}
+
+TEST_F(Fuzzing, MachineCodeAndStacks) {
+  ElfFile file{OpenRegularFile(Built("tests/stacks_frame_pointers"))};
+  const std::string_view text = AsText(file.Contents(".text"));
+  int heights = 0;
+  const std::string_view prologue = "\x55\x48\x89\xe5";
+  for (std::size_t start = 0; (start = text.find(prologue, start + 400)) != text.npos;) {
+    Feed(text.substr(start, 400), 100, [&](const std::string& bytes) {
+      const std::span<const std::byte> code = AsBytes(bytes);
+      heights += FramePointerHeight(code, random_() % 20) ? 1 : 0;
+      CallEndingAt(code.first(std::min(code.size(), kLongestCall)), 0);
+      EXPECT_FALSE(IsStub(code.first(1)) || SideOfClone(code, {}) == CloneSide::kChild ||
+                   IsContextExit(code.first(1)));
+      InterruptedStackPointer(code, 0x1000, 0x1000 + random_() % 500);
+    });
+  }
+  EXPECT_GT(heights, 0);
+}
+
+TEST_F(Fuzzing, TextFromProcAndPerfMaps) {
+  for (const char* name : {"maps", "syscall", "schedstat", "status"}) {
+    Feed(ReadFile(std::string{"/proc/self/"} + name).value(), 500, [](const std::string& text) {
+      for (const MapsEntry& entry : ParseMaps(text)) EXPECT_LT(entry.start, entry.end);
+      ParseSyscall(text);
+      ParseSchedstat(text);
+      EXPECT_LE(StatusField(text, "Name").size(), text.size());
+    });
+  }
+  Feed("1000 20 first name\n0x1010 0x8 second\nffffffffffffff00 ff last\n", 3000,
+       [&](const std::string& text) {
+         JitMap whole;
+         JitMap pieces;
+         const std::size_t cut = random_() % text.size();
+         whole.Append(text);
+         pieces.Append(text.substr(0, cut));
+         pieces.Append(text.substr(cut));
+         for (const std::uint64_t address : {0x1000UL, 0x1012UL, UINT64_MAX - 9}) {
+           EXPECT_EQ(whole.NameAt(RuntimeAddress{address}), pieces.NameAt(RuntimeAddress{address}));
+         }
+       });
+  Feed("_ZN4core3ptr23drop_in_place$LT$u8$GT$17h0123456789abcdefE", 2000,
+       [](const std::string& symbol) { EXPECT_LT(Demangle(symbol).size(), 10'000); });
+}
+
+}  // namespace
+}  // namespace stackpoll::test

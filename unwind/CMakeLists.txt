@@ -1,0 +1,1 @@
+add_layer(USES process LINKS libunwind::remote PkgConfig::libdw)

@@ -1,0 +1,98 @@
+#include "unwind/python_frames.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace stackpoll {
+namespace {
+
+// Spares the threads that never run Python a search through the interpreter's lists.
+bool MayReturnInto(const Mapping& code, const StackCopy& copy) {
+  const auto inside = [&](std::uint64_t word) {
+    return word >= Raw(code.start) && word < Raw(code.end);
+  };
+  for (const StackRegion* region : {&copy.top, &copy.interrupted}) {
+    for (std::uint64_t at = Raw(region->base); const auto word = region->WordAt(RuntimeAddress{at});
+         at += sizeof at) {
+      if (inside(*word)) return true;
+    }
+  }
+  return inside(copy.registers.pc());
+}
+
+std::size_t RunnerOf(std::uint64_t anchor, std::span<const std::uint64_t> sps, std::size_t from) {
+  for (std::size_t i = from; i + 1 < sps.size(); ++i) {
+    if (anchor >= sps[i] && anchor < sps[i + 1]) return i;
+  }
+  return std::max<std::size_t>(sps.size(), 1) - 1;
+}
+
+// Frames from a moment earlier still fit if the same calls of the interpreter run them, and if they
+// would not pass for the callers of some other library's code.
+bool FitsDespiteMoving(const CallStack& stack) {
+  if (stack.python.empty() || !stack.complete) return false;
+  constexpr auto kHelpers =
+      std::to_array<std::string_view>({"libc.so", "libm.so", "libpthread.so", "ld-linux"});
+  const auto helps = [&](const CodeLocation& code) {
+    return code.module == stack.interpreter ||
+           (code.module != nullptr && StartsWithAny(BaseName(code.module->path()), kHelpers));
+  };
+  return std::ranges::all_of(std::span{stack.frames}.first(stack.python.front().runner), helps) &&
+         std::ranges::all_of(stack.python, [&](const PythonCall& call) {
+           return stack.frames[call.runner].module == stack.interpreter &&
+                  call.runner + 1 < stack.frames.size();
+         });
+}
+
+}  // namespace
+
+void CopyPythonFrames(pid_t tid, const MemoryMap& map, StackCopy& copy) {
+  if (!map.python.interpreter || !MayReturnInto(map.python.code, copy)) return;
+  const StackRegion& own = copy.interrupted.bytes.empty() ? copy.top : copy.interrupted;
+  std::optional<python::Frames> frames =
+      map.python.interpreter->ReadStill(tid, Raw(own.base), Raw(own.end()));
+  if (!frames) return;
+  if (!frames->empty()) copy.shortfalls->runs_python = true;
+  copy.python = PythonCopy{map.python.code.module, std::move(*frames)};
+}
+
+void CopyRunningPythonFrames(pid_t tid, const MemoryMap& map, std::optional<python::Frames> before,
+                             StackCopy& copy) {
+  CopyPythonFrames(tid, map, copy);
+  const bool same = copy.python && copy.python->frames == before.value_or(python::Frames{});
+  if (same) return;
+  copy.python.reset();
+  if (before) copy.python = PythonCopy{map.python.code.module, std::move(*before), true};
+}
+
+void PlacePythonFrames(const StackCopy& copy, std::span<const std::uint64_t> sps,
+                       CallStack& stack) {
+  if (!copy.python) {
+    const auto inside = std::ranges::find_if(stack.frames, [](const CodeLocation& code) {
+      return code.module != nullptr && code.module->python();
+    });
+    if (inside == stack.frames.end()) return;
+    stack.interpreter = inside->module;
+    // A program that has the interpreter linked into it has its own threads there too.
+    stack.python_unread = python::IsInterpreterAlone(inside->module->path()) ||
+                          (copy.shortfalls && copy.shortfalls->runs_python);
+    if (copy.shortfalls && copy.by_kernel && inside->module->python()->layout)
+      copy.shortfalls->runs_python = true;
+    return;
+  }
+  stack.interpreter = copy.python->interpreter;
+  std::size_t runner = 0;
+  for (const python::Frame& frame : copy.python->frames) {
+    stack.python.push_back({frame, runner = RunnerOf(frame.anchor, sps, runner)});
+  }
+  if (copy.python->moved && !FitsDespiteMoving(stack)) {
+    stack.python.clear();
+    stack.python_unread = true;
+  }
+  if (stack.python.size() < python::kMostFrames) return;
+  stack.complete = false;
+  stack.cut = true;
+}
+
+}  // namespace stackpoll

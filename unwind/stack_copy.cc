@@ -1,0 +1,80 @@
+#include "unwind/stack_copy.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "process/process.h"
+#include "process/ptrace/remainder_stub.h"
+#include "unwind/python_frames.h"
+
+namespace stackpoll {
+namespace {
+
+// Whether the mapping is a stack and nothing else: the main one, or one above a guard page.
+bool IsWholeStack(const Mapping& mapping, const MemoryMap& map) {
+  const Mapping* below = map.Find(RuntimeAddress{Raw(mapping.start) - 1});
+  return mapping.main_stack || (below != nullptr && !below->readable);
+}
+
+StackRegion CopyRegion(pid_t tid, std::uint64_t sp, const MemoryMap& map,
+                       const Shortfalls* shortfalls) {
+  // The map may predate the stack, so an unknown one is read up to the first gap instead.
+  const Mapping* mapping = map.FindStack(RuntimeAddress{sp});
+  const std::uint64_t there = mapping != nullptr ? Raw(mapping->end) - sp : UINT64_MAX;
+  const bool deep =
+      shortfalls == nullptr || shortfalls->deep ||
+      (mapping != nullptr && IsWholeStack(*mapping, map) && !shortfalls->too_many_frames);
+  const std::uint64_t above_sp = std::min(there, deep ? kMaxStackBytes : kUsualStackBytes);
+
+  thread_local std::vector<std::byte> scratch;
+  if (scratch.size() < above_sp + kRedZoneBytes) scratch.resize(above_sp + kRedZoneBytes);
+  StackRegion region;
+  // The red zone of a stack that has just reached a new page may not be mapped yet.
+  for (const std::uint64_t below_sp : {kRedZoneBytes, std::uint64_t{0}}) {
+    region.base = RuntimeAddress{sp - below_sp};
+    const auto room = std::span{scratch}.first(below_sp + above_sp);
+    const auto copied = room.first(ReadMemory(tid, region.base, room));
+    region.bytes.assign(copied.begin(), copied.end());
+    region.at_limit = copied.size() == room.size() && above_sp < there;
+    if (!copied.empty()) break;
+  }
+  return region;
+}
+
+}  // namespace
+
+std::optional<std::uint64_t> StackRegion::WordAt(RuntimeAddress address) const {
+  std::uint64_t word = 0;
+  const std::uint64_t offset = Raw(address) - Raw(base);
+  if (offset > bytes.size() || bytes.size() - offset < sizeof word) return std::nullopt;
+  std::memcpy(&word, bytes.data() + offset, sizeof word);
+  return word;
+}
+
+std::optional<std::uint64_t> StackCopy::WordAt(RuntimeAddress address) const {
+  // Where the two overlap, they were read from the same memory.
+  const std::optional<std::uint64_t> word = top.WordAt(address);
+  return word ? word : interrupted.WordAt(address);
+}
+
+StackCopy CopyStack(pid_t tid, const Registers& registers, const MemoryMap& map,
+                    std::shared_ptr<Shortfalls> shortfalls) {
+  StackCopy copy{.registers = registers,
+                 .top = CopyRegion(tid, registers.sp(), map, shortfalls.get()),
+                 .shortfalls = std::move(shortfalls)};
+  if (const auto sp = InterruptedStackPointer(copy.top.bytes, Raw(copy.top.base), registers.sp())) {
+    copy.interrupted = CopyRegion(tid, *sp, map, copy.shortfalls.get());
+  }
+  SeeThroughStub(copy);
+  if (copy.shortfalls) CopyPythonFrames(tid, map, copy);
+  return copy;
+}
+
+StackCopy CopyBlockedStack(pid_t tid, const SyscallState& state, const MemoryMap& map,
+                           std::shared_ptr<Shortfalls> shortfalls) {
+  StackCopy copy = CopyStack(tid, Registers::FromProc(state), map, std::move(shortfalls));
+  copy.in_system_call = state.number >= 0;
+  return copy;
+}
+
+}  // namespace stackpoll

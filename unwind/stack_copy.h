@@ -1,0 +1,72 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <atomic>
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "base/address.h"
+#include "process/arch/arch.h"
+#include "process/memory/address_space.h"
+
+namespace stackpoll {
+
+// Frames further than this from the stack pointer are not copied, and the stack is cut.
+inline constexpr std::size_t kMaxStackBytes = 8 << 20;
+// Only this much is copied of a stack whose end is unknown, until it has proved to be deeper. A
+// coroutine's is often part of a large heap, all of which would be copied while the thread is
+// stopped.
+inline constexpr std::size_t kUsualStackBytes = 256 << 10;
+
+// What the unwinder has found lacking in one thread's copies, so that later ones can have it.
+struct Shortfalls {
+  std::atomic<bool> deep = false;             // The stack goes on past kUsualStackBytes.
+  std::atomic<bool> too_many_frames = false;  // So there is no point in copying all of it.
+  std::atomic<bool> beyond_perf = false;  // It goes on past what the kernel copies, or elsewhere.
+  std::atomic<std::uint64_t> frame_pointer_at = 0;  // Blocked at this pc, it needed that register.
+  std::atomic<bool> runs_python = false;            // The kernel copies no Python frames.
+  std::optional<double>
+      recently_lacking;  // For the unwinder alone: a fading count of short copies.
+};
+
+struct StackRegion {
+  RuntimeAddress base{};
+  std::vector<std::byte> bytes;
+  bool at_limit = false;  // There was more to copy.
+
+  std::optional<std::uint64_t> WordAt(RuntimeAddress address) const;
+  RuntimeAddress end() const { return RuntimeAddress{Raw(base) + bytes.size()}; }
+};
+
+struct PythonCopy {
+  const Module* interpreter = nullptr;
+  python::Frames frames;
+  bool moved = false;  // The thread ran Python between this reading and the copy of its stack.
+};
+
+// All that is needed to unwind a thread after it has run on.
+struct StackCopy {
+  Registers registers;
+  Time copied_at = Clock::now();
+  bool in_system_call = false;  // If so, pc is just past the instruction that made the call.
+  bool by_kernel = false;
+  StackRegion top;
+  StackRegion interrupted;  // Under a signal handler that runs on an alternate stack.
+  std::shared_ptr<Shortfalls> shortfalls;
+  std::optional<PythonCopy> python;  // Unless there is no Python on the stack, or it is unread.
+
+  std::optional<std::uint64_t> WordAt(RuntimeAddress address) const;
+  std::size_t size() const { return top.bytes.size() + interrupted.bytes.size(); }
+};
+
+// Copies from the stack pointer to the end of its mapping. The thread must not run meanwhile.
+// Without `shortfalls` to learn from, that is up to kMaxStackBytes at once, and no Python frames.
+StackCopy CopyStack(pid_t tid, const Registers& registers, const MemoryMap& map,
+                    std::shared_ptr<Shortfalls> shortfalls = nullptr);
+StackCopy CopyBlockedStack(pid_t tid, const SyscallState& state, const MemoryMap& map,
+                           std::shared_ptr<Shortfalls> shortfalls = nullptr);
+
+}  // namespace stackpoll
