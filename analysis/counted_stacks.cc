@@ -12,9 +12,9 @@ namespace {
 
 // Deals a kernel's samples out to its stacks in proportion. Multiples of the golden ratio spread
 // evenly over any stretch of turns, so each waiting line gets a fair mix too.
-class Dealer {
+class Apportioner {
  public:
-  explicit Dealer(const KernelReport* kernel) {
+  explicit Apportioner(const KernelReport* kernel) {
     if (kernel == nullptr) return;
     std::map<Id, double> amounts;
     for (const WeightedBatch& batch : kernel->batches) {
@@ -70,17 +70,19 @@ class StackCounter {
  private:
   struct Counts {
     std::map<std::tuple<Id, Id, Id>, std::int64_t> paths;  // Host stack, operation, kernel stack.
-    std::unordered_map<Id, Dealer> dealers;
+    std::unordered_map<Id, Apportioner> apportioners;
   };
 
   void Count(Counts& counts, Id stack, Id operation) const {
     Id inside = kNoId;
     if (operation != kNoId) {
-      auto dealer = counts.dealers.find(operation);
-      if (dealer == counts.dealers.end()) {
-        dealer = counts.dealers.emplace(operation, Dealer(analysis_.KernelOf(operation))).first;
+      auto apportioner = counts.apportioners.find(operation);
+      if (apportioner == counts.apportioners.end()) {
+        apportioner =
+            counts.apportioners.emplace(operation, Apportioner(analysis_.KernelOf(operation)))
+                .first;
       }
-      inside = dealer->second.Next();
+      inside = apportioner->second.Next();
     }
     ++counts.paths[{stack, operation, inside}];
   }

@@ -13,7 +13,7 @@ std::vector<Id> OperationsSeenBy(const Profile& profile, const SampleRow& run, I
                                  std::span<const ActivityRow> at_instant) {
   std::vector<Id> operations;
   if (run.state != state::kGpuWait && run.state != state::kCudaApi) return operations;
-  if (run.displaced) {
+  if (run.skidded) {
     const std::vector<ThreadActivityRow>& rows = profile.thread_activity;
     for (auto row = std::ranges::lower_bound(rows, ThreadActivityRow{instant, run.thread, 0});
          row != rows.end() && row->instant == instant && row->thread == run.thread; ++row) {

@@ -224,7 +224,7 @@ struct Report {
   std::int64_t longest_ns = 0;  // Of their durations, which `run` adds up.
   std::int64_t samples = 0;
   std::int64_t late = 0;
-  std::int64_t in_doubt = 0;  // Instants that were on time, but have a presumed sample.
+  std::int64_t uncertain = 0;  // Instants that were on time, but have a presumed sample.
   double confidence = 0;
   std::vector<Warning> warnings;
   std::vector<ProcessRow> processes;

@@ -21,9 +21,9 @@ void ReserveStandardDescriptors() {
 }
 
 int Run(std::vector<std::string> arguments) {
-  if (arguments.size() == 1 && arguments[0] == naming::kHelperArgument) {
+  if (arguments.size() == 1 && arguments[0] == helper_protocol::kHelperArgument) {
     TakeParentsCores();
-    return RunNamingHelper();
+    return RunSymbolizerHelper();
   }
   int failure = kExitFailure;
   try {

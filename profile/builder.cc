@@ -42,7 +42,7 @@ void ProfileBuilder::AddSample(SampleRow sample) {
   sample.first_instant = instants_ - 1;
   sample.count = 1;
   const auto content = [](const SampleRow& row) {
-    return std::tie(row.stack, row.state, row.complete, row.cut, row.displaced);
+    return std::tie(row.stack, row.state, row.complete, row.cut, row.skidded);
   };
   SampleRow& run = open_runs_[sample.thread];
   if (run.count > 0 && run.first_instant + run.count == sample.first_instant &&

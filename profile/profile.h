@@ -94,7 +94,7 @@ struct InstantRow {
   std::int64_t time_ns = 0;  // Since sampling started.
   std::int64_t lateness_ns = 0;
   std::int64_t queued_ns = 0;  // The part of the lateness that was spent waiting for a core.
-  bool presumed = false;       // Some thread may have been elsewhere than its sample says.
+  bool uncertain = false;      // Some thread may have been elsewhere than its sample says.
 };
 
 // One thread with the same stack and state at `count` consecutive instants.
@@ -105,8 +105,8 @@ struct SampleRow {
   Id stack = kNoId;
   std::string state;
   bool complete = false;
-  bool cut = false;        // It is incomplete because it is too deep.
-  bool displaced = false;  // The stack was taken a little before its instant.
+  bool cut = false;      // It is incomplete because it is too deep.
+  bool skidded = false;  // The stack was taken a little before its instant.
 };
 
 // One process's use of a GPU, in one file.

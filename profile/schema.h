@@ -62,10 +62,11 @@ STACKPOLL_TABLE(FrameRow, "frames", "id",
 STACKPOLL_TABLE(StackRow, "stacks", "id",
                 C(id), C(caller), C(frame));
 STACKPOLL_TABLE(InstantRow, "instants", "id",
-                C(id), C(time_ns), C(lateness_ns), C(queued_ns), C(presumed));
+                C(id), C(time_ns), C(lateness_ns), C(queued_ns),
+                Column{"presumed", &Row::uncertain});
 STACKPOLL_TABLE(SampleRow, "samples", "first_instant, thread",
                 C(first_instant), C(thread), C(count), C(stack), C(state), C(complete), C(cut),
-                C(displaced));
+                Column{"displaced", &Row::skidded});
 STACKPOLL_TABLE(GpuRow, "gpus", "id",
                 C(id), C(process), C(name), C(uuid), C(level), C(known_from_ns), C(known_until_ns));
 STACKPOLL_TABLE(OperationRow, "operations", "id",

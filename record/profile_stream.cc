@@ -73,8 +73,8 @@ void ProfileStream::operator()(const InstantSample& instant) {
   const Id id = builder_.AddInstant({.time_ns = (instant.time - setting_.start).count(),
                                      .lateness_ns = instant.lateness.count(),
                                      .queued_ns = instant.queued.count(),
-                                     .presumed = instant.presumed});
-  moments_.AddInstant(MonotonicNs(instant.time));
+                                     .uncertain = instant.uncertain});
+  sample_times_.AddInstant(MonotonicNs(instant.time));
   for (const ThreadSample& sample : instant.threads) AddSample(sample, id, instant.time);
   SetProgress(instant.progress);
   latest_ = instant.time;
@@ -85,17 +85,18 @@ void ProfileStream::operator()(const InstantSample& instant) {
 void ProfileStream::operator()(AgentData& agent) {
   Member& member = MemberOf(agent.target);
   if (!member.correlator) {
-    member.correlator = std::make_unique<Correlator>(builder_, moments_, member.row.id);
-    if (member.row.engine == "perf") member.correlator->ExpectDisplacedSamples();
+    member.correlator = std::make_unique<Correlator>(builder_, sample_times_, member.row.id);
+    if (member.row.engine == "perf") member.correlator->ExpectSkid();
     if (setting_.by_range) member.correlator->ExpectRanges();
     member.correlator->SetStart(setting_.start);
   }
   if (const auto* launch = std::get_if<LaunchSample>(&agent.data)) {
-    member.correlator->Add(*launch, namer_.Name(launch->stack, false, member.files).stack);
+    member.correlator->Add(*launch,
+                           stack_symbolizer_.Name(launch->stack, false, member.files).stack);
   } else {
     member.correlator->Add(std::get<protocol::Message>(std::move(agent.data)));
   }
-  sources_.SaveAroundNewFrames(member.files, namer_.build_times());
+  sources_.SaveAroundNewFrames(member.files, stack_symbolizer_.build_times());
 }
 
 void ProfileStream::AddSample(const ThreadSample& sample, Id instant, Time time) {
@@ -120,8 +121,8 @@ void ProfileStream::AddSample(const ThreadSample& sample, Id instant, Time time)
   if (thread.stack != sample.stack || thread.blocked != sample.blocked) {
     thread.stack = sample.stack;
     thread.blocked = sample.blocked;
-    thread.named = namer_.Name(*sample.stack, sample.blocked, member.files);
-    sources_.SaveAroundNewFrames(member.files, namer_.build_times());
+    thread.named = stack_symbolizer_.Name(*sample.stack, sample.blocked, member.files);
+    sources_.SaveAroundNewFrames(member.files, stack_symbolizer_.build_times());
     profiler |= !thread.row.main && IsProfilerThread(sample.thread.name, *sample.stack);
   }
   if (is_new || profiler != thread.row.profiler || renamed) {
@@ -139,11 +140,11 @@ void ProfileStream::AddSample(const ThreadSample& sample, Id instant, Time time)
                       .state = std::string{state},
                       .complete = sample.stack->complete && !thread.named.cut,
                       .cut = sample.stack->cut || thread.named.cut,
-                      .displaced = sample.displaced_to.has_value()});
-  if (!sample.displaced_to) return;
+                      .skidded = sample.skidded_to.has_value()});
+  if (!sample.skidded_to) return;
   const bool in_cuda_call = state == state::kGpuWait || state == state::kCudaApi;
-  moments_.AddDisplaced({instant, thread.row.id, thread.row.tid, in_cuda_call, member.row.id},
-                        MonotonicNs(*sample.displaced_to));
+  sample_times_.AddSkidded({instant, thread.row.id, thread.row.tid, in_cuda_call, member.row.id},
+                           MonotonicNs(*sample.skidded_to));
 }
 
 void ProfileStream::SetProgress(const SamplingProgress& progress) {

@@ -35,7 +35,7 @@ class ProfileStream {
     Time last_seen;
     std::shared_ptr<const CallStack> stack;
     bool blocked = false;
-    StackNamer::Named named;
+    StackSymbolizer::Named named;
   };
 
   Member& MemberOf(const TargetPtr& target);
@@ -50,8 +50,8 @@ class ProfileStream {
   ProfileBuilder builder_{writer_.pending()};
   SourceSaver sources_{builder_};
   DownloadWatch downloads_;
-  StackNamer namer_{builder_, downloads_};
-  Moments moments_;
+  StackSymbolizer stack_symbolizer_{builder_, downloads_};
+  SampleTimeIndex sample_times_;
   Time latest_;
   Time pruned_at_;
   std::int64_t python_samples_ = 0;

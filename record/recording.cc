@@ -121,7 +121,7 @@ Time Recording::Prepare() {
   // A second one fetches that, which may wake the thread, before the first sample could see it.
   for (int look = 0; look < 2 && !interrupted_; ++look) {
     const auto whole = [](const ThreadSample& thread) { return thread.stack->complete; };
-    const std::optional<std::vector<ThreadSample>> threads = sampler_.Peek(250ms);
+    const std::optional<std::vector<ThreadSample>> threads = sampler_.TakeSnapshot(250ms);
     if (!threads || std::ranges::all_of(*threads, whole)) break;
   }
   if (!interrupted_) gpu_.Connect();

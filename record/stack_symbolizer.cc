@@ -20,7 +20,8 @@ IsolatedSymbolizer::File FileOf(const Module& module) {
 
 }  // namespace
 
-StackNamer::Named StackNamer::Name(const CallStack& stack, bool blocked, TargetFiles& target) {
+StackSymbolizer::Named StackSymbolizer::Name(const CallStack& stack, bool blocked,
+                                             TargetFiles& target) {
   std::vector<Id> frames;
   std::vector<StateClue> clues;
   auto python = stack.python.begin();
@@ -61,8 +62,8 @@ StackNamer::Named StackNamer::Name(const CallStack& stack, bool blocked, TargetF
 }
 
 // Where the interpreter has a file to itself, this spares the reading of its debug information.
-bool StackNamer::GivesWayToPython(const CallStack& stack, std::size_t index,
-                                  const TargetFiles& target) {
+bool StackSymbolizer::GivesWayToPython(const CallStack& stack, std::size_t index,
+                                       const TargetFiles& target) {
   if (stack.python.empty()) return false;
   const CodeLocation& code = stack.frames[index];
   if (python::IsInterpreterAlone(code.module->path())) return true;
@@ -72,8 +73,8 @@ bool StackNamer::GivesWayToPython(const CallStack& stack, std::size_t index,
          (location.like_cpython && index <= stack.python.back().runner);
 }
 
-void StackNamer::AddClues(const CallStack& stack, const Location& location,
-                          std::vector<StateClue>& clues) {
+void StackSymbolizer::AddClues(const CallStack& stack, const Location& location,
+                               std::vector<StateClue>& clues) {
   // The driver's wait has no name, and spends a third of its time between its yields.
   const bool calls_yield = clues.size() == 1 && clues.front().yields &&
                            !IsCudaDriver(stack.frames.front().module->path());
@@ -83,8 +84,8 @@ void StackNamer::AddClues(const CallStack& stack, const Location& location,
   clues.back().yields |= yielding_driver_functions_.contains(*location.driver_function);
 }
 
-bool StackNamer::IsInPollingLoop(const CodeLocation& call, Callee callee,
-                                 const TargetFiles& target) {
+bool StackSymbolizer::IsInPollingLoop(const CodeLocation& call, Callee callee,
+                                      const TargetFiles& target) {
   if (callee != Callee::kQuery && callee != Callee::kPause) return false;
   const Module& module = *call.module;
   const auto [entry, is_new] = polling_calls_.try_emplace({&module, call.address});
@@ -98,11 +99,11 @@ bool StackNamer::IsInPollingLoop(const CodeLocation& call, Callee callee,
                                          *function, ElfAddress{Raw(call.address) + 1}, callee);
 }
 
-IsolatedSymbolizer& StackNamer::SymbolizerOf(const TargetFiles& target) {
+IsolatedSymbolizer& StackSymbolizer::SymbolizerOf(const TargetFiles& target) {
   return names_.try_emplace(target.root(), target.search, downloads_).first->second.symbolizer;
 }
 
-Id StackNamer::NameFrame(const python::Frame& frame, const Module& interpreter) {
+Id StackSymbolizer::NameFrame(const python::Frame& frame, const Module& interpreter) {
   constexpr std::size_t kMostRemembered = 100'000;
   if (python_lines_.size() > kMostRemembered) python_lines_.clear();
   const auto [entry, is_new] = python_lines_.try_emplace({frame.code, frame.line});
@@ -114,7 +115,7 @@ Id StackNamer::NameFrame(const python::Frame& frame, const Module& interpreter) 
                                                .python = true});
 }
 
-void StackNamer::WarnOfUnknownPython(const Module& interpreter) {
+void StackSymbolizer::WarnOfUnknownPython(const Module& interpreter) {
   const python::Exports& exports = *interpreter.python();
   if (exports.layout) return;
   builder_.Warn(
@@ -126,8 +127,8 @@ void StackNamer::WarnOfUnknownPython(const Module& interpreter) {
                    python::KnownLayouts().front().minor, python::KnownLayouts().back().minor)});
 }
 
-const StackNamer::Location& StackNamer::Lookup(const CodeLocation& code,
-                                               const TargetFiles& target) {
+const StackSymbolizer::Location& StackSymbolizer::Lookup(const CodeLocation& code,
+                                                         const TargetFiles& target) {
   const Module* module = code.module;
   const auto [entry, is_new] = locations_.try_emplace({module, code.address});
   Location& location = entry->second;

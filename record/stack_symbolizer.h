@@ -14,7 +14,7 @@
 namespace stackpoll {
 
 // Turns unwound stacks into rows of a profile, and names each distinct address once.
-class StackNamer {
+class StackSymbolizer {
  public:
   struct Named {
     Id stack = kNoId;
@@ -22,7 +22,7 @@ class StackNamer {
     bool cut = false;
   };
 
-  StackNamer(ProfileBuilder& builder, DownloadWatch& downloads)
+  StackSymbolizer(ProfileBuilder& builder, DownloadWatch& downloads)
       : builder_(builder), downloads_(downloads) {}
 
   Named Name(const CallStack& stack, bool blocked, TargetFiles& target);

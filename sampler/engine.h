@@ -30,8 +30,8 @@ struct ThreadSnapshot {
   // The same object for as long as the thread has not run. Null if it could not be read.
   std::shared_ptr<const StackCopy> stack;
   // When the thread had this stack, if that was not at the snapshot's time.
-  std::optional<Time> displaced_to;
-  bool presumed = false;  // The thread may have been elsewhere at that time.
+  std::optional<Time> skidded_to;
+  bool uncertain = false;  // The thread may have been elsewhere at that time.
 };
 
 // Every thread of the job at one instant.
@@ -39,7 +39,7 @@ struct Snapshot {
   Time time;
   // When the last thread was looked at. Nothing if all were known from the kernel's records, or had
   // not run since an earlier look, so that it does not matter how late we came.
-  std::optional<Time> looked_at;
+  std::optional<Time> polled_at;
   std::vector<ThreadSnapshot> threads;
   // One has exited, and the samples miss about an instant's worth of its life: see "Brief threads"
   // in docs/engines.md.
@@ -61,7 +61,7 @@ class Engine {
   virtual bool Begin(Time due) = 0;
 
   // Starts on a snapshot in which every stack is one that its thread has now or later.
-  virtual void BeginPeek() = 0;
+  virtual void BeginSnapshot() = 0;
 
   // Advance() has work to do when the descriptor is readable, and at the deadline. No instant that
   // is still to begin is due before `horizon`.

@@ -28,9 +28,9 @@ std::map<std::size_t, std::int64_t> ReadIdleTicks() {
 }  // namespace
 
 void IdleCoreSeeker::Seek(Time now, bool may_move) {
-  if (now < looked_at_ + interval_) return;
+  if (now < polled_at_ + interval_) return;
   const double ticks =
-      Seconds(now - std::exchange(looked_at_, now)) * static_cast<double>(sysconf(_SC_CLK_TCK));
+      Seconds(now - std::exchange(polled_at_, now)) * static_cast<double>(sysconf(_SC_CLK_TCK));
   interval_ = std::min<Duration>(2 * interval_, std::chrono::seconds(2));
   const std::map<std::size_t, std::int64_t> before = std::exchange(idle_ticks_, ReadIdleTicks());
   KeepToRanksCores(false);

@@ -19,7 +19,7 @@ class IdleCoreSeeker {
 
  private:
   std::map<std::size_t, std::int64_t> idle_ticks_;  // By core.
-  Time looked_at_;
+  Time polled_at_;
   bool all_busy_ = false;
   Duration interval_ = std::chrono::milliseconds(50);
 };

@@ -15,7 +15,7 @@ struct ThreadSample {
   bool blocked = false;
   // Never null, and the same object for as long as the thread has not run.
   std::shared_ptr<const CallStack> stack;
-  std::optional<Time> displaced_to;  // When it had that stack, if not at the instant.
+  std::optional<Time> skidded_to;  // When it had that stack, if not at the instant.
 };
 
 struct SamplingProgress {
@@ -30,7 +30,7 @@ struct InstantSample {
   Time time;
   Duration lateness{};
   Duration queued{};  // The part of the lateness that was spent waiting for a core.
-  bool presumed = false;
+  bool uncertain = false;
   SamplingProgress progress;  // As of this instant.
   std::vector<ThreadSample> threads;
 };

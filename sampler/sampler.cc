@@ -97,12 +97,12 @@ SamplingProgress Sampler::ProgressLocked(Time now) const {
   return progress;
 }
 
-std::optional<std::vector<ThreadSample>> Sampler::Peek(Duration timeout) {
+std::optional<std::vector<ThreadSample>> Sampler::TakeSnapshot(Duration timeout) {
   const auto promise = std::make_shared<std::promise<std::vector<ThreadSample>>>();
   auto result = promise->get_future();
   {
     const std::lock_guard lock(mutex_);
-    peeks_.emplace_back(
+    snapshot_requests_.emplace_back(
         [promise](InstantSample sample) { promise->set_value(std::move(sample.threads)); });
   }
   wakeup_.Signal();
@@ -141,7 +141,7 @@ void Sampler::Run() {
     }
     Drain();
   };
-  keep_failure([&] { RunAsSurvivor(job_.roots().front()->process, sample); });
+  keep_failure([&] { RunInTracerProcess(job_.roots().front()->process, sample); });
   {
     const std::lock_guard lock(mutex_);
     is_done_ = true;
@@ -250,12 +250,12 @@ void Sampler::RestIfPausedLocked() {
 
 void Sampler::ServeRequests() {
   std::unique_lock lock(mutex_);
-  std::vector<UnwindStage::Sink> peeks = std::exchange(peeks_, {});
+  std::vector<UnwindStage::Sink> requests = std::exchange(snapshot_requests_, {});
   RestIfPausedLocked();
   lock.unlock();
-  for (UnwindStage::Sink& sink : peeks) {
+  for (UnwindStage::Sink& sink : requests) {
     begun_.push_back({.due = Clock::now(), .sink = std::move(sink)});
-    engine_->BeginPeek();
+    engine_->BeginSnapshot();
   }
 }
 

@@ -38,7 +38,7 @@ class Sampler {
   void AwaitRest(Duration limit = std::chrono::seconds(1));
 
   // Looks at every thread now, outside the schedule. Nothing if that could not be done in time.
-  std::optional<std::vector<ThreadSample>> Peek(Duration timeout);
+  std::optional<std::vector<ThreadSample>> TakeSnapshot(Duration timeout);
 
   // From now on, every instant is served when it is due.
   void ForbidNaps() { naps_forbidden_ = true; }
@@ -102,7 +102,7 @@ class Sampler {
   Time paused_at_;
   bool resting_ = false;
   std::condition_variable rested_;
-  std::vector<UnwindStage::Sink> peeks_;
+  std::vector<UnwindStage::Sink> snapshot_requests_;
   bool stop_ = false;
 
   std::thread thread_;

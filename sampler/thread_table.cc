@@ -16,8 +16,8 @@ using Activity = ThreadWatch::Activity;
 
 constexpr Duration kLongestWait = std::chrono::seconds(2);
 
-bool MayStop(const ThreadWatch& watch, const Roster::Means& means) {
-  return means.may_stop && Clock::now() >= watch.target().may_stop_from;
+bool MayStop(const ThreadWatch& watch, const ThreadTable::CapturePolicy& policy) {
+  return policy.may_stop && Clock::now() >= watch.target().may_stop_from;
 }
 
 bool IsOutOfReach(Activity activity) {
@@ -26,9 +26,10 @@ bool IsOutOfReach(Activity activity) {
 
 }  // namespace
 
-Roster::Roster(Job& job) : job_(job), child_signals_(OpenSignalFd(SignalSet({SIGCHLD}))) {}
+ThreadTable::ThreadTable(Job& job)
+    : job_(job), child_signals_(OpenSignalFd(SignalSet({SIGCHLD}))) {}
 
-void Roster::ForEachThread(const std::function<bool(ThreadWatch&)>& visit) {
+void ThreadTable::ForEachThread(const std::function<bool(ThreadWatch&)>& visit) {
   Collect();
   // First, since this can take a millisecond, and no thread must be held for that.
   job_.LookForNewborns();
@@ -66,13 +67,13 @@ void Roster::ForEachThread(const std::function<bool(ThreadWatch&)>& visit) {
   }
 }
 
-void Roster::PrepareForStops() {
+void ThreadTable::PrepareForStops() {
   if (std::exchange(prepared_for_stops_, true)) return;
   ForEachThread([](ThreadWatch& /*watch*/) { return true; });
-  LookUntilPlaced(KnownThreads());
+  PollUntilPlaced(KnownThreads());
 }
 
-std::vector<ThreadWatch*> Roster::KnownThreads() {
+std::vector<ThreadWatch*> ThreadTable::KnownThreads() {
   std::vector<ThreadWatch*> threads;
   for (auto& [serial, member] : members_) {
     for (auto& [tid, watch] : member.watches) threads.push_back(&watch);
@@ -80,18 +81,18 @@ std::vector<ThreadWatch*> Roster::KnownThreads() {
   return threads;
 }
 
-bool Roster::KnowsAll() {
+bool ThreadTable::KnowsAll() {
   job_.LookForNewborns();
   return KnowsAllProcesses() && std::ranges::all_of(members_, [](const auto& entry) {
            return entry.second.target->process.ThreadCount() == entry.second.watches.size();
          });
 }
 
-void Roster::NoteHeardUntil(Time time) const {
+void ThreadTable::NoteHeardUntil(Time time) const {
   for (const auto& [serial, member] : members_) member.target->space.NoteHeardUntil(time);
 }
 
-ThreadWatch* Roster::WatchOf(const ThreadIdentity& thread) {
+ThreadWatch* ThreadTable::WatchOf(const ThreadIdentity& thread) {
   const auto member = members_.find(thread.target->serial);
   if (member == members_.end()) return nullptr;
   const auto watch = member->second.watches.find(thread.tid);
@@ -100,8 +101,9 @@ ThreadWatch* Roster::WatchOf(const ThreadIdentity& thread) {
   return same ? &watch->second : nullptr;
 }
 
-bool Roster::Look(ThreadWatch& watch, const OpenSnapshot& open, const Means& means) {
-  const Activity activity = watch.Look();
+bool ThreadTable::CaptureThread(ThreadWatch& watch, const OpenSnapshot& open,
+                                const CapturePolicy& policy) {
+  const Activity activity = watch.Poll();
   if (IsOutOfReach(activity)) {
     // The files of a thread that is exiting belong to root, and are refused like a secretive one's.
     if (activity == Activity::kUnreadable &&
@@ -114,7 +116,7 @@ bool Roster::Look(ThreadWatch& watch, const OpenSnapshot& open, const Means& mea
     return false;
   }
   const bool running = activity == Activity::kRunning;
-  if (running || watch.still_since() > open->time) open->looked_at = Clock::now();
+  if (running || watch.still_since() > open->time) open->polled_at = Clock::now();
 
   if (Pending* pending = PendingOf(watch)) {
     if (pending->in_call) {
@@ -130,8 +132,8 @@ bool Roster::Look(ThreadWatch& watch, const OpenSnapshot& open, const Means& mea
     }
     NoteAsleep(watch, watch.stack(), Clock::now());
   } else if (running) {
-    return LookAtRunning(watch, open, means);
-  } else if (activity == Activity::kBlocked && MayStop(watch, means) && watch.WantsStop() &&
+    return CaptureRunning(watch, open, policy);
+  } else if (activity == Activity::kBlocked && MayStop(watch, policy) && watch.WantsStop() &&
              Await(StartStop(watch, true), watch, open)) {
     pending_.back().woke_it = true;
     return true;
@@ -140,8 +142,8 @@ bool Roster::Look(ThreadWatch& watch, const OpenSnapshot& open, const Means& mea
   return true;
 }
 
-void Roster::NoteAsleep(const ThreadWatch& watch, std::shared_ptr<const StackCopy> stack,
-                        Time time) {
+void ThreadTable::NoteAsleep(const ThreadWatch& watch, std::shared_ptr<const StackCopy> stack,
+                             Time time) {
   Pending* pending = PendingOf(watch);
   if (pending == nullptr || pending->capture->Poll() != Capture::Status::kWaiting) return;
   // A peek must never get a stack from before it was asked for.
@@ -149,27 +151,28 @@ void Roster::NoteAsleep(const ThreadWatch& watch, std::shared_ptr<const StackCop
                           [time](const OpenSnapshot& open) { return open->time > time; }))
     return;
   pending->Settle(
-      ThreadSnapshot{.thread = watch.identity(), .stack = std::move(stack), .presumed = true});
+      ThreadSnapshot{.thread = watch.identity(), .stack = std::move(stack), .uncertain = true});
   if (pending->capture->stops_thread()) return;
   pending_.remove_if([pending](const Pending& other) { return &other == pending; });
 }
 
-Roster::Pending* Roster::PendingOf(const ThreadWatch& watch) {
+ThreadTable::Pending* ThreadTable::PendingOf(const ThreadWatch& watch) {
   const auto pending = std::ranges::find(pending_, watch.identity().serial,
                                          [](const Pending& p) { return p.identity.serial; });
   return pending != pending_.end() ? &*pending : nullptr;
 }
 
-bool Roster::LookAtRunning(ThreadWatch& watch, const OpenSnapshot& open, const Means& means) {
-  if (means.without_stop && Await(means.without_stop(watch), watch, open)) return true;
-  if (MayStop(watch, means)) {
+bool ThreadTable::CaptureRunning(ThreadWatch& watch, const OpenSnapshot& open,
+                                 const CapturePolicy& policy) {
+  if (policy.without_stop && Await(policy.without_stop(watch), watch, open)) return true;
+  if (MayStop(watch, policy)) {
     if (std::optional<ThreadSnapshot> stand_in = watch.StandInForStop()) {
       open->threads.push_back(std::move(*stand_in));
       return true;
     }
     if (Await(StartStop(watch, false), watch, open)) return true;
   }
-  if (IsOutOfReach(watch.Look())) {
+  if (IsOutOfReach(watch.Poll())) {
     open->lost_thread = true;
     return false;
   }
@@ -179,21 +182,21 @@ bool Roster::LookAtRunning(ThreadWatch& watch, const OpenSnapshot& open, const M
   return true;
 }
 
-bool Roster::Await(std::unique_ptr<Capture> capture, const ThreadWatch& watch,
-                   const OpenSnapshot& open) {
+bool ThreadTable::Await(std::unique_ptr<Capture> capture, const ThreadWatch& watch,
+                        const OpenSnapshot& open) {
   if (!capture) return false;
   pending_.push_back({std::move(capture), watch.identity(), {open}});
   return true;
 }
 
-void Roster::Advance() {
+void ThreadTable::Advance() {
   signalfd_siginfo ignored{};
   while (read(fd(), &ignored, sizeof ignored) > 0) {
   }
   Collect();
 }
 
-void Roster::Collect() {
+void ThreadTable::Collect() {
   pending_.remove_if([this](Pending& pending) {
     const Capture::Status status = pending.capture->Poll();
     ThreadWatch* watch = WatchOf(pending.identity);
@@ -218,7 +221,7 @@ void Roster::Collect() {
   });
 }
 
-void Roster::Pending::Settle(const std::optional<ThreadSnapshot>& result) {
+void ThreadTable::Pending::Settle(const std::optional<ThreadSnapshot>& result) {
   // At any later instant, it was already on its way out.
   if (!result && !waiting.empty() && !identity.target->process.HasMemory(identity.tid))
     waiting.front()->lost_thread = true;
@@ -228,37 +231,37 @@ void Roster::Pending::Settle(const std::optional<ThreadSnapshot>& result) {
   waiting.clear();
 }
 
-std::optional<Snapshot> Roster::TakeFinished() {
+std::optional<Snapshot> ThreadTable::TakeFinished() {
   if (open_.empty() || open_.front().use_count() > 1) return std::nullopt;
   Snapshot snapshot = std::move(*open_.front());
   open_.pop_front();
   return snapshot;
 }
 
-void Roster::Abandon() {
+void ThreadTable::Abandon() {
   for (Pending& pending : pending_) pending.Settle(ThreadSnapshot{pending.identity});
 }
 
-void Roster::WithdrawProbes() {
+void ThreadTable::WithdrawProbes() {
   Collect();
   pending_.remove_if([](Pending& pending) {
     if (pending.capture->stops_thread()) return false;
-    pending.Settle(ThreadSnapshot{.thread = pending.identity, .presumed = true});
+    pending.Settle(ThreadSnapshot{.thread = pending.identity, .uncertain = true});
     return true;
   });
 }
 
-void Roster::Recall() {
+void ThreadTable::Recall() {
   for (Pending& pending : pending_) {
     if (pending.in_call && !std::exchange(pending.recalled, true)) pending.capture->Recall();
   }
 }
 
-bool Roster::probing() const {
+bool ThreadTable::probing() const {
   return std::ranges::any_of(pending_, [](const Pending& p) { return !p.capture->stops_thread(); });
 }
 
-bool Roster::holds_threads() const {
+bool ThreadTable::holds_threads() const {
   return std::ranges::any_of(pending_, [](const Pending& p) {
     return p.capture->stops_thread() && (!p.in_call || p.recalled);
   });

@@ -18,18 +18,18 @@ namespace stackpoll {
 // A thread that is inside a long system call, or waits for a core, is captured late. Its user stack
 // cannot change until then, so that one capture serves every instant that fell in between. Waiting
 // for it would lose exactly the instants that belong to that line.
-class Roster {
+class ThreadTable {
  public:
   // A snapshot is finished when no capture shares it any more.
   using OpenSnapshot = std::shared_ptr<Snapshot>;
 
   // How a running thread may be captured.
-  struct Means {
+  struct CapturePolicy {
     std::function<std::unique_ptr<Capture>(ThreadWatch&)> without_stop;  // Tried first, if set.
     bool may_stop = false;
   };
 
-  explicit Roster(Job& job);
+  explicit ThreadTable(Job& job);
 
   // Calls `visit` with every thread. It returns false if the thread is gone.
   void ForEachThread(const std::function<bool(ThreadWatch&)>& visit);
@@ -44,7 +44,7 @@ class Roster {
   bool KnowsAllProcesses() const { return job_.Targets(next_member_).empty(); }
 
   // Adds the thread to the snapshot as it is now. Returns false if it is gone.
-  bool Look(ThreadWatch& watch, const OpenSnapshot& open, const Means& means);
+  bool CaptureThread(ThreadWatch& watch, const OpenSnapshot& open, const CapturePolicy& policy);
 
   // A thread can fall asleep just before a probe is set, or uninterruptibly before a stop lands.
   // The snapshots that wait for that capture, and hold up all later ones, get `stack` instead,
@@ -91,7 +91,7 @@ class Roster {
 
   ThreadWatch* WatchOf(const ThreadIdentity& thread);
   Pending* PendingOf(const ThreadWatch& watch);
-  bool LookAtRunning(ThreadWatch& watch, const OpenSnapshot& open, const Means& means);
+  bool CaptureRunning(ThreadWatch& watch, const OpenSnapshot& open, const CapturePolicy& policy);
   bool Await(std::unique_ptr<Capture> capture, const ThreadWatch& watch, const OpenSnapshot& open);
   void Collect();
 

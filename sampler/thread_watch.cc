@@ -36,7 +36,7 @@ ThreadWatch::ThreadWatch(const TargetPtr& target, pid_t tid, std::uint64_t seria
       refused_(!syscall_ && (errno == EACCES || errno == EPERM)),
       schedstat_(OpenThreadFile(process_, tid, "schedstat")) {}
 
-ThreadWatch::Activity ThreadWatch::Look() {
+ThreadWatch::Activity ThreadWatch::Poll() {
   const std::shared_ptr<const MemoryMap> current = target().space.current();
   const MemoryMap& map = *current;
   // A copy from before the interpreter was found lacks its frames.
@@ -50,7 +50,7 @@ ThreadWatch::Activity ThreadWatch::Look() {
   // A thread that wakes while its stack is being copied spoils the copy, and is looked at again.
   constexpr int kAttempts = 5;
   for (int attempt = 0; attempt < kAttempts; ++attempt) {
-    runs_at_look_ = run_count.value_or(0);
+    runs_at_poll_ = run_count.value_or(0);
     errno = 0;
     const std::string text = Reread(syscall_);
     if (refused_ || errno == EPERM || errno == EACCES) return Activity::kUnreadable;
@@ -62,7 +62,7 @@ ThreadWatch::Activity ThreadWatch::Look() {
       return *io_worker_ ? Activity::kGone : Activity::kRunning;
     }
 
-    StackCopy copy = CopyBlockedStack(identity_.tid, *state, map, shortfalls_);
+    StackCopy copy = CopyBlockedStack(identity_.tid, *state, map, hints_);
     // For a moment after its last switch, a dead thread still shows registers. Since it never runs
     // again, it would count as blocked until it is reaped.
     if (copy.top.bytes.empty() && !process_.HasMemory(identity_.tid)) return Activity::kGone;
@@ -97,7 +97,7 @@ bool ThreadWatch::HasBeenStillSince(Time time) const {
 
 void ThreadWatch::NoteStop(std::shared_ptr<const StackCopy> stack, bool blocked) {
   if (const auto frame_pointer = stack->registers.values[Registers::kFramePointer];
-      frame_pointer && stack->registers.pc() == shortfalls_->frame_pointer_at) {
+      frame_pointer && stack->registers.pc() == hints_->frame_pointer_at) {
     RememberRecent(known_frames_, KnownFrame::Of(*stack, *frame_pointer));
   }
   timeouts_.Forget();
@@ -123,7 +123,7 @@ void ThreadWatch::UpdateRunRate() {
 
 bool ThreadWatch::WantsStop() const {
   if (!stack_ || stack_->registers.values[Registers::kFramePointer] ||
-      shortfalls_->frame_pointer_at != call_.pc) {
+      hints_->frame_pointer_at != call_.pc) {
     return false;
   }
   return SurvivesStop(identity_.tid, call_) &&

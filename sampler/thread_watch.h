@@ -29,7 +29,7 @@ class ThreadWatch {
   ThreadWatch(const TargetPtr& target, pid_t tid, std::uint64_t serial);
 
   // After kBlocked and kReleased, stack() is the thread's stack.
-  Activity Look();
+  Activity Poll();
 
   // Whether the thread has not run since some look before `time`.
   bool HasBeenStillSince(Time time) const;
@@ -62,7 +62,7 @@ class ThreadWatch {
   bool Exists() const { return !Reread(syscall_).empty(); }
   // How often the thread has been put on a core: now, and as of the last look.
   std::optional<std::uint64_t> ReadRunCount() const;
-  std::uint64_t runs_at_look() const { return runs_at_look_; }
+  std::uint64_t runs_at_poll() const { return runs_at_poll_; }
   // As of the last look or stop.
   const SchedulerCounts& counts() const { return counts_; }
 
@@ -75,7 +75,7 @@ class ThreadWatch {
   const std::shared_ptr<const StackCopy>& stack() const { return stack_; }
   const ThreadIdentity& identity() const { return identity_; }
   Target& target() const { return *identity_.target; }
-  const std::shared_ptr<Shortfalls>& shortfalls() const { return shortfalls_; }
+  const std::shared_ptr<CaptureHints>& hints() const { return hints_; }
 
  private:
   // The frame pointer that a stop found, which holds while the frame that it points to does.
@@ -99,7 +99,7 @@ class ThreadWatch {
   bool refused_;
   UniqueFd schedstat_;
   std::optional<bool> io_worker_;
-  std::uint64_t runs_at_look_ = 0;
+  std::uint64_t runs_at_poll_ = 0;
   SchedulerCounts counts_;
   std::optional<std::pair<Time, std::uint64_t>> rate_from_;  // With the run count then.
   double run_hz_ = 0;
@@ -112,7 +112,7 @@ class ThreadWatch {
   bool knew_python_ = false;
   Activity activity_ = Activity::kBlocked;
 
-  std::shared_ptr<Shortfalls> shortfalls_ = std::make_shared<Shortfalls>();
+  std::shared_ptr<CaptureHints> hints_ = std::make_shared<CaptureHints>();
   TimeoutGuard timeouts_;
   std::deque<KnownFrame> known_frames_;
   std::deque<std::uint64_t> blocked_at_;

@@ -59,18 +59,18 @@ void UnwindStage::Complete(Job& job) {
           thread.stack ? unwinder.Unwind(*thread.stack, job.leisure) : CallStack{});
     }
     // It was on some line of Python, and which ones get lost depends on what they do.
-    thread.presumed |= unwound.stack->python_unread && !thread.blocked &&
-                       unwound.stack->interpreter->python()->layout;
+    thread.uncertain |= unwound.stack->python_unread && !thread.blocked &&
+                        unwound.stack->interpreter->python()->layout;
     job.sample.threads.push_back(
-        {std::move(thread.thread), thread.blocked, unwound.stack, thread.displaced_to});
+        {std::move(thread.thread), thread.blocked, unwound.stack, thread.skidded_to});
   }
   latest_ = std::move(present);
   std::erase_if(unwinders_,
                 [](const auto& entry) { return entry.first->exited || entry.first->lost_access; });
   job.sample.time = job.snapshot.time;
-  job.sample.presumed = job.snapshot.lost_thread ||
-                        std::ranges::any_of(job.snapshot.threads, &ThreadSnapshot::presumed);
-  job.sample.lateness = job.snapshot.looked_at.value_or(job.due) - job.due;
+  job.sample.uncertain = job.snapshot.lost_thread ||
+                         std::ranges::any_of(job.snapshot.threads, &ThreadSnapshot::uncertain);
+  job.sample.lateness = job.snapshot.polled_at.value_or(job.due) - job.due;
   job.sample.queued = std::min(job.sample.queued, job.sample.lateness);
   job.sink(std::move(job.sample));
 }

@@ -25,7 +25,7 @@ constexpr int kMostReadsInAStep = 500'000;
 }  // namespace
 
 // libunwind reads the machine and the modules' files through this.
-class RecordReader::Libunwind {
+class CfiUnwinder::Libunwind {
  public:
   explicit Libunwind(DebugSearch search) : search_(std::move(search)) {
     search_.debuginfod = false;  // Unwinding must keep up with the samples.
@@ -36,7 +36,7 @@ class RecordReader::Libunwind {
   }
 
  private:
-  friend RecordReader;
+  friend CfiUnwinder;
 
   static unw_accessors_t Accessors() {
     unw_accessors_t accessors{};
@@ -142,12 +142,12 @@ class RecordReader::Libunwind {
   bool missed_memory_ = false;
 };
 
-RecordReader::RecordReader(const DebugSearch& search)
+CfiUnwinder::CfiUnwinder(const DebugSearch& search)
     : libunwind_(std::make_unique<Libunwind>(search)) {}
 
-RecordReader::~RecordReader() = default;
+CfiUnwinder::~CfiUnwinder() = default;
 
-bool RecordReader::Begin(Machine& machine, const MemoryMap& map) {
+bool CfiUnwinder::Begin(Machine& machine, const MemoryMap& map) {
   libunwind_->machine_ = &machine;
   libunwind_->map_ = &map;
   libunwind_->code_ = nullptr;
@@ -155,7 +155,7 @@ bool RecordReader::Begin(Machine& machine, const MemoryMap& map) {
   return unw_init_remote(&libunwind_->cursor_, libunwind_->space_.get(), libunwind_.get()) == 0;
 }
 
-RecordReader::Step RecordReader::StepOut(const Mapping& code) {
+CfiUnwinder::Step CfiUnwinder::StepOut(const Mapping& code) {
   libunwind_->code_ = &code;
   libunwind_->reads_ = 0;
   libunwind_->missed_memory_ = false;
@@ -164,7 +164,7 @@ RecordReader::Step RecordReader::StepOut(const Mapping& code) {
   return result == 0 && !missed_memory() ? Step::kOutermost : Step::kFailed;
 }
 
-std::optional<std::uint64_t> RecordReader::Register(std::size_t number) {
+std::optional<std::uint64_t> CfiUnwinder::Register(std::size_t number) {
   unw_word_t value = 0;
   if (unw_get_reg(&libunwind_->cursor_, static_cast<unw_regnum_t>(number), &value) != 0) {
     return std::nullopt;
@@ -172,10 +172,10 @@ std::optional<std::uint64_t> RecordReader::Register(std::size_t number) {
   return value;
 }
 
-bool RecordReader::missed_memory() const { return libunwind_->missed_memory_; }
+bool CfiUnwinder::missed_memory() const { return libunwind_->missed_memory_; }
 
-std::optional<FunctionCode> RecordReader::FunctionAt(const Module& module,
-                                                     ElfAddress address) const {
+std::optional<FunctionCode> CfiUnwinder::FunctionAt(const Module& module,
+                                                    ElfAddress address) const {
   const auto extra = libunwind_->extra_tables_.find(&module);
   const auto function = extra != libunwind_->extra_tables_.end()
                             ? extra->second.FunctionAt(address, module)
@@ -183,6 +183,6 @@ std::optional<FunctionCode> RecordReader::FunctionAt(const Module& module,
   return function ? function : module.FunctionAt(address);
 }
 
-void RecordReader::ForgetAddresses() { unw_flush_cache(libunwind_->space_.get(), 0, 0); }
+void CfiUnwinder::ForgetAddresses() { unw_flush_cache(libunwind_->space_.get(), 0, 0); }
 
 }  // namespace stackpoll

@@ -10,7 +10,7 @@ namespace stackpoll {
 
 // Has libunwind step out of frames by the modules' unwind records alone: where there is none the
 // step fails, rather than going on by a guess. Use from one thread.
-class RecordReader {
+class CfiUnwinder {
  public:
   // What the records are applied to.
   class Machine {
@@ -25,8 +25,8 @@ class RecordReader {
 
   enum class Step { kStepped, kOutermost, kFailed };
 
-  explicit RecordReader(const DebugSearch& search);
-  ~RecordReader();
+  explicit CfiUnwinder(const DebugSearch& search);
+  ~CfiUnwinder();
 
   // Begins in the machine's frame, whose record is looked up at its pc as that is. The machine and
   // the map must outlive the calls that follow.

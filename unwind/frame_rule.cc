@@ -4,15 +4,15 @@ namespace stackpoll {
 
 // libunwind keeps what it makes of a record to itself. So it is given a made-up machine, whose
 // every register and stack word tells where it came from, and the rule is read off the result.
-class FrameRule::Probe final : RecordReader::Machine {
+class FrameRule::Probe final : CfiUnwinder::Machine {
  public:
   Probe(std::uint64_t pc, std::uint64_t skew) : pc_(pc), skew_(skew) {}
 
-  std::optional<FrameRule> Run(const Mapping& code, const MemoryMap& map, RecordReader& records) {
+  std::optional<FrameRule> Run(const Mapping& code, const MemoryMap& map, CfiUnwinder& records) {
     if (!records.Begin(*this, map)) return std::nullopt;
-    const RecordReader::Step step = records.StepOut(code);
-    if (step == RecordReader::Step::kOutermost) return FrameRule{};
-    if (step != RecordReader::Step::kStepped) return std::nullopt;
+    const CfiUnwinder::Step step = records.StepOut(code);
+    if (step == CfiUnwinder::Step::kOutermost) return FrameRule{};
+    if (step != CfiUnwinder::Step::kStepped) return std::nullopt;
     const auto pc = records.Register(Registers::kProgramCounter);
     const auto sp = records.Register(Registers::kStackPointer);
     const auto fp = records.Register(Registers::kFramePointer);
@@ -57,7 +57,7 @@ class FrameRule::Probe final : RecordReader::Machine {
 };
 
 std::optional<FrameRule> FrameRule::At(std::uint64_t pc, const Mapping& code, const MemoryMap& map,
-                                       RecordReader& records) {
+                                       CfiUnwinder& records) {
   // An expression that rounds a register would pass for an offset on one machine alone.
   constexpr std::uint64_t kOddSkew = 0x1238;
   const std::optional<FrameRule> rule = Probe(pc, 0).Run(code, map, records);

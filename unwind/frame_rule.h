@@ -20,7 +20,7 @@ class FrameRule {
 
   // Nothing if there is no record at `pc`, or it says more than a rule can.
   static std::optional<FrameRule> At(std::uint64_t pc, const Mapping& code, const MemoryMap& map,
-                                     RecordReader& records);
+                                     CfiUnwinder& records);
 
   bool is_outermost() const { return base_ == Base::kNone; }
   bool needs_frame_pointer() const { return base_ == Base::kFramePointer; }

@@ -53,7 +53,7 @@ void CopyPythonFrames(pid_t tid, const MemoryMap& map, StackCopy& copy) {
   std::optional<python::Frames> frames =
       map.python.interpreter->ReadStill(tid, Raw(own.base), Raw(own.end()));
   if (!frames) return;
-  if (!frames->empty()) copy.shortfalls->runs_python = true;
+  if (!frames->empty()) copy.hints->runs_python = true;
   copy.python = PythonCopy{map.python.code.module, std::move(*frames)};
 }
 
@@ -76,9 +76,9 @@ void PlacePythonFrames(const StackCopy& copy, std::span<const std::uint64_t> sps
     stack.interpreter = inside->module;
     // A program that has the interpreter linked into it has its own threads there too.
     stack.python_unread = python::IsInterpreterAlone(inside->module->path()) ||
-                          (copy.shortfalls && copy.shortfalls->runs_python);
-    if (copy.shortfalls && copy.by_kernel && inside->module->python()->layout)
-      copy.shortfalls->runs_python = true;
+                          (copy.hints && copy.hints->runs_python);
+    if (copy.hints && copy.by_kernel && inside->module->python()->layout)
+      copy.hints->runs_python = true;
     return;
   }
   stack.interpreter = copy.python->interpreter;

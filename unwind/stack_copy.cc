@@ -17,13 +17,12 @@ bool IsWholeStack(const Mapping& mapping, const MemoryMap& map) {
 }
 
 StackRegion CopyRegion(pid_t tid, std::uint64_t sp, const MemoryMap& map,
-                       const Shortfalls* shortfalls) {
+                       const CaptureHints* hints) {
   // The map may predate the stack, so an unknown one is read up to the first gap instead.
   const Mapping* mapping = map.FindStack(RuntimeAddress{sp});
   const std::uint64_t there = mapping != nullptr ? Raw(mapping->end) - sp : UINT64_MAX;
-  const bool deep =
-      shortfalls == nullptr || shortfalls->deep ||
-      (mapping != nullptr && IsWholeStack(*mapping, map) && !shortfalls->too_many_frames);
+  const bool deep = hints == nullptr || hints->deep ||
+                    (mapping != nullptr && IsWholeStack(*mapping, map) && !hints->too_many_frames);
   const std::uint64_t above_sp = std::min(there, deep ? kMaxStackBytes : kUsualStackBytes);
 
   thread_local std::vector<std::byte> scratch;
@@ -58,21 +57,21 @@ std::optional<std::uint64_t> StackCopy::WordAt(RuntimeAddress address) const {
 }
 
 StackCopy CopyStack(pid_t tid, const Registers& registers, const MemoryMap& map,
-                    std::shared_ptr<Shortfalls> shortfalls) {
+                    std::shared_ptr<CaptureHints> hints) {
   StackCopy copy{.registers = registers,
-                 .top = CopyRegion(tid, registers.sp(), map, shortfalls.get()),
-                 .shortfalls = std::move(shortfalls)};
+                 .top = CopyRegion(tid, registers.sp(), map, hints.get()),
+                 .hints = std::move(hints)};
   if (const auto sp = InterruptedStackPointer(copy.top.bytes, Raw(copy.top.base), registers.sp())) {
-    copy.interrupted = CopyRegion(tid, *sp, map, copy.shortfalls.get());
+    copy.interrupted = CopyRegion(tid, *sp, map, copy.hints.get());
   }
   SeeThroughStub(copy);
-  if (copy.shortfalls) CopyPythonFrames(tid, map, copy);
+  if (copy.hints) CopyPythonFrames(tid, map, copy);
   return copy;
 }
 
 StackCopy CopyBlockedStack(pid_t tid, const SyscallState& state, const MemoryMap& map,
-                           std::shared_ptr<Shortfalls> shortfalls) {
-  StackCopy copy = CopyStack(tid, Registers::FromProc(state), map, std::move(shortfalls));
+                           std::shared_ptr<CaptureHints> hints) {
+  StackCopy copy = CopyStack(tid, Registers::FromProc(state), map, std::move(hints));
   copy.in_system_call = state.number >= 0;
   return copy;
 }

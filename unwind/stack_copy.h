@@ -22,7 +22,7 @@ inline constexpr std::size_t kMaxStackBytes = 8 << 20;
 inline constexpr std::size_t kUsualStackBytes = 256 << 10;
 
 // What the unwinder has found lacking in one thread's copies, so that later ones can have it.
-struct Shortfalls {
+struct CaptureHints {
   std::atomic<bool> deep = false;             // The stack goes on past kUsualStackBytes.
   std::atomic<bool> too_many_frames = false;  // So there is no point in copying all of it.
   std::atomic<bool> beyond_perf = false;  // It goes on past what the kernel copies, or elsewhere.
@@ -55,7 +55,7 @@ struct StackCopy {
   bool by_kernel = false;
   StackRegion top;
   StackRegion interrupted;  // Under a signal handler that runs on an alternate stack.
-  std::shared_ptr<Shortfalls> shortfalls;
+  std::shared_ptr<CaptureHints> hints;
   std::optional<PythonCopy> python;  // Unless there is no Python on the stack, or it is unread.
 
   std::optional<std::uint64_t> WordAt(RuntimeAddress address) const;
@@ -65,8 +65,8 @@ struct StackCopy {
 // Copies from the stack pointer to the end of its mapping. The thread must not run meanwhile.
 // Without `shortfalls` to learn from, that is up to kMaxStackBytes at once, and no Python frames.
 StackCopy CopyStack(pid_t tid, const Registers& registers, const MemoryMap& map,
-                    std::shared_ptr<Shortfalls> shortfalls = nullptr);
+                    std::shared_ptr<CaptureHints> hints = nullptr);
 StackCopy CopyBlockedStack(pid_t tid, const SyscallState& state, const MemoryMap& map,
-                           std::shared_ptr<Shortfalls> shortfalls = nullptr);
+                           std::shared_ptr<CaptureHints> hints = nullptr);
 
 }  // namespace stackpoll

@@ -40,7 +40,7 @@ struct StackWalker::State {
 
   explicit State(const DebugSearch& search) : records(search) {}
 
-  RecordReader records;
+  CfiUnwinder records;
   // The caches here and in `records` are by runtime address, and hold for this version only.
   std::uint64_t code_version = 0;
   std::unordered_map<std::uint64_t, Site> sites;
@@ -48,7 +48,7 @@ struct StackWalker::State {
 };
 
 // One walk up one stack.
-class StackWalker::Walker final : RecordReader::Machine {
+class StackWalker::Walker final : CfiUnwinder::Machine {
   using Arrival = State::Arrival;
   using Site = State::Site;
 
@@ -86,8 +86,8 @@ class StackWalker::Walker final : RecordReader::Machine {
   }
 
   Result RunByRecords() && {
-    using Step = RecordReader::Step;
-    RecordReader& records = state_.records;
+    using Step = CfiUnwinder::Step;
+    CfiUnwinder& records = state_.records;
     if (!records.Begin(*this, map_)) return {};
     std::optional<std::uint64_t> pc = registers_.pc();
     std::optional<std::uint64_t> sp = registers_.sp();
@@ -229,11 +229,11 @@ StackWalker::~StackWalker() = default;
 StackWalker::Result StackWalker::Walk(const StackCopy& copy, const MemoryMap& map,
                                       std::optional<std::uint64_t> frame_pointer) {
   std::optional<Result> result = Walker(*state_, map, copy, frame_pointer).RunByRules();
-  return result ? std::move(*result) : WalkByRecords(copy, map, frame_pointer);
+  return result ? std::move(*result) : WalkByCfi(copy, map, frame_pointer);
 }
 
-StackWalker::Result StackWalker::WalkByRecords(const StackCopy& copy, const MemoryMap& map,
-                                               std::optional<std::uint64_t> frame_pointer) {
+StackWalker::Result StackWalker::WalkByCfi(const StackCopy& copy, const MemoryMap& map,
+                                           std::optional<std::uint64_t> frame_pointer) {
   return Walker(*state_, map, copy, frame_pointer).RunByRecords();
 }
 

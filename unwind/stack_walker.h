@@ -35,8 +35,8 @@ class StackWalker {
               std::optional<std::uint64_t> frame_pointer = std::nullopt);
 
   // The same with libunwind at every step, as Walk() does when some frame has no simple rule.
-  Result WalkByRecords(const StackCopy& copy, const MemoryMap& map,
-                       std::optional<std::uint64_t> frame_pointer = std::nullopt);
+  Result WalkByCfi(const StackCopy& copy, const MemoryMap& map,
+                   std::optional<std::uint64_t> frame_pointer = std::nullopt);
 
  private:
   class Walker;

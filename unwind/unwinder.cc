@@ -15,26 +15,25 @@ Duration MaxAgeOf(const MemoryMap& map, double leisure) {
 }
 
 // Any page fault on the stack can cut a copy short, so it takes the first copy, or about one in 40.
-void CountKernelCopy(bool lacking, Shortfalls& shortfalls) {
-  const bool first = !shortfalls.recently_lacking;
-  const double recent = 0.99 * shortfalls.recently_lacking.value_or(0) + (lacking ? 1 : 0);
-  shortfalls.recently_lacking = recent;
-  if (lacking && (first || recent > 2.5)) shortfalls.beyond_perf = true;
+void CountKernelCopy(bool lacking, CaptureHints& hints) {
+  const bool first = !hints.recently_lacking;
+  const double recent = 0.99 * hints.recently_lacking.value_or(0) + (lacking ? 1 : 0);
+  hints.recently_lacking = recent;
+  if (lacking && (first || recent > 2.5)) hints.beyond_perf = true;
 }
 
-void ReportShortfalls(const StackCopy& copy, StackWalker::Result& result) {
+void UpdateHints(const StackCopy& copy, StackWalker::Result& result) {
   CallStack& stack = result.stack;
   const bool limited = copy.top.at_limit || copy.interrupted.at_limit;
   const bool too_deep = !stack.complete && result.left_the_copy && limited;
   stack.cut |= too_deep;
-  if (!copy.shortfalls) return;
+  if (!copy.hints) return;
   if (copy.by_kernel) {
-    CountKernelCopy(too_deep || (result.left_the_copy && stack.in_signal_handler),
-                    *copy.shortfalls);
+    CountKernelCopy(too_deep || (result.left_the_copy && stack.in_signal_handler), *copy.hints);
   }
-  if (too_deep && !copy.by_kernel) copy.shortfalls->deep = true;
-  if (stack.frames.size() == kMaxFrames) copy.shortfalls->too_many_frames = true;
-  if (result.unplaced) copy.shortfalls->frame_pointer_at = copy.registers.pc();
+  if (too_deep && !copy.by_kernel) copy.hints->deep = true;
+  if (stack.frames.size() == kMaxFrames) copy.hints->too_many_frames = true;
+  if (result.unplaced) copy.hints->frame_pointer_at = copy.registers.pc();
 }
 
 }  // namespace
@@ -58,7 +57,7 @@ CallStack Unwinder::Unwind(const StackCopy& copy, double leisure) {
       copy.copied_at - space_.current()->read_at > MaxAgeOf(*current, 1)) {
     space_.Refresh();
   }
-  ReportShortfalls(copy, result);
+  UpdateHints(copy, result);
   if (space_.debug_search().python) PlacePythonFrames(copy, result.sps, result.stack);
   return std::move(result.stack);
 }

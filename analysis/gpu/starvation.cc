@@ -17,7 +17,7 @@ bool Serves(const Profile& profile, const Observation& thread, Id owner) {
 bool SawIdle(const Profile& profile, const GpuRow& gpu, const GpuUse& use, const Instant& instant,
              const Observation& thread) {
   if (!use.IsKnownAt(profile.instants[Index(instant.id)].time_ns)) return false;
-  if (!thread.run->displaced) {
+  if (!thread.run->skidded) {
     return std::ranges::count(instant.gpu_work, gpu.id, &ActivityRow::gpu) == 0;
   }
   return !std::ranges::binary_search(profile.thread_gpus,
@@ -29,7 +29,7 @@ bool SawIdle(const Profile& profile, const GpuRow& gpu, const GpuUse& use, const
 std::optional<std::vector<Starvation>> FindStarvation(const Analysis& analysis,
                                                       const GpuReport& gpu) {
   const Profile& profile = analysis.profile();
-  if (!profile.has_thread_gpus && std::ranges::any_of(profile.samples, &SampleRow::displaced)) {
+  if (!profile.has_thread_gpus && std::ranges::any_of(profile.samples, &SampleRow::skidded)) {
     return std::nullopt;
   }
   const std::vector<GroupReport>& groups = analysis.report().groups;

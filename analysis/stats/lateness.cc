@@ -18,7 +18,7 @@ bool IsLate(const InstantRow& instant) {
 }
 
 std::string_view Remedy(const Report& report, bool python) {
-  if (report.in_doubt <= report.late + report.run.missed) {
+  if (report.uncertain <= report.late + report.run.missed) {
     return "Leave stackpoll a free core, run it as root, or lower --rate";
   }
   if (python) return "See python-frames-changed";
@@ -32,7 +32,7 @@ std::string_view Remedy(const Report& report, bool python) {
 
 }  // namespace
 
-bool MayBeBiased(const InstantRow& instant) { return instant.presumed || IsLate(instant); }
+bool MayBeBiased(const InstantRow& instant) { return instant.uncertain || IsLate(instant); }
 
 std::vector<double> DoubtByProcess(const Profile& profile) {
   const std::vector<Part> whole = {{0, std::ssize(profile.instants), 0, 0, profile.run.missed}};
@@ -50,10 +50,10 @@ std::vector<double> DoubtByProcess(const Profile& profile) {
 
 void AllowForLateness(const Profile& profile, Estimator& estimator, Report& report) {
   report.late = std::ranges::count_if(profile.instants, IsLate);
-  report.in_doubt = std::ranges::count_if(
-      profile.instants, [](const InstantRow& row) { return row.presumed && !IsLate(row); });
+  report.uncertain = std::ranges::count_if(
+      profile.instants, [](const InstantRow& row) { return row.uncertain && !IsLate(row); });
   const std::int64_t due = report.samples + report.run.missed;
-  const double doubt = static_cast<double>(report.late + report.in_doubt + report.run.missed) /
+  const double doubt = static_cast<double>(report.late + report.uncertain + report.run.missed) /
                        static_cast<double>(std::max<std::int64_t>(due, 1));
   // The smaller a share, the narrower its interval; nobody acts on one under 1%.
   const Share smallest = estimator.Binomial(0.01, static_cast<double>(report.samples));
@@ -68,18 +68,18 @@ void WarnOfLateness(const Estimator& estimator, Report& report) {
   const double most = worst == report.groups.end() ? 0 : doubt_of(*worst);
   if (estimator.DoubtOf({}) == 0 && most == 0) return;
 
-  const std::int64_t presumed = report.in_doubt;
+  const std::int64_t uncertain = report.uncertain;
   std::string counts =
       fmt::format("{} were served late and {} missed", report.late, report.run.missed);
   const bool python =
       std::ranges::count(report.warnings, "python-frames-changed", &Warning::code) > 0;
   if (python) {
-    counts += fmt::format(", and at {} a thread's place is in doubt", presumed);
-  } else if (presumed > 0) {
+    counts += fmt::format(", and at {} a thread's place is in doubt", uncertain);
+  } else if (uncertain > 0) {
     counts += fmt::format(
         ", and at {} a thread was going to sleep or exiting, or may have been in a call that a "
         "stop would disturb, so that its place is in doubt",
-        presumed);
+        uncertain);
   }
   std::string points = fmt::format("{:.1f} points", 100 * estimator.doubt());
   if (most >= estimator.doubt() + 0.001) {

@@ -33,7 +33,7 @@ struct GpuFacts {
   bool device_usable = false;
   std::optional<std::string> driver_parameters;
   bool administrator = false;  // Of the target, or else of this user.
-  std::optional<Error> agent_trouble;
+  std::optional<Error> agent_error;
   std::optional<bool> target_uses_cuda;
   std::string cupti_path;
   std::uint32_t cupti_version = 0;

@@ -72,7 +72,7 @@ Finding JudgeDriver(const GpuFacts& facts) {
 }
 
 Finding JudgeAgent(const GpuFacts& facts) {
-  if (const auto& error = facts.agent_trouble) {
+  if (const auto& error = facts.agent_error) {
     return {Grade::kNo, "GPU agent", fmt::format("No kernel times: {}.", error->what()),
             error->remedy()};
   }
@@ -149,7 +149,7 @@ GpuFacts GatherGpuFacts(const Process* process) {
     FindAgent();
     if (process != nullptr) CheckSeccomp(*process, false);
   } catch (const Error& error) {
-    facts.agent_trouble = error;
+    facts.agent_error = error;
   }
   return facts;
 }

@@ -145,7 +145,7 @@ bool StartAgentThread(LiveSession* opened) {
 void DeclineAsForked() {
   Channel channel(ConnectToProfiler());
   channel.Send(protocol::Hello{});
-  channel.Send(protocol::Problem{protocol::Trouble::kForked, ""});
+  channel.Send(protocol::Problem{protocol::ErrorCode::kForked, ""});
   channel.Send(protocol::Stopped{});
 }
 
@@ -175,7 +175,7 @@ bool WasLaunched() {
 }
 
 void BeginAtLaunch() {
-  if (LaunchedPid() != getpid()) KnockAsDescendantOf(LaunchedPid());
+  if (LaunchedPid() != getpid()) RegisterAsDescendantOf(LaunchedPid());
   Begin(true);
 }
 

@@ -16,7 +16,7 @@ namespace stackpoll::agent {
 namespace {
 
 using namespace std::chrono_literals;
-using protocol::Trouble;
+using protocol::ErrorCode;
 
 // The agent reopens the gate long before this, unless it is stuck inside CUPTI.
 constexpr Duration kParkLimit = 10s;
@@ -136,7 +136,7 @@ void Hooks::Subscribe(bool launched) {
                   [&](pid_t tid) { return before.contains(tid) && !cupti_threads_.contains(tid); });
     cupti_threads_ = std::move(now);
   }
-  cupti_.Check(result, Trouble::kTracingFailed, "cuptiSubscribe");
+  cupti_.Check(result, ErrorCode::kTracingFailed, "cuptiSubscribe");
   subscriber_ = subscriber;
   if (!std::exchange(ever_subscribed_, true) && !launched) used_before_ = HasCountedCalls();
 }
@@ -159,14 +159,14 @@ void Hooks::WatchDriverCalls() {
   for (CUpti_CallbackId id = 1; id < kCallIdLimit; ++id) {
     if (std::ranges::find(kQueries, id) == kQueries.end()) watch(id);
   }
-  cupti_.Check(watch(CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel), Trouble::kTracingFailed,
+  cupti_.Check(watch(CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel), ErrorCode::kTracingFailed,
                "cuptiEnableCallback");
 }
 
 void Hooks::WatchResources() {
   const auto watch = [this](CUpti_CallbackIdResource id) {
     cupti_.Check(cupti_.cuptiEnableCallback(1, subscriber_, CUPTI_CB_DOMAIN_RESOURCE, id),
-                 Trouble::kTracingFailed, "cuptiEnableCallback");
+                 ErrorCode::kTracingFailed, "cuptiEnableCallback");
   };
   watch(CUPTI_CBID_RESOURCE_CONTEXT_CREATED);
   watch(CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING);
@@ -241,7 +241,7 @@ void Hooks::OnEnter(CUpti_CallbackId id, const CUpti_CallbackData& call) {
   current_call.destructive = kind == DriverCall::kMayDestroyContext;
   current_call.frame = frame;
   current_call.ticket = {};
-  if (SubmitsWork(kind)) right_of_way_.Yield();
+  if (SubmitsWork(kind)) back_off_.Yield();
   if (kind == DriverCall::kProfilerStop) range_.Switch(false);
   // A capture that began before callbacks were on shows in its thread's first launch or copy.
   if (SubmitsWork(kind) && !std::exchange(current_call.has_submitted, true)) {

@@ -68,7 +68,7 @@ class Hooks {
   Mailbox& mailbox() { return mailbox_; }
   LaunchPicker& picker() { return picker_; }
   RangeSwitch& range() { return range_; }
-  RightOfWay& right_of_way() { return right_of_way_; }
+  BackOff& back_off() { return back_off_; }
   Tracer& tracer() { return tracer_; }
   PcSampler& pc_sampler() { return pc_sampler_; }
 
@@ -91,7 +91,7 @@ class Hooks {
   Mailbox mailbox_;
   LaunchPicker picker_;
   RangeSwitch range_{mailbox_};
-  RightOfWay right_of_way_;
+  BackOff back_off_;
   Tracer tracer_{cupti_, mailbox_, picker_};
   PcSampler pc_sampler_{cupti_, mailbox_};
   CUpti_SubscriberHandle subscriber_ = nullptr;

@@ -43,8 +43,8 @@ void Correlator::WithinRoom(const std::function<void()>& add) {
     return out.activity.size() + out.thread_gpus.size() + out.slow_calls.size() +
            out.range_samples.size();
   };
-  if (rows_made_ > kMostRowsForAnInstant * moments_.instants())
-    return builder_.Warn(Explain({protocol::Trouble::kRecordsDropped}));
+  if (rows_made_ > kMostRowsForAnInstant * sample_times_.instants())
+    return builder_.Warn(Explain({protocol::ErrorCode::kRecordsDropped}));
   const std::size_t before = rows();
   add();
   rows_made_ += static_cast<std::int64_t>(rows() - before);
@@ -57,8 +57,8 @@ void Correlator::Add(protocol::Message message) {
 void Correlator::Add(const LaunchSample& launch, Id stack) {
   if (!(launch.probability > 0 && launch.probability <= 1)) return;
   const auto chance = std::llround(std::ceil(launch.probability * LaunchRow::kCertain));
-  ledger_.AddLaunch(launch.call, ProfileTime(MonotonicNs(launch.time)),
-                    {.tid = launch.tid, .stack = stack, .chance = chance});
+  aggregator_.AddLaunch(launch.call, ProfileTime(MonotonicNs(launch.time)),
+                        {.tid = launch.tid, .stack = stack, .chance = chance});
 }
 
 void Correlator::Take(protocol::Device& device) {
@@ -104,7 +104,8 @@ void Correlator::Take(protocol::Timeline& timeline) {
 void Correlator::Take(protocol::CubinImage& image) { code_.Add(std::move(image)); }
 
 void Correlator::Take(protocol::Range& range) {
-  if (IsInterval(1, range.time_ns)) ledger_.SwitchRange(range.begins, ProfileTime(range.time_ns));
+  if (IsInterval(1, range.time_ns))
+    aggregator_.SwitchRange(range.begins, ProfileTime(range.time_ns));
 }
 
 void Correlator::Take(protocol::PcBatch& batch) {
@@ -177,9 +178,9 @@ void Correlator::Take(protocol::Stopped& stopped) {
 void Correlator::DoubtFrom(std::int64_t time_ns) {
   // The last moments of any profile can have unfinished work.
   constexpr std::int64_t kUsualNs = 500'000'000;
-  bool matters = !gpus_.empty() && time_ns < moments_.latest_ns() - kUsualNs;
+  bool matters = !gpus_.empty() && time_ns < sample_times_.latest_ns() - kUsualNs;
   for (auto& [device, gpu] : gpus_) {
-    matters |= time_ns < std::min(gpu.known_until_ns, moments_.latest_ns());
+    matters |= time_ns < std::min(gpu.known_until_ns, sample_times_.latest_ns());
     gpu.known_until_ns = std::min(gpu.known_until_ns, time_ns);
   }
   if (!matters) return;
@@ -190,7 +191,7 @@ void Correlator::DoubtFrom(std::int64_t time_ns) {
 }
 
 void Correlator::Flush() {
-  std::int64_t horizon_ns = moments_.latest_ns() - hindsight_ns_;
+  std::int64_t horizon_ns = sample_times_.latest_ns() - hindsight_ns_;
   const std::int64_t patience_ns = horizon_ns - kBatchPatienceNs;
   for (const auto& [device, gpu] : gpus_) {
     if (gpu.row.level != "lines") continue;
@@ -203,7 +204,7 @@ void Correlator::Flush() {
 void Correlator::Finish(bool exited) {
   CheckLoads();
   for (auto& [device, gpu] : gpus_) {
-    if (gpu.load_check && gpu.load_check->idle_known_until_ns() < moments_.latest_ns()) {
+    if (gpu.load_check && gpu.load_check->idle_known_until_ns() < sample_times_.latest_ns()) {
       builder_.Warn(ExplainUnrecordedWork(gpu.load_check->refuted()));
     }
     if (exited && stopped_clean_) gpu.known_until_ns = INT64_MAX;
@@ -223,12 +224,12 @@ void Correlator::FlushUntil(std::int64_t horizon_ns) {
     WithinRoom([&] { AddSpan(span); });
     return true;
   });
-  ledger_.Flush();
+  aggregator_.Flush();
 
   std::erase_if(slow_calls_, [&](const protocol::SlowCall& call) {
     if (call.end_ns > horizon_ns) return false;
     WithinRoom([&] {
-      for (const Id instant : moments_.InstantsOf(call.tid, call.begin_ns, call.end_ns)) {
+      for (const Id instant : sample_times_.InstantsOf(call.tid, call.begin_ns, call.end_ns)) {
         out.slow_calls.push_back({instant, call.tid});
       }
     });
@@ -257,26 +258,27 @@ void Correlator::AddSpan(const protocol::Span& span) {
   const Gpu& gpu = gpus_[span.device];
   const Id operation =
       OperationOf(span.name, span.is_kernel ? operation_kind::kKernel : operation_kind::kCopy);
-  for (const Id instant : moments_.InstantsIn(span.begin_ns, span.end_ns)) {
+  for (const Id instant : sample_times_.InstantsIn(span.begin_ns, span.end_ns)) {
     out.activity.push_back({instant, gpu.row.id, operation, MemoryOf(span)});
   }
-  for (const auto& [time, sample] : moments_.DisplacedIn(span.begin_ns, span.end_ns)) {
+  for (const auto& [time, sample] : sample_times_.SkiddedIn(span.begin_ns, span.end_ns)) {
     out.thread_gpus.push_back({sample.instant, sample.thread, gpu.row.id});
     if (sample.in_cuda_call && sample.process == process_)
       out.thread_activity.push_back({sample.instant, sample.thread, operation});
   }
-  const std::int64_t end_ns = std::min(span.end_ns, moments_.latest_ns());
+  const std::int64_t end_ns = std::min(span.end_ns, sample_times_.latest_ns());
   if (span.begin_ns < end_ns) {
-    ledger_.AddWork(span, {ProfileTime(span.begin_ns), ProfileTime(end_ns)}, gpu.row.id, operation);
+    aggregator_.AddWork(span, {ProfileTime(span.begin_ns), ProfileTime(end_ns)}, gpu.row.id,
+                        operation);
   }
   if (!span.is_kernel) return;
   for (auto batch = std::ranges::upper_bound(gpu.batches, span.begin_ns, {}, &Batch::end_ns);
        batch != gpu.batches.end() && batch->begin_ns < span.end_ns; ++batch) {
-    const WorkLedger::Stretch overlap{ProfileTime(std::max(span.begin_ns, batch->begin_ns)),
-                                      ProfileTime(std::min(span.end_ns, batch->end_ns))};
+    const GpuTimeAggregator::Stretch overlap{ProfileTime(std::max(span.begin_ns, batch->begin_ns)),
+                                             ProfileTime(std::min(span.end_ns, batch->end_ns))};
     if (overlap.begin_ns >= overlap.end_ns) continue;
-    ledger_.AddBatchTime(batch->id, operation, overlap, std::min(span.blocks, gpu.multiprocessors),
-                         batch->unplaced);
+    aggregator_.AddBatchTime(batch->id, operation, overlap,
+                             std::min(span.blocks, gpu.multiprocessors), batch->unplaced);
   }
 }
 
@@ -284,10 +286,10 @@ void Correlator::AddNvtxSpan(const protocol::NvtxSpan& span) {
   if (span.name >= names_.size()) return;
   Profile& out = builder_.out();
   const Id range = builder_.InternRange(names_[span.name]);
-  for (const Id instant : moments_.InstantsOf(span.tid, span.begin_ns, span.end_ns)) {
+  for (const Id instant : sample_times_.InstantsOf(span.tid, span.begin_ns, span.end_ns)) {
     out.range_samples.push_back({instant, span.tid, range});
   }
-  ledger_.MarkLaunches(span.tid, {ProfileTime(span.begin_ns), ProfileTime(span.end_ns)}, range);
+  aggregator_.MarkLaunches(span.tid, {ProfileTime(span.begin_ns), ProfileTime(span.end_ns)}, range);
 }
 
 Id Correlator::OperationOf(std::uint32_t name, std::string_view kind) {

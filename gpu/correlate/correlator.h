@@ -20,17 +20,17 @@ namespace stackpoll {
 class Correlator {
  public:
   // For the agent of one process. `moments` is kept up by the caller.
-  Correlator(ProfileBuilder& builder, const Moments& moments, Id process = 0)
-      : builder_(builder), moments_(moments), process_(process) {}
+  Correlator(ProfileBuilder& builder, const SampleTimeIndex& sample_times, Id process = 0)
+      : builder_(builder), sample_times_(sample_times), process_(process) {}
 
   // The time of the profile's zero. Data from before it is dropped; until this is called, all is.
   void SetStart(Time start) { start_ns_ = MonotonicNs(start); }
 
   // From now on, records are kept for a while, for displaced samples to be looked up in.
-  void ExpectDisplacedSamples() { hindsight_ns_ = 2'000'000'000; }
+  void ExpectSkid() { hindsight_ns_ = 2'000'000'000; }
 
   // GPU time counts only between the agent's Range messages.
-  void ExpectRanges() { ledger_.CountOnlyInRanges(); }
+  void ExpectRanges() { aggregator_.CountOnlyInRanges(); }
 
   void Add(protocol::Message message);
   void Add(const LaunchSample& launch, Id stack);
@@ -81,10 +81,10 @@ class Correlator {
   std::int64_t ProfileTime(std::int64_t monotonic_ns) const;
 
   ProfileBuilder& builder_;
-  const Moments& moments_;
+  const SampleTimeIndex& sample_times_;
   const Id process_;
   KernelCode code_{builder_};
-  WorkLedger ledger_{builder_};
+  GpuTimeAggregator aggregator_{builder_};
   std::int64_t start_ns_ = INT64_MAX;
   std::int64_t hindsight_ns_ = 0;
   std::int64_t settled_ns_ = INT64_MAX;  // Until the agent has stopped, and says it exactly.

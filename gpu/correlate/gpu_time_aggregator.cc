@@ -7,7 +7,7 @@
 
 namespace stackpoll {
 
-void WorkLedger::SwitchRange(bool begins, std::int64_t time_ns) {
+void GpuTimeAggregator::SwitchRange(bool begins, std::int64_t time_ns) {
   const bool inside = !ranges_.empty() && ranges_.back().end_ns == INT64_MAX;
   if (begins == inside) return;
   if (inside) {
@@ -17,7 +17,7 @@ void WorkLedger::SwitchRange(bool begins, std::int64_t time_ns) {
   }
 }
 
-std::int64_t WorkLedger::CountedIn(Stretch stretch) const {
+std::int64_t GpuTimeAggregator::CountedIn(Stretch stretch) const {
   std::int64_t ns = 0;
   for (auto range = std::ranges::upper_bound(ranges_, stretch.begin_ns, {}, &Stretch::end_ns);
        range != ranges_.end() && range->begin_ns < stretch.end_ns; ++range) {
@@ -26,7 +26,7 @@ std::int64_t WorkLedger::CountedIn(Stretch stretch) const {
   return ns;
 }
 
-void WorkLedger::AddLaunch(std::uint32_t call, std::int64_t time_ns, LaunchRow launch) {
+void GpuTimeAggregator::AddLaunch(std::uint32_t call, std::int64_t time_ns, LaunchRow launch) {
   // Those of some minutes. Work that ends later than that counts as not picked.
   constexpr std::size_t kMostKept = 50'000;
   launch.id = launch_of_call_[call] = builder_.NewId<LaunchRow>();
@@ -36,7 +36,7 @@ void WorkLedger::AddLaunch(std::uint32_t call, std::int64_t time_ns, LaunchRow l
     launch_of_call_.erase(picked_.extract(picked_.begin()).mapped().call);
 }
 
-void WorkLedger::MarkLaunches(std::int64_t tid, Stretch stretch, Id range) {
+void GpuTimeAggregator::MarkLaunches(std::int64_t tid, Stretch stretch, Id range) {
   for (auto launch = picked_.lower_bound(stretch.begin_ns);
        launch != picked_.end() && launch->first < stretch.end_ns; ++launch) {
     if (launch->second.tid == tid)
@@ -44,7 +44,7 @@ void WorkLedger::MarkLaunches(std::int64_t tid, Stretch stretch, Id range) {
   }
 }
 
-void WorkLedger::AddWork(const protocol::Span& span, Stretch stretch, Id gpu, Id operation) {
+void GpuTimeAggregator::AddWork(const protocol::Span& span, Stretch stretch, Id gpu, Id operation) {
   const auto launch = launch_of_call_.find(span.call);
   const auto length = static_cast<std::uint64_t>(span.end_ns - span.begin_ns);
   WorkRow row{.begin_ns = stretch.begin_ns / WorkRow::kSlotNs * WorkRow::kSlotNs,
@@ -60,8 +60,8 @@ void WorkLedger::AddWork(const protocol::Span& span, Stretch stretch, Id gpu, Id
   }
 }
 
-void WorkLedger::AddBatchTime(Id batch, Id operation, Stretch stretch, std::uint32_t width,
-                              double unplaced) {
+void GpuTimeAggregator::AddBatchTime(Id batch, Id operation, Stretch stretch, std::uint32_t width,
+                                     double unplaced) {
   BatchTime& time = batch_times_[{batch, operation}][std::max(width, 1U)];
   const std::int64_t inside_ns = CountedIn(stretch);
   time.unplaced = unplaced;
@@ -69,7 +69,7 @@ void WorkLedger::AddBatchTime(Id batch, Id operation, Stretch stretch, std::uint
   time.outside_ns += stretch.end_ns - stretch.begin_ns - inside_ns;
 }
 
-void WorkLedger::Flush() {
+void GpuTimeAggregator::Flush() {
   for (const auto& [row, ns] : std::exchange(work_, {}))
     builder_.out().work.emplace_back(row).ns = ns;
   for (const auto& [key, by_width] : std::exchange(batch_times_, {})) {

@@ -11,14 +11,14 @@ namespace stackpoll {
 
 // Adds up how long GPU work ran: by the call that queued it if that was picked, and by batch of PC
 // samples. Times are the profile's.
-class WorkLedger {
+class GpuTimeAggregator {
  public:
   struct Stretch {
     std::int64_t begin_ns;
     std::int64_t end_ns;
   };
 
-  explicit WorkLedger(ProfileBuilder& builder) : builder_(builder) {}
+  explicit GpuTimeAggregator(ProfileBuilder& builder) : builder_(builder) {}
 
   // Time counts from now on only between a range's beginning and its end.
   void CountOnlyInRanges() { ranges_.clear(); }

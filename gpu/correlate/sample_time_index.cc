@@ -4,17 +4,17 @@
 
 namespace stackpoll {
 
-void Moments::AddDisplaced(const Displaced& sample, std::int64_t time_ns) {
+void SampleTimeIndex::AddSkidded(const Skidded& sample, std::int64_t time_ns) {
   // The latest ones: those of eight minutes for one running thread, at the usual rate.
   constexpr std::size_t kMostKept = 100'000;
-  displaced_.emplace(time_ns, sample);
-  displaced_instants_.insert({sample.instant, sample.tid});
-  if (displaced_.size() <= kMostKept) return;
-  const Displaced oldest = displaced_.extract(displaced_.begin()).mapped();
-  displaced_instants_.erase({oldest.instant, oldest.tid});
+  skidded_.emplace(time_ns, sample);
+  skidded_instants_.insert({sample.instant, sample.tid});
+  if (skidded_.size() <= kMostKept) return;
+  const Skidded oldest = skidded_.extract(skidded_.begin()).mapped();
+  skidded_instants_.erase({oldest.instant, oldest.tid});
 }
 
-std::vector<Id> Moments::InstantsIn(std::int64_t begin_ns, std::int64_t end_ns) const {
+std::vector<Id> SampleTimeIndex::InstantsIn(std::int64_t begin_ns, std::int64_t end_ns) const {
   std::vector<Id> instants;
   for (auto time = std::ranges::lower_bound(instants_ns_, begin_ns);
        time != instants_ns_.end() && *time < end_ns; ++time) {
@@ -23,13 +23,13 @@ std::vector<Id> Moments::InstantsIn(std::int64_t begin_ns, std::int64_t end_ns) 
   return instants;
 }
 
-std::vector<Id> Moments::InstantsOf(std::int64_t tid, std::int64_t begin_ns,
-                                    std::int64_t end_ns) const {
+std::vector<Id> SampleTimeIndex::InstantsOf(std::int64_t tid, std::int64_t begin_ns,
+                                            std::int64_t end_ns) const {
   std::vector<Id> instants;
   for (const Id instant : InstantsIn(begin_ns, end_ns)) {
-    if (!displaced_instants_.contains({instant, tid})) instants.push_back(instant);
+    if (!skidded_instants_.contains({instant, tid})) instants.push_back(instant);
   }
-  for (const auto& [time, sample] : DisplacedIn(begin_ns, end_ns)) {
+  for (const auto& [time, sample] : SkiddedIn(begin_ns, end_ns)) {
     if (sample.tid == tid) instants.push_back(sample.instant);
   }
   return instants;

@@ -10,10 +10,10 @@ namespace stackpoll {
 
 // When each sample's stack was taken, in monotonic nanoseconds, for stretches of time that the
 // agent reports to be looked up in. Stretches include their beginning and not their end.
-class Moments {
+class SampleTimeIndex {
  public:
   // A sample whose stack was not taken at its instant.
-  struct Displaced {
+  struct Skidded {
     Id instant;
     Id thread;
     std::int64_t tid;
@@ -23,7 +23,7 @@ class Moments {
 
   // Call for every instant of the profile, in order.
   void AddInstant(std::int64_t time_ns) { instants_ns_.push_back(time_ns); }
-  void AddDisplaced(const Displaced& sample, std::int64_t time_ns);
+  void AddSkidded(const Skidded& sample, std::int64_t time_ns);
 
   std::int64_t instants() const { return std::ssize(instants_ns_); }
 
@@ -32,9 +32,9 @@ class Moments {
 
   std::vector<Id> InstantsIn(std::int64_t begin_ns, std::int64_t end_ns) const;
 
-  std::vector<std::pair<std::int64_t, Displaced>> DisplacedIn(std::int64_t begin_ns,
-                                                              std::int64_t end_ns) const {
-    return {displaced_.lower_bound(begin_ns), displaced_.lower_bound(end_ns)};
+  std::vector<std::pair<std::int64_t, Skidded>> SkiddedIn(std::int64_t begin_ns,
+                                                          std::int64_t end_ns) const {
+    return {skidded_.lower_bound(begin_ns), skidded_.lower_bound(end_ns)};
   }
 
   // The instants for which one thread's stack was taken in that time.
@@ -42,8 +42,8 @@ class Moments {
 
  private:
   std::vector<std::int64_t> instants_ns_;
-  std::multimap<std::int64_t, Displaced> displaced_;
-  std::set<std::pair<Id, std::int64_t>> displaced_instants_;  // With their tids.
+  std::multimap<std::int64_t, Skidded> skidded_;
+  std::set<std::pair<Id, std::int64_t>> skidded_instants_;  // With their tids.
 };
 
 }  // namespace stackpoll

@@ -95,7 +95,7 @@ class Loader {
   std::vector<std::pair<Kind, pid_t>> Candidates(bool drivers_only) {
     std::vector<std::pair<Kind, pid_t>> ranked;
     for (const pid_t tid : process_.ListThreads()) {
-      const auto state = calls_.Look(tid);
+      const auto state = calls_.Poll(tid);
       if (!state) continue;
       if (state->running) {
         if (!drivers_only) ranked.emplace_back(kRunning, tid);
@@ -119,7 +119,7 @@ class Loader {
     }
     if (StatusField(status, "State").starts_with('T')) throw CannotLoad("it is stopped");
     // Much may have happened since the candidates were listed.
-    const auto state = calls_.Look(tid);
+    const auto state = calls_.Poll(tid);
     if (!state || (!state->running && !CanRepeatCall(tid, *state, true))) return false;
     std::optional<SeizedThread> thread = SeizedThread::Interrupt(process_.pid(), tid);
     if (!thread) return false;
@@ -236,7 +236,7 @@ void LoadIntoProcess(const Process& process, AddressSpace& space, const std::str
                      const std::string& symbol, Time deadline) {
   // On a thread of its own, whose exit releases a thread of the target that never stopped.
   std::async(std::launch::async, [&] {
-    RunAsSurvivor(process, [&] { Loader(process, space, library, symbol).Run(deadline); });
+    RunInTracerProcess(process, [&] { Loader(process, space, library, symbol).Run(deadline); });
   }).get();
 }
 

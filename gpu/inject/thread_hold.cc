@@ -51,7 +51,7 @@ class Holder {
       settled_.insert(tid);
       return false;
     }
-    const auto call = calls_.Look(tid);
+    const auto call = calls_.Poll(tid);
     if (!call || (!call->running && !SurvivesStop(tid, *call))) return false;
     std::optional<SeizedThread> thread = SeizedThread::Interrupt(process_.pid(), tid);
     if (thread) seized_.emplace(tid, std::move(*thread));
@@ -97,7 +97,7 @@ ThreadHold::ThreadHold(const Process& process, AddressSpace& space, Duration lim
   // The exit of this thread releases a thread of the target that never stopped.
   thread_ = std::thread([this, &process, &space, deadline] {
     try {
-      RunAsSurvivor(process, [&] { Run(process, space, deadline); });
+      RunInTracerProcess(process, [&] { Run(process, space, deadline); });
     } catch (const std::exception&) {
       // The threads have been let go, which holds() tells.
     }

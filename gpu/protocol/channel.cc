@@ -113,23 +113,23 @@ UniqueFd LockGpu(const std::string& uuid) {
   return UseName(bind, socket, "counters-" + uuid) ? std::move(socket) : UniqueFd{};
 }
 
-UniqueFd ListenForKnocks(pid_t command) {
+UniqueFd ListenForRegistrations(pid_t command) {
   UniqueFd socket = NewSocket();
   if (!UseName(bind, socket, command, "job") || listen(socket.get(), SOMAXCONN) != 0) return {};
   return socket;
 }
 
-void KnockAsDescendantOf(pid_t command) {
+void RegisterAsDescendantOf(pid_t command) {
   constexpr int kPatienceMs = 2000;
   const UniqueFd socket = NewSocket();
   pollfd hang_up{socket.get(), POLLIN, 0};
   if (UseName(connect, socket, command, "job")) TEMP_FAILURE_RETRY(poll(&hang_up, 1, kPatienceMs));
 }
 
-std::optional<Knock> AcceptKnock(const UniqueFd& listener) {
+std::optional<Registration> AcceptRegistration(const UniqueFd& listener) {
   UniqueFd socket{accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK)};
   const std::optional<ucred> peer = Peer(socket);
-  return peer ? std::optional{Knock{std::move(socket), peer->pid}} : std::nullopt;
+  return peer ? std::optional{Registration{std::move(socket), peer->pid}} : std::nullopt;
 }
 
 }  // namespace stackpoll

@@ -52,14 +52,14 @@ UniqueFd ConnectToProfiler();
 // A launched command's descendant starts CUDA before the profiler can have listened for it. So its
 // agent knocks under a name made from the command's pid, and waits up to two seconds for the
 // profiler to hang up. Nothing is sent either way.
-UniqueFd ListenForKnocks(pid_t command);
-void KnockAsDescendantOf(pid_t command);
+UniqueFd ListenForRegistrations(pid_t command);
+void RegisterAsDescendantOf(pid_t command);
 
-struct Knock {
+struct Registration {
   UniqueFd socket;
   pid_t pid = 0;
 };
-std::optional<Knock> AcceptKnock(const UniqueFd& listener);
+std::optional<Registration> AcceptRegistration(const UniqueFd& listener);
 
 // Takes a name that only one socket in a network namespace can have. Invalid if it is taken.
 UniqueFd LockGpu(const std::string& uuid);

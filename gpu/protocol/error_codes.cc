@@ -5,118 +5,118 @@
 namespace stackpoll {
 
 Warning Explain(const protocol::Problem& problem) {
-  using protocol::Trouble;
+  using protocol::ErrorCode;
   const auto with_detail = [&](std::string_view cause, std::string_view remedy) {
     return fmt::format("{} ({}); {}", cause, problem.detail, remedy);
   };
-  switch (problem.trouble) {
-    case Trouble::kNoCupti:
+  switch (problem.code) {
+    case ErrorCode::kNoCupti:
       return {kGpuUnavailable,
               with_detail("no kernel times: the target could not load CUPTI",
                           "install the CUDA toolkit, or set STACKPOLL_CUPTI to its libcupti.so")};
-    case Trouble::kSubscriberTaken:
+    case ErrorCode::kSubscriberTaken:
       return {kGpuUnavailable,
               "no kernel times: another tool is using CUPTI in the target; stop it first. "
               "torch.profiler keeps CUPTI even after it has stopped, unless the job was started "
               "with TEARDOWN_CUPTI=1"};
-    case Trouble::kTracingFailed:
+    case ErrorCode::kTracingFailed:
       return {kGpuUnavailable,
               with_detail("no kernel times: CUPTI could not trace",
                           "set STACKPOLL_CUPTI to a libcupti.so that suits the driver and GPU, and "
                           "restart the target if that alone does not help")};
-    case Trouble::kGateTimedOut:
+    case ErrorCode::kGateTimedOut:
       return {kGpuUnavailable,
               "no kernel times: CUPTI can start only while no thread is in a CUDA call and, for "
               "lines, no kernel runs, and that never happened; sample for longer, or launch it "
               "with `stackpoll record -- COMMAND`"};
-    case Trouble::kKernelNeverEnded:
+    case ErrorCode::kKernelNeverEnded:
       return {kGpuUnavailable,
               "no kernel times: CUPTI can start only once the kernels that were running at the "
               "attach have ended, and the GPU stayed busy, with a long kernel or another process; "
               "sample for longer, or launch the program with "
               "`stackpoll record -- COMMAND`"};
-    case Trouble::kLoadUnknown:
+    case ErrorCode::kLoadUnknown:
       return {kGpuUnavailable,
               "no kernel times: CUPTI can start safely only while no kernel runs, and neither NVML "
               "nor the driver tells when that is without risk to the target; launch the program "
               "with "
               "`stackpoll record -- COMMAND`"};
-    case Trouble::kForked:
+    case ErrorCode::kForked:
       return {kGpuUnavailable,
               "no kernel times: the target was forked from a process that held the GPU agent, "
               "which cannot work in such a copy; restart the parent and sample it only with "
               "--gpu off, or have it start its workers with exec, as Python's spawn does"};
-    case Trouble::kEntriesMissing:
+    case ErrorCode::kEntriesMissing:
       return {kGpuUnavailable,
               "kernel times are missing or end early: CUPTI no longer reports when one of the "
               "target's threads enters a CUDA call, which an earlier profiler can cause, and "
               "stackpoll cannot use it safely without that; restart the target"};
-    case Trouble::kCuptiDeadlocks:
+    case ErrorCode::kCuptiDeadlocks:
       return {kGpuUnavailable,
               "no kernel times: the target's CUPTI is 13.0.48, which can deadlock or crash it; "
               "install 13.0.85 or later (for PyTorch: pip install 'nvidia-cuda-cupti==13.0.85'), "
               "and restart the target"};
-    case Trouble::kRecordsTaken:
+    case ErrorCode::kRecordsTaken:
       return {kGpuUnavailable,
               "kernel times are missing or end early: another tool in the target collects CUPTI's "
               "records, such as a straggler detector, and only one can have them; run the job "
               "without that tool"};
-    case Trouble::kDeviceGraphs:
+    case ErrorCode::kDeviceGraphs:
       return {
           kGpuUnavailable,
           "no kernel times: the target has kernels that launch graphs, and starting CUPTI after it "
           "has built those kills its context; launch it with `stackpoll record -- COMMAND`"};
-    case Trouble::kCaptureNeverEnded:
+    case ErrorCode::kCaptureNeverEnded:
       return {kGpuUnavailable,
               "no kernel times: the target had a stream capture open, which starting CUPTI could "
               "ruin; sample for longer, or once it has built its graphs"};
-    case Trouble::kCaptureOpen:
+    case ErrorCode::kCaptureOpen:
       return {kGpuLinesUnavailable,
               "no lines inside kernels: the target had a stream capture open, which PC sampling "
               "would ruin; launch it with `stackpoll record -- COMMAND`, or attach to a new run "
               "once it has built its graphs"};
-    case Trouble::kCapturesUnknown:
+    case ErrorCode::kCapturesUnknown:
       return {kGpuLinesUnavailable,
               "no lines inside kernels: PC sampling would ruin an open stream capture, and the "
               "driver does not show whether the target has one; launch it with "
               "`stackpoll record -- COMMAND`"};
-    case Trouble::kCuptiUsedBefore:
+    case ErrorCode::kCuptiUsedBefore:
       return {kGpuLinesUnavailable,
               "no lines inside kernels: another tool has used CUPTI in the target, and may have "
               "left it unsafe for PC sampling; restart the target without that tool"};
-    case Trouble::kCountersDenied:
+    case ErrorCode::kCountersDenied:
       return {kGpuLinesUnavailable,
               "no lines inside kernels: the target may not read GPU counters; run it with "
               "CAP_SYS_ADMIN, or load the driver with NVreg_RestrictProfilingToAdminUsers=0"};
-    case Trouble::kSamplingFailed:
+    case ErrorCode::kSamplingFailed:
       return {kGpuLinesUnavailable,
               with_detail("no lines inside kernels: PC sampling could not start",
                           "it needs CUDA 12.8 Update 1 or later, and a GPU whose counters no other "
                           "process holds; of several that share a GPU, only one gets lines")};
-    case Trouble::kMemoryShort:
+    case ErrorCode::kMemoryShort:
       return {kGpuLinesUnavailable,
               with_detail("no lines inside kernels: too little GPU memory is free to take any for "
                           "PC sampling",
                           "leave 256 MB free, or launch it with `stackpoll record -- COMMAND`")};
-    case Trouble::kRecordsDropped:
+    case ErrorCode::kRecordsDropped:
       return {"gpu-records-dropped",
               "CUPTI dropped kernel or copy records, so GPU shares are too low; sample for less "
               "time, or leave the target more memory"};
-    case Trouble::kBuffersHeld:
+    case ErrorCode::kBuffersHeld:
       return {"gpu-tracing-cut",
               "GPU data ends early, to spare the target's memory: behind a kernel that has not "
               "ended, or had not when an earlier profile did, CUPTI keeps 40 MB of the GPU for "
               "each million launches; sample for less time, or restart the target"};
-    case Trouble::kFirstLaunchLong:
+    case ErrorCode::kFirstLaunchLong:
       return {"gpu-first-launch-long",
               "CUPTI starts inside the first launch, which took over a second; that second is not "
               "in the samples, so a short profile understates this launch and its kernel; unset "
               "CUDA_LAUNCH_BLOCKING, or sample for longer"};
-    case Trouble::kRangesDropped:
+    case ErrorCode::kRangesDropped:
       return {"nvtx-dropped",
               "the program made too many NVTX ranges, or names for them, so later ones are missing "
               "and their shares too low; mark coarser regions, and keep counters out of names"};
-    case Trouble::kSamplesLost:
+    case ErrorCode::kSamplesLost:
       return {"gpu-samples-lost",
               with_detail("PC sampling broke off, so kernel lines describe only part of the run",
                           "sample again")};

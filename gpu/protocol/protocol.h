@@ -135,7 +135,7 @@ struct Busy {
   STACKPOLL_FIELDS(busy)
 };
 
-enum class Trouble : std::uint32_t {
+enum class ErrorCode : std::uint32_t {
   kNoCupti,
   kSubscriberTaken,
   kTracingFailed,
@@ -162,9 +162,9 @@ enum class Trouble : std::uint32_t {
 };
 
 struct Problem {
-  Trouble trouble{};
+  ErrorCode code{};
   std::string detail;
-  STACKPOLL_FIELDS(trouble, detail)
+  STACKPOLL_FIELDS(code, detail)
 };
 
 // The last message. If `lingering`, CUPTI is still on, and the agent keeps trying to turn it off.

@@ -193,7 +193,7 @@ void AgentLink::StartCold(const protocol::Cold& cold) {
   cold_start_.emplace(process_, space_, sampler_,
                       ColdStart::Link{channel_, listen, [this](bool busy) { SetBusy(busy); }},
                       cold);
-  const std::optional<protocol::Trouble> obstacle = cold_start_->Run();
+  const std::optional<protocol::ErrorCode> obstacle = cold_start_->Run();
   giving_up_ = obstacle.has_value();
   if (obstacle && channel_.open() && !stopped_) sinks_.warning(Explain({*obstacle}));
   last_heard_ = Clock::now();
@@ -281,7 +281,7 @@ void AgentLink::SetBusy(bool busy) {
 
 // A thread that has once been seen outside the driver can only get back in through the gate.
 void AgentLink::ProveClear() {
-  const auto threads = sampler_.Peek(100ms);
+  const auto threads = sampler_.TakeSnapshot(100ms);
   if (!threads) return;
   bool all_clear = true;
   bool seen_any = false;

@@ -48,12 +48,12 @@ void ColdStart::Note(const protocol::Message& message) {
   answered_ |= std::holds_alternative<protocol::Armed>(message);
 }
 
-std::optional<protocol::Trouble> ColdStart::Run() {
+std::optional<protocol::ErrorCode> ColdStart::Run() {
   if (cold_.can_mark && SubscribeByMarks()) return std::nullopt;
-  if (cold_.can_mark) return protocol::Trouble::kKernelNeverEnded;
+  if (cold_.can_mark) return protocol::ErrorCode::kKernelNeverEnded;
   // The process may have graphs. If one launches others, its next run after CUPTI's start ends in
   // error 719, even with nothing traced (CUPTI 13.0, driver 580).
-  if (HasKernelThatLaunchesGraphs(*space_.current())) return protocol::Trouble::kDeviceGraphs;
+  if (HasKernelThatLaunchesGraphs(*space_.current())) return protocol::ErrorCode::kDeviceGraphs;
   return SubscribeByLoad();
 }
 
@@ -102,7 +102,7 @@ bool ColdStart::AwaitWorkInFlight() {
   return true;
 }
 
-std::optional<protocol::Trouble> ColdStart::SubscribeByLoad() {
+std::optional<protocol::ErrorCode> ColdStart::SubscribeByLoad() {
   std::list<Gpu> gpus(cold_.gpus.begin(), cold_.gpus.end());
   Duration period{};
   for (Gpu& gpu : gpus) {
@@ -111,7 +111,7 @@ std::optional<protocol::Trouble> ColdStart::SubscribeByLoad() {
       // Without a context, no kernel can be running.
       const auto no_context = [this](ThreadHold&) { return !HasCudaContext(process_); };
       if (!HasCudaContext(process_) && SubscribeOnce({}, no_context)) return std::nullopt;
-      return protocol::Trouble::kLoadUnknown;
+      return protocol::ErrorCode::kLoadUnknown;
     }
     period = std::max(period, Duration{gpu.periods.back().end_ns - gpu.periods.back().begin_ns});
   }
@@ -128,7 +128,7 @@ std::optional<protocol::Trouble> ColdStart::SubscribeByLoad() {
     }
     Pause();
   }
-  return protocol::Trouble::kKernelNeverEnded;
+  return protocol::ErrorCode::kKernelNeverEnded;
 }
 
 bool ColdStart::SubscribeOnce(Duration limit, const std::function<bool(ThreadHold&)>& has_run_dry) {

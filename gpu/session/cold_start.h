@@ -32,7 +32,7 @@ class ColdStart {
             protocol::Cold cold);
 
   // Returns what kept it from telling the agent to subscribe, if anything did.
-  std::optional<protocol::Trouble> Run();
+  std::optional<protocol::ErrorCode> Run();
 
   // For `listen` to pass on what it hears.
   void Note(const protocol::Message& message);
@@ -45,7 +45,7 @@ class ColdStart {
   };
 
   bool SubscribeByMarks();
-  std::optional<protocol::Trouble> SubscribeByLoad();
+  std::optional<protocol::ErrorCode> SubscribeByLoad();
   bool TryMark(Duration patience);
   bool AwaitWorkInFlight();
   bool SubscribeOnce(Duration limit, const std::function<bool(ThreadHold&)>& has_run_dry);

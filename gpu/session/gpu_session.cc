@@ -7,7 +7,7 @@
 
 namespace stackpoll {
 
-GpuVisit::GpuVisit(const Setting& setting, TargetPtr target, bool alone)
+GpuSession::GpuSession(const Setting& setting, TargetPtr target, bool alone)
     : setting_(setting),
       target_(std::move(target)),
       alone_(alone),
@@ -23,7 +23,7 @@ GpuVisit::GpuVisit(const Setting& setting, TargetPtr target, bool alone)
   AttachAgent(target_->process, target_->space, setting.sampler, *link_, agent, setting.cancelled);
 }
 
-AgentLink::Sinks GpuVisit::MakeSinks() {
+AgentLink::Sinks GpuSession::MakeSinks() {
   return {.message =
               [this](protocol::Message message) {
                 Note(message);
@@ -36,7 +36,7 @@ AgentLink::Sinks GpuVisit::MakeSinks() {
           .warning = [this](Warning warning) { Warn(std::move(warning)); }};
 }
 
-void GpuVisit::Note(const protocol::Message& message) {
+void GpuSession::Note(const protocol::Message& message) {
   const std::lock_guard lock(mutex_);
   if (const auto* device = std::get_if<protocol::Device>(&message)) {
     outcome_.traced = true;
@@ -53,7 +53,7 @@ void GpuVisit::Note(const protocol::Message& message) {
   outcome_.had_range |= std::holds_alternative<protocol::Range>(message);
 }
 
-void GpuVisit::Warn(Warning warning) {
+void GpuSession::Warn(Warning warning) {
   if (!alone_) warning.message = fmt::format("pid {}: {}", target_->process.pid(), warning.message);
   const bool nothing = warning.code == kGpuUnavailable;
   {
@@ -67,13 +67,13 @@ void GpuVisit::Warn(Warning warning) {
   setting_.recorder.Add(std::move(warning));
 }
 
-void GpuVisit::Finish() {
+void GpuSession::Finish() {
   link_->Finish();
   // CUPTI reports no error in this case.
   if (expects_samples_ && !has_samples_ && kernel_seconds_ > 0.1) Warn(ExplainEmptySamples());
 }
 
-GpuVisit::Outcome GpuVisit::outcome() const {
+GpuSession::Outcome GpuSession::outcome() const {
   const std::lock_guard lock(mutex_);
   Outcome outcome = outcome_;
   outcome.under_way =

@@ -11,7 +11,7 @@
 namespace stackpoll {
 
 // The agent's stay in one process, and how far it got.
-class GpuVisit {
+class GpuSession {
  public:
   struct Setting {
     const GpuPlan& plan;
@@ -23,7 +23,7 @@ class GpuVisit {
 
   // Listens for the agent of a launched process, or loads it into a running one. Throws Error.
   // Warnings name the process unless it is `alone`.
-  GpuVisit(const Setting& setting, TargetPtr target, bool alone);
+  GpuSession(const Setting& setting, TargetPtr target, bool alone);
 
   // Stops the agent, and waits for its data.
   void Finish();

@@ -33,14 +33,15 @@ void GpuSetup::Connect() {
     target->space.Refresh();
     // A forked worker has the driver mapped, and cannot use it.
     const bool uses_it = UsesCuda(target) && (!target->parent || HasCudaContext(target->process));
-    if (plan_.launching || (uses_it && !setting_.cancelled())) Visit(target);
+    if (plan_.launching || (uses_it && !setting_.cancelled())) OpenSession(target);
   }
   if (plan_.launching && refusal_) plan_.StepDown(*refusal_);
   if (plan_.launching && plan_.children) {
-    doorman_ = std::thread([this, listener = ListenForKnocks(job_.roots()[0]->process.pid())] {
-      AnswerKnocks(listener);
-    });
-  } else if (Visits().empty() && plan_.demanded()) {
+    registrar_ =
+        std::thread([this, listener = ListenForRegistrations(job_.roots()[0]->process.pid())] {
+          AcceptRegistrations(listener);
+        });
+  } else if (Sessions().empty() && plan_.demanded()) {
     plan_.StepDown(refusal_.value_or(
         Error("the process had not started to use the GPU",
               "attach once it does, or launch it with `stackpoll record -- COMMAND`")));
@@ -48,12 +49,12 @@ void GpuSetup::Connect() {
   if (const std::optional<Error> error = failure()) throw Error(*error);
 }
 
-void GpuSetup::Visit(const TargetPtr& target) {
+void GpuSetup::OpenSession(const TargetPtr& target) {
   const bool alone = job_.roots().size() == 1 && !target->parent;
-  std::shared_ptr<GpuVisit> visit;
+  std::shared_ptr<GpuSession> session;
   std::optional<Error> refusal;
   try {
-    visit = std::make_shared<GpuVisit>(setting_, target, alone);
+    session = std::make_shared<GpuSession>(setting_, target, alone);
   } catch (const Error& error) {
     refusal = error;
   } catch (const std::system_error& error) {
@@ -65,37 +66,37 @@ void GpuSetup::Visit(const TargetPtr& target) {
         fmt::format("pid {}: no kernel times: {}", target->process.pid(), refusal->Sentence())});
   }
   const std::lock_guard lock(mutex_);
-  visits_[target->serial] = std::move(visit);
+  sessions_[target->serial] = std::move(session);
   if (refusal) refusal_ = refusal;
 }
 
-std::vector<std::shared_ptr<GpuVisit>> GpuSetup::Visits() const {
+std::vector<std::shared_ptr<GpuSession>> GpuSetup::Sessions() const {
   const std::lock_guard lock(mutex_);
-  std::vector<std::shared_ptr<GpuVisit>> visits;
-  for (const auto& [serial, visit] : visits_) {
-    if (visit) visits.push_back(visit);
+  std::vector<std::shared_ptr<GpuSession>> sessions;
+  for (const auto& [serial, session] : sessions_) {
+    if (session) sessions.push_back(session);
   }
-  return visits;
+  return sessions;
 }
 
 // The only thread that adds visits once a command has started.
-void GpuSetup::AnswerKnocks(const UniqueFd& listener) {
+void GpuSetup::AcceptRegistrations(const UniqueFd& listener) {
   std::array<pollfd, 2> events{{{listener.get(), POLLIN, 0}, {closing_.fd(), POLLIN, 0}}};
   while (poll(events.data(), events.size(), -1) < 0 || events[1].revents == 0) {
-    const std::optional<Knock> knock = AcceptKnock(listener);
-    if (!knock) {
+    const std::optional<Registration> registration = AcceptRegistration(listener);
+    if (!registration) {
       std::this_thread::sleep_for(std::chrono::milliseconds(10));  // Out of descriptors, perhaps.
       continue;
     }
-    RetireVisits();
-    Admit(knock->pid);
+    RetireSessions();
+    Admit(registration->pid);
   }
 }
 
 void GpuSetup::Admit(pid_t pid) {
   job_.Sweep();
   if (const TargetPtr target = job_.Find(pid)) {
-    if (!visits_.contains(target->serial)) Visit(target);
+    if (!sessions_.contains(target->serial)) OpenSession(target);
     return;
   }
   setting_.recorder.Add(Warning{"children-skipped",
@@ -104,28 +105,28 @@ void GpuSetup::Admit(pid_t pid) {
 }
 
 // A script may run thousands of programs in turn, and each visit has a thread and a socket.
-void GpuSetup::RetireVisits() {
-  for (const std::shared_ptr<GpuVisit>& visit : Visits()) {
-    if (!visit->target().exited || visit->outcome().under_way) continue;
-    visit->Finish();
+void GpuSetup::RetireSessions() {
+  for (const std::shared_ptr<GpuSession>& session : Sessions()) {
+    if (!session->target().exited || session->outcome().under_way) continue;
+    session->Finish();
     const std::lock_guard lock(mutex_);
-    retired_.push_back(visit->outcome());
-    visits_.erase(visit->target().serial);
+    retired_.push_back(session->outcome());
+    sessions_.erase(session->target().serial);
   }
 }
 
-std::vector<GpuVisit::Outcome> GpuSetup::Outcomes() const {
+std::vector<GpuSession::Outcome> GpuSetup::Outcomes() const {
   const std::lock_guard lock(mutex_);
-  std::vector<GpuVisit::Outcome> outcomes = retired_;
-  for (const auto& [serial, visit] : visits_) {
-    if (visit) outcomes.push_back(visit->outcome());
+  std::vector<GpuSession::Outcome> outcomes = retired_;
+  for (const auto& [serial, session] : sessions_) {
+    if (session) outcomes.push_back(session->outcome());
   }
   return outcomes;
 }
 
-void GpuSetup::StopAnswering() {
+void GpuSetup::StopAccepting() {
   closing_.Signal();
-  if (doorman_.joinable()) doorman_.join();
+  if (registrar_.joinable()) registrar_.join();
 }
 
 void GpuSetup::WatchForCuda() {
@@ -133,28 +134,29 @@ void GpuSetup::WatchForCuda() {
   for (const TargetPtr& target : job_.Targets()) {
     if (!UsesCuda(target)) continue;
     met_cuda_ = true;
-    if (plan_.launching || plan_.agent.empty() || visits_.contains(target->serial)) continue;
+    if (plan_.launching || plan_.agent.empty() || sessions_.contains(target->serial)) continue;
     if (!contexts_seen_.contains(target->serial) && !HasCudaContext(target->process)) continue;
     const Time seen = contexts_seen_.try_emplace(target->serial, Clock::now()).first->second;
-    if (Clock::now() >= seen + kContextTime) Visit(target);
+    if (Clock::now() >= seen + kContextTime) OpenSession(target);
   }
 }
 
 bool GpuSetup::IsOutOfRanges() const {
-  return range_ && !plan_.children && std::ranges::all_of(Visits(), [](const auto& visit) {
-           return visit->phase() == AgentLink::Phase::kEnded;
+  return range_ && !plan_.children && std::ranges::all_of(Sessions(), [](const auto& session) {
+           return session->phase() == AgentLink::Phase::kEnded;
          });
 }
 
 void GpuSetup::Finish() {
-  StopAnswering();
+  StopAccepting();
   // Together, so that no process waits on one that is parked for its turn.
   std::vector<std::future<void>> finishing;
-  for (const auto& visit : Visits()) finishing.push_back(std::async(&GpuVisit::Finish, visit));
+  for (const auto& session : Sessions())
+    finishing.push_back(std::async(&GpuSession::Finish, session));
   for (std::future<void>& finished : finishing) finished.get();
 
-  GpuVisit::Outcome all;
-  for (const GpuVisit::Outcome& one : Outcomes()) {
+  GpuSession::Outcome all;
+  for (const GpuSession::Outcome& one : Outcomes()) {
     all = {all.traced || one.traced, all.explained || one.explained,
            all.had_range || one.had_range};
   }
@@ -181,7 +183,7 @@ void GpuSetup::Finish() {
 
 std::optional<Error> GpuSetup::failure() const {
   std::optional<Error> found = last_failure_;
-  for (const GpuVisit::Outcome& outcome : Outcomes()) {
+  for (const GpuSession::Outcome& outcome : Outcomes()) {
     if (!outcome.failure && (outcome.traced || outcome.under_way)) return last_failure_;
     if (outcome.failure) found = outcome.failure;
   }

@@ -15,7 +15,7 @@ class GpuSetup {
  public:
   GpuSetup(GpuPlan plan, Job& job, Sampler& sampler, Recorder& recorder,
            std::function<bool()> cancelled);
-  ~GpuSetup() { StopAnswering(); }
+  ~GpuSetup() { StopAccepting(); }
 
   // Before a command starts, or before running processes are sampled. Throws Error on a failure.
   void Connect();
@@ -40,30 +40,30 @@ class GpuSetup {
   std::optional<Error> failure() const;
 
  private:
-  void Visit(const TargetPtr& target);
-  std::vector<std::shared_ptr<GpuVisit>> Visits() const;
-  std::vector<GpuVisit::Outcome> Outcomes() const;
-  void AnswerKnocks(const UniqueFd& listener);
+  void OpenSession(const TargetPtr& target);
+  std::vector<std::shared_ptr<GpuSession>> Sessions() const;
+  std::vector<GpuSession::Outcome> Outcomes() const;
+  void AcceptRegistrations(const UniqueFd& listener);
   void Admit(pid_t pid);
-  void RetireVisits();
-  void StopAnswering();
+  void RetireSessions();
+  void StopAccepting();
 
   GpuPlan plan_;
   Job& job_;
   std::optional<RangeGate> range_;
-  GpuVisit::Setting setting_;
+  GpuSession::Setting setting_;
   std::map<std::uint64_t, Time> contexts_seen_;  // By serial.
   bool met_cuda_ = false;
   std::optional<Error> last_failure_;
 
   mutable std::mutex mutex_;
-  std::map<std::uint64_t, std::shared_ptr<GpuVisit>> visits_;  // By serial; null if it failed.
-  std::optional<Error> refusal_;                               // Why the last that failed did.
+  std::map<std::uint64_t, std::shared_ptr<GpuSession>> sessions_;  // By serial; null if it failed.
+  std::optional<Error> refusal_;                                   // Why the last that failed did.
 
-  std::vector<GpuVisit::Outcome> retired_;
+  std::vector<GpuSession::Outcome> retired_;
 
   Wakeup closing_;
-  std::thread doorman_;
+  std::thread registrar_;
 };
 
 }  // namespace stackpoll

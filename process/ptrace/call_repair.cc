@@ -65,12 +65,12 @@ class Repairer {
             .started_over = fragile && signals().ignored};
   }
 
-  // `in_doubt` if the call may well have ended by itself.
-  CallRepair Finish(bool in_doubt) {
+  // `uncertain` if the call may well have ended by itself.
+  CallRepair Finish(bool uncertain) {
     const auto [call, result] = CallAtStop(registers_);
     Remainder remainder = PlanRemainder(tid_, call, result);
     if (remainder.empty() || (!remainder.untraced && IsReallySignalled())) return {};
-    if (in_doubt && remainder.may_time_out && !IsDisturbedByUs()) return {};
+    if (uncertain && remainder.may_time_out && !IsDisturbedByUs()) return {};
     const std::optional<user_regs_struct> in_stub = PrepareStub(tid_, registers_, remainder);
     if (!in_stub || !WriteRegisters(tid_, *in_stub)) return {};
     return {.goes_on = !remainder.untraced,

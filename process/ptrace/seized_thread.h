@@ -14,8 +14,8 @@ namespace stackpoll {
 // one call, because merely being traced changes a thread: signals that it ignores start to
 // interrupt its system calls. What a stop does to a call is repaired as soon as Poll() sees it.
 //
-// Use it within RunAsSurvivor(). The kernel lets go of a thread that has stopped only, so if Poll()
-// never said kStopped, the target's thread is released at the end of that.
+// Use it within RunInTracerProcess(). The kernel lets go of a thread that has stopped only, so if
+// Poll() never said kStopped, the target's thread is released at the end of that.
 class SeizedThread {
  public:
   enum class Status {

@@ -29,31 +29,31 @@ constexpr bool kCanClone = true;
 
 constexpr int kOrphanedSignal = SIGPWR;
 
-struct SurvivorTask {
+struct TracerTask {
   const std::function<bool()>& can_work;
   const std::function<void()>& work;
   pid_t parent = getpid();
   bool done = false;
 };
 
-std::atomic<pid_t> survivors_parent = 0;
+std::atomic<pid_t> tracers_parent = 0;
 
 // The dead threads may hold any lock, so this makes nothing but system calls.
 void OnOrphaned(int /*signal*/, siginfo_t* info, void* /*context*/) {
   // Someone may be sending this signal to each process of the job.
-  if (info->si_pid != survivors_parent && getppid() == survivors_parent) return;
+  if (info->si_pid != tracers_parent && getppid() == tracers_parent) return;
   SeizedThread::ReleaseAll();
   _exit(0);
 }
 
-int SurvivorMain(void* argument) {
-  auto& task = *static_cast<SurvivorTask*>(argument);
+int TracerMain(void* argument) {
+  auto& task = *static_cast<TracerTask*>(argument);
   setpgid(0, 0);
   prctl(PR_SET_NAME, "sp-capture");  // Not matched by `pkill stackpoll`.
   struct sigaction action {};
   action.sa_sigaction = OnOrphaned;
   action.sa_flags = SA_SIGINFO | SA_RESTART;
-  survivors_parent = task.parent;
+  tracers_parent = task.parent;
   sigaction(kOrphanedSignal, &action, nullptr);
   const sigset_t signals = SignalSet({kOrphanedSignal});
   pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
@@ -67,10 +67,10 @@ int SurvivorMain(void* argument) {
 // The child borrows this thread's thread-local storage, errno and malloc's cache among it. So this
 // thread does nothing but one raw system call meanwhile. CLONE_VFORK would see to that too, but
 // its wait cannot be stopped, and a shell would then never hear that Ctrl-Z has worked.
-void CloneAndWait(SurvivorTask& task) {
+void CloneAndWait(TracerTask& task) {
   alignas(16) std::array<std::byte, 1 << 20> stack;
   const int child =
-      clone(SurvivorMain, stack.data() + stack.size(), CLONE_VM | CLONE_FILES | CLONE_FS, &task);
+      clone(TracerMain, stack.data() + stack.size(), CLONE_VM | CLONE_FILES | CLONE_FS, &task);
   if (child < 0) return;
   int status = 0;
   while (syscall(SYS_wait4, child, &status, __WALL, nullptr) != child) {
@@ -83,7 +83,7 @@ void CloneAndWait(SurvivorTask& task) {
 
 }  // namespace
 
-void RunAsSurvivor(const Process& target, const std::function<void()>& work) {
+void RunInTracerProcess(const Process& target, const std::function<void()>& work) {
   // Under Yama, only an ancestor may trace a launched command, and a sibling process is none.
   // A launch has a recorder that outlives stackpoll's pid in any case; see
   // record/launch/launch_link.h.
@@ -101,7 +101,7 @@ void RunAsSurvivor(const Process& target, const std::function<void()>& work) {
     }
     SeizedThread::ReleaseAll();
   };
-  SurvivorTask task{has_access, guarded};
+  TracerTask task{has_access, guarded};
   if (kCanClone) CloneAndWait(task);
   if (!task.done) guarded();
   if (failure) std::rethrow_exception(failure);

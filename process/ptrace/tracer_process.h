@@ -16,6 +16,6 @@ namespace stackpoll {
 // `work` runs on the calling thread instead if there can be no such process, or if that may not
 // trace `target`. Either way, the threads that it has seized are released when it ends. What it
 // throws is thrown from here.
-void RunAsSurvivor(const Process& target, const std::function<void()>& work);
+void RunInTracerProcess(const Process& target, const std::function<void()>& work);
 
 }  // namespace stackpoll

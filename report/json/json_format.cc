@@ -207,7 +207,7 @@ Json ReportJson(const Report& report) {
       {"samples", report.samples},
       {"missed", report.run.missed},
       {"late", report.late},
-      {"in_doubt", report.in_doubt},
+      {"in_doubt", report.uncertain},
       {"duration_s", static_cast<double>(report.longest_ns) / 1e9},
       {"confidence", report.confidence},
       {"warnings", ArrayOf(report.warnings, WarningJson)},

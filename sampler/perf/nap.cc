@@ -27,8 +27,9 @@ constexpr double kTimersPerPoint = 1.75;
 constexpr double kMostSwitchHzInNap = 600;
 
 // One of a few lengths that divide each other, so that the profilers of a job's ranks wake at once.
-Duration SleepFor(const ThreadFeed& feed) {
-  const double most_s = kShareForTimers * static_cast<double>(feed.capacity()) / feed.timer_hz();
+Duration SleepFor(const PerfStream& stream) {
+  const double most_s =
+      kShareForTimers * static_cast<double>(stream.capacity()) / stream.timer_hz();
   Duration sleep = kLongestSleep;
   while (Seconds(sleep) > most_s) sleep /= 2;
   return sleep;
@@ -39,8 +40,8 @@ bool HasFilesFor(const std::vector<Nap::Member>& members) {
   constexpr double kShareOfFiles = 0.25;
   double timers = 0;
   for (const Nap::Member& member : members) {
-    if (member.feed == nullptr) continue;
-    timers += kTimersPerPoint * kShareForTimers * static_cast<double>(member.feed->capacity());
+    if (member.stream == nullptr) continue;
+    timers += kTimersPerPoint * kShareForTimers * static_cast<double>(member.stream->capacity());
   }
   rlimit files{};
   return getrlimit(RLIMIT_NOFILE, &files) == 0 &&
@@ -49,8 +50,8 @@ bool HasFilesFor(const std::vector<Nap::Member>& members) {
 
 bool AddWire(const Nap::Member& member, Tripwires& wires) {
   const pid_t tid = member.watch->identity().tid;
-  if (member.feed == nullptr) return wires.AddForSleeper(tid) && member.watch->IsStillAsleep();
-  const std::size_t switches = member.feed->capacity() / kSamplesPerSwitch;
+  if (member.stream == nullptr) return wires.AddForSleeper(tid) && member.watch->IsStillAsleep();
+  const std::size_t switches = member.stream->capacity() / kSamplesPerSwitch;
   return wires.AddForRunner(tid, switches,
                             FromSeconds(static_cast<double>(switches) / kMostSwitchHzInNap)) &&
          member.watch->Exists();
@@ -60,8 +61,8 @@ bool AddWire(const Nap::Member& member, Tripwires& wires) {
 
 std::unique_ptr<Nap> Nap::Begin(std::vector<Member> members) {
   const auto allows = [](const Member& member) {
-    return member.feed != nullptr ? SleepFor(*member.feed) >= kShortestSleep
-                                  : member.watch->IsStillAsleep();
+    return member.stream != nullptr ? SleepFor(*member.stream) >= kShortestSleep
+                                    : member.watch->IsStillAsleep();
   };
   if (members.size() > kMostThreads || !std::ranges::all_of(members, allows) ||
       !HasFilesFor(members)) {
@@ -76,7 +77,7 @@ std::unique_ptr<Nap> Nap::Begin(std::vector<Member> members) {
 
 Nap::~Nap() {
   for (const Member& member : members_) {
-    if (member.feed != nullptr) member.feed->WantTimers(0);
+    if (member.stream != nullptr) member.stream->WantTimers(0);
   }
 }
 
@@ -84,11 +85,11 @@ void Nap::Prolong() {
   const Time now = Clock::now();
   deadline_ = NextMultiple(now, kLongestSleep);
   for (const Member& member : members_) {
-    if (member.feed == nullptr) continue;
-    const Duration sleep = SleepFor(*member.feed);
-    const double points = Seconds(sleep) * member.feed->timer_hz();
-    member.feed->WantTimers(static_cast<std::size_t>(std::ceil(kTimersPerPoint * points)));
-    deadline_ = std::min({deadline_, NextMultiple(now, sleep), now + member.feed->Endurance()});
+    if (member.stream == nullptr) continue;
+    const Duration sleep = SleepFor(*member.stream);
+    const double points = Seconds(sleep) * member.stream->timer_hz();
+    member.stream->WantTimers(static_cast<std::size_t>(std::ceil(kTimersPerPoint * points)));
+    deadline_ = std::min({deadline_, NextMultiple(now, sleep), now + member.stream->Endurance()});
   }
 }
 

@@ -15,7 +15,7 @@ class Nap {
  public:
   struct Member {
     ThreadWatch* watch = nullptr;
-    ThreadFeed* feed = nullptr;  // Null for a thread that was asleep at the last look.
+    PerfStream* stream = nullptr;  // Null for a thread that was asleep at the last look.
   };
 
   // Null if the threads do not allow it, or the kernel refuses.

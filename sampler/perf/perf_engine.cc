@@ -18,11 +18,11 @@ constexpr Duration kYouth = 250ms;
 constexpr double kLowRateHz = 100;
 
 // Many threads are gone before a feed would be of use.
-constexpr Duration kFeedAge = 2ms;
-constexpr Duration kIdleFeedLife = 5s;
+constexpr Duration kStreamAge = 2ms;
+constexpr Duration kIdleStreamLife = 5s;
 
 // A thread that has gone to sleep must not hold its instants back for long.
-constexpr Duration kLongestDebt = 250ms;
+constexpr Duration kLongestPending = 250ms;
 
 // Further behind than this, the rate is more than we can serve.
 constexpr Duration kMostBacklog = 250ms;
@@ -35,7 +35,7 @@ constexpr double kMostSwitchHzIfPtraceCanServe = 5'000;
 constexpr Duration kCalmingTime = 500ms;
 
 // A sample takes 64 KB of its ring, whatever it holds, and rings are locked memory.
-constexpr std::size_t kMostFeeds = 256;
+constexpr std::size_t kMostStreams = 256;
 
 constexpr std::size_t kMostLargeRings = 8;
 
@@ -45,12 +45,12 @@ bool MayLockPlenty() {
   return limit.rlim_cur >= (256 << 20) || OwnCapabilities().Has(CAP_IPC_LOCK);
 }
 
-std::size_t RingBytes(std::size_t feeds, bool young) {
+std::size_t RingBytes(std::size_t streams, bool young) {
   static const bool plenty = MayLockPlenty();
   // The usual allowance is 8 MiB and half a MiB for each core, and probes need their share too.
-  if (!plenty) return feeds == 0 && !young ? 2 << 20 : 512 << 10;
-  if (feeds < kMostLargeRings && !young) return 4 << 20;
-  return feeds < 32 ? 1 << 20 : 512 << 10;
+  if (!plenty) return streams == 0 && !young ? 2 << 20 : 512 << 10;
+  if (streams < kMostLargeRings && !young) return 4 << 20;
+  return streams < 32 ? 1 << 20 : 512 << 10;
 }
 
 // Slow timers need little attention, but switches fill the ring all the same: four of them take
@@ -79,7 +79,7 @@ PerfEngine::PerfEngine(Job& job, double rate_hz, bool may_stop)
       may_stop_(may_stop),
       most_switch_hz_((may_stop ? kMostSwitchHzIfPtraceCanServe : kMostSwitchHz) + 3 * rate_hz),
       kept_open_(OpenIdleEvent(job.roots().front()->process)),
-      roster_(job) {}
+      table_(job) {}
 
 // A running thread's sample is on average 1 / (timer rate − instant rate) of CPU time older than
 // its instant, which favours the start of a life. That is kept to 1 ms in a new thread, and later
@@ -97,82 +97,83 @@ bool PerfEngine::Begin(Time due) {
   if (now - due > kMostBacklog || (late && due < retry_from_)) return false;
   if (nap_ && nap_->Covers(due) && AnswerInNap(due)) return true;
   EndNap();
-  if (may_stop_) roster_.PrepareForStops();
+  if (may_stop_) table_.PrepareForStops();
   if (!first_instant_) first_instant_ = now;
   const auto open = std::make_shared<Snapshot>(Snapshot{.time = due});
   if (!late) last_on_time_ = now;
   bool missed = false;
   std::vector<ThreadWatch*> active;
-  roster_.ForEachThread([&](ThreadWatch& watch) {
+  table_.ForEachThread([&](ThreadWatch& watch) {
     if (missed) return true;
     Thread& thread = StateOf(watch, now);
-    if (!AnswerFromFeed(watch, thread, open)) {
+    if (!AnswerFromStream(watch, thread, open)) {
       const Time last_look = watch.still_since();
       missed = late && !watch.HasBeenStillSince(due);
-      if (!missed && !LookLive(watch, thread, open)) return false;
+      if (!missed && !CaptureLive(watch, thread, open)) return false;
       const bool ran =
           !watch.is_still() || (last_look != Time{} && watch.still_since() != last_look);
-      if (!ran && !thread.feed) return true;
+      if (!ran && !thread.stream) return true;
     }
     // A thread that has come and gone while we were away is in no record.
-    missed |= late && thread.feed && thread.feed->last_birth() > last_on_time_;
+    missed |= late && thread.stream && thread.stream->last_birth() > last_on_time_;
     active.push_back(&watch);
     return true;
   });
   // This is slow, so it comes after all the looks.
-  for (ThreadWatch* watch : active) ReviewFeed(*watch, StateOf(*watch, now), now);
+  for (ThreadWatch* watch : active) ReviewStream(*watch, StateOf(*watch, now), now);
   if (missed) {
     // A sweep in vain must gain on the backlog, or every instant from now on is late, and missed.
     retry_from_ = due + 2 * (Clock::now() - now);
     return false;
   }
-  roster_.NoteHeardUntil(due);
-  roster_.Enqueue(open);
+  table_.NoteHeardUntil(due);
+  table_.Enqueue(open);
   return true;
 }
 
-void PerfEngine::BeginPeek() {
+void PerfEngine::BeginSnapshot() {
   EndNap();
-  if (may_stop_) roster_.PrepareForStops();
+  if (may_stop_) table_.PrepareForStops();
   const Time now = Clock::now();
   const auto open = std::make_shared<Snapshot>(Snapshot{.time = now});
-  roster_.Enqueue(open);
-  roster_.ForEachThread(
-      [&](ThreadWatch& watch) { return LookLive(watch, StateOf(watch, now), open); });
+  table_.Enqueue(open);
+  table_.ForEachThread(
+      [&](ThreadWatch& watch) { return CaptureLive(watch, StateOf(watch, now), open); });
 }
 
 PerfEngine::Thread& PerfEngine::StateOf(const ThreadWatch& watch, Time now) {
   const auto [entry, is_new] = threads_.try_emplace(watch.identity().serial);
   if (is_new && now > first_instant_.value_or(now)) {
-    entry->second.feed_from = now + kFeedAge;
+    entry->second.stream_from = now + kStreamAge;
     entry->second.young_until = now + kYouth;
   }
   return entry->second;
 }
 
-void PerfEngine::Thread::ReadFeed(Time horizon) {
-  feed->Read(horizon);
-  for (ThreadTimeline::Stack spare; !debts.empty() && (spare = feed->TakeSpare());) {
-    debts.front().open->threads.push_back({debts.front().thread, false, spare, spare->copied_at});
-    debts.pop_front();
+void PerfEngine::Thread::ReadStream(Time horizon) {
+  stream->Read(horizon);
+  for (ThreadTimeline::Stack unused; !pending.empty() && (unused = stream->TakeUnusedSample());) {
+    pending.front().open->threads.push_back(
+        {pending.front().thread, false, unused, unused->copied_at});
+    pending.pop_front();
   }
-  GiveUpDebtsBefore(horizon - kLongestDebt);
+  GiveUpPendingBefore(horizon - kLongestPending);
 }
 
-void PerfEngine::Thread::GiveUpDebtsBefore(Time time) {
-  for (; !debts.empty() && debts.front().open->time < time; debts.pop_front()) {
-    debts.front().open->threads.push_back(
-        {.thread = debts.front().thread, .stack = feed->latest(), .presumed = true});
+void PerfEngine::Thread::GiveUpPendingBefore(Time time) {
+  for (; !pending.empty() && pending.front().open->time < time; pending.pop_front()) {
+    pending.front().open->threads.push_back(
+        {.thread = pending.front().thread, .stack = stream->latest(), .uncertain = true});
   }
 }
 
-void PerfEngine::Thread::CloseFeed() {
-  GiveUpDebtsBefore(Time::max());
-  feed.reset();
+void PerfEngine::Thread::CloseStream() {
+  GiveUpPendingBefore(Time::max());
+  stream.reset();
 }
 
-bool PerfEngine::Thread::HasIdleFeed(Time now) const {
-  return now - feed->last_record() > kIdleFeedLife;
+bool PerfEngine::Thread::HasIdleStream(Time now) const {
+  return now - stream->last_record() > kIdleStreamLife;
 }
 
 // Open events go on working after the target has made itself secret.
@@ -183,38 +184,40 @@ bool PerfEngine::Thread::IsStillOurs(const ThreadWatch& watch, Time time) {
   return true;
 }
 
-bool PerfEngine::AnswerFromFeed(ThreadWatch& watch, Thread& thread,
-                                const Roster::OpenSnapshot& open) {
-  if (!thread.feed) return false;
-  thread.ReadFeed(open->time);
-  if (thread.feed->ended() || IsBeyondFeeds(watch, thread)) return false;
+bool PerfEngine::AnswerFromStream(ThreadWatch& watch, Thread& thread,
+                                  const ThreadTable::OpenSnapshot& open) {
+  if (!thread.stream) return false;
+  thread.ReadStream(open->time);
+  if (thread.stream->ended() || IsUnsuitedToStream(watch, thread)) return false;
   return thread.IsStillOurs(watch, open->time) && TakeAnswer(watch, thread, open);
 }
 
-bool PerfEngine::TakeAnswer(ThreadWatch& watch, Thread& thread, const Roster::OpenSnapshot& open) {
-  std::optional<ThreadTimeline::Answer> answer = thread.feed->TakeAnswer();
+bool PerfEngine::TakeAnswer(ThreadWatch& watch, Thread& thread,
+                            const ThreadTable::OpenSnapshot& open) {
+  std::optional<ThreadTimeline::Answer> answer = thread.stream->TakeAnswer();
   if (!answer) return false;
-  if (thread.feed->last_record() > open->time - 250ms) watch.NoteActivity();
-  if (answer->blocked) roster_.NoteAsleep(watch, answer->stack, open->time);
+  if (thread.stream->last_record() > open->time - 250ms) watch.NoteActivity();
+  if (answer->blocked) table_.NoteAsleep(watch, answer->stack, open->time);
   if (answer->stack) {
     open->threads.push_back(
         {watch.identity(), answer->blocked, answer->stack,
-         answer->displaced ? std::optional{answer->stack->copied_at} : std::nullopt});
+         answer->skidded ? std::optional{answer->stack->copied_at} : std::nullopt});
   } else {
-    thread.debts.push_back({open, watch.identity()});
+    thread.pending.push_back({open, watch.identity()});
   }
   return true;
 }
 
 // Forgets the thread, and returns false, if it is gone.
-bool PerfEngine::LookLive(ThreadWatch& watch, Thread& thread, const Roster::OpenSnapshot& open) {
-  Roster::Means means{.may_stop = may_stop_};
+bool PerfEngine::CaptureLive(ThreadWatch& watch, Thread& thread,
+                             const ThreadTable::OpenSnapshot& open) {
+  ThreadTable::CapturePolicy policy{.may_stop = may_stop_};
   if (!IsForPtrace(watch, thread)) {
-    means.without_stop = StartProbe;
+    policy.without_stop = StartProbe;
   }
-  if (roster_.Look(watch, open, means)) return true;
-  if (thread.feed) OwnUpToLag(thread, *open);
-  thread.CloseFeed();
+  if (table_.CaptureThread(watch, open, policy)) return true;
+  if (thread.stream) OwnUpToLag(thread, *open);
+  thread.CloseStream();
   threads_.erase(watch.identity().serial);
   return false;
 }
@@ -223,9 +226,10 @@ bool PerfEngine::LookLive(ThreadWatch& watch, Thread& thread, const Roster::Open
 // passed on, so as many later ones are put in doubt, as far as this thread counts among its like.
 void PerfEngine::OwnUpToLag(const Thread& ended, Snapshot& snapshot) {
   const auto alike = std::ranges::count_if(threads_, [&](const auto& entry) {
-    return entry.second.feed && entry.second.feed_is_for_youth == ended.feed_is_for_youth;
+    return entry.second.stream &&
+           entry.second.stream_is_for_young_thread == ended.stream_is_for_young_thread;
   });
-  doubt_owed_ += rate_hz_ / (ended.feed->timer_hz() - rate_hz_) / static_cast<double>(alike);
+  doubt_owed_ += rate_hz_ / (ended.stream->timer_hz() - rate_hz_) / static_cast<double>(alike);
   if (doubt_owed_ < 1 || snapshot.lost_thread) return;
   doubt_owed_ -= 1;
   snapshot.lost_thread = true;
@@ -233,78 +237,79 @@ void PerfEngine::OwnUpToLag(const Thread& ended, Snapshot& snapshot) {
 
 bool PerfEngine::IsForPtrace(ThreadWatch& watch, const Thread& thread) const {
   if (!may_stop_) return false;
-  return watch.shortfalls()->beyond_perf || watch.shortfalls()->runs_python ||
+  return watch.hints()->beyond_perf || watch.hints()->runs_python ||
          Clock::now() < thread.restless_until;
 }
 
 // Python's frames are on the heap, and are gone by the time that a feed's sample is read.
-bool PerfEngine::IsBeyondFeeds(ThreadWatch& watch, const Thread& thread) const {
-  return watch.shortfalls()->runs_python || IsForPtrace(watch, thread);
+bool PerfEngine::IsUnsuitedToStream(ThreadWatch& watch, const Thread& thread) const {
+  return watch.hints()->runs_python || IsForPtrace(watch, thread);
 }
 
-void PerfEngine::ReviewFeed(ThreadWatch& watch, Thread& thread, Time now) {
+void PerfEngine::ReviewStream(ThreadWatch& watch, Thread& thread, Time now) {
   // The feed's own records will not do for this: a full ring drops them.
   watch.UpdateRunRate();
   thread.switch_hz = watch.run_hz();
   if (watch.run_hz() > most_switch_hz_ / (now < thread.restless_until ? 2 : 1)) {
     thread.restless_until = now + kCalmingTime;
   }
-  const bool suits = now >= thread.restless_until && !IsBeyondFeeds(watch, thread);
-  if (!thread.feed) {
-    if (suits && now >= thread.feed_from) OpenFeed(watch, thread, now);
-  } else if (!suits || thread.feed->ended() || thread.HasIdleFeed(now)) {
-    thread.CloseFeed();
+  const bool suits = now >= thread.restless_until && !IsUnsuitedToStream(watch, thread);
+  if (!thread.stream) {
+    if (suits && now >= thread.stream_from) OpenStream(watch, thread, now);
+  } else if (!suits || thread.stream->ended() || thread.HasIdleStream(now)) {
+    thread.CloseStream();
   } else if (now >= thread.young_until) {
     // Its ring is too small for naps. The thread gets another feed when it is next seen to run.
-    if (may_nap_ && thread.feed_is_for_youth && CountFeeds() <= kMostLargeRings)
-      return thread.CloseFeed();
-    thread.feed->set_timer_hz(TimerRate(now - thread.feed_opened, false));
+    if (may_nap_ && thread.stream_is_for_young_thread && CountStreams() <= kMostLargeRings)
+      return thread.CloseStream();
+    thread.stream->set_timer_hz(TimerRate(now - thread.stream_opened, false));
   }
 }
 
-void PerfEngine::OpenFeed(const ThreadWatch& watch, Thread& thread, Time now) {
-  const std::size_t feeds = CountFeeds();
+void PerfEngine::OpenStream(const ThreadWatch& watch, Thread& thread, Time now) {
+  const std::size_t streams = CountStreams();
   const bool young = now < thread.young_until;
-  if (feeds < kMostFeeds) {
-    thread.feed = ThreadFeed::Open(watch, overdue_, TimerRate({}, young), RingBytes(feeds, young),
-                                   rate_hz_ < kLowRateHz);
-    thread.feed_opened = now;
-    thread.feed_is_for_youth = young;
+  if (streams < kMostStreams) {
+    thread.stream = PerfStream::Open(watch, overdue_, TimerRate({}, young),
+                                     RingBytes(streams, young), rate_hz_ < kLowRateHz);
+    thread.stream_opened = now;
+    thread.stream_is_for_young_thread = young;
   }
-  if (!thread.feed) thread.feed_from = now + 1s;
+  if (!thread.stream) thread.stream_from = now + 1s;
 }
 
-std::size_t PerfEngine::CountFeeds() const {
+std::size_t PerfEngine::CountStreams() const {
   return static_cast<std::size_t>(
-      std::ranges::count_if(threads_, [](const auto& entry) { return !!entry.second.feed; }));
+      std::ranges::count_if(threads_, [](const auto& entry) { return !!entry.second.stream; }));
 }
 
 Time PerfEngine::deadline() const {
   if (nap_) return nap_->deadline();
-  Time deadline = roster_.probing() ? last_advance_ + 1ms : Time::max();
+  Time deadline = table_.probing() ? last_advance_ + 1ms : Time::max();
   for (const auto& [serial, thread] : threads_) {
-    if (!thread.feed) continue;
-    const Duration wait = std::min(thread.feed->LongestNeglect(), DrainInterval(thread.switch_hz));
+    if (!thread.stream) continue;
+    const Duration wait =
+        std::min(thread.stream->LongestNeglect(), DrainInterval(thread.switch_hz));
     deadline = std::min(deadline, last_advance_ + wait);
   }
   return deadline;
 }
 
 void PerfEngine::Advance(Time horizon) {
-  roster_.Advance();
+  table_.Advance();
   last_advance_ = Clock::now();
   for (auto& [serial, thread] : threads_) {
-    if (!thread.feed) continue;
-    thread.ReadFeed(std::min(horizon, Clock::now()));
-    thread.feed->SetTimers();
+    if (!thread.stream) continue;
+    thread.ReadStream(std::min(horizon, Clock::now()));
+    thread.stream->SetTimers();
   }
   ReviewNap(horizon);
 }
 
 void PerfEngine::Rest() {
   EndNap();
-  roster_.WithdrawProbes();
-  for (auto& [serial, thread] : threads_) thread.CloseFeed();
+  table_.WithdrawProbes();
+  for (auto& [serial, thread] : threads_) thread.CloseStream();
 }
 
 }  // namespace stackpoll

@@ -18,55 +18,55 @@ class PerfEngine final : public Engine {
 
   std::string_view name() const override { return "perf"; }
   bool Begin(Time due) override;
-  void BeginPeek() override;
-  int fd() const override { return nap_ ? nap_->fd() : roster_.fd(); }
+  void BeginSnapshot() override;
+  int fd() const override { return nap_ ? nap_->fd() : table_.fd(); }
   Time deadline() const override;
   void Advance(Time horizon) override;
-  std::optional<Snapshot> TakeFinished() override { return roster_.TakeFinished(); }
+  std::optional<Snapshot> TakeFinished() override { return table_.TakeFinished(); }
   void Rest() override;
-  bool holds_threads() const override { return roster_.holds_threads(); }
-  bool follows_records() const override { return CountFeeds() > 0; }
+  bool holds_threads() const override { return table_.holds_threads(); }
+  bool follows_records() const override { return CountStreams() > 0; }
   void AllowNaps(bool allowed) override { may_nap_ = allowed; }
   bool napping() const override { return !!nap_; }
-  void Recall() override { roster_.Recall(); }
-  void Abandon() override { roster_.Abandon(); }
+  void Recall() override { table_.Recall(); }
+  void Abandon() override { table_.Abandon(); }
 
  private:
   // A snapshot in which the thread was running, and which waits for its next timer sample.
-  struct Debt {
-    Roster::OpenSnapshot open;
+  struct PendingSample {
+    ThreadTable::OpenSnapshot open;
     ThreadIdentity thread;
   };
 
   struct Thread {
-    std::unique_ptr<ThreadFeed> feed;
-    std::deque<Debt> debts;
-    Time feed_from;  // Not before then is it to get one.
-    Time feed_opened;
-    bool feed_is_for_youth = false;
+    std::unique_ptr<PerfStream> stream;
+    std::deque<PendingSample> pending;
+    Time stream_from;  // Not before then is it to get one.
+    Time stream_opened;
+    bool stream_is_for_young_thread = false;
     double switch_hz = 0;
     Time young_until;
     Time checked_at;      // When /proc last confirmed our right to look at it.
     Time restless_until;  // Until then, it counts as switching too often for a feed.
 
-    void ReadFeed(Time horizon);
-    bool HasIdleFeed(Time now) const;
+    void ReadStream(Time horizon);
+    bool HasIdleStream(Time now) const;
     bool IsStillOurs(const ThreadWatch& watch, Time time);
-    void GiveUpDebtsBefore(Time time);
-    void CloseFeed();
+    void GiveUpPendingBefore(Time time);
+    void CloseStream();
   };
 
   double TimerRate(Duration age, bool young) const;
   Thread& StateOf(const ThreadWatch& watch, Time now);
-  bool AnswerFromFeed(ThreadWatch& watch, Thread& thread, const Roster::OpenSnapshot& open);
-  bool TakeAnswer(ThreadWatch& watch, Thread& thread, const Roster::OpenSnapshot& open);
-  bool LookLive(ThreadWatch& watch, Thread& thread, const Roster::OpenSnapshot& open);
+  bool AnswerFromStream(ThreadWatch& watch, Thread& thread, const ThreadTable::OpenSnapshot& open);
+  bool TakeAnswer(ThreadWatch& watch, Thread& thread, const ThreadTable::OpenSnapshot& open);
+  bool CaptureLive(ThreadWatch& watch, Thread& thread, const ThreadTable::OpenSnapshot& open);
   bool IsForPtrace(ThreadWatch& watch, const Thread& thread) const;
-  bool IsBeyondFeeds(ThreadWatch& watch, const Thread& thread) const;
-  void ReviewFeed(ThreadWatch& watch, Thread& thread, Time now);
-  void OpenFeed(const ThreadWatch& watch, Thread& thread, Time now);
+  bool IsUnsuitedToStream(ThreadWatch& watch, const Thread& thread) const;
+  void ReviewStream(ThreadWatch& watch, Thread& thread, Time now);
+  void OpenStream(const ThreadWatch& watch, Thread& thread, Time now);
   void OwnUpToLag(const Thread& ended, Snapshot& snapshot);
-  std::size_t CountFeeds() const;
+  std::size_t CountStreams() const;
 
   bool AnswerInNap(Time due);
   void ReviewNap(Time horizon);
@@ -79,7 +79,7 @@ class PerfEngine final : public Engine {
   const double most_switch_hz_;
   // The first event on a machine, and the last, make the kernel patch its code, which takes 10 ms.
   PerfEvent kept_open_;
-  Roster roster_;
+  ThreadTable table_;
   OverdueFilter overdue_;
   std::map<std::uint64_t, Thread> threads_;  // By serial.
   std::optional<Time> first_instant_;

@@ -16,23 +16,23 @@ constexpr Duration kMostNapWait = 8s;
 }  // namespace
 
 bool PerfEngine::AnswerInNap(Time due) {
-  for (const auto& [watch, feed] : nap_->members()) {
-    if (feed == nullptr) continue;
+  for (const auto& [watch, stream] : nap_->members()) {
+    if (stream == nullptr) continue;
     Thread& thread = StateOf(*watch, due);
-    thread.ReadFeed(due);
-    if (!feed->has_answer() || !thread.IsStillOurs(*watch, due)) return false;
+    thread.ReadStream(due);
+    if (!stream->has_answer() || !thread.IsStillOurs(*watch, due)) return false;
   }
   const auto open = std::make_shared<Snapshot>(Snapshot{.time = due});
-  for (const auto& [watch, feed] : nap_->members()) {
-    if (feed != nullptr) {
+  for (const auto& [watch, stream] : nap_->members()) {
+    if (stream != nullptr) {
       TakeAnswer(*watch, StateOf(*watch, due), open);
     } else {
       open->threads.push_back({watch->identity(), true, watch->stack()});
     }
   }
   last_on_time_ = due;
-  roster_.NoteHeardUntil(due);
-  roster_.Enqueue(open);
+  table_.NoteHeardUntil(due);
+  table_.Enqueue(open);
   return true;
 }
 
@@ -43,7 +43,7 @@ void PerfEngine::ReviewNap(Time horizon) {
     if (nap_) nap_->StayUp();
     return;
   }
-  if (!nap_ && may_nap_ && now >= nap_from_ && follows_records() && !roster_.capturing())
+  if (!nap_ && may_nap_ && now >= nap_from_ && follows_records() && !table_.capturing())
     TryNap(now);
   if (nap_ && !MayNapOn(now)) EndNap();
   if (nap_) nap_->Prolong();
@@ -52,28 +52,28 @@ void PerfEngine::ReviewNap(Time horizon) {
 void PerfEngine::TryNap(Time now) {
   nap_from_ = now + kLeastNapWait;
   std::vector<Nap::Member> members;
-  for (ThreadWatch* watch : roster_.KnownThreads()) {
-    ThreadFeed* feed = StateOf(*watch, now).feed.get();
-    members.push_back({watch, feed != nullptr && feed->has_answer() ? feed : nullptr});
+  for (ThreadWatch* watch : table_.KnownThreads()) {
+    PerfStream* stream = StateOf(*watch, now).stream.get();
+    members.push_back({watch, stream != nullptr && stream->has_answer() ? stream : nullptr});
   }
   nap_ = Nap::Begin(std::move(members));
   if (!nap_) return;
   // What was born or renamed before the wires were up has not tripped them.
   for (const Nap::Member& member : nap_->members()) member.watch->ReadName();
-  if (!roster_.KnowsAll()) EndNap();
+  if (!table_.KnowsAll()) EndNap();
 }
 
 bool PerfEngine::MayNapOn(Time now) {
-  for (const auto& [watch, feed] : nap_->members()) {
-    if (feed == nullptr) continue;
+  for (const auto& [watch, stream] : nap_->members()) {
+    if (stream == nullptr) continue;
     Thread& thread = StateOf(*watch, now);
     // What the kernel leaves out of a deep stack can only be read while the thread still rests.
-    if (IsBeyondFeeds(*watch, thread) || watch->shortfalls()->beyond_perf) return false;
+    if (IsUnsuitedToStream(*watch, thread) || watch->hints()->beyond_perf) return false;
     // The timers of an idle feed never move on, and would keep every sleep short.
-    if (thread.HasIdleFeed(now) || !thread.IsStillOurs(*watch, now)) return false;
-    feed->set_timer_hz(TimerRate(now - thread.feed_opened, false));
+    if (thread.HasIdleStream(now) || !thread.IsStillOurs(*watch, now)) return false;
+    stream->set_timer_hz(TimerRate(now - thread.stream_opened, false));
   }
-  return may_nap_ && nap_->Covers(now) && roster_.KnowsAllProcesses();
+  return may_nap_ && nap_->Covers(now) && table_.KnowsAllProcesses();
 }
 
 void PerfEngine::EndNap() {

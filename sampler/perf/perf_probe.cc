@@ -44,14 +44,14 @@ class PerfProbe final : public Capture {
   // Setting up takes tens of microseconds. A thread that is found going to sleep may have been at
   // work before, and no thread that was asleep is ever found at work to make up for that.
   std::optional<ThreadSnapshot> Take(ThreadWatch& watch, const MemoryMap& /*map*/) override {
-    stack_->shortfalls = watch.shortfalls();
+    stack_->hints = watch.hints();
     CopyRunningPythonFrames(watch.identity().tid, *map_, std::move(python_), *stack_);
-    const bool presumed =
+    const bool uncertain =
         (stack_->in_system_call && (at_switch_ || watch.HasBlockedAt(stack_->registers.pc()))) ||
         ExitsSoonAfter(stack_->copied_at);
     return ThreadSnapshot{.thread = watch.identity(),
                           .stack = std::make_shared<StackCopy>(std::move(*stack_)),
-                          .presumed = presumed};
+                          .uncertain = uncertain};
   }
 
   bool stops_thread() const override { return false; }

@@ -23,7 +23,7 @@ std::optional<PerfRing> MapLargestRing(const PerfEvent& event, std::size_t bytes
 
 }  // namespace
 
-std::unique_ptr<ThreadFeed> ThreadFeed::Open(const ThreadWatch& watch, OverdueFilter& overdue,
+std::unique_ptr<PerfStream> PerfStream::Open(const ThreadWatch& watch, OverdueFilter& overdue,
                                              double timer_hz, std::size_t ring_bytes,
                                              bool leisurely) {
   std::optional<PerfEvent> switches = PerfEvent::OpenSwitches(watch.identity().tid);
@@ -31,34 +31,34 @@ std::unique_ptr<ThreadFeed> ThreadFeed::Open(const ThreadWatch& watch, OverdueFi
   std::optional<PerfRing> ring = MapLargestRing(*switches, ring_bytes);
   if (!ring) return nullptr;
   const bool many = leisurely && ring->size() >= kLeastRingBytesForMany;
-  std::unique_ptr<ThreadFeed> feed{
-      new ThreadFeed(watch, overdue, timer_hz, std::move(*switches), std::move(*ring))};
-  feed->least_timers_ = many ? kManyTimers : kFewTimers;
-  while (feed->timers_.size() < feed->least_timers_) {
-    if (!feed->AddTimer()) return nullptr;
+  std::unique_ptr<PerfStream> stream{
+      new PerfStream(watch, overdue, timer_hz, std::move(*switches), std::move(*ring))};
+  stream->least_timers_ = many ? kManyTimers : kFewTimers;
+  while (stream->timers_.size() < stream->least_timers_) {
+    if (!stream->AddTimer()) return nullptr;
   }
   // The id was still this thread's when the events were opened, if it is so now.
-  if (!watch.Exists() || !feed->switches_.Enable()) return nullptr;
-  feed->SetTimers();
-  for (const Timer& timer : feed->timers_) timer.event.Enable();
-  return feed;
+  if (!watch.Exists() || !stream->switches_.Enable()) return nullptr;
+  stream->SetTimers();
+  for (const Timer& timer : stream->timers_) timer.event.Enable();
+  return stream;
 }
 
-ThreadFeed::ThreadFeed(const ThreadWatch& watch, OverdueFilter& overdue, double timer_hz,
+PerfStream::PerfStream(const ThreadWatch& watch, OverdueFilter& overdue, double timer_hz,
                        PerfEvent switches, PerfRing ring)
     : tid_(watch.identity().tid),
-      shortfalls_(watch.shortfalls()),
+      hints_(watch.hints()),
       target_(watch.identity().target),
       switches_(std::move(switches)),
       ring_(std::move(ring)),
       timeline_(timer_hz, overdue) {}
 
-Duration ThreadFeed::LongestNeglect() const {
+Duration PerfStream::LongestNeglect() const {
   return FromSeconds((least_timers_ == kManyTimers ? 4.5 : 1.5) / timeline_.timer_hz());
 }
 
 // The points must not run out, and no timer repeat more than once, which would fill the ring.
-Duration ThreadFeed::Endurance() const {
+Duration PerfStream::Endurance() const {
   if (!ring_.empty()) return LongestNeglect();
   Duration until = last_point_;
   for (const Timer& timer : timers_) until = std::min(until, timer.point + 2 * timer.period);
@@ -66,7 +66,7 @@ Duration ThreadFeed::Endurance() const {
 }
 
 // The kernel lets only this thread's events write to its ring, whoever has got its id.
-bool ThreadFeed::AddTimer() {
+bool PerfStream::AddTimer() {
   std::optional<PerfEvent> event =
       PerfEvent::OpenTimer(tid_, FromSeconds(static_cast<double>(least_timers_) / timer_hz()));
   if (!event || !event->WriteToRingOf(switches_)) return false;
@@ -74,7 +74,7 @@ bool ThreadFeed::AddTimer() {
   return true;
 }
 
-void ThreadFeed::Read(Time horizon) {
+void PerfStream::Read(Time horizon) {
   const std::shared_ptr<const MemoryMap> map = target_->space.current();
   overflowed_ |= ring_.full();
   while (std::optional<PerfRecord> record = ring_.Pop(horizon, *map)) Take(std::move(*record));
@@ -85,12 +85,12 @@ void ThreadFeed::Read(Time horizon) {
 
 // The timeline's CPU time falls back to its last switch. Timers that were set from the old last
 // point would then be silent for as long as the thread had been on its core.
-void ThreadFeed::Forget() {
+void PerfStream::Forget() {
   timeline_.Forget();
   last_point_ = {};
 }
 
-void ThreadFeed::Take(PerfRecord record) {
+void PerfStream::Take(PerfRecord record) {
   using Kind = PerfRecord::Kind;
   last_record_ = record.time;
   switch (record.kind) {
@@ -116,7 +116,7 @@ void ThreadFeed::Take(PerfRecord record) {
   }
 }
 
-void ThreadFeed::TakeSample(PerfRecord record) {
+void PerfStream::TakeSample(PerfRecord record) {
   const auto timer =
       std::ranges::find(timers_, record.event, [](const Timer& t) { return t.event.id(); });
   if (timer != timers_.end()) {
@@ -127,7 +127,7 @@ void ThreadFeed::TakeSample(PerfRecord record) {
     }
   }
   if (!record.stack) return;
-  record.stack->shortfalls = shortfalls_;
+  record.stack->hints = hints_;
   auto stack = std::make_shared<const StackCopy>(std::move(*record.stack));
   if (timer != timers_.end()) return timeline_.OnTimerSample(std::move(stack));
   // A timer may have repeated just before it was closed.
@@ -137,14 +137,14 @@ void ThreadFeed::TakeSample(PerfRecord record) {
 // A timer that we have neglected repeats. That must not raise the rate, since on a busy machine it
 // happens most just before the thread sleeps. So repeats only stand in for points that were not
 // set.
-bool ThreadFeed::KeepsRepeat() {
+bool PerfStream::KeepsRepeat() {
   if (!std::ranges::all_of(timers_, &Timer::fired)) return false;
   double repeat_hz = 0;
   for (const Timer& timer : timers_) repeat_hz += 1 / Seconds(timer.period);
   return std::bernoulli_distribution(std::min(timeline_.timer_hz() / repeat_hz, 1.0))(random_);
 }
 
-void ThreadFeed::SetTimers() {
+void PerfStream::SetTimers() {
   // With records unread, we do not know how far the thread's CPU time has got.
   if (!ring_.empty()) return;
   // Only those that have fired are closed, so that no point is left out.
@@ -162,7 +162,7 @@ void ThreadFeed::SetTimers() {
   }
 }
 
-void ThreadFeed::SetNextPoint(Timer& timer) {
+void PerfStream::SetNextPoint(Timer& timer) {
   const Duration now = timeline_.CpuTime(Clock::now());
   const Duration gap = FromSeconds(std::exponential_distribution<double>(timer_hz())(random_));
   last_point_ = std::max(last_point_, now) + gap;
@@ -173,13 +173,12 @@ void ThreadFeed::SetNextPoint(Timer& timer) {
   timer.event.SetPeriod(timer.period);
 }
 
-std::optional<ThreadTimeline::Answer> ThreadFeed::TakeAnswer() {
+std::optional<ThreadTimeline::Answer> PerfStream::TakeAnswer() {
   // What the kernel left out of a resting thread's stack is still there to be read.
   ThreadTimeline::Stack* resting = timeline_.resting_stack();
   if (resting != nullptr && (*resting)->by_kernel &&
-      ((*resting)->top.at_limit || shortfalls_->beyond_perf) && ring_.empty()) {
-    StackCopy whole =
-        CopyStack(tid_, (*resting)->registers, *target_->space.current(), shortfalls_);
+      ((*resting)->top.at_limit || hints_->beyond_perf) && ring_.empty()) {
+    StackCopy whole = CopyStack(tid_, (*resting)->registers, *target_->space.current(), hints_);
     if (ring_.empty()) *resting = std::make_shared<const StackCopy>(std::move(whole));
   }
   return timeline_.TakeAnswer();

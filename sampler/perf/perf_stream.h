@@ -12,11 +12,11 @@ namespace stackpoll {
 
 // Has the kernel record one thread all the time: every switch, with the stack at which it leaves
 // its core, and its stack at random points of its CPU time.
-class ThreadFeed {
+class PerfStream {
  public:
   // Null, with errno set, if the kernel refuses. The ring is smaller than asked if it has to be.
   // A `leisurely` feed needs attention less often, if its ring is large enough.
-  static std::unique_ptr<ThreadFeed> Open(const ThreadWatch& watch, OverdueFilter& overdue,
+  static std::unique_ptr<PerfStream> Open(const ThreadWatch& watch, OverdueFilter& overdue,
                                           double timer_hz, std::size_t ring_bytes, bool leisurely);
 
   // Takes in the records up to `horizon`, which never goes back.
@@ -40,7 +40,7 @@ class ThreadFeed {
   std::optional<ThreadTimeline::Answer> TakeAnswer();
 
   // These serve an instant whose answer had no stack: see ThreadTimeline.
-  ThreadTimeline::Stack TakeSpare() { return timeline_.TakeSpare(); }
+  ThreadTimeline::Stack TakeUnusedSample() { return timeline_.TakeUnusedSample(); }
   ThreadTimeline::Stack latest() const { return timeline_.latest(); }
 
   // The thread has exited, or has called exec.
@@ -57,7 +57,7 @@ class ThreadFeed {
     bool fired = false;
   };
 
-  ThreadFeed(const ThreadWatch& watch, OverdueFilter& overdue, double timer_hz, PerfEvent switches,
+  PerfStream(const ThreadWatch& watch, OverdueFilter& overdue, double timer_hz, PerfEvent switches,
              PerfRing ring);
   bool AddTimer();
   void SetNextPoint(Timer& timer);
@@ -67,7 +67,7 @@ class ThreadFeed {
   bool KeepsRepeat();
 
   pid_t tid_;
-  std::shared_ptr<Shortfalls> shortfalls_;
+  std::shared_ptr<CaptureHints> hints_;
   TargetPtr target_;
   PerfEvent switches_;
   PerfRing ring_;

@@ -7,10 +7,10 @@ namespace stackpoll {
 namespace {
 
 // With timer samples at 1.5 times the rate of instants, about one instant in 2000 finds none left.
-constexpr std::size_t kMostSpares = 16;
+constexpr std::size_t kMostUnusedSamples = 16;
 
 // With fewer, leaving a sample out could make an instant wait.
-constexpr std::size_t kEnoughSpares = 4;
+constexpr std::size_t kEnoughUnusedSamples = 4;
 
 // These keep a stall of the machine, or a loss of records, from counting for much or for long.
 constexpr double kMostSurplusPerTimer = 0.5;
@@ -33,14 +33,14 @@ void ThreadTimeline::OnTimerSample(Stack stack) {
     left_.reset();
   }
   if (left_ && overdue_.IsOverdue(time - *on_core_since_, slept_)) {
-    if (surplus_ >= 1 && spares_.size() >= kEnoughSpares) {
+    if (surplus_ >= 1 && unused_samples_.size() >= kEnoughUnusedSamples) {
       --surplus_;
       return;
     }
     stack = left_;
   }
-  spares_.push_back(latest_ = std::move(stack));
-  if (spares_.size() > kMostSpares) spares_.pop_front();
+  unused_samples_.push_back(latest_ = std::move(stack));
+  if (unused_samples_.size() > kMostUnusedSamples) unused_samples_.pop_front();
 }
 
 void ThreadTimeline::OnSwitchOut(Time time, bool preempted) {
@@ -58,21 +58,21 @@ void ThreadTimeline::Forget() {
   on_core_since_.reset();
   leaving_.reset();
   left_.reset();
-  spares_.clear();
+  unused_samples_.clear();
 }
 
 std::optional<ThreadTimeline::Answer> ThreadTimeline::TakeAnswer() {
   if (!on_core_since_) {
     return left_ ? std::optional{Answer{.blocked = slept_, .stack = left_}} : std::nullopt;
   }
-  return Answer{.displaced = true, .stack = TakeSpare()};
+  return Answer{.skidded = true, .stack = TakeUnusedSample()};
 }
 
-ThreadTimeline::Stack ThreadTimeline::TakeSpare() {
-  if (spares_.empty()) return nullptr;
-  Stack spare = std::move(spares_.back());
-  spares_.pop_back();
-  return spare;
+ThreadTimeline::Stack ThreadTimeline::TakeUnusedSample() {
+  if (unused_samples_.empty()) return nullptr;
+  Stack unused = std::move(unused_samples_.back());
+  unused_samples_.pop_back();
+  return unused;
 }
 
 Duration ThreadTimeline::CpuTime(Time time) const {

@@ -23,8 +23,8 @@ class ThreadTimeline {
   using Stack = std::shared_ptr<const StackCopy>;
   struct Answer {
     bool blocked = false;
-    bool displaced = false;  // The stack is from the time that it was copied, not from now.
-    Stack stack;             // Null if it is to be the next spare.
+    bool skidded = false;  // The stack is from the time that it was copied, not from now.
+    Stack stack;           // Null if it is to be the next spare.
   };
 
   // `timer_hz` is the mean rate of timer samples in the thread's CPU time.
@@ -46,7 +46,7 @@ class ThreadTimeline {
   // For an instant after the last record and before the next. Nothing if the records do not tell.
   std::optional<Answer> TakeAnswer();
   // The latest timer sample that no instant has taken, or null.
-  Stack TakeSpare();
+  Stack TakeUnusedSample();
   // Of a timer or a switch, taken or not; null if there has been none.
   const Stack& latest() const { return latest_; }
 
@@ -65,7 +65,7 @@ class ThreadTimeline {
   Stack left_;  // At the latest switch.
   Stack latest_;
   bool slept_ = false;
-  std::deque<Stack> spares_;
+  std::deque<Stack> unused_samples_;
   double surplus_ = 0;  // Of samples that fell due while the records had the thread off its core.
 };
 

@@ -4,17 +4,17 @@ namespace stackpoll {
 
 bool PtraceEngine::Begin(Time due) {
   if (Clock::now() - due > kMaxLateness) return false;
-  LookAtAll();
+  CaptureAll();
   return true;
 }
 
-void PtraceEngine::LookAtAll() {
-  roster_.PrepareForStops();
+void PtraceEngine::CaptureAll() {
+  table_.PrepareForStops();
   const Time now = Clock::now();
-  const auto open = std::make_shared<Snapshot>(Snapshot{.time = now, .looked_at = now});
-  roster_.Enqueue(open);
-  roster_.ForEachThread(
-      [&](ThreadWatch& watch) { return roster_.Look(watch, open, {.may_stop = true}); });
+  const auto open = std::make_shared<Snapshot>(Snapshot{.time = now, .polled_at = now});
+  table_.Enqueue(open);
+  table_.ForEachThread(
+      [&](ThreadWatch& watch) { return table_.CaptureThread(watch, open, {.may_stop = true}); });
 }
 
 }  // namespace stackpoll

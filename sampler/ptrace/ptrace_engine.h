@@ -8,24 +8,24 @@ namespace stackpoll {
 // threads through /proc.
 class PtraceEngine final : public Engine {
  public:
-  explicit PtraceEngine(Job& job) : roster_(job) {}
+  explicit PtraceEngine(Job& job) : table_(job) {}
 
   std::string_view name() const override { return "ptrace"; }
   bool Begin(Time due) override;
-  void BeginPeek() override { LookAtAll(); }
-  int fd() const override { return roster_.fd(); }
+  void BeginSnapshot() override { CaptureAll(); }
+  int fd() const override { return table_.fd(); }
   Time deadline() const override { return Time::max(); }
-  void Advance(Time /*horizon*/) override { roster_.Advance(); }
-  std::optional<Snapshot> TakeFinished() override { return roster_.TakeFinished(); }
+  void Advance(Time /*horizon*/) override { table_.Advance(); }
+  std::optional<Snapshot> TakeFinished() override { return table_.TakeFinished(); }
   void Rest() override {}
-  bool holds_threads() const override { return roster_.holds_threads(); }
-  void Recall() override { roster_.Recall(); }
-  void Abandon() override { roster_.Abandon(); }
+  bool holds_threads() const override { return table_.holds_threads(); }
+  void Recall() override { table_.Recall(); }
+  void Abandon() override { table_.Abandon(); }
 
  private:
-  void LookAtAll();
+  void CaptureAll();
 
-  Roster roster_;
+  ThreadTable table_;
 };
 
 }  // namespace stackpoll

@@ -9,7 +9,7 @@ namespace {
 class StopCapture final : public Capture {
  public:
   StopCapture(SeizedThread thread, const ThreadWatch& watch, bool blocked)
-      : thread_(std::move(thread)), runs_at_look_(watch.runs_at_look()), blocked_(blocked) {}
+      : thread_(std::move(thread)), runs_at_poll_(watch.runs_at_poll()), blocked_(blocked) {}
 
   Status Poll() override {
     const SeizedThread::Status status = thread_.Poll();
@@ -21,26 +21,26 @@ class StopCapture final : public Capture {
     const std::optional<std::uint64_t> runs = watch.ReadRunCount();
     if (!runs && !watch.Exists()) return std::nullopt;
     const auto [call, result] = CallAtStop(thread_.registers());
-    StackCopy copy = CopyStack(thread_.tid(), Registers::FromPtrace(thread_.registers()), map,
-                               watch.shortfalls());
+    StackCopy copy =
+        CopyStack(thread_.tid(), Registers::FromPtrace(thread_.registers()), map, watch.hints());
     copy.in_system_call = call.number >= 0;
     const auto stack = std::make_shared<const StackCopy>(std::move(copy));
 
     // A thread that has been woken counts as blocked until it runs. Our own timer often wakes it:
     // the kernel serves a sleep's timer early, within its slack, when another fires on that core.
-    const bool woken = runs > runs_at_look_ && IsWait(call) && watch.HasBlockedAt(call.pc);
+    const bool woken = runs > runs_at_poll_ && IsWait(call) && watch.HasBlockedAt(call.pc);
     watch.NoteStop(stack, blocked_ || woken);
     if (WasInterrupted(result) || thread_.in_fragile_call()) watch.NoteRepeatedCall(call);
     // It went to sleep after the look, and may have been at work before. That moves about 10 µs for
     // each sleep, so a point at this rate. Doubt holds for a whole instant, and that of many calmer
     // threads would add up to far more than their shares can be off.
     constexpr double kRestlessHz = 1000;
-    const bool presumed =
+    const bool uncertain =
         !blocked_ && call.number >= 0 && WasInterrupted(result) && watch.run_hz() > kRestlessHz;
     return ThreadSnapshot{.thread = watch.identity(),
                           .blocked = blocked_ || woken,
                           .stack = stack,
-                          .presumed = presumed};
+                          .uncertain = uncertain};
   }
 
   bool FollowCall() override { return thread_.in_fragile_call() && thread_.FollowCall(); }
@@ -49,7 +49,7 @@ class StopCapture final : public Capture {
 
  private:
   SeizedThread thread_;
-  std::uint64_t runs_at_look_;
+  std::uint64_t runs_at_poll_;
   bool blocked_;
 };
 

@@ -35,11 +35,11 @@ constexpr Duration kMarkSpacing = std::chrono::seconds(1);
 
 }  // namespace
 
-void LookUntilPlaced(std::vector<ThreadWatch*> threads) {
+void PollUntilPlaced(std::vector<ThreadWatch*> threads) {
   const Time limit = Clock::now() + std::chrono::milliseconds(20);
   std::map<ThreadWatch*, SchedulerCounts> first;
   const auto is_placed = [&](ThreadWatch* thread) {
-    if (thread->Look() != ThreadWatch::Activity::kRunning) return true;
+    if (thread->Poll() != ThreadWatch::Activity::kRunning) return true;
     const SchedulerCounts& now = thread->counts();
     const SchedulerCounts& then = first.try_emplace(thread, now).first->second;
     // One that has just been started has not waited for long.
@@ -51,7 +51,7 @@ void LookUntilPlaced(std::vector<ThreadWatch*> threads) {
   }
 }
 
-std::optional<SyscallState> WakeUpFilter::Look(pid_t tid) {
+std::optional<SyscallState> WakeUpFilter::Poll(pid_t tid) {
   const auto counts = [&] { return ParseSchedstat(process_.ReadThreadFile(tid, "schedstat")); };
   const auto call = ParseSyscall(process_.ReadThreadFile(tid, "syscall"));
   if (call && call->running && process_.IsIoWorker(tid)) return std::nullopt;
@@ -97,7 +97,7 @@ std::optional<ThreadSnapshot> TimeoutGuard::StandIn(const ThreadIdentity& thread
   const double busy =
       Seconds(counts.cpu_time - older_.cpu_time) / Seconds(Clock::now() - older_.time);
   return ThreadSnapshot{
-      .thread = thread, .blocked = IsWait(call_), .stack = stack_, .presumed = busy > kNegligible};
+      .thread = thread, .blocked = IsWait(call_), .stack = stack_, .uncertain = busy > kNegligible};
 }
 
 // Only return addresses count, since other threads may write to its variables while it waits.

@@ -15,7 +15,7 @@ class ThreadWatch;
 
 // A thread that runs at the first look may be awake for a moment in a call that has waited for
 // hours. This looks at each until it has been found blocked, or has used more time than that takes.
-void LookUntilPlaced(std::vector<ThreadWatch*> threads);
+void PollUntilPlaced(std::vector<ThreadWatch*> threads);
 
 // Keeps stops from a thread that has been woken inside a call whose timeout they would begin anew.
 // It may have been woken for nothing, or by the timeout: socket calls look for a signal before they
@@ -57,7 +57,7 @@ class WakeUpFilter {
 
   // What /proc says of the thread, except that it stays in such a call until it has used more time
   // than waking up takes.
-  std::optional<SyscallState> Look(pid_t tid);
+  std::optional<SyscallState> Poll(pid_t tid);
 
  private:
   struct Wait {

@@ -26,7 +26,7 @@ void BecomeExpendable() {
 }
 
 std::vector<std::string> ToWords(const SourceFrames& frames) {
-  std::vector<std::string> words = {std::string{naming::kFrames}};
+  std::vector<std::string> words = {std::string{helper_protocol::kFrames}};
   for (const SourceFrame& frame : frames) {
     words.insert(words.end(), {frame.function, frame.file, std::to_string(frame.line)});
   }
@@ -34,39 +34,40 @@ std::vector<std::string> ToWords(const SourceFrames& frames) {
 }
 
 void ReportDownload(const Download& download) {
-  naming::Send(STDIN_FILENO,
-               {std::string{naming::kDownload}, std::to_string(static_cast<int>(download.state)),
-                std::to_string(download.bytes), std::to_string(download.total)});
+  helper_protocol::Send(
+      STDIN_FILENO,
+      {std::string{helper_protocol::kDownload}, std::to_string(static_cast<int>(download.state)),
+       std::to_string(download.bytes), std::to_string(download.total)});
 }
 
 }  // namespace
 
-int RunNamingHelper() {
+int RunSymbolizerHelper() {
   BecomeExpendable();
   WatchDownloads(ReportDownload);
   UniqueFd root;
   DebugSearch search{.debuginfod = true};
   std::map<std::string, Symbolizer> symbolizers;
-  while (std::optional<naming::Message> request = naming::Receive(STDIN_FILENO)) {
+  while (std::optional<helper_protocol::Message> request = helper_protocol::Receive(STDIN_FILENO)) {
     const std::vector<std::string>& word = request->words;
-    if (word.at(0) == naming::kRoot) {
+    if (word.at(0) == helper_protocol::kRoot) {
       root = std::move(request->file);
       search.root = root.get();
-    } else if (word[0] == naming::kDirectory) {
+    } else if (word[0] == helper_protocol::kDirectory) {
       search.directories.push_back(word.at(1));
-    } else if (word[0] == naming::kMove) {
+    } else if (word[0] == helper_protocol::kMove) {
       search.moves.moves.emplace_back(word.at(1), word.at(2));
-    } else if (word[0] == naming::kOffline) {
+    } else if (word[0] == helper_protocol::kOffline) {
       LeaveDebuginfodServersAlone();
-    } else if (word[0] == naming::kClose) {
+    } else if (word[0] == helper_protocol::kClose) {
       symbolizers.erase(word.at(1));
-    } else if (word[0] == naming::kOpen) {
+    } else if (word[0] == helper_protocol::kOpen) {
       symbolizers.try_emplace(
           word.at(1), word.at(2), request->file.get(), search,
           word.at(3) == "lines" ? Symbolizer::Depth::kLines : Symbolizer::Depth::kSymbols);
     } else {
       const ElfAddress address{ParseInteger<std::uint64_t>(word.at(2)).value_or(0)};
-      naming::Send(STDIN_FILENO, ToWords(symbolizers.at(word[1]).Name(address)));
+      helper_protocol::Send(STDIN_FILENO, ToWords(symbolizers.at(word[1]).Name(address)));
     }
   }
   return 0;

@@ -3,6 +3,6 @@
 namespace stackpoll {
 
 // The other end of an IsolatedSymbolizer. Returns the exit status when that has gone.
-int RunNamingHelper();
+int RunSymbolizerHelper();
 
 }  // namespace stackpoll

@@ -6,7 +6,7 @@
 
 #include "base/byte_reader.h"
 
-namespace stackpoll::naming {
+namespace stackpoll::helper_protocol {
 namespace {
 
 constexpr std::uint32_t kLongestMessage = 64 << 20;
@@ -75,4 +75,4 @@ std::optional<Message> Receive(int socket) {
   return message;
 }
 
-}  // namespace stackpoll::naming
+}  // namespace stackpoll::helper_protocol

@@ -8,7 +8,7 @@
 
 #include "base/unique_fd.h"
 
-namespace stackpoll::naming {
+namespace stackpoll::helper_protocol {
 
 // The one argument that makes stackpoll the helper, which has the socket as its stdin.
 inline constexpr std::string_view kHelperArgument = "--naming-helper";
@@ -36,4 +36,4 @@ struct Message {
 bool Send(int socket, const std::vector<std::string>& words, int file = -1);
 std::optional<Message> Receive(int socket);
 
-}  // namespace stackpoll::naming
+}  // namespace stackpoll::helper_protocol

@@ -67,7 +67,7 @@ void IsolatedSymbolizer::StartHelper() {
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, theirs.get(), STDIN_FILENO);
     std::vector<std::string> words = OwnCommand();
-    words.emplace_back(naming::kHelperArgument);
+    words.emplace_back(helper_protocol::kHelperArgument);
     const std::vector<char*> arguments = ArgumentVector(words);
     failure = posix_spawn(&helper_, "/proc/self/exe", &actions, nullptr, arguments.data(), environ);
     posix_spawn_file_actions_destroy(&actions);
@@ -77,12 +77,12 @@ void IsolatedSymbolizer::StartHelper() {
                 "check `ulimit -u` and `-n`");
   }
   socket_ = std::move(ours);
-  naming::Send(socket_.get(), {std::string{naming::kRoot}}, search_.root);
+  helper_protocol::Send(socket_.get(), {std::string{helper_protocol::kRoot}}, search_.root);
   for (const std::string& directory : search_.directories) {
-    naming::Send(socket_.get(), {std::string{naming::kDirectory}, directory});
+    helper_protocol::Send(socket_.get(), {std::string{helper_protocol::kDirectory}, directory});
   }
   for (const auto& [from, to] : search_.moves.moves) {
-    naming::Send(socket_.get(), {std::string{naming::kMove}, from, to});
+    helper_protocol::Send(socket_.get(), {std::string{helper_protocol::kMove}, from, to});
   }
 }
 
@@ -104,22 +104,24 @@ bool IsolatedSymbolizer::Open(const File& file) {
   if (opened_.size() >= MostOpenModules()) {
     const auto cheapest =
         std::ranges::min_element(opened_, {}, [](const auto& entry) { return entry.second; });
-    naming::Send(socket_.get(), {std::string{naming::kClose}, WordFor(cheapest->first)});
+    helper_protocol::Send(socket_.get(),
+                          {std::string{helper_protocol::kClose}, WordFor(cheapest->first)});
     opened_.erase(cheapest);
   }
-  if (downloads_.given_up()) naming::Send(socket_.get(), {std::string{naming::kOffline}});
-  naming::Send(socket_.get(),
-               {std::string{naming::kOpen}, WordFor(file.key), file.path,
-                HasFailedOn(file.key) ? "symbols" : "lines"},
-               fd.get());
+  if (downloads_.given_up())
+    helper_protocol::Send(socket_.get(), {std::string{helper_protocol::kOffline}});
+  helper_protocol::Send(socket_.get(),
+                        {std::string{helper_protocol::kOpen}, WordFor(file.key), file.path,
+                         HasFailedOn(file.key) ? "symbols" : "lines"},
+                        fd.get());
   return true;
 }
 
 std::optional<SourceFrames> IsolatedSymbolizer::Ask(const File& file, ElfAddress address) {
   const Time start = Clock::now();
-  naming::Send(socket_.get(),
-               {std::string{naming::kName}, WordFor(file.key), std::to_string(Raw(address))});
-  std::optional<naming::Message> answer = AwaitAnswer(file.path);
+  helper_protocol::Send(socket_.get(), {std::string{helper_protocol::kName}, WordFor(file.key),
+                                        std::to_string(Raw(address))});
+  std::optional<helper_protocol::Message> answer = AwaitAnswer(file.path);
   opened_[file.key] += Clock::now() - start;
   if (!answer || answer->words.size() < 4 || answer->words.size() % 3 != 1) return std::nullopt;
   SourceFrames frames;
@@ -132,7 +134,7 @@ std::optional<SourceFrames> IsolatedSymbolizer::Ask(const File& file, ElfAddress
 }
 
 // Counted in waits, so that time for which we are suspended is not held against the helper.
-std::optional<naming::Message> IsolatedSymbolizer::AwaitAnswer(const std::string& path) {
+std::optional<helper_protocol::Message> IsolatedSymbolizer::AwaitAnswer(const std::string& path) {
   constexpr std::chrono::milliseconds kWait{100};
   timed_out_ = false;
   bool downloading = false;
@@ -145,8 +147,8 @@ std::optional<naming::Message> IsolatedSymbolizer::AwaitAnswer(const std::string
     // The client cannot be called off while it looks up a name, so the helper is ended instead.
     if (downloading && !downloads_.Wait(elapsed, path)) return std::nullopt;
     if (!ready) continue;
-    std::optional<naming::Message> message = naming::Receive(socket_.get());
-    if (!message || message->words.size() != 4 || message->words[0] != naming::kDownload) {
+    std::optional<helper_protocol::Message> message = helper_protocol::Receive(socket_.get());
+    if (!message || message->words.size() != 4 || message->words[0] != helper_protocol::kDownload) {
       return message;
     }
     if (downloads_.given_up()) continue;  // The helper looks into the cache only.

@@ -44,7 +44,7 @@ class IsolatedSymbolizer {
   void EndHelper();
   bool Open(const File& file);
   std::optional<SourceFrames> Ask(const File& file, ElfAddress address);
-  std::optional<naming::Message> AwaitAnswer(const std::string& path);
+  std::optional<helper_protocol::Message> AwaitAnswer(const std::string& path);
 
   const DebugSearch& search_;
   DownloadWatch& downloads_;

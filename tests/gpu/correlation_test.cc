@@ -31,7 +31,7 @@ class Correlation : public testing::Test {
   void AddInstant(std::int64_t start_ns, std::int64_t time_ns, Id stack, std::string_view state) {
     sketch_.builder().AddInstant({.time_ns = time_ns - start_ns});
     sketch_.Sample(thread_, stack, state);
-    moments_.AddInstant(time_ns);
+    sample_times_.AddInstant(time_ns);
   }
 
   // An instant in the middle of each of 1000 milliseconds, and a device with two kernel names.
@@ -54,8 +54,8 @@ class Correlation : public testing::Test {
 
   Sketch sketch_;
   Id thread_ = sketch_.Thread("solver");
-  Moments moments_;
-  Correlator correlator_{sketch_.builder(), moments_};
+  SampleTimeIndex sample_times_;
+  Correlator correlator_{sketch_.builder(), sample_times_};
 };
 
 // The host's side is rebuilt from the program's own log of the same seconds.
@@ -137,7 +137,7 @@ TEST_F(Correlation, ADamagedRecordingStillGivesAValidProfile) {
     std::string damaged = recording;
     for (int j = 0; j < 60; ++j) damaged[random() % damaged.size()] = static_cast<char>(random());
     Sketch sketch;
-    Correlator correlator(sketch.builder(), moments_);
+    Correlator correlator(sketch.builder(), sample_times_);
     correlator.SetStart(Time{});
     for (Message& message : Decode(damaged)) correlator.Add(std::move(message));
     correlator.Finish();
@@ -203,9 +203,9 @@ TEST_F(Correlation, TheEndIsIdleIfNothingWasLeftRunning) {
   EXPECT_EQ(Finish()["gpus"][0]["unknown"]["hits"], 0);
 }
 
-TEST_F(Correlation, ADisplacedSampleWaitsForWhatRanWhenItsStackWasTaken) {
+TEST_F(Correlation, ASampleWithSkidWaitsForWhatRanWhenItsStackWasTaken) {
   correlator_.SetStart(FromMonotonicNs(kStart));
-  correlator_.ExpectDisplacedSamples();
+  correlator_.ExpectSkid();
   correlator_.Add(Device{});
   for (const char* name : {"earlier", "later"}) correlator_.Add(Name{name});
   AddSpan(0, 0, 10);
@@ -215,9 +215,9 @@ TEST_F(Correlation, ADisplacedSampleWaitsForWhatRanWhenItsStackWasTaken) {
   for (int ms = 10; ms < 20; ++ms) {
     const Id instant = sketch_.builder().AddInstant({.time_ns = ms * kMs});
     sketch_.builder().AddSample(
-        {.stack = stack, .state = std::string{state::kCudaApi}, .displaced = true});
-    moments_.AddInstant(kStart + ms * kMs);
-    moments_.AddDisplaced({instant, thread_, 41872, true}, kStart + (ms - 10) * kMs + 1);
+        {.stack = stack, .state = std::string{state::kCudaApi}, .skidded = true});
+    sample_times_.AddInstant(kStart + ms * kMs);
+    sample_times_.AddSkidded({instant, thread_, 41872, true}, kStart + (ms - 10) * kMs + 1);
     correlator_.Flush();
   }
   const Json report = Finish();

@@ -21,15 +21,15 @@ class KernelNotes : public testing::Test {
   static Report ReportOn(const std::string& cubin) {
     constexpr std::int64_t kSecond = 1'000'000'000;
     Sketch sketch;
-    Moments moments;
-    Correlator correlator(sketch.builder(), moments);
+    SampleTimeIndex sample_times;
+    Correlator correlator(sketch.builder(), sample_times);
     correlator.SetStart(FromMonotonicNs(kSecond));
     const Id thread = sketch.Thread("solver");
     const Id stack = sketch.Stack({Line("main", "/home/me/a.cu", 3)});
     for (std::int64_t ns = 1; ns < kSecond; ns += kSecond / 200) {
       sketch.builder().AddInstant({.time_ns = ns});
       sketch.Sample(thread, stack, state::kGpuWait);
-      moments.AddInstant(kSecond + ns);
+      sample_times.AddInstant(kSecond + ns);
     }
     correlator.Add(protocol::Device{.level = protocol::Level::kLines});
     for (const char* name : {"_Z5firstPfi", "_Z6secondPfi", "long_scoreboard"}) {

@@ -35,8 +35,8 @@ Simulated SimulateLaunches(const std::vector<Site>& sites, unsigned seed) {
   constexpr std::int64_t kEnd = 2 * kBegin;
   constexpr std::int64_t kTenth = kBegin / 10;
   Sketch sketch;
-  Moments moments;
-  Correlator correlator(sketch.builder(), moments);
+  SampleTimeIndex sample_times;
+  Correlator correlator(sketch.builder(), sample_times);
   correlator.SetStart(FromMonotonicNs(kBegin));
   correlator.Add(protocol::Device{.from_the_start = true});
   correlator.Add(protocol::Name{"kernel"});
@@ -52,7 +52,7 @@ Simulated SimulateLaunches(const std::vector<Site>& sites, unsigned seed) {
   for (std::int64_t time = 0; time <= kEnd - kBegin; time += kTenth) {
     sketch.builder().AddInstant({.time_ns = time});
     sketch.Sample(thread, stacks[0]);
-    moments.AddInstant(kBegin + time);
+    sample_times.AddInstant(kBegin + time);
   }
 
   agent::LaunchPicker picker;

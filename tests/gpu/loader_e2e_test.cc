@@ -23,7 +23,7 @@ class Loader : public EndToEnd {
   }
 
   // Loads the library, and then calls into it again and again.
-  void ExpectVisits(const std::string& name, int visits) {
+  void ExpectCalls(const std::string& name, int visits) {
     const auto target = StartTarget({"fragile", name});
     std::string expected = "ready\n";
     for (int visit = 0; visit < visits; ++visit) {
@@ -47,10 +47,10 @@ class Loader : public EndToEnd {
 
 TEST_F(Loader, ARunningThreadGetsAllItsStateBack) {
   if (!__builtin_cpu_supports("avx")) GTEST_SKIP() << "this processor has no AVX";
-  ExpectVisits("keeps-its-state", 20);
+  ExpectCalls("keeps-its-state", 20);
 }
 
-TEST_F(Loader, AnInterruptedSleepIsNotCutShort) { ExpectVisits("sleeps", 5); }
+TEST_F(Loader, AnInterruptedSleepIsNotCutShort) { ExpectCalls("sleeps", 5); }
 
 TEST_F(Loader, ASleepDoesNotStartOver) {
   const auto target = StartTarget({"fragile", "sleeps-long"});
@@ -62,7 +62,7 @@ TEST_F(Loader, ASleepDoesNotStartOver) {
   EXPECT_EQ(outcome.status, 0) << outcome.err;
 }
 
-TEST_F(Loader, WaitsForAThreadToLeaveTheAllocator) { ExpectVisits("allocates", 5); }
+TEST_F(Loader, WaitsForAThreadToLeaveTheAllocator) { ExpectCalls("allocates", 5); }
 
 TEST_F(Loader, LeavesAThreadThatHoldsTheLoadersLock) { ExpectRefusal("under-loader-lock"); }
 
@@ -72,7 +72,7 @@ TEST_F(Loader, LeavesAThreadWhoseStackCouldEndAnywhere) { ExpectRefusal("own-sta
 
 TEST_F(Loader, LeavesAThreadThatWaitsForASignal) { ExpectRefusal("waits-for-a-signal"); }
 
-TEST_F(Loader, BorrowsAThreadOtherThanTheMainOne) { ExpectVisits("second-thread", 3); }
+TEST_F(Loader, BorrowsAThreadOtherThanTheMainOne) { ExpectCalls("second-thread", 3); }
 
 TEST_F(Loader, TheThreadRestoresItselfWhenTheProfilerIsKilled) {
   if (!__builtin_cpu_supports("avx")) GTEST_SKIP() << "this processor has no AVX";

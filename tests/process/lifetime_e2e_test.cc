@@ -149,12 +149,12 @@ TEST_P(Lifetimes, ThreadsThatSwitchAllTheTimeAreSampled) {
 }
 
 // A feed would have the kernel copy a stack at each of their switches.
-TEST_P(Lifetimes, ThreadsThatYieldAllTheTimeKeepNoFeed) {
+TEST_P(Lifetimes, ThreadsThatYieldAllTheTimeKeepNoStream) {
   const auto target = StartTarget({"lives", "yields"});
   Attach(*target, {"-n", "300", "-r", "1000"});
   const Profile profile = ReadProfile(Path("stackpoll.db"));
-  const auto looked_at = [](const InstantRow& instant) { return instant.lateness_ns > 0; };
-  EXPECT_GT(std::ranges::count_if(profile.instants, looked_at), 250);
+  const auto polled_at = [](const InstantRow& instant) { return instant.lateness_ns > 0; };
+  EXPECT_GT(std::ranges::count_if(profile.instants, polled_at), 250);
   FinishUnharmed(*target);
 }
 

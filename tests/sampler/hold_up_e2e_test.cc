@@ -13,7 +13,7 @@ class StuckEngine final : public Engine {
  public:
   std::string_view name() const override { return "stuck"; }
   bool Begin(Time /*due*/) override { return true; }
-  void BeginPeek() override {}
+  void BeginSnapshot() override {}
   int fd() const override { return -1; }
   Time deadline() const override { return Time::max(); }
   void Advance(Time /*horizon*/) override {}
@@ -56,32 +56,32 @@ TEST_F(HoldUps, DoNotKeepANewProgramsCodeAndCommandFromBeingRead) {
 TEST_F(HoldUps, EndWhenTheThreadOfASilentProbeIsFoundAsleep) {
   const auto target = StartTarget({"shares", "three-to-one"});
   Job job({target->pid()});
-  Roster roster(job);
+  ThreadTable table(job);
   const Time before = Clock::now();
-  const Roster::Means means{
+  const ThreadTable::CapturePolicy policy{
       .without_stop = [](ThreadWatch&) { return std::make_unique<SilentProbe>(); }};
-  roster.ForEachThread([&](ThreadWatch& watch) {
+  table.ForEachThread([&](ThreadWatch& watch) {
     const auto open = std::make_shared<Snapshot>(Snapshot{.time = Clock::now()});
-    roster.Enqueue(open);
-    return roster.Look(watch, open, means);
+    table.Enqueue(open);
+    return table.CaptureThread(watch, open, policy);
   });
-  ASSERT_FALSE(roster.TakeFinished());
+  ASSERT_FALSE(table.TakeFinished());
 
   const auto asleep = std::make_shared<const StackCopy>();
   const auto note_asleep = [&](Time time) {
-    roster.ForEachThread([&](ThreadWatch& watch) {
-      roster.NoteAsleep(watch, asleep, time);
+    table.ForEachThread([&](ThreadWatch& watch) {
+      table.NoteAsleep(watch, asleep, time);
       return true;
     });
   };
   note_asleep(before);
-  ASSERT_FALSE(roster.TakeFinished()) << "it may have woken since";
+  ASSERT_FALSE(table.TakeFinished()) << "it may have woken since";
   note_asleep(Clock::now());
-  const Snapshot snapshot = roster.TakeFinished().value_or(Snapshot{});
+  const Snapshot snapshot = table.TakeFinished().value_or(Snapshot{});
   ASSERT_EQ(snapshot.threads.size(), 1);
   EXPECT_EQ(snapshot.threads[0].stack, asleep);
-  EXPECT_TRUE(snapshot.threads[0].presumed);
-  EXPECT_FALSE(roster.capturing());
+  EXPECT_TRUE(snapshot.threads[0].uncertain);
+  EXPECT_FALSE(table.capturing());
 }
 
 }  // namespace

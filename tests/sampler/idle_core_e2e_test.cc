@@ -29,7 +29,7 @@ TEST(IdleCore, IsFoundThoughTheThreadThatLentItsStorageLastRanThere) {
   };
   std::thread([&] {
     BindTo({cores[1]});
-    RunAsSurvivor(Process(getpid()), spin_and_seek);
+    RunInTracerProcess(Process(getpid()), spin_and_seek);
   }).join();
   EXPECT_EQ(here, cores[1]);
 }

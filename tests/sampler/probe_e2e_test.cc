@@ -38,7 +38,7 @@ INSTANTIATE_ON(Probes, Setting::kAuto, Setting::kPerf);
 
 TEST_P(Probes, LeaveBriefLivesInDoubt) { ExpectHonestyAboutBriefLives(1000); }
 
-TEST_P(Probes, LeaveLivesThatEndUnderAFeedInDoubt) { ExpectHonestyAboutBriefLives(10'000); }
+TEST_P(Probes, MarkThreadsThatExitUnderAStreamAsUncertain) { ExpectHonestyAboutBriefLives(10'000); }
 
 TEST_P(Probes, SampleRestlessThreadsOnAKernelThatHangs) {
   const auto target = StartTarget({"lives", "ping-pong"});

@@ -29,14 +29,14 @@ TEST(ThreadTimeline, AnswersOnlyWhatTheRecordsTell) {
   EXPECT_EQ(timeline.TakeAnswer().value().stack->registers.pc(), 1);
   EXPECT_FALSE(timeline.TakeAnswer().value().stack) << "no sample may be used twice";
   timeline.OnTimerSample(StackAt(Time{2500us}, 4));
-  EXPECT_EQ(timeline.TakeSpare()->registers.pc(), 4);
-  EXPECT_FALSE(timeline.TakeSpare());
+  EXPECT_EQ(timeline.TakeUnusedSample()->registers.pc(), 4);
+  EXPECT_FALSE(timeline.TakeUnusedSample());
 
   for (const bool preempted : {true, false}) {
     timeline.OnSwitchSample(StackAt(Time{3ms}, 3));
     timeline.OnSwitchOut(Time{3ms}, preempted);
     const ThreadTimeline::Answer answer = timeline.TakeAnswer().value();
-    EXPECT_EQ(std::tuple(answer.blocked, answer.displaced, answer.stack->registers.pc()),
+    EXPECT_EQ(std::tuple(answer.blocked, answer.skidded, answer.stack->registers.pc()),
               std::tuple(!preempted, false, 3));
   }
   timeline.Forget();
@@ -84,7 +84,8 @@ void ExpectTrueShareOfFallingAsleep(std::chrono::microseconds unrecorded) {
       tick();
       if (awake == 10us) due.insert(due.begin(), overdue.begin(), overdue.end());
       if (awake < 180us) fire(wake + awake);
-      if (const auto stack = instant_in_a_microsecond(random) ? timeline.TakeSpare() : nullptr) {
+      if (const auto stack =
+              instant_in_a_microsecond(random) ? timeline.TakeUnusedSample() : nullptr) {
         ++answers;
         in_sleep += stack->registers.pc() == kSleep ? 1 : 0;
       }

@@ -263,7 +263,7 @@ TEST_F(FilesOfTheTarget, OneThatIsCutShortMeanwhileDoesNotCrashTheProfiler) {
   EXPECT_GT(FunctionShare(MainGroup(ReportJson()), "Spin"), 0);
 }
 
-TEST_F(FilesOfTheTarget, AreStillNamedAfterTheNamingHelperHasDied) {
+TEST_F(FilesOfTheTarget, AreStillSymbolizedAfterTheHelperHasDied) {
   const auto target = StartTarget({"shares", "loads-library"},
                                   {.environment = {"PLUGIN=" + Built("tests/libplugin.so")}});
   const auto profiler = StartStackpoll({target->pid_text(), "-q", "-d", "1m"});

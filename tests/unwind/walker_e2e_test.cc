@@ -27,7 +27,7 @@ class Rules : public EndToEnd {
                           result.stack.cut,         result.left_the_copy,
                           result.met_unmapped_code, result.unplaced.has_value()};
       };
-      EXPECT_TRUE(facts(walker.Walk(copy, map)) == facts(walker.WalkByRecords(copy, map)))
+      EXPECT_TRUE(facts(walker.Walk(copy, map)) == facts(walker.WalkByCfi(copy, map)))
           << "variant " << variant << " at " << std::hex << copy.registers.pc();
     }
   }

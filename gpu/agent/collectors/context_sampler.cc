@@ -8,7 +8,7 @@
 namespace stackpoll::agent {
 namespace {
 
-using protocol::Trouble;
+using protocol::ErrorCode;
 
 constexpr std::size_t kPcsPerRead = 4096;
 // The default is 512 MB of the target's GPU memory.
@@ -95,7 +95,7 @@ protocol::PcBatch ContextSampler::Finish() {
 }
 
 void ContextSampler::Check(CUptiResult result, const char* action) const {
-  cupti_.Check(result, Trouble::kSamplingFailed, action);
+  cupti_.Check(result, ErrorCode::kSamplingFailed, action);
 }
 
 void ContextSampler::Disable() {
@@ -133,7 +133,7 @@ void ContextSampler::ReadStallReasons() {
     if (marker == std::string_view::npos || name.ends_with("_not_issued")) continue;
     stall_names_[indexes[i]] = mailbox_.Intern(name.substr(marker + kMarker.size()));
   }
-  if (stall_names_.empty()) throw Failure(Trouble::kSamplingFailed, "no stall reasons on offer");
+  if (stall_names_.empty()) throw Failure(ErrorCode::kSamplingFailed, "no stall reasons on offer");
   configured_ = std::make_unique<SampleBuffer>(count);
   reading_ = std::make_unique<SampleBuffer>(count);
 }
@@ -198,7 +198,7 @@ void ContextSampler::Append(const CUpti_PCSamplingData& data, protocol::PcBatch&
 
 void ContextSampler::ReportLoss(CUptiResult result) {
   if (std::exchange(reported_loss_, true)) return;
-  mailbox_.Post(protocol::Problem{Trouble::kSamplesLost, cupti_.Describe(result)});
+  mailbox_.Post(protocol::Problem{ErrorCode::kSamplesLost, cupti_.Describe(result)});
 }
 
 }  // namespace stackpoll::agent

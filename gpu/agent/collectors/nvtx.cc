@@ -82,7 +82,7 @@ class RangeLog {
           {MonotonicNs(range.begin), MonotonicNs(end), range.tid, mailbox.Intern(*range.name)});
     }
     if (!pieces.empty()) mailbox.Post(std::move(timeline));
-    if (overflowed) mailbox.Post(protocol::Problem{protocol::Trouble::kRangesDropped, ""});
+    if (overflowed) mailbox.Post(protocol::Problem{protocol::ErrorCode::kRangesDropped, ""});
   }
 
   void Stop() {

@@ -6,7 +6,7 @@
 namespace stackpoll::agent {
 namespace {
 
-using protocol::Trouble;
+using protocol::ErrorCode;
 
 // With less than this left, what sampling takes might be what the target's next allocation needs.
 constexpr std::size_t kLeastFreeBytes = 256 << 20;
@@ -18,10 +18,10 @@ PcSampler::PcSampler(const Cupti& cupti, Mailbox& mailbox)
 
 void PcSampler::Start(CUcontext context, std::uint32_t device) {
   if (!possible_) {
-    throw Failure(Trouble::kSamplingFailed, "this CUPTI is older than CUDA 12.8 Update 1");
+    throw Failure(ErrorCode::kSamplingFailed, "this CUPTI is older than CUDA 12.8 Update 1");
   }
   if (const std::size_t free = FreeMemory(context).value_or(SIZE_MAX); free < kLeastFreeBytes) {
-    throw Failure(Trouble::kMemoryShort, std::to_string(free >> 20U) + " MB");
+    throw Failure(ErrorCode::kMemoryShort, std::to_string(free >> 20U) + " MB");
   }
   auto started = std::make_unique<ContextSampler>(cupti_, mailbox_, context, device);
   const std::lock_guard lock(mutex_);

@@ -10,7 +10,7 @@
 namespace stackpoll::agent {
 namespace {
 
-using protocol::Trouble;
+using protocol::ErrorCode;
 
 constexpr std::array kKinds = {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY,
                                CUPTI_ACTIVITY_KIND_MEMCPY2, CUPTI_ACTIVITY_KIND_MEMSET};
@@ -154,9 +154,9 @@ void Tracer::ClaimRecords() {
   };
   const Owner owner = FindOwner();
   if (owner == Owner::kWe) return;
-  if (owner == Owner::kAnother) throw Failure(Trouble::kRecordsTaken, "");
-  if (owner == Owner::kUnknown) throw Failure(Trouble::kTracingFailed, "it lists no contexts");
-  cupti_.Check(cupti_.cuptiActivityRegisterCallbacks(request, complete), Trouble::kTracingFailed,
+  if (owner == Owner::kAnother) throw Failure(ErrorCode::kRecordsTaken, "");
+  if (owner == Owner::kUnknown) throw Failure(ErrorCode::kTracingFailed, "it lists no contexts");
+  cupti_.Check(cupti_.cuptiActivityRegisterCallbacks(request, complete), ErrorCode::kTracingFailed,
                "cuptiActivityRegisterCallbacks");
 }
 
@@ -167,7 +167,7 @@ void Tracer::CheckOwner() {
   IgnoreFunctions();
   taken_over_ = true;
   unseen_from_ns_ = std::min(unseen_from_ns_, last_end_ns_.load());
-  mailbox_.Post(protocol::Problem{Trouble::kRecordsTaken, ""});
+  mailbox_.Post(protocol::Problem{ErrorCode::kRecordsTaken, ""});
 }
 
 void Tracer::Start(Queue queue) {
@@ -180,10 +180,11 @@ void Tracer::Start(Queue queue) {
   if (queue == Queue::kUnknown) NoteUnrecordedWork();
   records_ = 0;
   if (cut_off_at_) cut_off_at_ = 0;
-  cupti_.Check(cupti_.cuptiActivityRegisterTimestampCallback(RealTimeNs), Trouble::kTracingFailed,
+  cupti_.Check(cupti_.cuptiActivityRegisterTimestampCallback(RealTimeNs), ErrorCode::kTracingFailed,
                "cuptiActivityRegisterTimestampCallback");
   for (const CUpti_ActivityKind kind : kKinds) {
-    cupti_.Check(cupti_.cuptiActivityEnable(kind), Trouble::kTracingFailed, "cuptiActivityEnable");
+    cupti_.Check(cupti_.cuptiActivityEnable(kind), ErrorCode::kTracingFailed,
+                 "cuptiActivityEnable");
   }
 }
 
@@ -260,7 +261,7 @@ void Tracer::Flush(std::uint32_t flags) {
   std::size_t dropped = 0;
   cupti_.cuptiActivityGetNumDroppedRecords(nullptr, 0, &dropped);
   if (lost_records_.exchange(false) || dropped > 0) {
-    mailbox_.Post(protocol::Problem{Trouble::kRecordsDropped, ""});
+    mailbox_.Post(protocol::Problem{ErrorCode::kRecordsDropped, ""});
   }
 }
 

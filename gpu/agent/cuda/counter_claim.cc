@@ -8,21 +8,21 @@
 namespace stackpoll::agent {
 namespace {
 
-using protocol::Trouble;
+using protocol::ErrorCode;
 
 // The descriptors of the locks, each plus one, so that a free place is 0.
 constinit std::array<std::atomic<int>, 64> counter_locks{};
 
 void CheckCountersAreFree(const Cupti& cupti, CUcontext context) {
   CUpti_Profiler_Initialize_Params start{CUpti_Profiler_Initialize_Params_STRUCT_SIZE};
-  cupti.Check(cupti.cuptiProfilerInitialize(&start), Trouble::kSamplingFailed,
+  cupti.Check(cupti.cuptiProfilerInitialize(&start), ErrorCode::kSamplingFailed,
               "cuptiProfilerInitialize");
   // CUDA 13.1 added a field, and CUPTI 12.8 to 13.0 refuse the size with that.
   using Request = CUpti_Profiler_GetCounterAvailability_Params;
   Request request{.structSize = CUPTI_PROFILER_STRUCT_SIZE(Request, pCounterAvailabilityImage),
                   .ctx = context};
   const auto ask = [&] {
-    cupti.Check(cupti.cuptiProfilerGetCounterAvailability(&request), Trouble::kSamplingFailed,
+    cupti.Check(cupti.cuptiProfilerGetCounterAvailability(&request), ErrorCode::kSamplingFailed,
                 "cuptiProfilerGetCounterAvailability");
   };
   ask();  // For the size. Only the second call goes to the GPU.
@@ -37,7 +37,7 @@ CounterClaim::CounterClaim(const Cupti& cupti, CUcontext context, const std::str
   UniqueFd socket = LockGpu(uuid);
   auto* const place = std::ranges::find(counter_locks, 0, [](auto& fd) { return fd.load(); });
   if (!socket || place == counter_locks.end()) {
-    throw Failure(Trouble::kSamplingFailed, "another context on this GPU is being sampled");
+    throw Failure(ErrorCode::kSamplingFailed, "another context on this GPU is being sampled");
   }
   *place = socket.Release() + 1;
   lock_.reset(place);

@@ -11,7 +11,7 @@
 namespace stackpoll::agent {
 namespace {
 
-using protocol::Trouble;
+using protocol::ErrorCode;
 
 constexpr std::string_view kCuptiSoname = "libcupti";
 constexpr std::string_view kHelperSoname = "libnvperf_";
@@ -30,7 +30,7 @@ class OpenLibrary {
       : handle_(dlopen(path.c_str(), RTLD_NOW | flags)) {
     if (handle_ != nullptr) return;
     const char* cause = dlerror();
-    throw Failure(Trouble::kNoCupti, cause != nullptr ? cause : path + " is not loaded");
+    throw Failure(ErrorCode::kNoCupti, cause != nullptr ? cause : path + " is not loaded");
   }
   OpenLibrary(const OpenLibrary&) = delete;
   OpenLibrary& operator=(const OpenLibrary&) = delete;
@@ -77,7 +77,7 @@ Cupti Bind(const OpenLibrary& library) {
   Cupti cupti;
 #define STACKPOLL_RESOLVE(name)                      \
   if (!Resolve(library.handle(), #name, cupti.name)) \
-    throw Failure(Trouble::kNoCupti, library.path() + " lacks " #name);
+    throw Failure(ErrorCode::kNoCupti, library.path() + " lacks " #name);
   STACKPOLL_CUPTI_FUNCTIONS(STACKPOLL_RESOLVE)
 #undef STACKPOLL_RESOLVE
   return cupti;
@@ -112,13 +112,13 @@ Cupti LoadPrivately(const std::string& name, bool last_resort) {
   const std::vector<LoadedLibrary> earlier = LoadedLibrary::WithSonamePrefix(kCuptiSoname);
   OpenLibrary library(path);
   if (!HideNewSonames(kCuptiSoname, earlier, library.path())) {
-    throw Failure(Trouble::kNoCupti, path + " cannot be kept apart from the target's libraries");
+    throw Failure(ErrorCode::kNoCupti, path + " cannot be kept apart from the target's libraries");
   }
   if (const std::string mismatch = MismatchWithDriver(library); !mismatch.empty()) {
-    throw Failure(Trouble::kNoCupti, mismatch);
+    throw Failure(ErrorCode::kNoCupti, mismatch);
   }
   if (!last_resort && ApiVersionOf(library) == kCuptiThatDeadlocks) {
-    throw Failure(Trouble::kNoCupti, path + " can deadlock");
+    throw Failure(ErrorCode::kNoCupti, path + " can deadlock");
   }
   Cupti cupti = Bind(library);
   ProfilerStart::folder = path.substr(0, path.rfind('/') + 1);
@@ -148,18 +148,18 @@ Cupti Cupti::Load(const std::vector<std::string>& paths) {
       }
     }
   }
-  throw Failure(Trouble::kNoCupti, first_error);
+  throw Failure(ErrorCode::kNoCupti, first_error);
 }
 
-void Cupti::Check(CUptiResult result, Trouble trouble, const char* action) const {
+void Cupti::Check(CUptiResult result, ErrorCode code, const char* action) const {
   if (result == CUPTI_SUCCESS) return;
-  if (result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED) trouble = Trouble::kSubscriberTaken;
-  if (trouble == Trouble::kSamplingFailed &&
+  if (result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED) code = ErrorCode::kSubscriberTaken;
+  if (code == ErrorCode::kSamplingFailed &&
       (result == CUPTI_ERROR_INSUFFICIENT_PRIVILEGES ||
        result == CUPTI_ERROR_VIRTUALIZED_DEVICE_INSUFFICIENT_PRIVILEGES)) {
-    trouble = Trouble::kCountersDenied;
+    code = ErrorCode::kCountersDenied;
   }
-  throw Failure(trouble, std::string(action) + ": " + Describe(result));
+  throw Failure(code, std::string(action) + ": " + Describe(result));
 }
 
 std::uint64_t Cupti::CrcOf(std::string_view cubin) const {

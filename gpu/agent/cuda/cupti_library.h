@@ -16,12 +16,12 @@ namespace stackpoll::agent {
 // Something that the profiler should hear of. It never leaves the agent's own threads.
 class Failure : public std::runtime_error {
  public:
-  Failure(protocol::Trouble trouble, const std::string& detail)
-      : std::runtime_error(detail), trouble_(trouble) {}
-  protocol::Problem problem() const { return {trouble_, what()}; }
+  Failure(protocol::ErrorCode code, const std::string& detail)
+      : std::runtime_error(detail), code_(code) {}
+  protocol::Problem problem() const { return {code_, what()}; }
 
  private:
-  protocol::Trouble trouble_;
+  protocol::ErrorCode code_;
 };
 
 #define STACKPOLL_CUPTI_FUNCTIONS(X)          \
@@ -60,7 +60,7 @@ struct Cupti {
   static Cupti Load(const std::vector<std::string>& paths);
 
   // Throws Failure unless `result` is a success.
-  void Check(CUptiResult result, protocol::Trouble trouble, const char* action) const;
+  void Check(CUptiResult result, protocol::ErrorCode code, const char* action) const;
   std::string Describe(CUptiResult result) const;
 
   // The number by which PC samples name a cubin; 0 on failure.

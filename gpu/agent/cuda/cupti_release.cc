@@ -36,7 +36,7 @@ std::uint32_t VersionOf(const Cupti& cupti) {
 
 void CheckIsSafeToUse(const Cupti& cupti) {
   if (VersionOf(cupti) == kCuptiThatDeadlocks) {
-    throw Failure(protocol::Trouble::kCuptiDeadlocks, "");
+    throw Failure(protocol::ErrorCode::kCuptiDeadlocks, "");
   }
 }
 

@@ -9,18 +9,18 @@ namespace stackpoll::agent {
 
 // Collecting takes the driver's lock. A thread on a full queue, or in a copy that waits, holds that
 // for all but a microsecond at a time, and has kept the agent out for over ten seconds.
-class RightOfWay {
+class BackOff {
  public:
   // For the agent, around its calls into CUPTI.
   class [[nodiscard]] Claim {
    public:
-    explicit Claim(RightOfWay& way) : way_(way) { way_.claimed_at_ = Clock::now(); }
+    explicit Claim(BackOff& way) : way_(way) { way_.claimed_at_ = Clock::now(); }
     Claim(const Claim&) = delete;
     Claim& operator=(const Claim&) = delete;
     ~Claim() { way_.claimed_at_ = Time::max(); }
 
    private:
-    RightOfWay& way_;
+    BackOff& way_;
   };
 
   // For the target's threads, outside the driver: pauses if the agent has long been waiting.

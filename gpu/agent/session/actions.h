@@ -15,7 +15,7 @@ struct Facts {
   bool open_records = false;
   bool unsent = false;  // Messages wait for the socket.
   // Why the session cannot go on, and whether tracing must then end ahead of PC sampling.
-  std::optional<protocol::Trouble> obstacle;
+  std::optional<protocol::ErrorCode> obstacle;
   bool tracing_must_end = false;
 };
 

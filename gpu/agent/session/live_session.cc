@@ -10,7 +10,7 @@
 
 namespace stackpoll::agent {
 
-using protocol::Trouble;
+using protocol::ErrorCode;
 
 LiveSession::LiveSession(UniqueFd socket, bool launched,
                          std::function<void()> register_exit_handler)
@@ -48,7 +48,7 @@ void LiveSession::Advance() {
     const auto* failure = dynamic_cast<const Failure*>(&error);
     session_.OnFailure(failure != nullptr
                            ? failure->problem()
-                           : protocol::Problem{Trouble::kTracingFailed, error.what()});
+                           : protocol::Problem{ErrorCode::kTracingFailed, error.what()});
   }
   if (!channel_.open()) session_.OnHangUp();
   if (exiting_) session_.OnProcessExit();
@@ -62,9 +62,9 @@ Facts LiveSession::GatherFacts() {
   facts.sampling = hooks_->pc_sampler().active();
   facts.open_records = tracer.has_open_records();
   facts.gate = hooks_->gate().status();
-  if (counts_entries_ && hooks_->MissesEntries()) facts.obstacle = Trouble::kEntriesMissing;
+  if (counts_entries_ && hooks_->MissesEntries()) facts.obstacle = ErrorCode::kEntriesMissing;
   facts.tracing_must_end = tracer.HoldsTooMuchMemory();
-  if (facts.tracing_must_end) facts.obstacle = Trouble::kBuffersHeld;
+  if (facts.tracing_must_end) facts.obstacle = ErrorCode::kBuffersHeld;
   return facts;
 }
 
@@ -101,7 +101,7 @@ void LiveSession::Move(GateMove move) {
 std::optional<protocol::Cold> LiveSession::Load(const protocol::Start& start) {
   Hooks& hooks = Hooks::Get(start.cupti_paths);
   CheckIsSafeToUse(hooks.cupti());
-  if (hooks.MissesEntries()) throw Failure(Trouble::kEntriesMissing, "");
+  if (hooks.MissesEntries()) throw Failure(ErrorCode::kEntriesMissing, "");
   AllowOwnMemoryReads(!start.filtered);
   hooks.SetPython(start.python);
   by_range_ = start.by_range;
@@ -243,7 +243,7 @@ void LiveSession::CollectHostData() {
 
 void LiveSession::Collect() {
   {
-    const RightOfWay::Claim claim(hooks_->right_of_way());
+    const BackOff::Claim claim(hooks_->back_off());
     hooks_->pc_sampler().Collect();
     hooks_->tracer().Collect();
   }
@@ -262,19 +262,19 @@ void LiveSession::StopSampling() { hooks_->pc_sampler().StopAll(); }
 
 void LiveSession::DisableTracing() {
   // Nobody parks while a stream capture is open.
-  const RightOfWay::Claim claim(hooks_->right_of_way());
+  const BackOff::Claim claim(hooks_->back_off());
   hooks_->tracer().Disable();
 }
 
 void LiveSession::IgnoreResources() {
-  const RightOfWay::Claim claim(hooks_->right_of_way());
+  const BackOff::Claim claim(hooks_->back_off());
   hooks_->IgnoreResources();
 }
 
 std::optional<std::int64_t> LiveSession::CollectAll() {
   std::optional<std::int64_t> untimed_from_ns;
   {
-    const RightOfWay::Claim claim(hooks_->right_of_way());
+    const BackOff::Claim claim(hooks_->back_off());
     hooks_->pc_sampler().Collect();
     untimed_from_ns = hooks_->tracer().CollectAll();
   }
@@ -285,7 +285,7 @@ std::optional<std::int64_t> LiveSession::CollectAll() {
 }
 
 void LiveSession::Unsubscribe() {
-  const RightOfWay::Claim claim(hooks_->right_of_way());
+  const BackOff::Claim claim(hooks_->back_off());
   hooks_->tracer().Stop();
   hooks_->Unsubscribe();
 }

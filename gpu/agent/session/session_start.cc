@@ -6,7 +6,7 @@
 
 namespace stackpoll::agent {
 
-using protocol::Trouble;
+using protocol::ErrorCode;
 
 Time Session::Greet() {
   if (entering_) {
@@ -78,7 +78,7 @@ Time Session::Watch() {
 bool Session::IsWarmingUp() {
   if (facts_.gate.warming_up == 0) return false;
   if (now_ < facts_.gate.warming_up_since + limits::kLongestWarmUp) return true;
-  if (busy_) actions_.Send(protocol::Problem{Trouble::kFirstLaunchLong});
+  if (busy_) actions_.Send(protocol::Problem{ErrorCode::kFirstLaunchLong});
   return false;
 }
 
@@ -108,19 +108,19 @@ Time Session::StartIfNoCaptureIsOpen() {
   switch (captures) {
     case Captures::kNone:
       actions_.Send(
-          protocol::Problem{Trouble::kSamplingFailed, "the driver is older than CUDA 12.5"});
+          protocol::Problem{ErrorCode::kSamplingFailed, "the driver is older than CUDA 12.5"});
       break;
     case Captures::kOpen:
       if (!facts_.tracing && captures_met_++ < limits::kCaptureRetries) {
         return RetryAfter(limits::kCaptureRetryDelay);
       }
-      actions_.Send(protocol::Problem{Trouble::kCaptureOpen});
+      actions_.Send(protocol::Problem{ErrorCode::kCaptureOpen});
       break;
     case Captures::kUnknown:
-      actions_.Send(protocol::Problem{Trouble::kCapturesUnknown});
+      actions_.Send(protocol::Problem{ErrorCode::kCapturesUnknown});
       break;
     case Captures::kUnwatched:
-      actions_.Send(protocol::Problem{Trouble::kCuptiUsedBefore});
+      actions_.Send(protocol::Problem{ErrorCode::kCuptiUsedBefore});
       break;
   }
   return StartContexts(Queue::kUnknown, false);
@@ -147,7 +147,8 @@ Time Session::GiveUpAttempt() {
   actions_.SkipNewContexts();
   actions_.Move(GateMove::kOpen);
   if (wants_lines()) {
-    actions_.Send(protocol::Problem{Trouble::kSamplingFailed, "other threads were in CUDA calls"});
+    actions_.Send(
+        protocol::Problem{ErrorCode::kSamplingFailed, "other threads were in CUDA calls"});
   }
   return Enter(Stage::kWatching);
 }

@@ -7,14 +7,14 @@
 namespace stackpoll::agent {
 
 Time Session::BeginStop() {
-  using protocol::Trouble;
+  using protocol::ErrorCode;
   ends_early_ = !stop_wanted_;
   if (std::exchange(marked_, false)) actions_.DropMarks();
   if (!facts_.tracing && !facts_.obstacle && stage_ > Stage::kArming) {
     if (facts_.gate.captures > 0 || captures_met_ > 0) {
-      actions_.Send(protocol::Problem{Trouble::kCaptureNeverEnded});
+      actions_.Send(protocol::Problem{ErrorCode::kCaptureNeverEnded});
     } else if (timeouts_ > 0) {
-      actions_.Send(protocol::Problem{Trouble::kGateTimedOut});
+      actions_.Send(protocol::Problem{ErrorCode::kGateTimedOut});
     }
   }
   SetBusy(true);

@@ -11,8 +11,8 @@ namespace {
 using namespace std::chrono_literals;
 using agent::Captures;
 using agent::Queue;
+using protocol::ErrorCode;
 using protocol::Level;
-using protocol::Trouble;
 using testing::ElementsAre;
 using testing::IsEmpty;
 using Stage = SessionWorld::Stage;
@@ -59,7 +59,7 @@ TEST_F(AgentSession, SwitchesCuptiInTheSafeOrder) {
                                       "trace", "sample", "mark", "stop sampling", "check owner",
                                       "stop tracing", "collect all", "unsubscribe"));
   EXPECT_EQ(world_.queue_at_start, Queue::kEmpty);
-  EXPECT_THAT(world_.Troubles(), IsEmpty());
+  EXPECT_THAT(world_.ErrorCodes(), IsEmpty());
   EXPECT_FALSE(Stopped().work_unfinished || Stopped().lingering);
 }
 
@@ -95,7 +95,7 @@ TEST(AgentSessionFailure, OfAnyActionIsReportedAndUndone) {
     world.failing = action;
     world.Start();
     ASSERT_TRUE(world.RunTo(Stage::kEnded));
-    EXPECT_THAT(world.Troubles(), ElementsAre(Trouble::kTracingFailed));
+    EXPECT_THAT(world.ErrorCodes(), ElementsAre(ErrorCode::kTracingFailed));
     EXPECT_FALSE(world.subscribed || world.facts.gate.closed);
   }
 }
@@ -145,13 +145,13 @@ TEST_F(AgentSession, WaitsForACaptureThatSoonEnds) {
   EXPECT_FALSE(facts_.tracing);
   world_.unseen_captures = Captures::kNone;
   EXPECT_TRUE(world_.RunUntil([&] { return facts_.sampling; }));
-  EXPECT_THAT(world_.Troubles(), IsEmpty());
+  EXPECT_THAT(world_.ErrorCodes(), IsEmpty());
 }
 
 TEST(AgentSessionCaptures, ThatMayBeOpenLeaveTracingAlone) {
-  for (const auto& [captures, trouble] : {std::pair{Captures::kOpen, Trouble::kCaptureOpen},
-                                          {Captures::kUnknown, Trouble::kCapturesUnknown},
-                                          {Captures::kUnwatched, Trouble::kCuptiUsedBefore}}) {
+  for (const auto& [captures, code] : {std::pair{Captures::kOpen, ErrorCode::kCaptureOpen},
+                                       {Captures::kUnknown, ErrorCode::kCapturesUnknown},
+                                       {Captures::kUnwatched, ErrorCode::kCuptiUsedBefore}}) {
     for (const Level level : {Level::kLines, Level::kKernels}) {
       SessionWorld world;
       world.launching = true;
@@ -162,7 +162,7 @@ TEST(AgentSessionCaptures, ThatMayBeOpenLeaveTracingAlone) {
       ASSERT_TRUE(world.RunTo(Stage::kEnded));
       EXPECT_EQ(world.queue_at_start, Queue::kUnknown);
       EXPECT_EQ(world.Count("mark") + world.Count("sample"), 0);
-      EXPECT_EQ(world.Troubles(), std::vector<Trouble>(level == Level::kLines ? 1 : 0, trouble));
+      EXPECT_EQ(world.ErrorCodes(), std::vector<ErrorCode>(level == Level::kLines ? 1 : 0, code));
     }
   }
 }
@@ -172,14 +172,14 @@ TEST_F(AgentSession, SaysSoIfAKnownCaptureKeptItFromStarting) {
   Begin();
   world_.RunFor(3s);
   StopAndExpectCleanEnd();
-  EXPECT_THAT(world_.Troubles(), ElementsAre(Trouble::kCaptureNeverEnded));
+  EXPECT_THAT(world_.ErrorCodes(), ElementsAre(ErrorCode::kCaptureNeverEnded));
 }
 
 TEST_F(AgentSession, OnlyTracesWithADriverThatHasNoMarks) {
   world_.has_marks = false;
   BeginAndStart();
   EXPECT_EQ(world_.queue_at_start, Queue::kUnknown);
-  EXPECT_THAT(world_.Troubles(), ElementsAre(Trouble::kSamplingFailed));
+  EXPECT_THAT(world_.ErrorCodes(), ElementsAre(ErrorCode::kSamplingFailed));
   EXPECT_FALSE(facts_.sampling);
 }
 
@@ -190,7 +190,7 @@ TEST_F(AgentSession, GivesUpAfterSixAttemptsAtACallThatNeverEnds) {
   EXPECT_EQ(world_.Count("arm"), 6);
   EXPECT_EQ(world_.Count("pass"), 6);
   EXPECT_EQ(world_.longest_hold, 2s);
-  EXPECT_THAT(world_.Troubles(), ElementsAre(Trouble::kGateTimedOut));
+  EXPECT_THAT(world_.ErrorCodes(), ElementsAre(ErrorCode::kGateTimedOut));
 }
 
 TEST_F(AgentSession, StartsNothingUntilTheProfilerClearsThatVeryAttempt) {
@@ -244,7 +244,7 @@ TEST_F(AgentSession, AFurtherContextIsSampledOrElseSkipped) {
   EXPECT_EQ(world_.Count("skip"), 1);
   EXPECT_EQ(world_.Count("trace"), 1);
   EXPECT_FALSE(facts_.gate.closed);
-  EXPECT_THAT(world_.Troubles(), ElementsAre(Trouble::kSamplingFailed));
+  EXPECT_THAT(world_.ErrorCodes(), ElementsAre(ErrorCode::kSamplingFailed));
 }
 
 TEST_F(AgentSession, IsBusyDuringTheFirstLaunchForASecondAtMost) {
@@ -256,7 +256,7 @@ TEST_F(AgentSession, IsBusyDuringTheFirstLaunchForASecondAtMost) {
   world_.RunFor(900ms);
   EXPECT_FALSE(world_.Sent<protocol::Busy>().back().busy);
   EXPECT_EQ(world_.Count("collect"), 0);
-  EXPECT_THAT(world_.Troubles(), ElementsAre(Trouble::kFirstLaunchLong));
+  EXPECT_THAT(world_.ErrorCodes(), ElementsAre(ErrorCode::kFirstLaunchLong));
 }
 
 TEST_F(AgentSession, WaitsBrieflyForAFirstLaunchThatNeverComes) {
@@ -305,9 +305,9 @@ TEST_F(AgentSession, LeavesCuptiOnIfTheProcessExitsWhileItLingers) {
 
 TEST_F(AgentSession, AnObstacleEndsItEarlyAndTheRestIsUnknown) {
   BeginAndStart();
-  facts_.obstacle = Trouble::kEntriesMissing;
+  facts_.obstacle = ErrorCode::kEntriesMissing;
   ExpectCleanEnd();
-  EXPECT_THAT(world_.Troubles(), ElementsAre(Trouble::kEntriesMissing));
+  EXPECT_THAT(world_.ErrorCodes(), ElementsAre(ErrorCode::kEntriesMissing));
   EXPECT_TRUE(Stopped().work_unfinished);
 }
 
@@ -315,7 +315,7 @@ TEST_F(AgentSession, TracingCanEndAheadOfSampling) {
   BeginAndStart();
   world_.queue_busy = facts_.tracing_must_end = true;
   facts_.gate.in_flight = 1;
-  facts_.obstacle = Trouble::kBuffersHeld;
+  facts_.obstacle = ErrorCode::kBuffersHeld;
   world_.RunFor(105ms);
   EXPECT_FALSE(world_.records_enabled);
   EXPECT_TRUE(facts_.sampling);
@@ -377,7 +377,7 @@ void Disturb(SessionWorld& world, std::mt19937& random) {
       world.facts.open_records = on;
       break;
     default:
-      if (random() % 8 == 0) world.facts.obstacle = Trouble::kBuffersHeld;
+      if (random() % 8 == 0) world.facts.obstacle = ErrorCode::kBuffersHeld;
       world.facts.tracing_must_end = world.facts.obstacle.has_value();
   }
 }

@@ -58,10 +58,10 @@ class SessionWorld : public agent::Actions {
     }
     return found;
   }
-  std::vector<protocol::Trouble> Troubles() const {
-    std::vector<protocol::Trouble> troubles;
-    for (const auto& problem : Sent<protocol::Problem>()) troubles.push_back(problem.trouble);
-    return troubles;
+  std::vector<protocol::ErrorCode> ErrorCodes() const {
+    std::vector<protocol::ErrorCode> codes;
+    for (const auto& problem : Sent<protocol::Problem>()) codes.push_back(problem.code);
+    return codes;
   }
 
   // How the world is, which tests may change at any time.
@@ -109,7 +109,7 @@ class SessionWorld : public agent::Actions {
     try {
       return session.Step(now, given);
     } catch (const Failure&) {
-      session.OnFailure({protocol::Trouble::kTracingFailed});
+      session.OnFailure({protocol::ErrorCode::kTracingFailed});
       return now;
     }
   }
