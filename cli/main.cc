@@ -7,6 +7,7 @@
 #include "cli/stacks.h"
 #include "cli/terminal/console.h"
 #include "process/rank_cores.h"
+#include "record/launch/launcher.h"
 #include "symbolize/helper/helper_main.h"
 #include "symbolize/helper/helper_protocol.h"
 
@@ -29,7 +30,7 @@ int Run(std::vector<std::string> arguments) {
   try {
     const Command command = ParseCommandLine(std::move(arguments));
     if (const auto* record = std::get_if<RecordOptions>(&command)) {
-      if (!record->command.empty()) failure = kExitOwnFailure;
+      if (!record->config.command.empty()) failure = kExitOwnFailure;
       return RunRecord(*record);
     }
     static_cast<void>(std::signal(SIGPIPE, SIG_IGN));

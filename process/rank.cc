@@ -147,8 +147,4 @@ void LeaveOwnRanksCores() {
   LeaveRanksCores(launcher != 0 ? AffinityOf(launcher) : std::vector<std::size_t>{});
 }
 
-std::optional<Rank> ActingRank(const RecordOptions& options) {
-  return options.command.empty() && isatty(STDIN_FILENO) != 0 ? std::nullopt : OwnRank();
-}
-
 }  // namespace stackpoll

@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <optional>
 
-#include "cli/options/options.h"
 #include "process/process.h"
 
 namespace stackpoll {
@@ -19,9 +18,6 @@ struct Rank {
 // By the launcher that is nearest to the process.
 std::optional<Rank> RankOf(const Process& process);
 std::optional<Rank> OwnRank();
-
-// The rank that we are. Attaching from a terminal is none, though the shell may be a launcher's.
-std::optional<Rank> ActingRank(const RecordOptions& options);
 
 // If we are a rank, frees us to run on any core that the job was given, and on no other.
 void LeaveOwnRanksCores();

@@ -8,7 +8,6 @@
 
 #include "base/files/draft.h"
 #include "base/text.h"
-#include "cli/options/values.h"
 #include "process/rank.h"
 
 namespace stackpoll {
@@ -17,7 +16,7 @@ namespace {
 // The pattern itself if it gives each rank its own name; otherwise a.db gives a.%r.db.
 std::string PatternForEachRank(const std::string& pattern) {
   const auto name = [&](pid_t pid, const char* host, int rank) {
-    return ExpandOutputName(pattern, pid, host, rank);
+    return ExpandOutputName(pattern, pid, host, rank).value();
   };
   const std::string first = name(1, "a", 0);
   // Processes on two hosts can have one pid.
@@ -35,9 +34,8 @@ std::string HostName() {
   return name.data();
 }
 
-std::string ExpandOutputName(std::string_view pattern, pid_t pid, std::string_view host,
-                             std::int64_t rank) {
-  if (pattern.empty() || pattern == "-") RejectValue("--output", pattern, "the name of a file");
+std::optional<std::string> ExpandOutputName(std::string_view pattern, pid_t pid,
+                                            std::string_view host, std::int64_t rank) {
   std::string name;
   for (std::string_view rest = pattern; !rest.empty();) {
     const std::string_view code = rest.substr(0, rest.front() == '%' ? 2 : 1);
@@ -51,23 +49,21 @@ std::string ExpandOutputName(std::string_view pattern, pid_t pid, std::string_vi
     } else if (code == "%%" || code.front() != '%') {
       name += code.front();
     } else {
-      RejectValue("--output", pattern,
-                  "%p for the pid, %h for the host, %r for the rank, or %% for a percent sign");
+      return std::nullopt;
     }
   }
   return name;
 }
 
-std::string OutputPattern(const RecordOptions& options) {
-  const std::optional<Rank> rank = ActingRank(options);
-  return rank && rank->has_peers() ? PatternForEachRank(options.output) : options.output;
+std::string OutputPattern(const RecordConfig& config) {
+  return config.has_peers() ? PatternForEachRank(config.output) : config.output;
 }
 
-std::string OutputPath(const RecordOptions& options, const Process& first) {
-  const std::optional<Rank> rank = ActingRank(options) ? OwnRank() : RankOf(first);
-  const std::string pattern = OutputPattern(options);
+std::string OutputPath(const RecordConfig& config, const Process& first) {
+  const std::optional<Rank> rank = config.rank ? config.rank : RankOf(first);
+  const std::string pattern = OutputPattern(config);
   const std::filesystem::path path =
-      ExpandOutputName(pattern, first.pid(), HostName(), rank ? rank->number : 0);
+      ExpandOutputName(pattern, first.pid(), HostName(), rank ? rank->number : 0).value();
   // No one rank could make the folder for the others. A failure shows when the file is opened.
   if (Contains(pattern, "%r")) CreateFolders(path.parent_path());
   return path;

@@ -4,27 +4,13 @@
 
 #include "base/secrets/secrets.h"
 #include "base/text.h"
-#include "cli/terminal/console.h"
 #include "process/rank.h"
 #include "runtimes/stack_owners.h"
 
 namespace stackpoll {
 
-namespace {
-
-// On a line of its own, in the place of the progress bar, which is drawn again below it.
-void ShowDownload(const std::string& text) {
-  if (IsInBackground(STDERR_FILENO)) return;
-  if (TakesEscapes(STDERR_FILENO)) WriteAll(STDERR_FILENO, "\r\x1b[K");
-  PrintMessage("stackpoll: " + text);
-}
-
-}  // namespace
-
 ProfileStream::ProfileStream(Recorder::Setting setting)
-    : setting_(std::move(setting)),
-      writer_(setting_.path),
-      downloads_(setting_.quiet ? nullptr : ShowDownload) {
+    : setting_(std::move(setting)), writer_(setting_.path), downloads_(setting_.on_download) {
   const auto unix_time = std::chrono::system_clock::now() + (setting_.start - Clock::now());
   writer_.pending().run.started_unix_s = std::chrono::system_clock::to_time_t(unix_time);
   writer_.pending().run.started_unix_ns = Duration{unix_time.time_since_epoch()}.count();

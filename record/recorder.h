@@ -2,27 +2,22 @@
 
 #include <atomic>
 #include <exception>
+#include <functional>
 #include <optional>
 #include <thread>
 #include <variant>
 
 #include "base/bounded_queue.h"
-#include "gpu/correlate/launch_sample.h"
-#include "gpu/protocol/protocol.h"
+#include "gpu/session/gpu_config.h"
 #include "profile/profile.h"
 #include "sampler/sample.h"
 #include "sampler/schedule.h"
 
 namespace stackpoll {
 
-struct AgentData {
-  TargetPtr target;
-  std::variant<protocol::Message, LaunchSample> data;
-};
-
 class ProfileStream;
 
-// The last stage of the pipeline: names what was sampled, and commits it to the profile twice a
+// The last stage of the pipeline: symbolizes the samples, and commits them to the profile twice a
 // second, on a thread of its own. Add() may be called from any thread, and before Start().
 class Recorder {
  public:
@@ -39,7 +34,7 @@ class Recorder {
     bool save_source = true;
     bool by_range = false;
     Plan plan;
-    bool quiet = false;  // Whether to say nothing of downloads.
+    std::function<void(const std::string&)> on_download;
   };
   void Start(Setting setting);
 

@@ -1,7 +1,6 @@
 #include "record/recording.h"
 
 #include <fmt/format.h>
-#include <sys/resource.h>
 
 #include <algorithm>
 #include <csignal>
@@ -16,6 +15,7 @@ namespace stackpoll {
 namespace {
 
 using namespace std::chrono_literals;
+using Stage = RecordObserver::Stage;
 
 Warning ExplainLostAccess(const Process& process) {
   std::string cause = "the target changed its privileges; use sudo";
@@ -29,47 +29,41 @@ Warning ExplainLostAccess(const Process& process) {
 
 }  // namespace
 
-void AllowManyOpenFiles() {
-  rlimit limit{};
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
-}
-
-Recording::Recording(const RecordOptions& options, const Signals& signals, GpuPlan gpu,
-                     RecordedCommand* command)
-    : options_(options),
+Recording::Recording(const RecordConfig& config, RecordObserver& observer, const Signals& signals,
+                     GpuPlan gpu, RecordedCommand* command)
+    : config_(config),
+      observer_(observer),
       signals_(signals),
       command_(command),
-      job_(command != nullptr ? std::vector{command->pid()} : options.pids, options.search,
-           options.follows_children()),
-      output_(OutputPath(options, job_.roots().front()->process)),
-      sampler_(job_, MakeEngine(options.engine, job_, options.plan.MeanRate()),
+      job_(command != nullptr ? std::vector{command->pid()} : config.pids, config.search,
+           config.children),
+      output_(OutputPath(config, job_.roots().front()->process)),
+      sampler_(job_, MakeEngine(config.engine, job_, config.plan.MeanRate()),
                command != nullptr ? Sampler::Until::kFirstIsGone : Sampler::Until::kAllAreGone),
-      // A bar would garble what a launched command prints.
-      progress_(!options.quiet && command == nullptr),
-      gpu_(std::move(gpu), job_, sampler_, recorder_, [this] { return IsCancelled(); }) {}
+      gpu_(std::move(gpu), job_, sampler_,
+           {.data = [this](AgentData data) { recorder_.Add(std::move(data)); },
+            .warning = [this](Warning warning) { recorder_.Add(std::move(warning)); }},
+           [this] { return IsCancelled(); }) {}
 
 std::string Recording::Run() {
   ProcessRow row{.host = HostName(),
-                 .command = MaskSecrets(options_.command),
+                 .command = MaskSecrets(config_.command),
                  .engine = std::string{sampler_.engine_name()}};
-  if (const std::optional<Rank> rank = ActingRank(options_)) {
-    row.rank = rank->number;
-    row.ranks = rank->count;
+  if (config_.rank) {
+    row.rank = config_.rank->number;
+    row.ranks = config_.rank->count;
   }
-  const bool by_range = options_.range != SampledRange::kAll;
-  const bool quiet = options_.quiet || options_.live || row.rank.value_or(0) != 0;
+  const bool by_range = config_.gpu.by_range;
   const Time start = Prepare();
   output_.Publish();
-  recorder_.Start({output_.path(), start, job_.roots(), row, options_.save_source, by_range,
-                   options_.plan, quiet});
+  recorder_.Start({output_.path(), start, job_.roots(), row, config_.save_source, by_range,
+                   config_.plan, [this](const std::string& text) { observer_.OnDownload(text); }});
   const SamplingEnd end = Sample(start);
-  progress_.Show("finishing");
+  observer_.OnStage(Stage::kFinishing);
   AddClosingWarnings(end);
   gpu_.Finish();
   const bool whole = command_ != nullptr && end == SamplingEnd::kTargetExited &&
-                     options_.delay == Duration::zero() && !by_range;
+                     config_.delay == Duration::zero() && !by_range;
   recorder_.Finish(sampler_.progress(), whole);
   output_.Sync();
   if (const std::optional<Error> failure = gpu_.failure()) {
@@ -80,7 +74,7 @@ std::string Recording::Run() {
 }
 
 void Recording::AddClosingWarnings(SamplingEnd end) {
-  const Plan& plan = options_.plan;
+  const Plan& plan = config_.plan;
   if (end == SamplingEnd::kTargetExited && (plan.samples || plan.duration)) {
     recorder_.Add(Warning{"target-exited",
                           "the target exited before sampling was over; what was taken is kept"});
@@ -93,7 +87,7 @@ void Recording::AddClosingWarnings(SamplingEnd end) {
         "children-skipped",
         fmt::format("{} of the descendants could not be sampled. The first: {}", count, cause)});
   }
-  if (std::optional<Warning> warning = monitor_.ExplainImprecision()) recorder_.Add(*warning);
+  if (std::optional<Warning> warning = observer_.ClosingWarning()) recorder_.Add(*warning);
 }
 
 bool Recording::IsAnyAlive() const {
@@ -108,18 +102,18 @@ Time Recording::Prepare() {
     gpu_.Connect();
     command_->Start();
     job_.roots().front()->space.Refresh();
-    return Clock::now() + options_.delay;
+    return Clock::now() + config_.delay;
   }
   // The agent goes in after the delay, during which the target should pay nothing.
-  const Time end = Clock::now() + options_.delay;
+  const Time end = Clock::now() + config_.delay;
   for (Time now; (now = Clock::now()) < end && !interrupted_ && IsAnyAlive();) {
-    progress_.Show(fmt::format("starting in {:.1f} s", Seconds(end - now)));
+    observer_.OnDelay(end - now);
     Listen(std::min(end, now + 100ms));
   }
-  progress_.Show("attaching");
-  // A first look shows what each thread's stack needs, so that no sample has to go without.
+  observer_.OnStage(Stage::kAttaching);
+  // A first snapshot shows what each thread's stack needs, so that no sample has to go without.
   // A second one fetches that, which may wake the thread, before the first sample could see it.
-  for (int look = 0; look < 2 && !interrupted_; ++look) {
+  for (int i = 0; i < 2 && !interrupted_; ++i) {
     const auto whole = [](const ThreadSample& thread) { return thread.stack->complete; };
     const std::optional<std::vector<ThreadSample>> threads = sampler_.TakeSnapshot(250ms);
     if (!threads || std::ranges::all_of(*threads, whole)) break;
@@ -127,37 +121,36 @@ Time Recording::Prepare() {
   if (!interrupted_) gpu_.Connect();
   if (interrupted_) throw Error("interrupted before the first sample, so nothing was saved");
   if (!IsAnyAlive()) {
-    throw Error(fmt::format("process {} exited before the first sample", options_.pids.front()),
+    throw Error(fmt::format("process {} exited before the first sample", config_.pids.front()),
                 "attach sooner, or launch it with `stackpoll record -- COMMAND`");
   }
   return Clock::now();
 }
 
 SamplingEnd Recording::Sample(Time start) {
-  sampler_.Start(options_.plan, start,
+  sampler_.Start(config_.plan, start,
                  [this](InstantSample instant) { recorder_.Add(std::move(instant)); });
-  progress_.Show("");
-  // Besides what is shown, a process that starts CUDA after the attach needs looking after.
-  const bool unattended = command_ != nullptr && !options_.live && !options_.precision;
+  observer_.OnStage(Stage::kSampling);
+  // An attach must also watch for a process that starts CUDA later.
+  const bool unattended = command_ != nullptr && !observer_.attentive();
   for (Time next_sweep; !sampler_.done();) {
     if (Clock::now() >= next_sweep) {
       job_.SweepIfWorthwhile();
       next_sweep = NextMultiple(Clock::now(), 500ms);
     }
+    const SamplingProgress progress = sampler_.progress();
     if (interrupted_ || recorder_.failed() || gpu_.failure() || gpu_.IsOutOfRanges() ||
-        monitor_.Update(output_.path())) {
+        observer_.OnProgress({progress, gpu_.awaits_range(), output_.path()}) ==
+            RecordObserver::Answer::kStop) {
       sampler_.Stop();
     }
     gpu_.WatchForCuda();
-    // The agent pauses the sampler and peeks at launches, at times of its own.
+    // The agent pauses the sampler and takes snapshots, at times of its own.
     if (gpu_.met_cuda()) sampler_.ForbidNaps();
-    const SamplingProgress progress = sampler_.progress();
-    if (!options_.live) progress_.Show(options_.plan, progress, monitor_.Status() + gpu_.Status());
-    const Duration interval = unattended ? options_.plan.Stretch(100ms, progress.napping) : 100ms;
+    const Duration interval = unattended ? config_.plan.Stretch(100ms, progress.napping) : 100ms;
     Listen(NextMultiple(Clock::now(), interval), sampler_.done_fd());
     ReviewRanksCores(job_, progress.napping);
   }
-  monitor_.Release();
   return sampler_.Join();
 }
 
@@ -190,8 +183,7 @@ void Recording::FollowCommand() {
 }
 
 void Recording::Suspend() {
-  progress_.Show("");
-  monitor_.Release();
+  observer_.OnStage(Stage::kSuspended);
   sampler_.Pause();
   sampler_.AwaitRest();
   static_cast<void>(raise(SIGSTOP));

@@ -2,11 +2,10 @@
 
 #include <string>
 
-#include "cli/terminal/monitor.h"
-#include "cli/terminal/progress_bar.h"
 #include "gpu/session/gpu_setup.h"
 #include "profile/output_file.h"
 #include "record/launch/recorded_command.h"
+#include "record/record.h"
 #include "record/recorder.h"
 #include "record/signals.h"
 #include "sampler/sampler.h"
@@ -17,8 +16,8 @@ namespace stackpoll {
 class Recording {
  public:
   // Checks the target and the output, and touches neither. `command` is null when attaching.
-  Recording(const RecordOptions& options, const Signals& signals, GpuPlan gpu,
-            RecordedCommand* command);
+  Recording(const RecordConfig& config, RecordObserver& observer, const Signals& signals,
+            GpuPlan gpu, RecordedCommand* command);
   Recording(const Recording&) = delete;
   Recording& operator=(const Recording&) = delete;
 
@@ -36,21 +35,17 @@ class Recording {
   Time Prepare();
   SamplingEnd Sample(Time start);
 
-  const RecordOptions& options_;
+  const RecordConfig& config_;
+  RecordObserver& observer_;
   const Signals& signals_;
   RecordedCommand* command_;
   Job job_;
   OutputFile output_;
   Recorder recorder_;
   Sampler sampler_;
-  ProgressBar progress_;
-  Monitor monitor_{options_};
   GpuSetup gpu_;
   bool interrupted_ = false;
   bool command_stopped_ = false;
 };
-
-// Each thread of the target takes two descriptors or more, and each of its libraries one.
-void AllowManyOpenFiles();
 
 }  // namespace stackpoll

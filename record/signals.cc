@@ -9,7 +9,6 @@
 #include "base/files/shrinking_files.h"
 #include "base/signal_fd.h"
 #include "base/signal_set.h"
-#include "cli/terminal/live_screen.h"
 
 namespace stackpoll {
 namespace {
@@ -18,6 +17,7 @@ namespace {
 constexpr std::array kFaultSignals = {SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGFPE, SIGSEGV, SIGSYS};
 
 std::array<struct sigaction, SIGSYS + 1> earlier_fault_actions{};
+std::function<void()> crash_hook;
 
 // sigfillset and pthread_sigmask leave out signals 32 and 33, which other runtimes do use.
 sigset_t TrulyAllSignals() {
@@ -52,7 +52,7 @@ void OnFaultSignal(int signal, siginfo_t* info, void* context) {
   } else if ((earlier.sa_flags & SA_SIGINFO) != 0) {
     earlier.sa_sigaction(signal, info, context);
   } else {
-    LiveScreen::ReleaseInCrash();
+    if (crash_hook) crash_hook();
     static_cast<void>(std::signal(signal, SIG_DFL));
     static_cast<void>(raise(signal));
   }
@@ -102,7 +102,10 @@ void InheritedSignals::Restore() const {
   SetWholeMask(mask_, nullptr);
 }
 
-Signals::Signals() : SignalReader(AllButChildSignal()) {
+Signals::~Signals() { crash_hook = nullptr; }
+
+Signals::Signals(std::function<void()> before_crash) : SignalReader(AllButChildSignal()) {
+  crash_hook = std::move(before_crash);
   sigset_t blocked = AllSignals();
   pthread_sigmask(SIG_BLOCK, &blocked, nullptr);
   HearOfChildren();

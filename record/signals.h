@@ -3,6 +3,7 @@
 #include <sys/signalfd.h>
 
 #include <csignal>
+#include <functional>
 #include <vector>
 
 #include "base/clock.h"
@@ -55,7 +56,9 @@ class InheritedSignals {
 // it before any thread.
 class Signals : public SignalReader {
  public:
-  Signals();
+  // `before_crash` runs in a signal handler, on a fault of our own.
+  explicit Signals(std::function<void()> before_crash);
+  ~Signals();
 
   // Whether it would have ended us. Under nohup, a hang-up is to go unnoticed.
   static bool IsFatal(const SignalInfo& signal);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/byte_reader.h"
 #include "process/process.h"
 #include "process/ptrace/remainder_stub.h"
 #include "unwind/python_frames.h"
@@ -56,6 +57,10 @@ std::optional<std::uint64_t> StackCopy::WordAt(RuntimeAddress address) const {
   return word ? word : interrupted.WordAt(address);
 }
 
+void StackCopy::LeaveStub() {
+  in_system_call |= SeeThroughStub(registers, BytesFrom(top.bytes, registers.sp() - Raw(top.base)));
+}
+
 StackCopy CopyStack(pid_t tid, const Registers& registers, const MemoryMap& map,
                     std::shared_ptr<CaptureHints> hints) {
   StackCopy copy{.registers = registers,
@@ -64,7 +69,7 @@ StackCopy CopyStack(pid_t tid, const Registers& registers, const MemoryMap& map,
   if (const auto sp = InterruptedStackPointer(copy.top.bytes, Raw(copy.top.base), registers.sp())) {
     copy.interrupted = CopyRegion(tid, *sp, map, copy.hints.get());
   }
-  SeeThroughStub(copy);
+  copy.LeaveStub();
   if (copy.hints) CopyPythonFrames(tid, map, copy);
   return copy;
 }

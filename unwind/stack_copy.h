@@ -59,6 +59,8 @@ struct StackCopy {
   std::optional<PythonCopy> python;  // Unless there is no Python on the stack, or it is unread.
 
   std::optional<std::uint64_t> WordAt(RuntimeAddress address) const;
+  // If the thread was finishing a cut call in our stub, makes this a copy from inside that call.
+  void LeaveStub();
   std::size_t size() const { return top.bytes.size() + interrupted.bytes.size(); }
 };
 

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "analysis/report.h"
 #include "analysis/selection.h"
-#include "report/text/page.h"
 
 namespace stackpoll {
 
@@ -63,8 +63,5 @@ Diff Compare(Profile before, Profile after, const AnalysisOptions& options,
 // The row with the surest rise, if its lower bound is over `fraction`. A line that came
 // may be an edit of those that went from its function, so it has to rise above theirs.
 const DiffRow* FindRiseAbove(const Diff& diff, double fraction);
-
-std::string FormatDiff(const Diff& diff, const TextOptions& options);
-std::string FormatJson(const Diff& diff);
 
 }  // namespace stackpoll

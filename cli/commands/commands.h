@@ -7,13 +7,9 @@ namespace stackpoll {
 inline constexpr int kExitFailure = 1;
 inline constexpr int kExitUsage = 2;
 inline constexpr int kExitRegression = 3;
-// When launching, as for env(1).
-inline constexpr int kExitOwnFailure = 125;
-inline constexpr int kExitCannotRun = 126;
-inline constexpr int kExitNotFound = 127;
 
 // Each returns the exit status, or throws Error.
-int RunRecord(const RecordOptions& options);
+int RunRecord(RecordOptions options);
 int RunReport(const ReportOptions& options);
 int RunAnnotate(const AnnotateOptions& options);
 int RunDiff(const DiffOptions& options);

@@ -9,6 +9,7 @@
 #include "cli/commands/profile_inputs.h"
 #include "cli/commands/views.h"
 #include "cli/terminal/console.h"
+#include "report/json/json_format.h"
 
 namespace stackpoll {
 

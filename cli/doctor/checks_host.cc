@@ -13,8 +13,10 @@
 #include "elf/debuginfod.h"
 #include "process/permission.h"
 #include "profile/reader.h"
-#include "record/recording.h"
+#include "record/launch/launcher.h"
+#include "record/record.h"
 #include "sampler/perf/perf_engine.h"
+#include "sampler/priority.h"
 
 namespace stackpoll {
 namespace {
@@ -77,15 +79,13 @@ Finding JudgeModule(const std::string& module, const ModuleUse& use) {
 
 Profile SampleBriefly(const DoctorOptions& options) {
   const TemporaryDirectory directory;
-  const RecordOptions record{.pids = {options.pid},
-                             .plan = {.samples = 200, .duration = std::chrono::seconds(1)},
-                             .output = ReplaceAll(directory.path() / "profile", "%", "%%"),
-                             .search = options.search,
-                             .gpu = GpuMode::kOff,
-                             .quiet = true};
-  const Signals signals;
-  AllowManyOpenFiles();
-  return ReadProfile(Recording(record, signals, GpuPlan(record), nullptr).Run());
+  const RecordConfig config{.pids = {options.pid},
+                            .plan = {.samples = 200, .duration = std::chrono::seconds(1)},
+                            .output = ReplaceAll(directory.path() / "profile", "%", "%%"),
+                            .search = options.search,
+                            .gpu = {.mode = GpuMode::kOff}};
+  RecordObserver silent;
+  return ReadProfile(RecordProcesses(config, silent));
 }
 
 void CheckOwnChild() {

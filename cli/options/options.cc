@@ -39,10 +39,20 @@ void AddSearchOptions(CLI::App& app, DebugSearch& search) {
               [&](const std::string& text) { search.moves.moves.push_back(ParseMove(text)); });
 }
 
+std::string ParseOutputName(const std::string& text) {
+  if (text.empty() || text == "-") RejectValue("--output", text, "the name of a file");
+  if (!ExpandOutputName(text, 1, "", 0)) {
+    RejectValue("--output", text,
+                "%p for the pid, %h for the host, %r for the rank, or %% for a percent sign");
+  }
+  return text;
+}
+
 void AddRecordOptions(CLI::App& app, RecordOptions& record) {
-  Plan& plan = record.plan;
+  RecordConfig& config = record.config;
+  Plan& plan = config.plan;
   AddRepeated(app, "-p,--pid", "PID[,PID...]", "The processes to attach to",
-              [&](const std::string& text) { ParsePids(text, record.pids); });
+              [&](const std::string& text) { ParsePids(text, config.pids); });
   app.add_flag_callback(
       "--children", [&] { record.children = true; }, "Follow descendants too [when launching]");
   app.add_flag_callback(
@@ -57,30 +67,27 @@ void AddRecordOptions(CLI::App& app, RecordOptions& record) {
   AddValue(app, "--precision", "P", "Stop when every interval is within 1%, say, of its share",
            [&](const std::string& text) { record.precision = ParsePrecision(text); });
   AddValue(app, "--delay", "TIME", "Wait before the first instant",
-           [&](const std::string& text) { record.delay = ParseTime("--delay", text); });
+           [&](const std::string& text) { config.delay = ParseTime("--delay", text); });
   AddValue(app, "-o,--output", "FILE", "The profile; %p pid, %h host, %r rank [stackpoll.db]",
-           [&](const std::string& text) {
-             ExpandOutputName(text, 1, "", 0);
-             record.output = text;
-           });
-  AddChoice(app, "--engine", "How running threads are observed [auto]", record.engine,
+           [&](const std::string& text) { config.output = ParseOutputName(text); });
+  AddChoice(app, "--engine", "How running threads are observed [auto]", config.engine,
             {{"auto", EngineChoice::kAuto},
              {"ptrace", EngineChoice::kPtrace},
              {"perf", EngineChoice::kPerf}});
-  AddChoice(app, "--gpu", "How far to follow work into the GPU [auto]", record.gpu,
+  AddChoice(app, "--gpu", "How far to follow work into the GPU [auto]", config.gpu.mode,
             {{"auto", GpuMode::kAuto},
              {"lines", GpuMode::kLines},
              {"kernels", GpuMode::kKernels},
              {"off", GpuMode::kOff}});
-  app.add_flag("--trust-seccomp", record.trust_seccomp,
+  app.add_flag("--trust-seccomp", config.gpu.trust_seccomp,
                "Load the GPU agent though a seccomp filter might kill the target");
-  AddChoice(app, "--range", "Sample only between cudaProfilerStart and Stop [all]", record.range,
-            {{"all", SampledRange::kAll}, {"profiler-api", SampledRange::kProfilerApi}});
+  AddChoice(app, "--range", "Sample only between cudaProfilerStart and Stop [all]",
+            config.gpu.by_range, {{"all", false}, {"profiler-api", true}});
   app.add_flag_callback(
-      "--no-source", [&] { record.save_source = false; }, "Keep source text out of the profile");
+      "--no-source", [&] { config.save_source = false; }, "Keep source text out of the profile");
   app.add_flag_callback(
-      "--no-python", [&] { record.search.python = false; }, "Keep the interpreter's native frames");
-  AddSearchOptions(app, record.search);
+      "--no-python", [&] { config.search.python = false; }, "Keep the interpreter's native frames");
+  AddSearchOptions(app, config.search);
   app.add_flag("-q,--quiet", record.quiet, "No progress and no closing report");
   AddViewOptions(app, record.view);
 }
@@ -93,6 +100,7 @@ void AddDoctorOptions(CLI::App& app, DoctorOptions& doctor) {
 
 // `words` are the arguments before "--" that are not options.
 void CompleteRecord(RecordOptions& record, const std::vector<std::string>& words, bool launching) {
+  RecordConfig& config = record.config;
   const std::string usage = record.live ? "run `stackpoll top PID`"
                                         : "run `stackpoll PID` or `stackpoll record -- COMMAND`";
   for (const std::string& word : words) {
@@ -103,19 +111,19 @@ void CompleteRecord(RecordOptions& record, const std::vector<std::string>& words
     if (word.find_first_not_of("0123456789,") != std::string::npos) {
       throw UsageError(fmt::format("unexpected argument '{}'", word), usage);
     }
-    ParsePids(word, record.pids);
+    ParsePids(word, config.pids);
   }
-  if (launching && !record.pids.empty())
+  if (launching && !config.pids.empty())
     throw UsageError("both a pid and a command were given", usage);
-  if (launching && record.command.empty()) throw UsageError("no command follows --", usage);
-  if (!launching && record.pids.empty()) throw UsageError("no process or command to sample", usage);
+  if (launching && config.command.empty()) throw UsageError("no command follows --", usage);
+  if (!launching && config.pids.empty()) throw UsageError("no process or command to sample", usage);
 
-  if (record.range != SampledRange::kAll && record.gpu == GpuMode::kOff) {
+  if (config.gpu.by_range && config.gpu.mode == GpuMode::kOff) {
     throw UsageError("--range profiler-api needs the GPU agent, which --gpu off keeps out",
                      "leave out one of the two");
   }
 
-  Plan& plan = record.plan;
+  Plan& plan = config.plan;
   if (plan.duration == Duration{0})
     throw UsageError("--duration cannot be 0", "give a time such as 30s");
   if (plan.samples && plan.duration &&
@@ -123,6 +131,7 @@ void CompleteRecord(RecordOptions& record, const std::vector<std::string>& words
     throw UsageError(fmt::format("-n and -d ask for over {} instants a second", kMaxRateHz),
                      "take fewer samples, or allow more time");
   }
+  config.children = record.children.value_or(launching);
   const bool open_ended = launching || record.live || record.precision;
   if (!open_ended && !plan.samples && !plan.duration) plan.samples = kDefaultSamples;
 }
@@ -190,7 +199,7 @@ Command ParseCommandLine(std::vector<std::string> arguments) {
   const auto dashes =
       arguments.front() == "record" ? std::ranges::find(arguments, "--") : arguments.end();
   const bool launching = dashes != arguments.end();
-  if (launching) record.command.assign(dashes + 1, arguments.end());
+  if (launching) record.config.command.assign(dashes + 1, arguments.end());
   arguments.erase(dashes, arguments.end());
 
   CLI::App app(kOverview, "stackpoll");

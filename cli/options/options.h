@@ -12,15 +12,10 @@
 #include "base/error.h"
 #include "cli/options/synopsis.h"
 #include "elf/debug_files.h"
-#include "sampler/engines.h"
-#include "sampler/schedule.h"
+#include "record/record.h"
 
 namespace stackpoll {
 
-inline constexpr const char* kDefaultProfile = "stackpoll.db";
-
-enum class GpuMode { kAuto, kLines, kKernels, kOff };
-enum class SampledRange { kAll, kProfilerApi };
 enum class View { kByLine, kByFunction, kByFile, kByModule, kByThread, kTree, kCallers };
 enum class Format { kText, kJson, kCsv, kHtml, kPprof, kFolded, kSpeedscope, kCallgrind };
 
@@ -36,24 +31,12 @@ struct ViewOptions {
 };
 
 struct RecordOptions {
-  std::vector<pid_t> pids;           // To attach to, or else
-  std::vector<std::string> command;  // to launch.
-  std::optional<bool> children;      // By default, those of a command are followed.
-  Plan plan;
+  RecordConfig config;
+  std::optional<bool> children;  // As given. By default, those of a command are followed.
   std::optional<double> precision;
-  Duration delay{};
-  std::string output = kDefaultProfile;
-  EngineChoice engine = EngineChoice::kAuto;
-  DebugSearch search;
-  GpuMode gpu = GpuMode::kAuto;
-  SampledRange range = SampledRange::kAll;
-  bool trust_seccomp = false;
-  bool save_source = true;
   bool quiet = false;
   bool live = false;  // As `top`.
   ViewOptions view;
-
-  bool follows_children() const { return children.value_or(!command.empty()); }
 };
 
 struct ReportOptions {

@@ -17,12 +17,8 @@ constexpr const char* kNvtxVariable = "NVTX_INJECTION64_PATH";
 
 }  // namespace
 
-GpuPlan::GpuPlan(const RecordOptions& options)
-    : mode(options.gpu),
-      launching(!options.command.empty()),
-      children(options.follows_children()),
-      by_range(options.range != SampledRange::kAll),
-      trusts_seccomp(options.trust_seccomp) {
+GpuPlan::GpuPlan(const GpuConfig& config, bool launches, bool follows_children)
+    : GpuConfig(config), launching(launches), children(follows_children) {
   if (mode == GpuMode::kOff) return;
   try {
     const std::optional<std::string> other = Environment(kInjectionVariable);

@@ -4,14 +4,14 @@
 #include <string>
 
 #include "base/error.h"
-#include "cli/options/options.h"
+#include "gpu/session/gpu_config.h"
 
 namespace stackpoll {
 
-// What --gpu and --range ask for, and whether there is an agent to do it.
-struct GpuPlan {
+// What is asked for, and whether there is an agent to do it.
+struct GpuPlan : GpuConfig {
   // Throws Error if a level is demanded that plainly cannot be had.
-  explicit GpuPlan(const RecordOptions& options);
+  GpuPlan(const GpuConfig& config, bool launches, bool follows_children);
 
   // Runs in the child that is about to become the command.
   void PrepareEnvironment() const;
@@ -22,11 +22,8 @@ struct GpuPlan {
   // Throws if they are demanded. Otherwise it is kept, to be said if a target uses CUDA.
   void StepDown(const Error& cause);
 
-  GpuMode mode;
   bool launching;
   bool children;
-  bool by_range;
-  bool trusts_seccomp;
   std::string agent;  // Empty if there is none to load.
   std::optional<Error> obstacle;
 };

@@ -13,7 +13,7 @@ GpuSession::GpuSession(const Setting& setting, TargetPtr target, bool alone)
       alone_(alone),
       container_(target_->process, target_->space) {
   const GpuPlan& plan = setting.plan;
-  if (!plan.launching) CheckSeccomp(target_->process, plan.trusts_seccomp);
+  if (!plan.launching) CheckSeccomp(target_->process, plan.trust_seccomp);
   const std::string agent = plan.launching ? plan.agent : container_.Offer(plan.agent);
   const AgentLink::Wishes wishes{
       plan.mode == GpuMode::kKernels ? protocol::Level::kKernels : protocol::Level::kLines,
@@ -27,11 +27,11 @@ AgentLink::Sinks GpuSession::MakeSinks() {
   return {.message =
               [this](protocol::Message message) {
                 Note(message);
-                setting_.recorder.Add(AgentData{target_, std::move(message)});
+                setting_.sink.data({target_, std::move(message)});
               },
           .launch =
               [this](LaunchSample launch) {
-                setting_.recorder.Add(AgentData{target_, std::move(launch)});
+                setting_.sink.data({target_, std::move(launch)});
               },
           .warning = [this](Warning warning) { Warn(std::move(warning)); }};
 }
@@ -64,7 +64,7 @@ void GpuSession::Warn(Warning warning) {
         (warning.code == kGpuLinesUnavailable && setting_.plan.mode == GpuMode::kLines);
     if (fails && !outcome_.failure) outcome_.failure.emplace(warning.message);
   }
-  setting_.recorder.Add(std::move(warning));
+  setting_.sink.warning(std::move(warning));
 }
 
 void GpuSession::Finish() {

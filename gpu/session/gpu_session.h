@@ -6,17 +6,16 @@
 #include "base/error.h"
 #include "gpu/session/agent_link.h"
 #include "gpu/session/gpu_plan.h"
-#include "record/recorder.h"
 
 namespace stackpoll {
 
-// The agent's stay in one process, and how far it got.
+// The agent's session in one process, and the level that it has reached.
 class GpuSession {
  public:
   struct Setting {
     const GpuPlan& plan;
     Sampler& sampler;
-    Recorder& recorder;
+    GpuSink sink;
     RangeGate* range;
     std::function<bool()> cancelled;
   };

@@ -20,11 +20,11 @@ bool UsesCuda(const TargetPtr& target) {
 
 }  // namespace
 
-GpuSetup::GpuSetup(GpuPlan plan, Job& job, Sampler& sampler, Recorder& recorder,
+GpuSetup::GpuSetup(GpuPlan plan, Job& job, Sampler& sampler, GpuSink sink,
                    std::function<bool()> cancelled)
     : plan_(std::move(plan)),
       job_(job),
-      setting_{plan_, sampler, recorder, nullptr, std::move(cancelled)} {}
+      setting_{plan_, sampler, std::move(sink), nullptr, std::move(cancelled)} {}
 
 void GpuSetup::Connect() {
   if (plan_.agent.empty()) return;
@@ -61,9 +61,9 @@ void GpuSetup::OpenSession(const TargetPtr& target) {
     refusal = Error(error.what(), "raise `ulimit -u`");
   }
   if (refusal && !alone) {
-    setting_.recorder.Add(Warning{
-        kGpuUnavailable,
-        fmt::format("pid {}: no kernel times: {}", target->process.pid(), refusal->Sentence())});
+    setting_.sink.warning(
+        {kGpuUnavailable,
+         fmt::format("pid {}: no kernel times: {}", target->process.pid(), refusal->Sentence())});
   }
   const std::lock_guard lock(mutex_);
   sessions_[target->serial] = std::move(session);
@@ -79,7 +79,7 @@ std::vector<std::shared_ptr<GpuSession>> GpuSetup::Sessions() const {
   return sessions;
 }
 
-// The only thread that adds visits once a command has started.
+// The only thread that adds sessions once a command has started.
 void GpuSetup::AcceptRegistrations(const UniqueFd& listener) {
   std::array<pollfd, 2> events{{{listener.get(), POLLIN, 0}, {closing_.fd(), POLLIN, 0}}};
   while (poll(events.data(), events.size(), -1) < 0 || events[1].revents == 0) {
@@ -99,12 +99,12 @@ void GpuSetup::Admit(pid_t pid) {
     if (!sessions_.contains(target->serial)) OpenSession(target);
     return;
   }
-  setting_.recorder.Add(Warning{"children-skipped",
-                                "a descendant that uses CUDA could not be sampled, or had outlived "
-                                "its parent; attach to it by its pid"});
+  setting_.sink.warning({"children-skipped",
+                         "a descendant that uses CUDA could not be sampled, or had outlived "
+                         "its parent; attach to it by its pid"});
 }
 
-// A script may run thousands of programs in turn, and each visit has a thread and a socket.
+// A script may run thousands of programs in turn, and each session has a thread and a socket.
 void GpuSetup::RetireSessions() {
   for (const std::shared_ptr<GpuSession>& session : Sessions()) {
     if (!session->target().exited || session->outcome().under_way) continue;
@@ -161,10 +161,10 @@ void GpuSetup::Finish() {
            all.had_range || one.had_range};
   }
   if (plan_.by_range && !all.had_range && !all.explained) {
-    return setting_.recorder.Add(
-        Warning{"no-range",
-                "the program did not call cudaProfilerStart while it was watched; "
-                "attach before it does, or leave out --range"});
+    return setting_.sink.warning(
+        {"no-range",
+         "the program did not call cudaProfilerStart while it was watched; "
+         "attach before it does, or leave out --range"});
   }
   met_cuda_ |= std::ranges::any_of(job_.roots(), UsesCuda);
   if (plan_.mode == GpuMode::kOff || all.traced || all.explained ||
@@ -178,7 +178,7 @@ void GpuSetup::Finish() {
   const std::string message =
       "no kernel times: " + refusal_.value_or(plan_.obstacle.value_or(idle)).Sentence();
   if (plan_.demanded()) last_failure_.emplace(message);
-  setting_.recorder.Add(Warning{kGpuUnavailable, message});
+  setting_.sink.warning({kGpuUnavailable, message});
 }
 
 std::optional<Error> GpuSetup::failure() const {

@@ -13,8 +13,7 @@ namespace stackpoll {
 // demanded, and no process reaches it.
 class GpuSetup {
  public:
-  GpuSetup(GpuPlan plan, Job& job, Sampler& sampler, Recorder& recorder,
-           std::function<bool()> cancelled);
+  GpuSetup(GpuPlan plan, Job& job, Sampler& sampler, GpuSink sink, std::function<bool()> cancelled);
   ~GpuSetup() { StopAccepting(); }
 
   // Before a command starts, or before running processes are sampled. Throws Error on a failure.
@@ -25,10 +24,7 @@ class GpuSetup {
 
   bool met_cuda() const { return met_cuda_; }
 
-  // For the progress bar.
-  std::string Status() const {
-    return range_ && !range_->open() ? "; waits for cudaProfilerStart" : "";
-  }
+  bool awaits_range() const { return range_ && !range_->open(); }
 
   // Whether sampling is by range, and no agent is left that could begin one.
   bool IsOutOfRanges() const;

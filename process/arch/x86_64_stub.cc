@@ -7,7 +7,6 @@
 #include "process/arch/arch.h"
 #include "process/ptrace/remainder_stub.h"
 #include "process/ptrace/tracee.h"
-#include "unwind/stack_copy.h"
 
 // The stack pointer is at a StubFrame throughout, so a signal handler leaves that alone. A system
 // call keeps every register but rax, rcx and r11, and so does this. It makes no call or return,
@@ -191,15 +190,13 @@ std::optional<StubState> ReadStub(pid_t tid, const user_regs_struct& registers) 
   return state;
 }
 
-void SeeThroughStub(StackCopy& copy) {
-  auto& values = copy.registers.values;
-  if (OffsetInStub(copy.registers.pc()) >= kStubBytes) return;
-  const auto frame = ByteReader(BytesFrom(copy.top.bytes, copy.registers.sp() - Raw(copy.top.base)))
-                         .Take<StubFrame>();
-  if (frame.mark != StubFrame::kMark) return;
-  values[Registers::kStackPointer] = frame.sp;
-  values[Registers::kProgramCounter] = frame.pc;
-  copy.in_system_call = true;
+bool SeeThroughStub(Registers& registers, std::span<const std::byte> stack) {
+  if (OffsetInStub(registers.pc()) >= kStubBytes) return false;
+  const auto frame = ByteReader(stack).Take<StubFrame>();
+  if (frame.mark != StubFrame::kMark) return false;
+  registers.values[Registers::kStackPointer] = frame.sp;
+  registers.values[Registers::kProgramCounter] = frame.pc;
+  return true;
 }
 
 }  // namespace stackpoll

@@ -7,11 +7,10 @@
 
 #include <optional>
 
+#include "process/arch/arch.h"
 #include "process/ptrace/remainder.h"
 
 namespace stackpoll {
-
-struct StackCopy;
 
 // Puts the remainder below the stack of a thread that has stopped with `registers`, and the stub
 // into the unused end of a page of its code if it is not there yet. Returns the registers that send
@@ -31,7 +30,8 @@ struct StubState {
 // Counts the step's result as the stub would. That may be done twice.
 std::optional<StubState> ReadStub(pid_t tid, const user_regs_struct& registers);
 
-// If the thread was in the stub, gives the copy the registers of the call that is being finished.
-void SeeThroughStub(StackCopy& copy);
+// If a thread is in the stub, gives `registers` the place of the call that is being finished, and
+// returns true. `stack` starts at its stack pointer.
+bool SeeThroughStub(Registers& registers, std::span<const std::byte> stack);
 
 }  // namespace stackpoll

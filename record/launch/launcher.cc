@@ -7,7 +7,6 @@
 
 #include "base/argument_vector.h"
 #include "base/secrets/secrets.h"
-#include "cli/commands/commands.h"
 
 namespace stackpoll {
 namespace {

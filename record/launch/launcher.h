@@ -11,6 +11,11 @@
 
 namespace stackpoll {
 
+// When launching, as for env(1).
+inline constexpr int kExitOwnFailure = 125;
+inline constexpr int kExitCannotRun = 126;
+inline constexpr int kExitNotFound = 127;
+
 // The command itself could not be run. The child exits with the status for that.
 class CommandError : public Error {
  public:

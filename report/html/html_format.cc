@@ -7,11 +7,11 @@
 #include "analysis/names/names.h"
 #include "analysis/names/short_names.h"
 #include "analysis/stats/lateness.h"
-#include "analysis/verdict/verdict.h"
 #include "base/terminal_text.h"
 #include "base/text.h"
 #include "report/json/json_values.h"
 #include "report/text/stalls.h"
+#include "report/text/verdict_text.h"
 
 namespace stackpoll {
 namespace json {

@@ -1,4 +1,4 @@
-#include "analysis/diff/diff.h"
+#include "report/json/json_format.h"
 #include "report/json/json_values.h"
 
 namespace stackpoll {

@@ -1,8 +1,8 @@
 #include "report/json/json_format.h"
 
 #include "analysis/names/names.h"
-#include "analysis/verdict/verdict.h"
 #include "report/json/json_values.h"
+#include "report/text/verdict_text.h"
 
 namespace stackpoll {
 namespace json {

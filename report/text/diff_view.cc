@@ -2,9 +2,9 @@
 
 #include <cmath>
 
-#include "analysis/diff/diff.h"
 #include "analysis/names/names.h"
 #include "base/text.h"
+#include "report/text/text_views.h"
 
 namespace stackpoll {
 namespace {

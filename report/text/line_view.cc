@@ -3,10 +3,10 @@
 #include <cmath>
 
 #include "analysis/names/names.h"
-#include "analysis/verdict/verdict.h"
 #include "report/text/gpu_view.h"
 #include "report/text/place_table.h"
 #include "report/text/text_views.h"
+#include "report/text/verdict_text.h"
 
 namespace stackpoll {
 namespace {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 
+#include "analysis/diff/diff.h"
 #include "analysis/host/call_tree.h"
 #include "report/text/page.h"
 
@@ -26,6 +27,8 @@ std::string FormatTree(const Analysis& analysis, TreeDirection direction,
 // `count` samples, each as likely as any other, with all their frames.
 std::string FormatStacks(const Analysis& analysis, std::size_t count, std::uint64_t seed,
                          const TextOptions& options);
+
+std::string FormatDiff(const Diff& diff, const TextOptions& options);
 
 // Source with shares in its gutter. Each is empty if the report has no line of what is named.
 std::string AnnotateHottest(const Report& report, const TextOptions& options);

@@ -1,10 +1,11 @@
+#include "report/text/verdict_text.h"
+
 #include <fmt/format.h>
 
 #include <cmath>
 
 #include "analysis/names/names.h"
 #include "analysis/names/short_names.h"
-#include "analysis/verdict/verdict.h"
 #include "base/terminal_text.h"
 #include "report/text/page.h"
 

@@ -10,7 +10,6 @@
 #include <atomic>
 
 #include "base/byte_reader.h"
-#include "process/ptrace/remainder_stub.h"
 
 namespace stackpoll {
 namespace {
@@ -74,7 +73,7 @@ std::optional<StackCopy> TakeStack(ByteReader& reader, Time time, const MemoryMa
   copy.top = {.base = RuntimeAddress{copy.registers.sp()},
               .bytes = {bytes.begin(), bytes.end()},
               .at_limit = stack != nullptr ? copied < there : copied == room.size()};
-  SeeThroughStub(copy);
+  copy.LeaveStub();
   return copy;
 }
 

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include "profile/reader.h"
+#include "report/json/json_format.h"
+#include "report/text/text_views.h"
 #include "tests/support/simulation.h"
 #include "tests/support/sketching.h"
 

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "analysis/report.h"
+
+namespace stackpoll {
+
+// The report's verdict in sentences; none if it has no verdict.
+std::vector<std::string> VerdictSentences(const Report& report);
+
+}  // namespace stackpoll
