@@ -57,15 +57,12 @@ void WarnOfMissingHostLines(Report& report) {
 }
 
 void WarnOfMissingKernelLines(Report& report) {
-  const auto has_code = [&](std::string_view code) {
-    return std::ranges::find(report.warnings, code, &Warning::code) != report.warnings.end();
-  };
   for (const GpuReport& gpu : report.gpus) {
     for (const KernelReport& kernel : gpu.kernels) {
       const bool placed =
           std::ranges::any_of(kernel.lines, [](auto& l) { return l.place.line > 0; });
       if (placed || kernel.lines.empty() || kernel.total.fraction <= kNoticeable) continue;
-      if (has_code("gpu-no-cubin")) return;
+      if (HasWarning(report.warnings, "gpu-no-cubin")) return;
       report.warnings.push_back(
           {"no-line-info", fmt::format("kernels such as {} have no line information; rebuild them "
                                        "with nvcc -lineinfo",

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "profile/profile.h"
+#include "runtimes/cuda.h"
 
 namespace stackpoll {
 
@@ -48,8 +49,7 @@ class RepeatedQueries {
   };
 
   static bool IsQuery(const FrameRow& frame) {
-    return frame.cuda_call &&
-           (Contains(frame.function, "EventQuery") || Contains(frame.function, "StreamQuery"));
+    return frame.cuda_call && IsCudaQuery(frame.function);
   }
 
   Id SiteOf(const SampleRow& run) const {

@@ -12,7 +12,7 @@ namespace stackpoll {
 
 // The state of samples, and the kind of GPU operations, that `focus` or `ignore` has set aside.
 // They stay in the denominator, so that a share means the same with and without a filter.
-inline constexpr std::string_view kFilteredOut = "filtered_out";
+inline constexpr std::string_view kFilteredOut = state::kFilteredOut;
 
 // The part of a profile that a report is to be about. docs/reading.md says what patterns match.
 struct Selection {

@@ -9,23 +9,14 @@
 #include <string_view>
 #include <vector>
 
+#include "profile/thread_states.h"
+#include "profile/warning.h"
+
 namespace stackpoll {
 
 // Rows are numbered from 0 in each table, and a row's id is its index in the vector.
 using Id = std::int64_t;
 inline constexpr Id kNoId = -1;
-
-// An open set: a profile may hold states that are not named here.
-namespace state {
-inline constexpr std::string_view kCpu = "cpu";
-inline constexpr std::string_view kBlocked = "blocked";
-inline constexpr std::string_view kGpuWait = "gpu_wait";
-inline constexpr std::string_view kCudaApi = "cuda_api";
-inline constexpr std::string_view kGilWait = "gil_wait";
-inline constexpr std::string_view kMpiWait = "mpi_wait";
-inline constexpr std::string_view kOpenMpWait = "openmp_wait";
-inline constexpr std::string_view kOpenClWait = "opencl_wait";
-}  // namespace state
 
 namespace operation_kind {
 inline constexpr std::string_view kKernel = "kernel";
@@ -273,13 +264,6 @@ struct SourceRow {
   std::string file;
   std::int64_t line = 0;
   std::string text;
-};
-
-struct Warning {
-  std::string code;
-  std::string message;
-
-  bool operator==(const Warning&) const = default;
 };
 
 // One of the files of a merged profile. Their instants, and their times, follow each other.

@@ -4,6 +4,7 @@
 
 #include "base/files/files.h"
 #include "base/text.h"
+#include "runtimes/libc.h"
 
 namespace stackpoll {
 namespace {
@@ -67,9 +68,9 @@ SourceSaver::File& SourceSaver::Read(const std::string& path, TargetFiles& targe
 void SourceSaver::FlagIfStale(File& file, const FrameRow& frame,
                               std::chrono::nanoseconds built_unix) {
   // An upgrade renews the system's headers, whose lines are not shown by default.
-  const bool system =
-      frame.file.starts_with("/usr/include/") || frame.file.starts_with("/usr/lib/");
-  if (file.flagged || system || file.lines.empty() || file.modified_unix <= built_unix) return;
+  if (file.flagged || IsSystemPath(frame.file) || file.lines.empty() ||
+      file.modified_unix <= built_unix)
+    return;
   file.flagged = true;
   const std::string what = ++flagged_ <= kMostFlagged
                                ? fmt::format("{} is newer than {}", frame.file,

@@ -6,13 +6,11 @@
 
 #include "base/text.h"
 #include "process/arch/arch.h"
+#include "runtimes/python.h"
 
 namespace stackpoll {
 
 namespace {
-
-constexpr auto kCpythonFolders =
-    std::to_array<std::string_view>({"Objects/", "Python/", "Modules/", "Include/"});
 
 IsolatedSymbolizer::File FileOf(const Module& module) {
   return {&module, module.path(), [&module] { return module.Open(); }};
@@ -41,7 +39,7 @@ StackSymbolizer::Named StackSymbolizer::Name(const CallStack& stack, bool blocke
       frames.push_back(builder_.InternFrame({.function = std::string{name}}));
       clues.emplace_back();
     } else if (GivesWayToPython(stack, i, target)) {
-      clues.push_back({.runtime = Runtime::kPython});
+      clues.push_back({.runtime = &kPython});
     } else {
       const Location& location = Lookup(code, target);
       frames.insert(frames.end(), location.frames.begin(), location.frames.end());
@@ -69,7 +67,7 @@ bool StackSymbolizer::GivesWayToPython(const CallStack& stack, std::size_t index
   if (python::IsInterpreterAlone(code.module->path())) return true;
   if (code.module != stack.interpreter) return false;
   const Location& location = Lookup(code, target);
-  return location.clues.back().runtime == Runtime::kPython ||
+  return location.clues.back().runtime == &kPython ||
          (location.like_cpython && index <= stack.python.back().runner);
 }
 
@@ -149,8 +147,8 @@ const StackSymbolizer::Location& StackSymbolizer::Lookup(const CodeLocation& cod
   for (const SourceFrame& frame : frames) {
     StateClue clue =
         ClueOf(frame.function, module->path(), frame.line > 0, module->python().has_value());
-    if (clue.runtime == Runtime::kOpenMp) clue.spins = function && HasSpinHint(function->bytes);
-    location.like_cpython = frame.file.empty() || ContainsAny(frame.file, kCpythonFolders);
+    if (clue.runtime == &kOpenMp) clue.spins = function && HasSpinHint(function->bytes);
+    location.like_cpython = frame.file.empty() || IsCpythonSource(frame.file);
     FrameRow row{.module = module->path(),
                  .function = frame.function,
                  .file = frame.file,

@@ -5,6 +5,7 @@
 #include <cctype>
 
 #include "base/text.h"
+#include "runtimes/runtime.h"
 
 namespace stackpoll {
 namespace {
@@ -45,6 +46,20 @@ constexpr auto kOtherFamilies =
                                      "Stream",         "Thread",        "UserObject",
                                      "WaitExternal"});
 
+constexpr auto kCudaModules = std::to_array<std::string_view>({"libcuda.so", "libcudart"});
+constexpr auto kCudaHelpers =
+    std::to_array<std::string_view>({"libnccl.so", "libcupti", "libnvperf_", STACKPOLL_AGENT_FILE});
+
+constexpr auto kToolkitPrefixes = std::to_array<std::string_view>(
+    {"/usr/local/cuda", "/usr/local/nvidia/", "/opt/cuda", "/opt/nvidia/"});
+constexpr auto kToolkitParts =
+    std::to_array<std::string_view>({"/include/crt/", "/include/cccl/", "/include/cuda_",
+                                     "/include/thrust/", "/include/cub/", ".cudafe1."});
+constexpr auto kGluePrefixes = std::to_array<std::string_view>(
+    {"__cuda", "libcudart_static_", "__device_stub__", "__wrapper__device_stub_"});
+constexpr auto kNcclKernels =
+    std::to_array<std::string_view>({"ncclKernel", "ncclDevKernel", "ncclSym"});
+
 // cuMemcpyDtoH_v2_ptds gives MemcpyDtoH. Anything that is not of that form gives nothing.
 std::string_view Stem(std::string_view function) {
   if (function.starts_with("__cuda")) function.remove_prefix(2);
@@ -65,6 +80,9 @@ std::string_view Stem(std::string_view function) {
 
 }  // namespace
 
+// Its calls are of more kinds than `waits` can tell, and ClassifyCudaCall() does that.
+constinit const Runtime kCuda{.modules = kCudaModules, .helpers = kCudaHelpers};
+
 CudaCall ClassifyCudaCall(std::string_view function, std::string_view module, bool has_lines) {
   const std::string_view stem = Stem(function);
   if (stem.empty()) return CudaCall::kNone;
@@ -73,20 +91,44 @@ CudaCall ClassifyCudaCall(std::string_view function, std::string_view module, bo
   const bool submits = StartsWithAny(stem, kSubmitFamilies);
   const bool like_the_runtime =
       !has_lines && Contains(function, "cuda") && (submits || StartsWithAny(stem, kOtherFamilies));
-  if (!IsCudaDriver(module) && !BaseName(module).starts_with("libcudart") &&
-      !IsOneOf(stem, kCommonest) && !like_the_runtime) {
+  if (!IsCudaDriver(module) && !IsCudaRuntime(module) && !IsOneOf(stem, kCommonest) &&
+      !like_the_runtime) {
     return CudaCall::kNone;
   }
   if (stem.starts_with("Memcpy") && !stem.ends_with("Async")) return CudaCall::kWait;
   return submits ? CudaCall::kSubmit : CudaCall::kOther;
 }
 
+bool IsCudaQuery(std::string_view function) { return IsOneOf(Stem(function), kGpuQueries); }
+
+bool ReadsCudaError(std::string_view function) {
+  return Stem(function) == "GetLastError" || Stem(function) == "PeekAtLastError";
+}
+
+bool IsCudaGlue(std::string_view function) { return StartsWithAny(function, kGluePrefixes); }
+
+bool IsDeviceStub(std::string_view function) { return Contains(function, "__device_stub_"); }
+
+bool IsCudaToolkitPath(std::string_view path) {
+  return StartsWithAny(path, kToolkitPrefixes) || ContainsAny(path, kToolkitParts);
+}
+
+bool IsCommunication(std::string_view kernel) { return StartsWithAny(kernel, kNcclKernels); }
+
+bool IsCudaRuntime(std::string_view module) { return BaseName(module).starts_with("libcudart"); }
+
+bool IsCommunicationLibrary(std::string_view module) {
+  return BaseName(module).starts_with("libnccl") || BaseName(module).starts_with("libnvshmem");
+}
+
 bool IsCudaDriver(std::string_view module) { return BaseName(module).starts_with("libcuda.so"); }
 
 bool IsAgent(std::string_view module) { return BaseName(module) == STACKPOLL_AGENT_FILE; }
 
+bool IsCuptiItself(std::string_view module) { return BaseName(module).starts_with("libcupti"); }
+
 bool IsCupti(std::string_view module) {
-  return BaseName(module).starts_with("libcupti") || BaseName(module).starts_with("libnvperf_");
+  return IsCuptiItself(module) || BaseName(module).starts_with("libnvperf_");
 }
 
 }  // namespace stackpoll

@@ -1,9 +1,11 @@
-// The table of CUDA entry points.
+// CUDA's entry points and files, with those of NCCL and of our agent.
 #pragma once
 
 #include <string_view>
 
 namespace stackpoll {
+
+inline constexpr const char* kAgentThreadName = "stackpoll-agent";
 
 enum class CudaCall {
   kNone,
@@ -19,9 +21,26 @@ inline constexpr int kCudaNotReady = 600;
 // `function` is a demangled name; `module` the path of the file that it is in.
 CudaCall ClassifyCudaCall(std::string_view function, std::string_view module, bool has_lines);
 
-// Whether a file name or path is that of the CUDA driver; of our agent; of CUPTI or its helpers.
+// For a function that is known to be CUDA's.
+bool IsCudaQuery(std::string_view function);
+bool ReadsCudaError(std::string_view function);
+
+// What nvcc and the static runtime put into the user's own file.
+bool IsCudaGlue(std::string_view function);
+// Whether the function is called by the host function that nvcc names after a kernel.
+bool IsDeviceStub(std::string_view function);
+// Whether a source file or a module is the toolkit's.
+bool IsCudaToolkitPath(std::string_view path);
+
+// Whether the kernel is NCCL's.
+bool IsCommunication(std::string_view kernel);
+
+// Each takes a file's name or path.
 bool IsCudaDriver(std::string_view module);
+bool IsCudaRuntime(std::string_view module);
+bool IsCommunicationLibrary(std::string_view module);
 bool IsAgent(std::string_view module);
-bool IsCupti(std::string_view module);
+bool IsCuptiItself(std::string_view module);
+bool IsCupti(std::string_view module);  // Or one of the libraries that it loads.
 
 }  // namespace stackpoll

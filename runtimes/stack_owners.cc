@@ -1,16 +1,13 @@
 #include "runtimes/stack_owners.h"
 
 #include <algorithm>
-#include <array>
 
 #include "base/text.h"
-#include "gpu/protocol/protocol.h"
 #include "runtimes/cuda.h"
+#include "runtimes/libc.h"
 
 namespace stackpoll {
 namespace {
-
-bool IsLoader(std::string_view module) { return module.starts_with("ld-"); }
 
 template <typename Predicate>
 bool HasFrameIn(const CallStack& stack, Predicate matches) {
@@ -31,13 +28,6 @@ std::string_view ModuleOf(const CodeLocation& frame) {
   return frame.module != nullptr ? BaseName(frame.module->path()) : "";
 }
 
-bool IsLibc(std::string_view module) {
-  // Before glibc 2.34 it came in several files, which were named after their version.
-  constexpr auto kNames = std::to_array<std::string_view>(
-      {"libc.so", "libc-2.", "libpthread.so", "libpthread-2.", "libdl.so", "libdl-2."});
-  return StartsWithAny(module, kNames);
-}
-
 bool IsInLoader(const CallStack& stack) { return HasFrameIn(stack, IsLoader); }
 
 bool IsInDriver(const CallStack& stack) { return HasFrameIn(stack, IsCudaDriver); }
@@ -47,7 +37,7 @@ bool IsClearOfDriver(const CallStack& stack) {
     return true;
   }
   const bool seen_enough = stack.complete || HasFrameIn(stack, [](std::string_view module) {
-                             return !IsLibc(module) && module != "[vdso]";
+                             return !IsLibcOrVdso(module);
                            });
   return seen_enough && !IsInDriver(stack);
 }
@@ -55,7 +45,7 @@ bool IsClearOfDriver(const CallStack& stack) {
 bool IsProfilerThread(std::string_view name, const CallStack& stack) {
   // Threads inherit their creator's name, and CUPTI's are created from the agent's.
   const std::string_view entry = EntryModule(stack);
-  return name == protocol::kAgentThreadName || IsAgent(entry) || IsCupti(entry) ||
+  return name == kAgentThreadName || IsAgent(entry) || IsCupti(entry) ||
          (IsCudaDriver(entry) && HasFrameIn(stack, IsCupti));
 }
 
@@ -63,7 +53,7 @@ bool IsDriverThread(const CallStack& stack) { return IsCudaDriver(EntryModule(st
 
 bool ServesKernels(const CallStack& stack) {
   const std::string_view entry = EntryModule(stack);
-  return IsCudaDriver(entry) || entry.starts_with("libnccl") || entry.starts_with("libnvshmem");
+  return IsCudaDriver(entry) || IsCommunicationLibrary(entry);
 }
 
 }  // namespace stackpoll

@@ -10,7 +10,6 @@ namespace stackpoll {
 // The name of its file; empty for generated code.
 std::string_view ModuleOf(const CodeLocation& frame);
 
-bool IsLibc(std::string_view module);
 bool IsInLoader(const CallStack& stack);
 bool IsInDriver(const CallStack& stack);
 

@@ -6,16 +6,15 @@
 
 #include "process/arch/polling_loop.h"
 #include "runtimes/cuda.h"
+#include "runtimes/runtime.h"
 
 namespace stackpoll {
-
-enum class Runtime { kNone, kSystem, kPython, kMpi, kOpenMp, kOpenCl };
 
 // What one frame tells about its thread's state.
 struct StateClue {
   CudaCall call = CudaCall::kNone;
   bool yields = false;  // It is sched_yield, or a function of the driver that calls it.
-  Runtime runtime = Runtime::kNone;
+  const Runtime* runtime = nullptr;
   bool waits = false;  // It is one of that runtime's functions that wait; for OpenMP, that may.
   bool spins = false;  // Its code has a loop that waits. The caller sets this, for OpenMP.
   bool polls = false;  // Its call is in a loop that waits for a query. The caller sets this.

@@ -1,1 +1,1 @@
-add_layer(USES process unwind)
+add_layer(USES process unwind runtimes)

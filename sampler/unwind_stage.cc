@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "process/rank_cores.h"
+#include "runtimes/python.h"
 
 namespace stackpoll {
 namespace {
@@ -55,8 +56,9 @@ void UnwindStage::Complete(Job& job) {
       unwound.copy = thread.stack;
       const TargetPtr& target = thread.thread.target;
       Unwinder& unwinder = unwinders_.try_emplace(target, target->space).first->second;
-      unwound.stack = std::make_shared<CallStack>(
-          thread.stack ? unwinder.Unwind(*thread.stack, job.leisure) : CallStack{});
+      CallStack stack = thread.stack ? unwinder.Unwind(*thread.stack, job.leisure) : CallStack{};
+      CheckMovedPythonFrames(stack);
+      unwound.stack = std::make_shared<CallStack>(std::move(stack));
     }
     // It was on some line of Python, and which ones get lost depends on what they do.
     thread.uncertain |= unwound.stack->python_unread && !thread.blocked &&

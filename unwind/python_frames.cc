@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "base/text.h"
-
 namespace stackpoll {
 namespace {
 
@@ -26,23 +24,6 @@ std::size_t RunnerOf(std::uint64_t anchor, std::span<const std::uint64_t> sps, s
     if (anchor >= sps[i] && anchor < sps[i + 1]) return i;
   }
   return std::max<std::size_t>(sps.size(), 1) - 1;
-}
-
-// Frames from a moment earlier still fit if the same calls of the interpreter run them, and if they
-// would not pass for the callers of some other library's code.
-bool FitsDespiteMoving(const CallStack& stack) {
-  if (stack.python.empty() || !stack.complete) return false;
-  constexpr auto kHelpers =
-      std::to_array<std::string_view>({"libc.so", "libm.so", "libpthread.so", "ld-linux"});
-  const auto helps = [&](const CodeLocation& code) {
-    return code.module == stack.interpreter ||
-           (code.module != nullptr && StartsWithAny(BaseName(code.module->path()), kHelpers));
-  };
-  return std::ranges::all_of(std::span{stack.frames}.first(stack.python.front().runner), helps) &&
-         std::ranges::all_of(stack.python, [&](const PythonCall& call) {
-           return stack.frames[call.runner].module == stack.interpreter &&
-                  call.runner + 1 < stack.frames.size();
-         });
 }
 
 }  // namespace
@@ -86,10 +67,7 @@ void PlacePythonFrames(const StackCopy& copy, std::span<const std::uint64_t> sps
   for (const python::Frame& frame : copy.python->frames) {
     stack.python.push_back({frame, runner = RunnerOf(frame.anchor, sps, runner)});
   }
-  if (copy.python->moved && !FitsDespiteMoving(stack)) {
-    stack.python.clear();
-    stack.python_unread = true;
-  }
+  stack.python_moved = copy.python->moved;
   if (stack.python.size() < python::kMostFrames) return;
   stack.complete = false;
   stack.cut = true;

@@ -190,10 +190,8 @@ Diff CompareRows(const Analysis& before, const Analysis& after, const LineMatche
             .after = {b.samples, DurationOf(b)},
             .confidence = a.confidence,
             .whole = a.run.whole && b.run.whole};
-  for (const auto& [code, message] : a.warnings)
-    diff.warnings.push_back({code, "before: " + message});
-  for (const auto& [code, message] : b.warnings)
-    diff.warnings.push_back({code, "after: " + message});
+  for (const Warning& warning : a.warnings) diff.warnings.push_back(warning.Prefixed("before: "));
+  for (const Warning& warning : b.warnings) diff.warnings.push_back(warning.Prefixed("after: "));
   const std::set<std::string> ambiguous = AmbiguousFunctions(a, b);
   const auto earlier = SectionMaker(before, matcher, Side::kBefore, ambiguous).Run();
   const auto later = SectionMaker(after, matcher, Side::kAfter, ambiguous).Run();

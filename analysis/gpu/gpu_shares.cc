@@ -8,6 +8,7 @@
 #include "analysis/names/names.h"
 #include "analysis/selection.h"
 #include "analysis/stats/tally.h"
+#include "runtimes/cuda.h"
 
 namespace stackpoll {
 namespace {

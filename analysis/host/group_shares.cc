@@ -26,8 +26,8 @@ GroupShares::GroupShares(const Profile& profile, const OwnCode& own_code, const 
       group_(group),
       has_own_code_(own_code.IsInAny(group.stacks)),
       shows_all_(own_code.ShowsAll(group.stacks)) {
-  for (const auto name : {state::kCpu, state::kBlocked, state::kGpuWait, state::kCudaApi}) {
-    states_.Of(name, tally_);
+  for (const ThreadState& state : kThreadStates) {
+    if (state.always_listed) states_.Of(state.name, tally_);
   }
 }
 
@@ -64,8 +64,7 @@ const GroupShares::StackCounters& GroupShares::CountersOf(Id stack) {
 
 void GroupShares::Add(const Observation& thread) {
   ++threads_now_;
-  active_now_ |= thread.state != state::kBlocked && thread.state != state::kOpenMpWait &&
-                 thread.state != kFilteredOut;
+  active_now_ = active_now_ || DescribeState(thread.state).active;
   incomplete_ += thread.run->complete ? 0 : 1;
   cut_ += thread.run->cut ? 1 : 0;
   unread_ += !thread.run->complete && thread.run->stack == kNoId ? 1 : 0;

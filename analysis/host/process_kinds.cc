@@ -6,6 +6,7 @@
 
 #include "analysis/names/names.h"
 #include "base/text.h"
+#include "runtimes/python.h"
 
 namespace stackpoll {
 namespace {
@@ -14,8 +15,7 @@ namespace {
 std::string_view PythonRoleOf(const Profile& profile, const OwnCode& own_code, Id stack) {
   const Frames frames = FramesOf(profile, stack);
   for (std::size_t i = 1; i < frames.size(); ++i) {
-    if (frames[i]->file.ends_with("multiprocessing/process.py") &&
-        frames[i]->function.ends_with("run")) {
+    if (StartsPythonWorker(frames[i]->file, frames[i]->function)) {
       return frames[i - 1]->function;
     }
   }

@@ -8,6 +8,7 @@
 #include "analysis/names/names.h"
 #include "analysis/names/short_names.h"
 #include "base/text.h"
+#include "runtimes/libc.h"
 
 namespace stackpoll {
 namespace {
@@ -17,7 +18,7 @@ std::string EntryOf(const Profile& profile, const OwnCode& own_code, Id stack) {
   Frames frames = own_code.Own(stack);
   if (frames.empty()) {
     frames = FramesOf(profile, stack);
-    while (frames.size() > 1 && BaseName(frames.back()->module).starts_with("libc.so")) {
+    while (frames.size() > 1 && IsLibc(frames.back()->module)) {
       frames.pop_back();
     }
   }

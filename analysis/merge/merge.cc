@@ -159,8 +159,7 @@ Profile Merger::Finish() && {
   std::sort(out_.range_samples.begin(), out_.range_samples.end());
   for (const auto& [code, seen] : warnings_) {
     const std::string others = seen.files > 1 ? " and " + Plural(seen.files - 1, "other") : "";
-    out_.warnings.push_back(
-        {code, fmt::format("{}{}: {}", seen.path, others, seen.warning.message)});
+    out_.warnings.push_back(seen.warning.Prefixed(seen.path + others + ": "));
   }
   if (std::optional<Warning> mixed = ranks_.ExplainMixedJobs()) out_.warnings.push_back(*mixed);
   if (std::optional<Warning> missing = ranks_.ExplainMissingRanks()) {

@@ -5,7 +5,6 @@
 #include <set>
 
 #include "analysis/names/short_names.h"
-#include "analysis/selection.h"
 #include "base/text.h"
 
 namespace stackpoll {
@@ -52,25 +51,8 @@ std::string ProcessNames::Of(Id process) const {
   return by_rank_ ? fmt::format("rank {}", *row.rank) : fmt::format("pid {}", row.pid);
 }
 
-bool IsCommunication(std::string_view kernel) {
-  return kernel.starts_with("ncclKernel") || kernel.starts_with("ncclDevKernel") ||
-         kernel.starts_with("ncclSym");
-}
-
 std::string GpuLabel(const GpuRow& gpu) {
   return fmt::format("GPU {}{}", gpu.id, gpu.name.empty() ? "" : " (" + gpu.name + ")");
-}
-
-std::string_view StateLabel(std::string_view state) {
-  if (state == state::kCpu) return "running";
-  if (state == state::kGpuWait) return "waiting for GPU";
-  if (state == state::kCudaApi) return "in CUDA calls";
-  if (state == state::kGilWait) return "waiting for the GIL";
-  if (state == state::kMpiWait) return "waiting in MPI";
-  if (state == state::kOpenMpWait) return "waiting in OpenMP";
-  if (state == state::kOpenClWait) return "waiting for OpenCL";
-  if (state == kFilteredOut) return "filtered out";
-  return state;
 }
 
 std::string ProgramName(const Report& report, const ProcessRow& process) {

@@ -42,11 +42,8 @@ class ProcessNames {
   bool by_rank_ = false;
 };
 
-// Whether the kernel is NCCL's.
-bool IsCommunication(std::string_view kernel);
 // "GPU 0 (NVIDIA H200)".
 std::string GpuLabel(const GpuRow& gpu);
-std::string_view StateLabel(std::string_view state);
 std::string ProgramName(const Report& report, const ProcessRow& process);
 std::string Plural(std::int64_t count, std::string_view noun);
 

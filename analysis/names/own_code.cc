@@ -5,59 +5,24 @@
 
 #include "analysis/names/patterns.h"
 #include "base/text.h"
+#include "runtimes/cuda.h"
+#include "runtimes/library_code.h"
+#include "runtimes/python.h"
 
 namespace stackpoll {
 namespace {
 
-constexpr auto kSystemPrefixes = std::to_array<std::string_view>(
-    {"/usr/lib", "/lib/", "/lib64/", "/usr/bin/", "/usr/sbin/", "/bin/", "/sbin/", "/usr/include/",
-     "/usr/local/lib", "/usr/local/include/", "/usr/local/cuda", "/usr/local/nvidia/", "/opt/cuda",
-     "/opt/nvidia/", "/rustc/", "[vdso]"});
-
-// These can be installed anywhere.
-constexpr auto kSystemParts = std::to_array<std::string_view>(
-    {"/site-packages/", "/dist-packages/", "/include/c++/", "/lib/gcc/", "/lib/clang/",
-     "-linux/include/", "/include/crt/", "/include/cccl/", "/include/cuda_", "/include/thrust/",
-     "/include/cub/", ".cudafe1.", "/.cargo/registry/", "/lib/python3", "/lib64/python3"});
-constexpr auto kSystemLibraries = std::to_array<std::string_view>(
-    {"libc.so",     "libm.so",      "ld-linux",     "libstdc++.so", "libgcc_s.so",
-     "libgomp.so",  "libomp.so",    "libiomp5.so",  "libmpi",       "libopen-pal",
-     "libopen-rte", "libpmix",      "mca_",         "libucp.so",    "libucs.so",
-     "libuct",      "libfabric.so", "libOpenCL.so", "libpocl",      "libnccl.so",
-     "libcuda.so",  "libcudart.so", "libcupti.so",  "libnvperf_",   "libstackpoll-agent.so"});
-
-// Start-up code and the static CUDA runtime are linked into the user's own file.
-constexpr auto kGluePrefixes = std::to_array<std::string_view>(
-    {"__libc_", "__cuda", "libcudart_static_", "__device_stub__", "__wrapper__device_stub_"});
-
-bool IsSystemPath(std::string_view path) {
-  return StartsWithAny(path, kSystemPrefixes) || ContainsAny(path, kSystemParts);
-}
-
-bool IsPythonItself(std::string_view module) {
-  return BaseName(module).starts_with("python3") || BaseName(module).starts_with("libpython");
-}
-
-// Python that is typed in has no file, like the code that libraries generate.
-constexpr auto kTypedIn =
-    std::to_array<std::string_view>({"<stdin>", "<python-input", "<ipython-input"});
-
 bool IsOwnPythonFile(const FrameRow& frame) {
-  return frame.python && !IsSystemPath(frame.file) &&
-         (!frame.file.starts_with('<') || StartsWithAny(frame.file, kTypedIn));
+  return frame.python && !IsInstalled(frame.file) &&
+         (!frame.file.starts_with('<') || IsTypedInPython(frame.file));
 }
 
-// What is installed beside an interpreter, as conda's BLAS is, belongs to its packages.
+// What is installed beside an interpreter belongs to its packages.
 std::set<std::string> PythonLibraryFolders(const Profile& profile) {
   std::set<std::string> folders;
   for (const FrameRow& frame : profile.frames) {
-    const std::size_t stdlib = frame.python ? frame.file.rfind("/lib/python3") : std::string::npos;
-    if (stdlib != std::string::npos) folders.insert(frame.file.substr(0, stdlib) + "/lib/");
-    if (!IsPythonItself(frame.module)) continue;
-    for (const char* folder : {"/bin/python", "/lib/libpython"}) {
-      const std::size_t at = frame.module.rfind(folder);
-      if (at != std::string::npos) folders.insert(frame.module.substr(0, at) + "/lib/");
-    }
+    const std::string_view script = frame.python ? frame.file : std::string_view{};
+    if (auto folder = PythonLibraryFolder(script, frame.module)) folders.insert(std::move(*folder));
   }
   return folders;
 }
@@ -66,10 +31,8 @@ bool IsLibraryByDefault(const FrameRow& frame, const std::set<std::string>& pyth
                         bool has_script) {
   // Without a script, "<string>" is the program of `python -c`.
   if (frame.python) return !IsOwnPythonFile(frame) && (has_script || frame.file != "<string>");
-  return IsPythonItself(frame.module) || StartsWithAny(frame.module, python_folders) ||
-         frame.cuda_call || IsSystemPath(frame.file) || IsSystemPath(frame.module) ||
-         StartsWithAny(BaseName(frame.module), kSystemLibraries) || frame.function == "_start" ||
-         frame.function.ends_with("@plt") || StartsWithAny(frame.function, kGluePrefixes);
+  return frame.cuda_call || StartsWithAny(frame.module, python_folders) ||
+         IsLibraryCode(frame.function, frame.file, frame.module);
 }
 
 bool Matches(const std::vector<std::string>& globs, const FrameRow& frame) {
@@ -118,8 +81,7 @@ Frames OwnCode::Own(Id stack) const {
   bool called_stub = false;
   for (const FrameRow* frame : FramesOf(profile_, stack)) {
     // nvcc gives each kernel a host function of the same name and line, which only launches it.
-    const bool launches_kernel =
-        std::exchange(called_stub, Contains(frame->function, "__device_stub_"));
+    const bool launches_kernel = std::exchange(called_stub, IsDeviceStub(frame->function));
     if (launches_kernel) continue;
     // What a CUDA entry point calls is the runtime's, though it is in the user's file.
     if (frame->cuda_call) {

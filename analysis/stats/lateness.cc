@@ -71,8 +71,7 @@ void WarnOfLateness(const Estimator& estimator, Report& report) {
   const std::int64_t uncertain = report.uncertain;
   std::string counts =
       fmt::format("{} were served late and {} missed", report.late, report.run.missed);
-  const bool python =
-      std::ranges::count(report.warnings, "python-frames-changed", &Warning::code) > 0;
+  const bool python = HasWarning(report.warnings, "python-frames-changed");
   if (python) {
     counts += fmt::format(", and at {} a thread's place is in doubt", uncertain);
   } else if (uncertain > 0) {

@@ -6,12 +6,14 @@
 #include "analysis/names/names.h"
 #include "analysis/stats/tally.h"
 #include "analysis/verdict/lead.h"
+#include "runtimes/cuda.h"
 
 namespace stackpoll {
 namespace {
 
 // A GPU that is surely busier than this sets the pace, whatever the host does meanwhile.
 constexpr double kSaturated = 0.9;
+constexpr std::string_view kGpuCause = DescribeState(state::kGpuWait).cause.name;
 
 // The main thread, unless it mostly sleeps while another group is shown to work most of the time.
 std::size_t PaceSetter(const Analysis& analysis) {
@@ -31,23 +33,15 @@ std::size_t PaceSetter(const Analysis& analysis) {
 }
 
 std::string_view CauseOf(const Profile& profile, const Observation& thread) {
-  if (thread.state == state::kCpu) return "host";
-  if (thread.state == state::kCudaApi) return "launches";
-  if (thread.state == state::kBlocked) return "blocking";
-  if (thread.state == state::kGilWait) return "gil";
-  if (thread.state == state::kMpiWait) return "mpi";
-  if (thread.state == state::kOpenMpWait) return "openmp";
-  if (thread.state == state::kOpenClWait) return "opencl";
-  if (thread.state != state::kGpuWait) return "";
-  if (thread.WaitsFor().empty()) return "gpu";
+  if (thread.WaitsFor().empty()) return DescribeState(thread.state).cause.name;
   const auto communicates = [&](Id id) {
     return IsCommunication(profile.operations[Index(id)].name);
   };
-  if (std::ranges::all_of(thread.WaitsFor(), communicates)) return "communication";
+  if (std::ranges::all_of(thread.WaitsFor(), communicates)) return kCommunicationCause.name;
   const auto is_copy = [&](Id id) {
     return profile.operations[Index(id)].kind == operation_kind::kCopy;
   };
-  return std::ranges::all_of(thread.WaitsFor(), is_copy) ? "copies" : "gpu";
+  return std::ranges::all_of(thread.WaitsFor(), is_copy) ? kCopiesCause.name : kGpuCause;
 }
 
 std::vector<NamedShare> CountCauses(const Analysis& analysis, Id group) {
@@ -66,7 +60,7 @@ std::vector<NamedShare> CountCauses(const Analysis& analysis, Id group) {
 }
 
 // "gpu", unless copies or communication alone are shown to fill most of a saturated GPU's time.
-std::string WorkOfSaturated(const Analysis& analysis, const GpuReport& gpu) {
+std::string_view WorkOfSaturated(const Analysis& analysis, const GpuReport& gpu) {
   std::set<Id> with_kernel;
   std::set<Id> with_other_than_nccl;
   for (const ActivityRow& row : analysis.profile().activity) {
@@ -81,8 +75,8 @@ std::string WorkOfSaturated(const Analysis& analysis, const GpuReport& gpu) {
                            std::llround(gpu.busy.n))
                .low > 0.5;
   };
-  if (mostly_without(with_other_than_nccl)) return "communication";
-  return mostly_without(with_kernel) ? "copies" : "gpu";
+  if (mostly_without(with_other_than_nccl)) return kCommunicationCause.name;
+  return mostly_without(with_kernel) ? kCopiesCause.name : kGpuCause;
 }
 
 // What all of them wait is the cost of communicating. What the others wait beyond the one that
@@ -112,8 +106,8 @@ std::optional<Imbalance> FindImbalance(const GroupReport& group) {
 // A busy GPU overrules what the host seems to be doing.
 void WeighGpus(const Analysis& analysis, Verdict& verdict) {
   const std::vector<GpuReport>& gpus = analysis.report().gpus;
-  const bool waits = verdict.bound_by == "gpu" || verdict.bound_by == "copies" ||
-                     verdict.bound_by == "communication";
+  const bool waits = verdict.bound_by == kGpuCause || verdict.bound_by == kCopiesCause.name ||
+                     verdict.bound_by == kCommunicationCause.name;
   for (std::size_t i = 0; i < gpus.size(); ++i) {
     if (gpus[i].busy.low > kSaturated) {
       verdict.saturated_gpu = i;

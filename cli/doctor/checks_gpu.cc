@@ -42,8 +42,7 @@ void FindCupti(const MemoryMap& target, GpuFacts& facts) {
   facts.driver_cuda = AskVersion<int>("libcuda.so.1", "cuDriverGetVersion").value_or(0);
   const std::vector<std::string> ours = CuptiCandidates({});
   std::vector<std::string> paths = CuptiCandidates(target);
-  const auto is_cupti = [](std::string_view name) { return name.starts_with("libcupti"); };
-  if (const Mapping* own = target.FindModule(is_cupti)) {
+  if (const Mapping* own = target.FindModule(IsCuptiItself)) {
     paths.insert(paths.begin(), own->module->path());
   }
   for (const std::string& path : paths) {

@@ -36,11 +36,11 @@ struct Survey {
   double stacks = 0;
 };
 
-// Threads that only ever block are left out, unless all do.
+// Threads that are never active are left out, unless all are.
 Survey SurveyModules(const Profile& profile) {
   std::set<Id> active;
   for (const SampleRow& run : profile.samples) {
-    if (run.state != state::kBlocked) active.insert(run.thread);
+    if (DescribeState(run.state).active) active.insert(run.thread);
   }
   const OwnCode own_code(profile, {});
   Survey survey;
@@ -176,7 +176,7 @@ Findings CheckHotModules(const DoctorOptions& options) {
     if (use.stacks >= kHotShare * survey.stacks) findings.push_back(JudgeModule(module, use));
   }
   for (const Warning& warning : Analyze(profile, {}).warnings) {
-    if (warning.code == "no-line-info" || warning.code == "drift") continue;
+    if (warning.Is("no-line-info") || warning.Is("drift")) continue;
     findings.push_back(
         {Grade::kLimited, "sampling", fmt::format("{}: {}.", warning.code, warning.message)});
   }

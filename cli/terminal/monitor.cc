@@ -35,8 +35,7 @@ void Monitor::Read(const std::string& path) {
     text_ = RenderText(*analysis, view_, STDOUT_FILENO);
     codes_.clear();
     for (const Warning& warning : analysis->report().warnings) {
-      if (warning.code != "unfinished" && warning.code != "no-samples")
-        codes_ += " " + warning.code;
+      if (!warning.Is("unfinished") && !warning.Is("no-samples")) codes_ += " " + warning.code;
     }
   }
   if (!options_.precision) return;

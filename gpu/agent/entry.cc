@@ -14,6 +14,7 @@
 #include "gpu/agent/collectors/nvtx.h"
 #include "gpu/agent/cuda/counter_claim.h"
 #include "gpu/agent/session/live_session.h"
+#include "runtimes/cuda.h"
 
 namespace stackpoll::agent {
 namespace {
@@ -113,7 +114,7 @@ void Serve(LiveSession* session) {
 }
 
 void AgentMain(LiveSession* opened) noexcept {
-  pthread_setname_np(pthread_self(), protocol::kAgentThreadName);
+  pthread_setname_np(pthread_self(), kAgentThreadName);
   Hooks::ExemptThisThread();
   try {
     do {

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/files/files.h"
+#include "runtimes/cuda.h"
 
 namespace stackpoll {
 namespace {
@@ -67,8 +68,7 @@ std::vector<std::string> CuptiCandidates(const MemoryMap& target, int root) {
     look_in(packages / "nvidia/cuda_cupti/lib");
     look_in((packages / "../..").lexically_normal());  // As conda has it.
   }
-  const auto is_runtime = [](std::string_view name) { return name.starts_with("libcudart.so"); };
-  if (const Mapping* runtime = target.FindModule(is_runtime)) {
+  if (const Mapping* runtime = target.FindModule(IsCudaRuntime)) {
     const fs::path folder = fs::path(runtime->module->path()).parent_path();
     look_in(folder);
     look_in(folder / "../../cuda_cupti/lib");  // As Python's packages for CUDA 12 have it.

@@ -14,6 +14,7 @@
 #include "gpu/inject/arch.h"
 #include "gpu/inject/safe_point.h"
 #include "process/ptrace/tracer_process.h"
+#include "runtimes/libc.h"
 #include "runtimes/stack_owners.h"
 #include "sampler/ptrace/timeout_guard.h"
 

@@ -8,25 +8,11 @@
 #include "base/files/files.h"
 #include "base/text.h"
 #include "runtimes/cuda.h"
+#include "runtimes/libc.h"
 #include "runtimes/stack_owners.h"
 
 namespace stackpoll {
 namespace {
-
-// Functions of libc that hold none of its locks while they are on the stack.
-constexpr auto kPlainCalls = std::to_array<std::string_view>(
-    {"poll", "ppoll", "select", "pselect", "nanosleep", "clock_nanosleep", "usleep", "sleep",
-     "sched_yield", "clock_gettime", "syscall", "sem_wait", "sem_timedwait", "sem_clockwait",
-     "pthread_cond_wait", "pthread_cond_timedwait", "pthread_cond_clockwait", "pthread_join",
-     "pthread_barrier_wait"});
-
-// Replacements for libc's allocator, as libraries or linked into the program.
-constexpr auto kAllocatorModules =
-    std::to_array<std::string_view>({"malloc", "hoard", "scudo", "libasan", "libtsan", "liblsan"});
-constexpr auto kAllocatorSymbols = std::to_array<std::string_view>(
-    {"malloc", "calloc", "realloc", "memalign", "aligned_alloc", "allocx", "sanitizer"});
-constexpr auto kAllocatorPrefixes = std::to_array<std::string_view>(
-    {"free", "je_", "tc_", "mi_", "_mi_", "arena_", "tcache_", "_Znw", "_Zna", "_Zdl", "_Zda"});
 
 bool IsShortTimeout(pid_t tid, std::uint64_t address) {
   const auto timeout = ReadValue<timespec>(tid, RuntimeAddress{address});
@@ -80,7 +66,7 @@ bool HasRelativeTimeout(const SyscallState& call) {
 bool SafePoints::IsSafe(const CallStack& stack) {
   if (!stack.complete || stack.in_signal_handler || IsInLoader(stack)) return false;
   const auto in_libc = [](const CodeLocation& frame) { return IsLibc(ModuleOf(frame)); };
-  const auto in_system = [&](const auto& f) { return in_libc(f) || ModuleOf(f) == "[vdso]"; };
+  const auto in_system = [](const CodeLocation& frame) { return IsLibcOrVdso(ModuleOf(frame)); };
 
   // Innermost first: a call into libc, the program, libc's start-up, and _start on the main thread.
   const auto program = std::ranges::find_if_not(stack.frames, in_system);
@@ -90,14 +76,12 @@ bool SafePoints::IsSafe(const CallStack& stack) {
   // Starting takes two frames of libc. More are exit(3) or a thread's destructors.
   if (beyond - start_up > 2) return false;
   if (program != stack.frames.begin() && in_libc(*std::prev(program)) &&
-      !IsOneOf(SymbolAt(*std::prev(program)), kPlainCalls)) {
+      !HoldsNoLibcLock(SymbolAt(*std::prev(program)))) {
     return false;
   }
   return std::none_of(program, start_up, [this](const CodeLocation& frame) {
-    const std::string_view symbol = SymbolAt(frame);
-    return ContainsAny(ModuleOf(frame), kAllocatorModules) ||
-           ContainsAny(symbol, kAllocatorSymbols) || StartsWithAny(symbol, kAllocatorPrefixes) ||
-           IsAgent(ModuleOf(frame)) || IsCupti(ModuleOf(frame));
+    return MayBeAllocator(SymbolAt(frame), ModuleOf(frame)) || IsAgent(ModuleOf(frame)) ||
+           IsCupti(ModuleOf(frame));
   });
 }
 

@@ -10,6 +10,7 @@
 #include "gpu/protocol/protocol.h"
 #include "process/ptrace/tracer_process.h"
 #include "process/system_calls.h"
+#include "runtimes/cuda.h"
 #include "runtimes/stack_owners.h"
 #include "sampler/ptrace/timeout_guard.h"
 
@@ -47,7 +48,7 @@ class Holder {
 
  private:
   bool Seize(pid_t tid) {
-    if (Trim(process_.ReadThreadFile(tid, "comm")) == protocol::kAgentThreadName) {
+    if (Trim(process_.ReadThreadFile(tid, "comm")) == kAgentThreadName) {
       settled_.insert(tid);
       return false;
     }

@@ -6,8 +6,8 @@
 namespace stackpoll {
 
 // The warning code for having no kernel times, and the one for having times but no lines.
-inline constexpr const char* kGpuUnavailable = "gpu-unavailable";
-inline constexpr const char* kGpuLinesUnavailable = "gpu-lines-unavailable";
+inline constexpr WarningCode kGpuUnavailable = "gpu-unavailable";
+inline constexpr WarningCode kGpuLinesUnavailable = "gpu-lines-unavailable";
 
 // The agent's problem in the user's terms, with its remedy.
 Warning Explain(const protocol::Problem& problem);

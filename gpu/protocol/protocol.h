@@ -24,8 +24,6 @@ inline constexpr const char* kChildrenVariable = "STACKPOLL_CHILDREN";
 // The agent exports this, to start another session in a process that has it loaded.
 inline constexpr const char* kAttachSymbol = "stackpoll_attach";
 
-inline constexpr const char* kAgentThreadName = "stackpoll-agent";
-
 // Lists a struct's members in their order on the wire.
 #define STACKPOLL_FIELDS(...)                     \
   auto fields() { return std::tie(__VA_ARGS__); } \

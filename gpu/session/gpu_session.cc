@@ -55,13 +55,12 @@ void GpuSession::Note(const protocol::Message& message) {
 
 void GpuSession::Warn(Warning warning) {
   if (!alone_) warning.message = fmt::format("pid {}: {}", target_->process.pid(), warning.message);
-  const bool nothing = warning.code == kGpuUnavailable;
+  const bool nothing = warning.Is(kGpuUnavailable);
   {
     const std::lock_guard lock(mutex_);
     outcome_.explained |= nothing;
-    const bool fails =
-        (nothing && setting_.plan.demanded()) ||
-        (warning.code == kGpuLinesUnavailable && setting_.plan.mode == GpuMode::kLines);
+    const bool fails = (nothing && setting_.plan.demanded()) ||
+                       (warning.Is(kGpuLinesUnavailable) && setting_.plan.mode == GpuMode::kLines);
     if (fails && !outcome_.failure) outcome_.failure.emplace(warning.message);
   }
   setting_.sink.warning(std::move(warning));

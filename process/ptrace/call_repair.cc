@@ -6,6 +6,7 @@
 #include <sys/uio.h>
 
 #include <cerrno>
+#include <utility>
 
 #include "process/arch/arch.h"
 #include "process/ptrace/remainder_stub.h"

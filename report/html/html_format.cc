@@ -104,7 +104,9 @@ class PageData {
         const std::pair key{stack, PlaceNumber(Place::Of(**frame))};
         stack = stacks_.Of(key, [&] { return Json(key); });
       }
-      return {{"stack", stack}, {"state", Printable(StateLabel(thread.state))}, {"waits", waits}};
+      return {{"stack", stack},
+              {"state", Printable(DescribeState(thread.state).label)},
+              {"waits", waits}};
     });
   }
 

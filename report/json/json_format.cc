@@ -3,6 +3,7 @@
 #include "analysis/names/names.h"
 #include "report/json/json_values.h"
 #include "report/text/verdict_text.h"
+#include "runtimes/cuda.h"
 
 namespace stackpoll {
 namespace json {

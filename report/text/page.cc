@@ -161,7 +161,7 @@ void Page::States(const GroupReport& group) {
   std::vector<std::string> states;
   for (const auto& [name, share] : group.states) {
     if (share.fraction > 0)
-      states.push_back(fmt::format("{} {}", StateLabel(name), FormatShare(share)));
+      states.push_back(fmt::format("{} {}", DescribeState(name).label, FormatShare(share)));
   }
   Flow(states);
 }

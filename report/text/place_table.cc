@@ -7,6 +7,7 @@
 #include "analysis/names/names.h"
 #include "base/terminal_text.h"
 #include "base/text.h"
+#include "runtimes/cuda.h"
 
 namespace stackpoll {
 

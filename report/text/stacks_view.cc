@@ -3,6 +3,7 @@
 #include <random>
 
 #include "analysis/names/names.h"
+#include "analysis/selection.h"
 #include "base/text.h"
 #include "report/text/text_views.h"
 
@@ -43,7 +44,7 @@ void StackRows(Page& page, const Analysis& analysis, const Drawn& drawn) {
   page.Blank();
   page.Row({{fmt::format("At {:.3f} s, {} (tid {}): {}",
                          Seconds(Duration{profile.instants[Index(drawn.instant)].time_ns}),
-                         thread.name, thread.tid, StateLabel(drawn.thread.state)),
+                         thread.name, thread.tid, DescribeState(drawn.thread.state).label),
              Style::kBold}});
   for (const Id id : drawn.thread.WaitsFor()) {
     page.Row({{"  [GPU] " + page.KernelName(profile.operations[Index(id)].name), Style::kBold}});

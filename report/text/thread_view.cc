@@ -14,9 +14,11 @@ std::string FormatByThread(const Analysis& analysis, const TextOptions& options)
   page.Headline(report);
   std::vector<const GroupReport*> threads = page.Groups(report);
   std::ranges::stable_sort(threads, std::greater{}, [](const GroupReport* thread) {
-    const auto blocked = std::ranges::find(thread->states, state::kBlocked, &NamedShare::name);
-    return std::pair{thread->main,
-                     static_cast<double>(thread->thread_samples) * (1 - blocked->share.fraction)};
+    double active = 0;
+    for (const auto& [name, share] : thread->states) {
+      if (DescribeState(name).active) active += share.fraction;
+    }
+    return std::pair{thread->main, static_cast<double>(thread->thread_samples) * active};
   });
   const std::size_t shown = std::min(page.MostRows(kThreads), threads.size());
   for (const GroupReport* thread : std::span{threads}.first(shown)) {

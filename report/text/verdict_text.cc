@@ -12,24 +12,6 @@
 namespace stackpoll {
 namespace {
 
-struct CauseWords {
-  std::string_view bound_by;
-  std::string_view activity;
-};
-
-CauseWords WordsFor(std::string_view cause) {
-  if (cause == "gpu") return {"the GPU", "waiting for the GPU"};
-  if (cause == "copies") return {"copies", "waiting for copies"};
-  if (cause == "launches") return {"launches", "in launches and other CUDA calls"};
-  if (cause == "blocking") return {"blocking", "blocked"};
-  if (cause == "gil") return {"the GIL", "waiting for the GIL"};
-  if (cause == "mpi") return {"MPI", "waiting in MPI"};
-  if (cause == "openmp") return {"OpenMP's waits", "waiting in OpenMP"};
-  if (cause == "opencl") return {"OpenCL", "waiting for OpenCL"};
-  if (cause == "communication") return {"communication", "waiting for NCCL"};
-  return {"host code", "running host code"};
-}
-
 std::string Subject(const GroupReport& group) {
   if (group.main)
     return (group.threads > 1 ? "the average " : "the ") + KeepStart(GroupLabel(group), 55);
@@ -59,17 +41,17 @@ std::string CauseSentence(const Report& report, const Verdict& verdict) {
   const std::string subject = Subject(report.groups[verdict.group]);
   const auto spent = [&](std::size_t i, std::string_view of) {
     return fmt::format("{}{} {}", Page::FormatShare(verdict.causes[i].share), of,
-                       WordsFor(verdict.causes[i].name).activity);
+                       DescribeCause(verdict.causes[i].name).activity);
   };
   if (verdict.saturated_gpu) {
     const GpuReport& gpu = report.gpus[*verdict.saturated_gpu];
     return fmt::format("Bound by {}: GPU {} is busy for {} of the wall time.",
-                       WordsFor(verdict.bound_by).bound_by, gpu.gpu.id,
+                       DescribeCause(verdict.bound_by).bound_by, gpu.gpu.id,
                        Page::FormatShare(gpu.busy));
   }
   if (!verdict.bound_by.empty()) {
-    return fmt::format("Bound by {}: {} spends {}.", WordsFor(verdict.bound_by).bound_by, subject,
-                       spent(0, " of its time"));
+    return fmt::format("Bound by {}: {} spends {}.", DescribeCause(verdict.bound_by).bound_by,
+                       subject, spent(0, " of its time"));
   }
   return fmt::format("No one cause is shown to set the pace: {} spends {}{}.", subject,
                      spent(0, " of its time"),

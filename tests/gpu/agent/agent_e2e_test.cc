@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "gpu/protocol/protocol.h"
 #include "process/process.h"
+#include "runtimes/cuda.h"
 #include "tests/support/with_agent.h"
 
 namespace stackpoll::test {
@@ -167,7 +168,7 @@ TEST_F(Agent, AttachesInQuickSuccessionShareOneThread) {
   std::thread counter([&] {
     const Process process(target->pid());
     const auto is_agent = [&](pid_t tid) {
-      return Trim(process.ReadThreadFile(tid, "comm")) == protocol::kAgentThreadName;
+      return Trim(process.ReadThreadFile(tid, "comm")) == kAgentThreadName;
     };
     for (; !done; std::this_thread::sleep_for(std::chrono::milliseconds(5))) {
       most = std::max(most, std::ranges::count_if(process.ListThreads(), is_agent));

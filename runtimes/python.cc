@@ -1,0 +1,76 @@
+#include "runtimes/python.h"
+
+#include <array>
+
+#include "base/text.h"
+#include "python/exports.h"
+#include "runtimes/libc.h"
+#include "runtimes/runtime.h"
+
+namespace stackpoll {
+namespace {
+
+// For an interpreter that is linked into a program: the functions that the GIL's are inlined into.
+constexpr auto kPythonNames =
+    std::to_array<std::string_view>({"take_gil", "drop_gil", "Py", "_Py", "eval_frame_"});
+
+constexpr auto kInstalledParts = std::to_array<std::string_view>(
+    {"/site-packages/", "/dist-packages/", "/lib/python3", "/lib64/python3"});
+constexpr auto kTypedIn =
+    std::to_array<std::string_view>({"<stdin>", "<python-input", "<ipython-input"});
+constexpr auto kCpythonFolders =
+    std::to_array<std::string_view>({"Objects/", "Python/", "Modules/", "Include/"});
+
+// They fit if the same calls of the interpreter run them, and if they would not pass for the
+// callers of some other library's code.
+bool FitsDespiteMoving(const CallStack& stack) {
+  if (stack.python.empty() || !stack.complete) return false;
+  const auto helps = [&](const CodeLocation& code) {
+    if (code.module == nullptr) return false;
+    const std::string& path = code.module->path();
+    return code.module == stack.interpreter || IsLibc(path) || IsMathLibrary(path) ||
+           IsLoader(path);
+  };
+  return std::ranges::all_of(std::span{stack.frames}.first(stack.python.front().runner), helps) &&
+         std::ranges::all_of(stack.python, [&](const PythonCall& call) {
+           return stack.frames[call.runner].module == stack.interpreter &&
+                  call.runner + 1 < stack.frames.size();
+         });
+}
+
+}  // namespace
+
+constinit const Runtime kPython{.owns = [](std::string_view function, std::string_view module) {
+  return python::IsInterpreterAlone(module) || StartsWithAny(function, kPythonNames);
+}};
+
+bool IsInstalledPython(std::string_view path) { return ContainsAny(path, kInstalledParts); }
+
+bool IsTypedInPython(std::string_view file) { return StartsWithAny(file, kTypedIn); }
+
+std::optional<std::string> PythonLibraryFolder(std::string_view file, std::string_view module) {
+  const auto before = [](std::string_view path,
+                         std::string_view part) -> std::optional<std::string> {
+    const std::size_t at = path.rfind(part);
+    if (at == std::string_view::npos) return std::nullopt;
+    return std::string{path.substr(0, at)} + "/lib/";
+  };
+  if (auto folder = before(file, "/lib/python3")) return folder;
+  if (!python::IsInterpreterAlone(module)) return std::nullopt;
+  if (auto folder = before(module, "/bin/python")) return folder;
+  return before(module, "/lib/libpython");
+}
+
+bool IsCpythonSource(std::string_view file) { return ContainsAny(file, kCpythonFolders); }
+
+bool StartsPythonWorker(std::string_view file, std::string_view function) {
+  return file.ends_with("multiprocessing/process.py") && function.ends_with("run");
+}
+
+void CheckMovedPythonFrames(CallStack& stack) {
+  if (!stack.python_moved || FitsDespiteMoving(stack)) return;
+  stack.python.clear();
+  stack.python_unread = true;
+}
+
+}  // namespace stackpoll

@@ -1,0 +1,32 @@
+// CPython's names and files. python/ reads its structures.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "unwind/call_stack.h"
+
+namespace stackpoll {
+
+// Whether a source file or a module belongs to the standard library or an installed package.
+bool IsInstalledPython(std::string_view path);
+
+// Whether a file such as "<stdin>" is code that the user has typed, and not generated code.
+bool IsTypedInPython(std::string_view file);
+
+// For a file of the standard library or the interpreter: the folder that its installation keeps
+// native libraries in, as conda does its BLAS.
+std::optional<std::string> PythonLibraryFolder(std::string_view file, std::string_view module);
+
+// Whether a C source file is CPython's own.
+bool IsCpythonSource(std::string_view file);
+
+// Whether this is the function with which multiprocessing calls a worker's.
+bool StartsPythonWorker(std::string_view file, std::string_view function);
+
+// Drops Python frames that were read a moment before the stack was copied, unless they still fit
+// it.
+void CheckMovedPythonFrames(CallStack& stack);
+
+}  // namespace stackpoll
