@@ -29,7 +29,6 @@ include(cmake/cuda.cmake)
 include(cmake/layers.cmake)
 
 add_library(stackpoll_warnings INTERFACE)
-target_include_directories(stackpoll_warnings INTERFACE "${PROJECT_SOURCE_DIR}")
 target_compile_options(stackpoll_warnings INTERFACE
   -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wsign-conversion -Wno-missing-field-initializers
   $<$<BOOL:${STACKPOLL_WERROR}>:-Werror>)
@@ -37,6 +36,11 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_L
   # False alarms inside std::string; GCC bug 105329.
   target_compile_options(stackpoll_warnings INTERFACE -Wno-restrict)
 endif()
+
+# For what is outside the layers: tests, examples and packaging.
+add_library(stackpoll_whole_tree INTERFACE)
+target_link_libraries(stackpoll_whole_tree INTERFACE stackpoll_warnings)
+target_include_directories(stackpoll_whole_tree INTERFACE "${PROJECT_SOURCE_DIR}")
 
 add_library(stackpoll_options INTERFACE)
 target_link_libraries(stackpoll_options INTERFACE stackpoll_warnings)
@@ -47,12 +51,11 @@ if(STACKPOLL_SANITIZE)
   target_link_options(stackpoll_options INTERFACE -fsanitize=${STACKPOLL_SANITIZE})
 endif()
 
+# A sample travels down this list, and each folder uses only those before it.
 foreach(folder base elf python process unwind symbolize profile runtimes sampler gpu record analysis
                report cli examples)
   add_subdirectory(${folder})
 endforeach()
-target_link_libraries(stackpoll_gpu PRIVATE stackpoll_record)
-target_link_libraries(stackpoll_record PRIVATE stackpoll_cli)
 
 # A build with sanitizers is not one to hand out, and cannot always run where it is made.
 if(NOT STACKPOLL_SANITIZE)

@@ -1,6 +1,6 @@
 # The man page and the completions are templates, filled in from the parser's own definitions.
 add_executable(fill_template bash_completion.cc fill_template.cc man_page.cc zsh_completion.cc)
-target_link_libraries(fill_template PRIVATE stackpoll_cli fmt::fmt)
+target_link_libraries(fill_template PRIVATE stackpoll_cli stackpoll_whole_tree)
 target_compile_options(fill_template PRIVATE -O0)
 build_in_batches(fill_template)
 
@@ -23,7 +23,7 @@ install(DIRECTORY ../docs DESTINATION "${CMAKE_INSTALL_DOCDIR}")
 
 # For make-tarball. It must need nothing but an old libc.
 add_executable(portable_launcher portable_launcher.cc)
-target_link_libraries(portable_launcher PRIVATE stackpoll_warnings)
+target_link_libraries(portable_launcher PRIVATE stackpoll_whole_tree)
 target_compile_options(portable_launcher PRIVATE -fno-exceptions)
 target_link_options(portable_launcher PRIVATE LINKER:--as-needed,--wrap=__libc_start_main)
 

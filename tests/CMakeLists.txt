@@ -5,7 +5,7 @@ add_library(test_support STATIC
   gpu/hardware/self_timing.cc support/child.cc support/end_to_end.cc support/engines.cc
   support/files.cc support/sketch.cc support/workshop.cc)
 target_link_libraries(test_support PUBLIC
-  stackpoll_cli fmt::fmt GTest::gmock nlohmann_json::nlohmann_json)
+  stackpoll_cli stackpoll_whole_tree GTest::gmock nlohmann_json::nlohmann_json)
 file(RELATIVE_PATH source_from_build "${PROJECT_BINARY_DIR}" "${PROJECT_SOURCE_DIR}")
 target_compile_definitions(test_support PUBLIC
   STACKPOLL_CMAKE="${CMAKE_COMMAND}"
@@ -46,7 +46,7 @@ add_test_program(unit . ../gpu/agent/collectors/launch_picker.cc ../gpu/agent/se
 # The gate is tested under TSan in every build.
 add_executable(gate_tests
   gpu/agent/gate_test.cc ../gpu/agent/gate/gate.cc ../gpu/agent/gate/range_switch.cc)
-target_link_libraries(gate_tests PRIVATE stackpoll_warnings GTest::gtest_main)
+target_link_libraries(gate_tests PRIVATE stackpoll_whole_tree GTest::gtest_main)
 target_compile_options(gate_tests PRIVATE -fsanitize=thread -g1 -O1)
 target_link_options(gate_tests PRIVATE -fsanitize=thread)
 build_in_batches(gate_tests)

@@ -4,7 +4,7 @@ add_custom_target(test_programs)
 add_dependencies(test_programs host_phases)
 
 function(set_up_program name)
-  target_link_libraries(${name} PRIVATE stackpoll_warnings Threads::Threads ${CMAKE_DL_LIBS})
+  target_link_libraries(${name} PRIVATE stackpoll_whole_tree Threads::Threads ${CMAKE_DL_LIBS})
   target_compile_options(${name} PRIVATE -O2 -g -fomit-frame-pointer ${ARGN})
   add_dependencies(test_programs ${name})
 endfunction()

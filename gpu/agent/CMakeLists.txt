@@ -5,6 +5,8 @@ list(FILTER sources EXCLUDE REGEX "/old_glibc_stubs.cc$")
 add_library(stackpoll_agent MODULE
   ../../python/frame_walker.cc ../protocol/channel.cc ../protocol/protocol.cc ${sources})
 target_link_libraries(stackpoll_agent PRIVATE stackpoll_warnings stackpoll_cupti_headers)
+target_include_directories(stackpoll_agent PRIVATE
+  $<TARGET_PROPERTY:stackpoll_gpu,INTERFACE_INCLUDE_DIRECTORIES>)
 target_compile_options(stackpoll_agent PRIVATE -fasynchronous-unwind-tables)
 target_link_options(stackpoll_agent PRIVATE
   -static-libstdc++ -static-libgcc
