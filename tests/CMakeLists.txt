@@ -1,9 +1,9 @@
 include(GoogleTest)
 include(programs.cmake)
+include(scheduling.cmake)
 
-add_library(test_support STATIC
-  gpu/hardware/self_timing.cc support/child.cc support/end_to_end.cc support/engines.cc
-  support/files.cc support/sketch.cc support/workshop.cc)
+file(GLOB support CONFIGURE_DEPENDS support/*.cc)
+add_library(test_support STATIC ${support} gpu/hardware/self_timing.cc)
 target_link_libraries(test_support PUBLIC
   stackpoll_cli stackpoll_whole_tree GTest::gmock nlohmann_json::nlohmann_json)
 file(RELATIVE_PATH source_from_build "${PROJECT_BINARY_DIR}" "${PROJECT_SOURCE_DIR}")
@@ -28,20 +28,21 @@ function(add_test_program name pattern)
   target_link_libraries(${name}_tests PRIVATE test_support GTest::gtest_main)
   build_in_batches(${name}_tests)
   add_dependencies(${name}_tests stackpoll test_programs)
-  # Tests that sample need the cores to themselves.
-  gtest_discover_tests(${name}_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
-    PROPERTIES LABELS ${name} RUN_SERIAL $<NOT:$<STREQUAL:${name},unit>>)
 endfunction()
 
 add_test_program(e2e _e2e_test.cc)
+discover_e2e_tests(e2e_tests)
 add_test_program(gpu ^gpu/hardware/)
+discover_tests(gpu_tests alone *)
 if(TARGET portable_launcher)
   add_test_program(packaging ^packaging/)
+  discover_tests(packaging_tests one-core *)
   target_compile_definitions(packaging_tests PRIVATE STACKPOLL_CPACK="${CMAKE_CPACK_COMMAND}")
 endif()
 list(FILTER all_tests EXCLUDE REGEX ^packaging/)
 add_test_program(unit . ../gpu/agent/collectors/launch_picker.cc ../gpu/agent/session/session.cc
   ../gpu/agent/session/session_start.cc ../gpu/agent/session/session_stop.cc)
+discover_tests(unit_tests unit *)
 
 # The gate is tested under TSan in every build.
 add_executable(gate_tests
@@ -66,6 +67,6 @@ find_program(NODE node)
 foreach(name exports page)
   add_test(NAME Readers.${name}
     COMMAND "${NODE}" "${CMAKE_CURRENT_SOURCE_DIR}/report/readers/${name}.mjs")
-  set_tests_properties(Readers.${name} PROPERTIES LABELS readers RUN_SERIAL ON
+  set_tests_properties(Readers.${name} PROPERTIES LABELS one-core
     DISABLED $<NOT:$<BOOL:${NODE}>> ENVIRONMENT "STACKPOLL=$<TARGET_FILE:stackpoll>")
 endforeach()

@@ -4,6 +4,7 @@
 #include <csignal>
 #include <regex>
 
+#include "analysis/stats/intervals.h"
 #include "base/files/files.h"
 #include "tests/support/workshop.h"
 
@@ -114,15 +115,19 @@ TEST_F(Reading, PrecisionEndsSamplingWhenEveryIntervalIsThatTight) {
   const auto target = StartTarget({"shares", "three-to-one"});
   const Json report = Attach(*target, {"--precision", "3%", "-r", "1000"});
   ASSERT_GE(MainGroup(report)["lines"].size(), 4);
-  const std::vector<std::string> warnings = WarningCodes(report);
-  const bool widened = std::ranges::count(warnings, "late-samples") > 0;
-  EXPECT_TRUE(widened || std::ranges::count(warnings, "precision-not-reached") == 0);
+  double widest = 0;
   for (const Json& line : MainGroup(report)["lines"]) {
     const Json& share = line["total"];
+    // Sampling error alone is within the precision, whatever has widened the interval.
+    const Share plain =
+        Estimator(0.95, IntervalMethod::kWilson).Binomial(Fraction(share), share["n"]);
+    EXPECT_LE(std::max(plain.high - plain.fraction, plain.fraction - plain.low), 0.03) << share;
     EXPECT_GE(share["n"], 1.96 * 1.96 * Fraction(share) * (1 - Fraction(share)) / (0.03 * 0.03));
-    EXPECT_TRUE(widened || share["high"].get<double>() - Fraction(share) <= 0.03) << share;
-    EXPECT_TRUE(widened || Fraction(share) - share["low"].get<double>() <= 0.03) << share;
+    widest = std::max({widest, share["high"].get<double>() - Fraction(share),
+                       Fraction(share) - share["low"].get<double>()});
   }
+  EXPECT_EQ(std::ranges::count(WarningCodes(report), "precision-not-reached"),
+            widest > 0.03 ? 1 : 0);
   EXPECT_THAT(WarningCodes(Attach(*target, {"--precision", "0.1%", "-d", "200ms"})),
               Contains("precision-not-reached"));
 }

@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "profile/reader.h"
-#include "tests/support/launching.h"
+#include "tests/record/launching.h"
 
 namespace stackpoll::test {
 namespace {

@@ -10,8 +10,8 @@
 #include <thread>
 
 #include "profile/reader.h"
+#include "tests/record/launching.h"
 #include "tests/support/cores.h"
-#include "tests/support/launching.h"
 
 namespace stackpoll::test {
 namespace {

@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "base/text.h"
-#include "tests/support/launching.h"
+#include "tests/record/launching.h"
 
 namespace stackpoll::test {
 namespace {

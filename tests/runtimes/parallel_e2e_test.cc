@@ -11,6 +11,8 @@ namespace stackpoll::test {
 namespace {
 
 constexpr const char* kRanksProgram = "tests/targets/parallel/ranks.c";
+constexpr double kInstants =
+    500 * (3 - 0.6);  // Of each rank, at the rate and times that are given.
 
 class Parallel : public Workshop {
  protected:
@@ -41,7 +43,7 @@ class Parallel : public Workshop {
     EXPECT_EQ(spread["differing"].size(), 2);
     const Json& least = spread["lowest"]["share"];
     EXPECT_NEAR(Fraction(least) / Fraction(spread["highest"]["share"]), 1.0 / 3,
-                FourSigma(1.0 / 3, least["n"]));
+                FourSigma(1.0 / 3, kInstants));
     EXPECT_NEAR(StateShare(group, "mpi_wait"),
                 LineShare(group["lines"], kRanksProgram, "The exchange"), 0.03);
     fmt::print("  {}\n", verdict["text"][0].get<std::string>());
@@ -58,7 +60,7 @@ TEST_F(Parallel, AnImbalanceOfRanksIsDiagnosed) {
   ExpectThreeToOne(report);
   const Json& imbalance = report["verdict"]["imbalance"];
   EXPECT_NEAR(1 / imbalance["ratio"]["times"].get<double>(), 1.0 / 3,
-              FourSigma(1.0 / 3, imbalance["idlest"]["share"]["n"]));
+              FourSigma(1.0 / 3, kInstants));
   EXPECT_THAT(Stackpoll({"report", "run"}).out,
               testing::ContainsRegex("Bound by imbalance: rank 0(.*\n)*.*in rank 1"));
 }
@@ -123,6 +125,7 @@ TEST_F(Parallel, OpenMpThreadsThatSpinOrSleepAtABarrierAreWaiting) {
             .Wait()
             .status != 0) {
       ASSERT_STRNE(compiler, "gcc");
+      NoteSkippedPart("clang or its OpenMP runtime is not installed");
       continue;
     }
     for (const std::string policy : {"active", "passive"}) {

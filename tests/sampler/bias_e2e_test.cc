@@ -5,16 +5,18 @@
 
 #include <csignal>
 #include <cstring>
+#include <future>
 #include <thread>
 
 #include "analysis/analysis.h"
 #include "analysis/window.h"
 #include "base/files/files.h"
 #include "profile/reader.h"
+#include "sampler/priority.h"
+#include "tests/sampler/phases.h"
+#include "tests/sampler/run_start.h"
 #include "tests/support/cores.h"
 #include "tests/support/engines.h"
-#include "tests/support/phases.h"
-#include "tests/support/run_start.h"
 #include "tests/targets/phase_log.h"
 
 namespace stackpoll::test {
@@ -27,6 +29,12 @@ std::int64_t CountSleepsOfChildren() {
   rusage usage{};
   getrusage(RUSAGE_CHILDREN, &usage);
   return usage.ru_nvcsw;
+}
+
+// Of a 95% interval.
+double WilsonWidth(double share, double n) {
+  constexpr double kZ = 1.96;
+  return 2 * kZ * std::sqrt(n * share * (1 - share) + kZ * kZ / 4) / (n + kZ * kZ);
 }
 
 // What the target says of itself. An interval speaks of its own stretch of time, in which the
@@ -120,6 +128,11 @@ class Unbiased : public OnEachEngine {
     return FinishUnharmed(*target);
   }
 
+  bool HasRealTimePriority() const {
+    return setting() == Setting::kPtrace &&
+           std::async(std::launch::async, [] { return PunctualThread().real_time(); }).get();
+  }
+
   // Of all of stackpoll's threads, in the last recording.
   double sleeps_per_instant() const { return sleeps_per_instant_; }
 
@@ -140,9 +153,15 @@ class Unbiased : public OnEachEngine {
       const Json& share = PhaseShare(report, i);
       const double error = Fraction(share) - truth.at(i);
       errors += fmt::format(",{:+.2f}", 100 * error);
-      // Only a report that has owned up to its lateness may be off by that.
-      const double allowed = IsStudy() ? 0.015 : FourSigma(truth[i], samples);
-      EXPECT_LE(std::abs(error), allowed + (warned ? doubt : 0)) << kPhases[i];
+      const double chance = FourSigma(truth[i], samples);
+      const auto expect_right = [&] { EXPECT_LE(std::abs(error), chance) << kPhases[i]; };
+      if (idle_core || !UsesPtrace() || HasRealTimePriority()) {
+        expect_right();
+        continue;
+      }
+      ExpectKnownFault("without an idle core or real-time priority, ptrace samples come late",
+                       expect_right);
+      EXPECT_LE(std::abs(error), chance + (warned ? doubt : 0)) << "the report must admit it";
     }
     if (setting() == Setting::kPerf) {
       EXPECT_LT(doubt, 0.1) << "this engine is to need no core on time";
@@ -152,8 +171,11 @@ class Unbiased : public OnEachEngine {
   }
 
   // Stretches of a Poisson process that do not overlap are independent, so one recording serves.
-  void ExpectCoverage(const std::string& program, int period_us, double at_least, double at_most,
-                      bool in_naps = false) {
+  //
+  // Intervals can cover by being too wide, which takes a study's thousands to show by counting. So
+  // their width is held to the binomial's too, for `worth` independent trials an instant.
+  void ExpectCoverage(const std::string& program, int period_us, bool in_naps = false,
+                      double worth = 1) {
     const int intervals = IsStudy() ? 2000 : 150;
     const Id smallest = IsStudy() ? 50 : 30;
     // Of many sizes, since the coverage of a count swings with n.
@@ -175,6 +197,7 @@ class Unbiased : public OnEachEngine {
     std::int64_t end_ns = 0;
     double covered = 0;
     double widened = 0;
+    std::vector<double> widths;
     for (int i = 0; i < intervals; ++i) {
       const Profile& window = windows.Next(size_of(i));
       const std::int64_t begin_ns = std::exchange(end_ns, window.instants.back().time_ns);
@@ -182,11 +205,18 @@ class Unbiased : public OnEachEngine {
       const Report report = Analyze(window, {});
       const Share share = FirstPhase(report, program == "busy");
       covered += share.low <= truth && truth <= share.high ? 1 : 0;
-      widened += std::ranges::count(report.warnings, "late-samples", &Warning::code) > 0 ? 1 : 0;
+      widened += HasWarning(report.warnings, "late-samples") ? 1 : 0;
+      widths.push_back((share.high - share.low) /
+                       WilsonWidth(truth, worth * static_cast<double>(size_of(i))));
     }
-    // The bounds are on the true coverage, of which this is an estimate.
-    EXPECT_GE(covered / intervals, at_least - FourSigma(at_least, intervals)) << program;
-    EXPECT_LE((covered - widened) / intervals, at_most + FourSigma(at_most, intervals)) << program;
+    // Coverage swings around 95% with n and the share, by up to two points at these sizes.
+    EXPECT_GE(covered / intervals, 0.93 - FourSigma(0.93, intervals)) << program;
+    if (IsStudy() && worth == 1) {
+      EXPECT_LE(covered / intervals, 0.97 + FourSigma(0.97, intervals)) << program;
+    }
+    // A normal interval that is a tenth too wide covers 97%, and one a tenth too narrow 92%.
+    std::ranges::sort(widths);
+    EXPECT_NEAR(widths[widths.size() / 2], 1, 0.1) << program;
     fmt::print("coverage,{},{},{},{:.2f},{:.2f}\n", program, period_us,
                in_naps ? "napping" : NameOf(setting()), 100 * covered / intervals,
                100 * widened / intervals);
@@ -221,7 +251,7 @@ TEST_P(Unbiased, WithNoIdleCore) {
 TEST_P(Unbiased, WithThreadsThatLiveBriefly) { ExpectRightShares("short_lives", true); }
 
 // From another core, a stop takes long enough for a thread to reach its next sleep meanwhile.
-TEST_P(Unbiased, StopsThatComeAfterTheWorkAreOwnedUpTo) {
+TEST_P(Unbiased, StopsThatComeAfterTheWorkAreReported) {
   if (!UsesPtrace()) GTEST_SKIP() << "the perf engine does not stop this thread";
   if (AllowedCores().size() < 2) GTEST_SKIP() << "needs two cores";
   const auto target = StartTarget({"cycles", "two_sleeps"}, {.before_exec = KeepToOneCore});
@@ -246,26 +276,30 @@ TEST_P(Unbiased, InNapsWithASmallRing) {
 }
 
 TEST_P(Unbiased, IntervalsCoverOneThread) {
-  ExpectCoverage("busy", 2000, 0.93, 0.97);
+  ExpectCoverage("busy", 2000);
   if (!IsStudy()) return;
-  ExpectCoverage("busy", 200, 0.93, 0.97);
-  ExpectCoverage("busy", 5000, 0.93, 0.97);
+  ExpectCoverage("busy", 200);
+  ExpectCoverage("busy", 5000);
 }
 
 TEST_P(Unbiased, IntervalsCoverInNaps) {
   if (setting() != Setting::kPerf) GTEST_SKIP() << "only the perf engine naps";
   if (geteuid() != 0) GTEST_SKIP() << "needs a large ring to nap at this rate";
-  ExpectCoverage("busy", 2000, 0.93, 0.97, true);
+  ExpectCoverage("busy", 2000, true);
   if (!IsStudy()) return;
-  ExpectCoverage("busy", 200, 0.93, 0.97, true);
-  ExpectCoverage("busy", 5000, 0.93, 0.97, true);
+  ExpectCoverage("busy", 200, true);
+  ExpectCoverage("busy", 5000, true);
 }
 
-TEST_P(Unbiased, IntervalsCoverThreadsInLockStep) { ExpectCoverage("lock_step", 5000, 0.92, 1); }
+TEST_P(Unbiased, IntervalsCoverThreadsInLockStep) { ExpectCoverage("lock_step", 5000); }
 
-TEST_P(Unbiased, IntervalsCoverAPoolThatBursts) { ExpectCoverage("bursts", 10'000, 0.92, 1); }
+// Three instants in four have one thread, and the fourth has eight. By Kish's formula, an instant
+// is then worth mean(m)² / mean(m²) trials.
+TEST_P(Unbiased, IntervalsCoverAPoolThatBursts) {
+  ExpectCoverage("bursts", 10'000, false, 2.75 * 2.75 / 16.75);
+}
 
-TEST_P(Unbiased, TooManyThreadsForTheRateAreOwnedUpTo) {
+TEST_P(Unbiased, TooManyThreadsForTheRateAreReported) {
   const auto target = StartTarget({"lives", "crowds"});
   const Json report = Attach(*target, {"-d", "1", "-r", "10000"});
   EXPECT_THAT(WarningCodes(report), testing::Contains("late-samples"));

@@ -70,7 +70,12 @@ TEST_P(Harmless, WorkThatIsTakenForAWaitIsAllowedFor) {
           ? (report["in_doubt"].get<double>() + report["late"].get<double>()) / 1000
           : 0;
   const double waited = FinishUnharmed(*target).at(0);
-  EXPECT_NEAR(StateShare(MainGroup(report), "blocked"), waited, FourSigma(waited, 1000) + doubt);
+  const double error = std::abs(StateShare(MainGroup(report), "blocked") - waited);
+  const auto expect_right = [&] { EXPECT_LE(error, FourSigma(waited, 1000)); };
+  if (setting() == Setting::kPerf) return expect_right();
+  ExpectKnownFault("a thread that may not be stopped is taken to be in its last wait",
+                   expect_right);
+  EXPECT_LE(error, FourSigma(waited, 1000) + doubt) << "the report must admit it";
 }
 
 TEST_P(Harmless, AnOldTransferDoesNotHideLaterWork) {

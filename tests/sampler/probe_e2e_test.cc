@@ -1,8 +1,8 @@
 // Threads that live briefly or switch all the time, and the kernels that a one-shot timer hangs.
 #include <csignal>
 
+#include "tests/sampler/phases.h"
 #include "tests/support/engines.h"
-#include "tests/support/phases.h"
 
 namespace stackpoll::test {
 namespace {
@@ -15,7 +15,7 @@ class Probes : public OnEachEngine {
                             "ASAN_OPTIONS=verify_asan_link_order=0"}};
   }
 
-  // No probe sees the start of a life, and no feed its end.
+  // No probe sees the start of a life, and no stream its end.
   void ExpectHonestyAboutBriefLives(int life_us) {
     constexpr int kSamples = 2000;
     const auto target = StartTarget({"cycles", "brief_lives"},
@@ -29,6 +29,9 @@ class Probes : public OnEachEngine {
     for (std::size_t i = 0; i < kPhases.size(); ++i) {
       const Json& share = PhaseShare(report, i);
       const double chance = FourSigma(truth.at(i), kSamples);
+      ExpectKnownFault("the start and the end of a brief thread are not sampled",
+                       [&] { EXPECT_NEAR(Fraction(share), truth[i], chance) << kPhases[i]; });
+      // The report must admit it.
       EXPECT_LT(share["low"].get<double>(), truth[i] + chance) << kPhases[i];
       EXPECT_GT(share["high"].get<double>(), truth[i] - chance) << kPhases[i];
     }
@@ -36,7 +39,7 @@ class Probes : public OnEachEngine {
 };
 INSTANTIATE_ON(Probes, Setting::kAuto, Setting::kPerf);
 
-TEST_P(Probes, LeaveBriefLivesInDoubt) { ExpectHonestyAboutBriefLives(1000); }
+TEST_P(Probes, MarkBriefThreadsAsUncertain) { ExpectHonestyAboutBriefLives(1000); }
 
 TEST_P(Probes, MarkThreadsThatExitUnderAStreamAsUncertain) { ExpectHonestyAboutBriefLives(10'000); }
 

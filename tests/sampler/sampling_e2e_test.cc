@@ -1,9 +1,7 @@
 // Known shares, recovered by attaching to real processes.
 #include <csignal>
 
-#include "profile/reader.h"
 #include "tests/support/engines.h"
-#include "tests/support/run_start.h"
 
 namespace stackpoll::test {
 namespace {
@@ -16,23 +14,6 @@ class Sampling : public OnEachEngine {
   Json Sample(const Words& target, int samples) const {
     return Attach(*StartTarget(target),
                   {"-n", std::to_string(samples), "-d", std::to_string(samples) + "ms"});
-  }
-
-  // The part of the instants at which a target that sleeps half of each 200 ms was to be at work.
-  // Those that are missed, when the machine stalls, are made up for past the end of the window.
-  double ShareOfInstantsAwake() const {
-    constexpr std::int64_t kPeriodNs = 200'000'000;
-    const Profile profile = ReadProfile(Path("stackpoll.db"));
-    const std::int64_t start_ns = MonotonicStartNs(profile.run);
-    const auto awake = std::ranges::count_if(profile.instants, [&](const InstantRow& instant) {
-      return (start_ns + instant.time_ns) % kPeriodNs < kPeriodNs / 2;
-    });
-    const auto taken = static_cast<double>(profile.instants.size());
-    const double share = static_cast<double>(awake) / taken;
-    // No instants may be lacking but those that the profile owns up to.
-    EXPECT_NEAR(share, 0.5,
-                FourSigma(0.5, taken) + static_cast<double>(profile.run.missed) / taken);
-    return share;
   }
 };
 INSTANTIATE_ON_EACH_ENGINE(Sampling);
@@ -85,11 +66,11 @@ TEST_P(Sampling, NeverTakesItsOwnStopForBlocking) {
 }
 
 TEST_P(Sampling, SeesTimeAsleep) {
-  const Json report = Sample({"shares", "half-asleep"}, 2000);
+  // Without -n, which would make up for missed instants past the end of the last whole period.
+  const Json report = Attach(*StartTarget({"shares", "half-asleep"}), {"-d", "2s", "-r", "1000"});
   const Json& main = MainGroup(report);
-  const double asleep = 1 - ShareOfInstantsAwake();
-  EXPECT_NEAR(StateShare(main, "blocked"), asleep, FourSigma(0.5, 2000));
-  EXPECT_NEAR(LineShare(main["lines"], kShares, "The nap", "self"), asleep, FourSigma(0.5, 2000));
+  EXPECT_NEAR(StateShare(main, "blocked"), 0.5, FourSigma(0.5, 2000));
+  EXPECT_NEAR(LineShare(main["lines"], kShares, "The nap", "self"), 0.5, FourSigma(0.5, 2000));
   EXPECT_DOUBLE_EQ(StateShare(main, "blocked") + StateShare(main, "cpu"), 1);
 }
 
@@ -121,8 +102,7 @@ TEST_P(Sampling, GroupsThreadsAndFoldsIdleOnes) {
   EXPECT_EQ(workers["threads"], 4);
   EXPECT_EQ(workers["thread_samples"], 8000);
   EXPECT_EQ(workers["idle"], false);
-  EXPECT_NEAR(FunctionShare(workers, "Heavy("), ShareOfInstantsAwake() / 4,
-              FourSigma(0.5, 2000) / 4);
+  EXPECT_NEAR(FunctionShare(workers, "Heavy("), 0.5 / 4, FourSigma(0.5, 2000) / 4);
   EXPECT_EQ(workers["states"]["cpu"]["n"], 2000);
   EXPECT_EQ(Named(report["groups"], "name", "sleeper")["idle"], true);
   EXPECT_EQ(MainGroup(report)["idle"], false);

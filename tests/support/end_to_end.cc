@@ -4,8 +4,10 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
+#include "base/error.h"
 #include "base/files/files.h"
 #include "base/text.h"
+#include "profile/reader.h"
 
 namespace stackpoll::test {
 namespace {
@@ -97,8 +99,11 @@ Json EndToEnd::Attach(const Child& target, Words arguments, ChildOptions options
 
 void EndToEnd::AwaitSamples(int count) const {
   const bool reached = Eventually([&] {
-    const Outcome outcome = Stackpoll({"report", "-f", "json"});
-    return outcome.status == 0 && Json::parse(outcome.out)["samples"] >= count;
+    try {
+      return std::ssize(ReadProfile(Path("stackpoll.db")).instants) >= count;
+    } catch (const Error&) {
+      return false;  // It is not there yet, or the read has met a commit.
+    }
   });
   if (!reached) throw std::runtime_error("the profile never got its samples");
 }

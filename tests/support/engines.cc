@@ -34,7 +34,11 @@ std::optional<std::string> WithSetting::Use(Setting setting) {
 
 std::vector<Setting> WithSetting::AllowedSettings() {
   std::vector<Setting> settings = {Setting::kPerf, Setting::kPtrace, Setting::kUnprivileged};
-  std::erase_if(settings, [this](Setting setting) { return Use(setting).has_value(); });
+  std::erase_if(settings, [this](Setting setting) {
+    const std::optional<std::string> lack = Use(setting);
+    if (lack && setting == Setting::kPerf) NoteSkippedPart(*lack);
+    return lack.has_value();
+  });
   Use(Setting::kPtrace);
   return settings;
 }

@@ -7,6 +7,7 @@
 
 #include "profile/profile.h"
 #include "tests/support/end_to_end.h"
+#include "tests/support/skips.h"
 
 namespace stackpoll::test {
 

@@ -69,14 +69,16 @@ class WithAgent : public EndToEnd {
   }
 
   // The part of an owner's work that a line has launched must be `truth`, within 4σ and `edges`:
-  // a window begins and ends in the middle of a step.
+  // a window begins and ends in the middle of a step. The agent picks 200 launches a second, and a
+  // report that claims to know more is held to that.
   static void ExpectLaunched(const Json& owner, std::string_view source, std::string_view marker,
-                             double truth, double edges) {
+                             double truth, double edges, double seconds = 1) {
     const Json& part = RowAt(owner.at("launched_by"), source, marker).at("of_work");
     std::printf("  %s launched %.2f%% [%.2f, %.2f], truly %.0f%%\n", std::string{marker}.c_str(),
                 100 * Fraction(part), 100 * part["low"].get<double>(),
                 100 * part["high"].get<double>(), 100 * truth);
-    EXPECT_NEAR(Fraction(part), truth, FourSigma(truth, part.at("n")) + edges) << marker;
+    const double picks = std::max(200 * seconds, part.at("n").get<double>());
+    EXPECT_NEAR(Fraction(part), truth, FourSigma(truth, picks) + edges) << marker;
   }
 
   // Whether a child can be given namespaces of its own.

@@ -1,6 +1,7 @@
 // Who launched the work, and regions: with the real agent, on the doubles of the driver and CUPTI.
 #include <csignal>
 
+#include "base/text.h"
 #include "tests/support/pythons.h"
 #include "tests/support/with_agent.h"
 
@@ -14,14 +15,14 @@ TEST_F(AgentAnswers, TwoLinesThatLaunchOneKernelGetTheirShares) {
   const auto target = StartTarget({"fake_cuda_program", "launchers"});
   const Json report = Attach(*target, {"-d", "3s"}, WithDoubles());
   for (const Json& owner : {TheGpu(report), TheGpu(report)["kernels"][0]}) {
-    ExpectLaunched(owner, kFakeProgram, "Launcher A", 0.9, 0.005);
-    ExpectLaunched(owner, kFakeProgram, "Launcher B", 0.1, 0.005);
+    ExpectLaunched(owner, kFakeProgram, "Launcher A", 0.9, 0.005, 3);
+    ExpectLaunched(owner, kFakeProgram, "Launcher B", 0.1, 0.005, 3);
   }
   EXPECT_THAT(Stackpoll({"report"}).out,
               testing::ContainsRegex("launched by(.*\n)*.*Launch\\(45\\)"));
   const Json focused =
       ReportJson({"--focus", "program.cc:" + std::to_string(LineWith(kFakeProgram, "Launcher B"))});
-  ExpectLaunched(TheGpu(focused), kFakeProgram, "Launcher B", 0.1, 0.005);
+  ExpectLaunched(TheGpu(focused), kFakeProgram, "Launcher B", 0.1, 0.005, 3);
   EXPECT_EQ(LineShare(TheGpu(focused)["launched_by"], kFakeProgram, "Launcher A"), 0);
   ExpectCleanExit(*target);
 }
@@ -38,7 +39,7 @@ TEST_F(AgentAnswers, PythonLinesLaunchWaitAndStarve) {
     const Json& waiting = RowAt(MainGroup(report)["lines"], kPythonPrograms, "Waits for both");
     EXPECT_THAT(waiting["waits_for"].at(0)["name"], HasSubstr("relax"));
     EXPECT_NEAR(LineShare(gpu["starved_by"], kPythonPrograms, "Loads the data"), 0.5,
-                FourSigma(0.5, report["samples"]));
+                FourSigma(0.5, 500));
   }
 }
 
@@ -53,7 +54,7 @@ TEST_F(AgentAnswers, EachProcessOfALaunchedJobHasItsOwnGpuWork) {
   ASSERT_EQ(report["gpus"].size(), 2);
   const Json& with_lines = Named(report["gpus"], "level", "lines");
   const Json& without = Named(report["gpus"], "level", "kernels");
-  ExpectLaunched(with_lines, kFakeProgram, "Launcher A", 0.9, 0.02);
+  ExpectLaunched(with_lines, kFakeProgram, "Launcher A", 0.9, 0.02, 2);
   EXPECT_EQ(without["kernels"].size(), 2);
   const Json& process = report["processes"][without["processes"][0].get<std::size_t>()];
   EXPECT_THAT(process["command"], testing::EndsWith("blocking"));
