@@ -32,7 +32,7 @@ class BoundedQueue {
     Announce();
   }
 
-  // The same for one of several items. A consumer that waits sleeps on until Announce().
+  // As PushWithoutWaiting(), but a waiting consumer is not woken until Announce().
   void PushQuietly(T item, std::size_t weight) {
     const std::lock_guard lock(mutex_);
     Append(std::move(item), weight);
@@ -51,7 +51,7 @@ class BoundedQueue {
     return TakeFirst();
   }
 
-  // For a consumer that is in no hurry: lets items gather, without being woken for each.
+  // Lets items accumulate for up to `time`, so that the consumer is not woken for each.
   void Gather(Duration time) {
     std::unique_lock lock(mutex_);
     has_room_.wait_for(lock, time, [&] { return closed_ || !items_.empty(); });

@@ -11,7 +11,7 @@
 
 namespace stackpoll {
 
-// Reads fields from bytes that may be nonsense. Past the end it gives zeros, and failed() says so.
+// Reads fields from untrusted bytes. A read past the end returns zeros and sets failed().
 class ByteReader {
  public:
   explicit ByteReader(std::span<const std::byte> bytes) : rest_(bytes) {}
@@ -75,7 +75,7 @@ inline std::string_view AsText(std::span<const std::byte> bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
-// What lies from `offset` on; nothing if that is past the end.
+// The bytes from `offset` on; empty if that is past the end.
 inline std::span<const std::byte> BytesFrom(std::span<const std::byte> bytes,
                                             std::uint64_t offset) {
   return bytes.subspan(std::min<std::uint64_t>(offset, bytes.size()));

@@ -1,4 +1,4 @@
-// For a process of ours that must not keep another's pipes, sockets and locks from closing.
+// Closes inherited descriptors, so that we do not hold open another's pipes, sockets and locks.
 #pragma once
 
 #include <dirent.h>
@@ -28,7 +28,7 @@ void ForEachName(int folder, Visit visit) {
 
 void CloseAllBut(std::span<const int> kept);
 
-// Lets go of the pipes and sockets that this process was started with, but for stderr. Files stay
+// Closes the pipes and sockets that this process inherited, except for stderr. Regular files stay
 // open, since closing one would drop the locks that the process has on it.
 void DropInheritedPipes();
 

@@ -21,7 +21,7 @@ inline ssize_t ReadDirectly(pid_t tid, void* address, std::span<std::byte> into)
   return process_vm_readv(tid, &local, 1, &remote, 1, 0);
 }
 
-// The file is opened for each read: an open one keeps to the memory that the process had before an
+// The file is opened for each read: an open one still refers to the address space from before an
 // exec.
 inline ssize_t ReadThroughProc(pid_t tid, RuntimeAddress address, std::span<std::byte> into) {
   std::array<char, 32> path{};
@@ -31,8 +31,8 @@ inline ssize_t ReadThroughProc(pid_t tid, RuntimeAddress address, std::span<std:
   return pread(memory.get(), into.data(), into.size(), static_cast<off_t>(Raw(address)));
 }
 
-// Whether we may not use process_vm_readv, as under the seccomp filter of Docker 20.10. Nothing but
-// a filter, or a kernel without the call, keeps a process from its own memory.
+// True if process_vm_readv is denied to us, as under the seccomp filter of Docker 20.10. Only
+// a filter, or a kernel without the call, can make it fail on our own memory.
 inline bool IsDirectReadDenied() {
   static const bool denied = [] {
     std::array<std::byte, 2> bytes{};

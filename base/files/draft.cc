@@ -90,7 +90,7 @@ std::optional<std::string> FollowOutputLinks(const std::string& path) {
   constexpr int kMostLinks = 40;
   fs::path place = path;
   for (int links = 0; links <= kMostLinks; ++links) {
-    // What is checked is the very link that is then read.
+    // One descriptor serves the check and the read, so the link cannot be swapped between them.
     const UniqueFd link{open(place.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC)};
     struct stat status {};
     if (!link && errno != ENOENT) throw WriteError(path);

@@ -19,7 +19,7 @@ UniqueFd CreatePrivateFile(const std::string& path);
 // Whether `file` is ours, or belongs to the user who ran sudo.
 bool IsOwnFile(const struct stat& file);
 
-// Whether the file at `path`, or one that takes its place, may go to the user who ran sudo: it is
+// True if the file at `path`, or its replacement, may be chowned to the user who ran sudo: it is
 // theirs, or it is root's and they could read it and replace it anyway. True without sudo.
 bool IsOpenToSudoUser(const std::string& path, const struct stat& file);
 
@@ -35,10 +35,10 @@ void CreateFolders(const std::string& path);
 // name. Throws Error for a loop, and for a link that a stranger has put into a folder like /tmp.
 std::optional<std::string> FollowOutputLinks(const std::string& path);
 
-// A name beside `path` that nothing is likely to have.
+// A random name in the folder of `path`.
 std::string UnusedNameBeside(const std::string& path);
 
-// A private file beside `destination`, to take that name once it is whole, or else to be removed.
+// A private temporary file beside `destination`. It is removed unless Publish() renames it to that.
 class Draft {
  public:
   // On failure it is false, and errno says why.
@@ -51,7 +51,7 @@ class Draft {
   int fd() const { return file_.get(); }
   const std::string& path() const { return path_; }
 
-  // Returns false, with errno set, if it cannot have the name.
+  // Returns false, with errno set, if the rename fails.
   bool Publish();
 
  private:

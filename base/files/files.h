@@ -21,7 +21,7 @@ UniqueFd OpenRegularFile(const std::string& path, int directory = AT_FDCWD);
 // The same for an absolute path as a process with that root folder sees it, links included.
 UniqueFd OpenRegularFileInRoot(const std::string& path, int root);
 
-// A handle to a file or folder there, without opening it.
+// An O_PATH descriptor for a file or folder under that root.
 UniqueFd LocateInRoot(const std::string& path, int root);
 
 UniqueFd Duplicate(int fd);
@@ -32,7 +32,7 @@ std::chrono::nanoseconds ModificationTime(int fd);
 std::optional<std::string> ReadToEnd(const UniqueFd& file);
 std::optional<std::string> ReadFile(const std::string& path, int directory = AT_FDCWD);
 
-// The first 256 bytes, afresh. For a /proc file that is kept open, that takes a few microseconds.
+// Reads the first 256 bytes again. For a /proc file that is kept open, it takes microseconds.
 // Empty, with errno set, on failure.
 std::string Reread(const UniqueFd& file);
 

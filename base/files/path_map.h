@@ -7,11 +7,11 @@
 
 namespace stackpoll {
 
-// Where folders that a build wrote into its debug information have gone since.
+// Maps folders named in debug information to where they are now, like gdb's substitute-path.
 struct PathMap {
   std::vector<std::pair<std::string, std::string>> moves;  // Old and new.
 
-  // By the first move whose old folder holds `path`. Without one, `path` as it is.
+  // Applies the first move whose old folder contains `path`. Without one, `path` is unchanged.
   std::string Apply(const std::string& path) const {
     for (const auto& [from, to] : moves) {
       const std::filesystem::path inside = std::filesystem::path(path).lexically_relative(

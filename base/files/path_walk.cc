@@ -37,7 +37,7 @@ class Walk {
 
   bool Enter(const std::string& name) {
     constexpr int kFlags = O_PATH | O_NOFOLLOW | O_CLOEXEC;
-    // Only with O_DIRECTORY does the automounter hear of it.
+    // With O_PATH, only O_DIRECTORY triggers an automount.
     UniqueFd place{openat(here(), name.c_str(), kFlags | O_DIRECTORY)};
     if (!place && errno == ENOTDIR) {
       place.Reset(openat(here(), name.c_str(), kFlags));

@@ -29,8 +29,8 @@ Saved WriteToStream(const std::string& path, std::string_view bytes) {
   throw WriteError(path);
 }
 
-// For a file that can be written but not replaced: its folder is closed to us, or it is a mount of
-// its own. The room is taken first.
+// For a file that can be written but not replaced: its folder is not writable, or it is a mount
+// point. The space is allocated first, so that a full disk leaves it intact.
 void Overwrite(const std::string& place, std::string_view bytes, Readers readers,
                const std::string& path) {
   const UniqueFd file{open(place.c_str(), O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)};

@@ -12,8 +12,8 @@ enum class Readers {
 
 enum class Saved {
   kWhole,
-  kForRootOnly,  // Under sudo, in the place of a file that was not the user's.
-  kReaderGone,   // From a pipe.
+  kForRootOnly,  // Under sudo, it replaced a file that was not the user's, so root owns it.
+  kReaderGone,   // It is a pipe, and the reader closed it.
 };
 
 // Makes `bytes` the contents of `path`. Links are followed, and a FIFO or a device is written to.

@@ -7,7 +7,7 @@
 
 namespace stackpoll {
 
-// That `name` cannot be written, with the remedy that fits the errno `code`.
+// The error for a failure to write `name`, with the remedy that fits the errno `code`.
 Error WriteError(std::string_view name, int code = errno);
 
 // The same for a cause that is no errno.
