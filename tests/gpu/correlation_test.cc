@@ -74,7 +74,7 @@ TEST_F(Correlation, ARealRecordingAgreesWithTheProgramsOwnTiming) {
   const Profile same_run = ReadProfile(Source("tests/data/format-3.db"));
   const LineFinder line_with = [&](std::string_view marker) {
     const auto row = std::ranges::find_if(
-        same_run.sources, [&](const SourceRow& r) { return Contains(r.text, marker); });
+        same_run.sources, [&](const SourceRow& r) { return stackpoll::Contains(r.text, marker); });
     return row != same_run.sources.end() ? static_cast<int>(row->line) : 0;
   };
   const auto line = [&](const char* marker) {
@@ -119,7 +119,7 @@ TEST_F(Correlation, EveryInstructionThatStallsInARealLoopAlsoIssues) {
     const auto* batch = std::get_if<protocol::PcBatch>(&message);
     if (batch == nullptr) continue;
     for (const protocol::PcCount& pc : batch->counts) {
-      if (!Contains(names[pc.function], "one_warp")) continue;
+      if (!stackpoll::Contains(names[pc.function], "one_warp")) continue;
       loop[AtItsInstruction(pc, names[pc.stall]).offset][names[pc.stall]] += pc.count;
     }
   }
