@@ -104,10 +104,10 @@ Finding JudgeCupti(const GpuFacts& facts) {
   }
   const std::string name =
       fmt::format("{} (API version {})", facts.cupti_path, facts.cupti_version);
-  if (facts.cupti_version == protocol::kFirstCuptiWithLines) {
+  if (facts.cupti_version == kFirstCuptiWithLines) {
     return {Grade::kOk, "CUPTI", name + " will be used; lines in kernels need 12.8 Update 1."};
   }
-  if (facts.cupti_version > protocol::kFirstCuptiWithLines)
+  if (facts.cupti_version > kFirstCuptiWithLines)
     return {Grade::kOk, "CUPTI", name + " will be used."};
   return {Grade::kLimited, "CUPTI", name + " gives kernel times, but no lines in kernels.", fix};
 }

@@ -7,6 +7,7 @@ add_library(stackpoll_agent MODULE
 target_link_libraries(stackpoll_agent PRIVATE stackpoll_warnings stackpoll_cupti_headers)
 target_include_directories(stackpoll_agent PRIVATE
   $<TARGET_PROPERTY:stackpoll_gpu,INTERFACE_INCLUDE_DIRECTORIES>)
+target_include_directories(stackpoll_agent SYSTEM PRIVATE "${PROTOZERO_INCLUDE_DIR}")
 target_compile_options(stackpoll_agent PRIVATE -fasynchronous-unwind-tables)
 target_link_options(stackpoll_agent PRIVATE
   -static-libstdc++ -static-libgcc

@@ -10,7 +10,7 @@ namespace stackpoll {
 namespace {
 
 // What the agent may hold for a profiler that is suspended or slow. This is the target's memory.
-constexpr std::size_t kMaxOutboxBytes = 2 * protocol::kMaxMessageBytes;
+constexpr std::size_t kMaxOutboxBytes = 2 * wire::kMaxMessageBytes;
 
 UniqueFd NewSocket() {
   return UniqueFd{socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)};
@@ -59,10 +59,12 @@ void Channel::Flush() {
 }
 
 std::optional<protocol::Message> Channel::Receive() {
+  // The decoder skips unknown messages, and an endless run of them must not keep us here.
+  constexpr int kMostReads = 256;
   Flush();
-  for (;;) {
+  for (int reads = 0;; ++reads) {
     if (auto message = decoder_.Next()) return message;
-    if (!open()) return std::nullopt;
+    if (!open() || (reads >= kMostReads && !decoder_.broken())) return std::nullopt;
     std::array<char, 65536> buffer;
     const ssize_t count = recv(socket_.get(), buffer.data(), buffer.size(), 0);
     if (count < 0 && (errno == EAGAIN || errno == EINTR) && !decoder_.broken()) return std::nullopt;

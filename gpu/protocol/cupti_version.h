@@ -5,6 +5,10 @@
 
 namespace stackpoll {
 
+// CUPTI_API_VERSION of CUDA 12.8, before which tracing and PC sampling exclude each other. From
+// 13.0 on it is 10000 × major + 100 × minor.
+inline constexpr std::uint32_t kFirstCuptiWithLines = 26;
+
 // The API version of CUPTI 13.0.48. NVIDIA's notes for the next release name a deadlock in turning
 // tracing off.
 inline constexpr std::uint32_t kCuptiThatDeadlocks = 130000;

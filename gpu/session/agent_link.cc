@@ -139,6 +139,8 @@ void AgentLink::Listen(Duration timeout) {
   for (const Time limit = Clock::now() + 1s; std::optional message = channel_.Receive();) {
     Handle(std::move(*message));
     last_heard_ = Clock::now();
+    // After a refused Hello, the rest may be in another release's encoding.
+    if (stopped_) return;
     if (last_heard_ > limit) return wakeup_.Signal();
   }
 }
@@ -163,7 +165,7 @@ void AgentLink::Take(protocol::Hello& hello) {
 }
 
 void AgentLink::Take(protocol::Challenge& challenge) {
-  if (stopped_ || std::exchange(answered_, true)) return;
+  if (std::exchange(answered_, true)) return;
   const pid_t tid = process_.AnyThread();
   const auto answer = ReadValue<std::uint64_t>(tid, RuntimeAddress{challenge.address});
   try {

@@ -89,8 +89,7 @@ void PcSampler::OnContextDestroyed(CUcontext context) {
 void PcSampler::OnModule(const CUpti_ModuleResourceData& module) {
   const std::lock_guard lock(modules_mutex_);
   // This is called for every launch, and the image is valid only during the call.
-  if (wants_modules_ && module.pCubin != nullptr &&
-      module.cubinSize < protocol::kMaxMessageBytes / 2 &&
+  if (wants_modules_ && module.pCubin != nullptr && module.cubinSize < wire::kMaxMessageBytes / 2 &&
       seen_modules_.insert(module.moduleId).second) {
     new_cubins_.emplace_back(module.pCubin, module.cubinSize);
   }

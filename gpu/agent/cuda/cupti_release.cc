@@ -42,8 +42,7 @@ void CheckIsSafeToUse(const Cupti& cupti) {
 
 bool SamplesBesideTracing(const Cupti& cupti) {
   const std::uint32_t version = VersionOf(cupti);
-  return version > protocol::kFirstCuptiWithLines ||
-         (version == protocol::kFirstCuptiWithLines && IsUpdate1Loaded());
+  return version > kFirstCuptiWithLines || (version == kFirstCuptiWithLines && IsUpdate1Loaded());
 }
 
 }  // namespace stackpoll::agent
