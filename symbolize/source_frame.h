@@ -3,6 +3,8 @@
 #include <string>
 #include <vector>
 
+#include "base/wire/fields.h"
+
 namespace stackpoll {
 
 // One call in the source. What is unknown is empty, or 0.
@@ -12,6 +14,7 @@ struct SourceFrame {
   int line = 0;
 
   bool operator==(const SourceFrame&) const = default;
+  STACKPOLL_FIELDS(Field<1>(function), Field<2>(file), Field<3>(line))
 };
 
 // What one address stands for, innermost first: the inlined calls, then the real function.

@@ -7,7 +7,6 @@
 #include <map>
 
 #include "base/files/files.h"
-#include "base/text.h"
 #include "elf/debuginfod.h"
 #include "symbolize/helper/helper_protocol.h"
 #include "symbolize/symbolizer.h"
@@ -25,51 +24,45 @@ void BecomeExpendable() {
   WriteAll(score.get(), "1000");
 }
 
-std::vector<std::string> ToWords(const SourceFrames& frames) {
-  std::vector<std::string> words = {std::string{helper_protocol::kFrames}};
-  for (const SourceFrame& frame : frames) {
-    words.insert(words.end(), {frame.function, frame.file, std::to_string(frame.line)});
+class RequestServer {
+ public:
+  void Serve(helper_protocol::Received request) {
+    std::visit([&](auto& message) { this->Handle(message, request.file); }, request.message);
   }
-  return words;
-}
 
-void ReportDownload(const Download& download) {
-  helper_protocol::Send(
-      STDIN_FILENO,
-      {std::string{helper_protocol::kDownload}, std::to_string(static_cast<int>(download.state)),
-       std::to_string(download.bytes), std::to_string(download.total)});
-}
+ private:
+  void Handle(helper_protocol::Configure& configure, UniqueFd& root) {
+    root_ = std::move(root);
+    search_.root = root_.get();
+    search_.directories = std::move(configure.directories);
+    for (const auto& [from, to] : configure.moves) search_.moves.moves.emplace_back(from, to);
+  }
+  void Handle(helper_protocol::GoOffline&, UniqueFd&) { LeaveDebuginfodServersAlone(); }
+  void Handle(helper_protocol::Open& open, UniqueFd& module) {
+    symbolizers_.try_emplace(open.key, open.path, module.get(), search_, open.depth);
+  }
+  void Handle(helper_protocol::Close& close, UniqueFd&) { symbolizers_.erase(close.key); }
+  void Handle(helper_protocol::Lookup& lookup, UniqueFd&) {
+    SourceFrames frames = symbolizers_.at(lookup.key).Name(lookup.address);
+    helper_protocol::Send(STDIN_FILENO, helper_protocol::Result{std::move(frames)});
+  }
+  template <typename NotARequest>
+  void Handle(NotARequest&, UniqueFd&) {}
+
+  UniqueFd root_;
+  DebugSearch search_{.debuginfod = true};
+  std::map<std::uint64_t, Symbolizer> symbolizers_;
+};
 
 }  // namespace
 
 int RunSymbolizerHelper() {
   BecomeExpendable();
-  WatchDownloads(ReportDownload);
-  UniqueFd root;
-  DebugSearch search{.debuginfod = true};
-  std::map<std::string, Symbolizer> symbolizers;
-  while (std::optional<helper_protocol::Message> request = helper_protocol::Receive(STDIN_FILENO)) {
-    const std::vector<std::string>& word = request->words;
-    if (word.at(0) == helper_protocol::kRoot) {
-      root = std::move(request->file);
-      search.root = root.get();
-    } else if (word[0] == helper_protocol::kDirectory) {
-      search.directories.push_back(word.at(1));
-    } else if (word[0] == helper_protocol::kMove) {
-      search.moves.moves.emplace_back(word.at(1), word.at(2));
-    } else if (word[0] == helper_protocol::kOffline) {
-      LeaveDebuginfodServersAlone();
-    } else if (word[0] == helper_protocol::kClose) {
-      symbolizers.erase(word.at(1));
-    } else if (word[0] == helper_protocol::kOpen) {
-      symbolizers.try_emplace(
-          word.at(1), word.at(2), request->file.get(), search,
-          word.at(3) == "lines" ? Symbolizer::Depth::kLines : Symbolizer::Depth::kSymbols);
-    } else {
-      const ElfAddress address{ParseInteger<std::uint64_t>(word.at(2)).value_or(0)};
-      helper_protocol::Send(STDIN_FILENO, ToWords(symbolizers.at(word[1]).Name(address)));
-    }
-  }
+  WatchDownloads([](const Download& download) {
+    helper_protocol::Send(STDIN_FILENO, helper_protocol::Progress{download});
+  });
+  RequestServer server;
+  while (auto request = helper_protocol::Receive(STDIN_FILENO)) server.Serve(std::move(*request));
   return 0;
 }
 

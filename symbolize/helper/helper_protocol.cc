@@ -4,12 +4,10 @@
 
 #include <array>
 
-#include "base/byte_reader.h"
+#include "base/wire/codec.h"
 
 namespace stackpoll::helper_protocol {
 namespace {
-
-constexpr std::uint32_t kLongestMessage = 64 << 20;
 
 // A message header for one run of bytes, with room for one descriptor.
 struct Envelope {
@@ -27,12 +25,9 @@ struct Envelope {
 
 }  // namespace
 
-bool Send(int socket, const std::vector<std::string>& words, int file) {
-  std::string body;
-  for (const std::string& word : words) body.append(word.c_str()).push_back('\0');
+bool Send(int socket, const Message& message, int file) {
   std::string bytes;
-  AppendValue(bytes, static_cast<std::uint32_t>(body.size()));
-  bytes += body;
+  wire::Encode(message, bytes);
   for (std::size_t sent = 0; sent < bytes.size();) {
     Envelope envelope(bytes.data() + sent, bytes.size() - sent);
     if (sent == 0 && file >= 0) {
@@ -51,28 +46,25 @@ bool Send(int socket, const std::vector<std::string>& words, int file) {
   return true;
 }
 
-std::optional<Message> Receive(int socket) {
-  std::uint32_t size = 0;
-  Envelope envelope(&size, sizeof size);
-  const ssize_t count =
-      TEMP_FAILURE_RETRY(recvmsg(socket, &envelope.header, MSG_WAITALL | MSG_CMSG_CLOEXEC));
-  if (count != sizeof size || size > kLongestMessage) return std::nullopt;
-  Message message;
-  if (const cmsghdr* rights = CMSG_FIRSTHDR(&envelope.header)) {
-    int file = -1;
-    std::memcpy(&file, CMSG_DATA(rights), sizeof file);
-    message.file.Reset(file);
+// It never reads past the end of the message, since a descriptor may come with the next one.
+std::optional<Received> Receive(int socket) {
+  wire::Decoder<Message> decoder;
+  UniqueFd file;
+  for (;;) {
+    if (auto message = decoder.Next()) return Received{std::move(*message), std::move(file)};
+    if (decoder.broken()) return std::nullopt;
+    std::string bytes(decoder.missing(), '\0');
+    Envelope envelope(bytes.data(), bytes.size());
+    const ssize_t count =
+        TEMP_FAILURE_RETRY(recvmsg(socket, &envelope.header, MSG_WAITALL | MSG_CMSG_CLOEXEC));
+    if (count <= 0) return std::nullopt;
+    if (const cmsghdr* rights = CMSG_FIRSTHDR(&envelope.header)) {
+      int fd = -1;
+      std::memcpy(&fd, CMSG_DATA(rights), sizeof fd);
+      file.Reset(fd);
+    }
+    decoder.Feed({bytes.data(), static_cast<std::size_t>(count)});
   }
-  std::string body(size, '\0');
-  for (std::size_t got = 0; got < size;) {
-    const ssize_t more = TEMP_FAILURE_RETRY(recv(socket, body.data() + got, size - got, 0));
-    if (more <= 0) return std::nullopt;
-    got += static_cast<std::size_t>(more);
-  }
-  for (ByteReader reader(AsBytes(body)); !reader.empty();) {
-    message.words.emplace_back(reader.TakeString());
-  }
-  return message;
 }
 
 }  // namespace stackpoll::helper_protocol

@@ -13,7 +13,7 @@
 #include "base/error.h"
 #include "base/files/files.h"
 #include "base/own_command.h"
-#include "base/text.h"
+#include "symbolize/helper/helper_protocol.h"
 
 namespace stackpoll {
 namespace {
@@ -21,22 +21,13 @@ namespace {
 // For one address, the first of which has the whole file opened. Downloads do not count.
 constexpr Duration kPatience = std::chrono::seconds(60);
 
-std::string WordFor(IsolatedSymbolizer::Key key) {
-  return std::to_string(reinterpret_cast<std::uintptr_t>(key));
-}
+std::uint64_t WireKey(IsolatedSymbolizer::Key key) { return reinterpret_cast<std::uintptr_t>(key); }
 
 // The helper has our limit. A module takes four descriptors, and more with dwz or split DWARF.
 std::size_t MostOpenModules() {
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
   return std::max<std::size_t>(limit.rlim_cur / 10, 1);
-}
-
-Download ToDownload(const std::vector<std::string>& words) {
-  const auto number = [&](std::size_t i) {
-    return ParseInteger<std::int64_t>(words[i]).value_or(0);
-  };
-  return {static_cast<Download::State>(number(1)), number(2), number(3)};
 }
 
 }  // namespace
@@ -77,13 +68,9 @@ void IsolatedSymbolizer::StartHelper() {
                 "check `ulimit -u` and `-n`");
   }
   socket_ = std::move(ours);
-  helper_protocol::Send(socket_.get(), {std::string{helper_protocol::kRoot}}, search_.root);
-  for (const std::string& directory : search_.directories) {
-    helper_protocol::Send(socket_.get(), {std::string{helper_protocol::kDirectory}, directory});
-  }
-  for (const auto& [from, to] : search_.moves.moves) {
-    helper_protocol::Send(socket_.get(), {std::string{helper_protocol::kMove}, from, to});
-  }
+  helper_protocol::Configure configure{search_.directories};
+  for (const auto& [from, to] : search_.moves.moves) configure.moves.push_back({from, to});
+  helper_protocol::Send(socket_.get(), configure, search_.root);
 }
 
 void IsolatedSymbolizer::EndHelper() {
@@ -104,37 +91,30 @@ bool IsolatedSymbolizer::Open(const File& file) {
   if (opened_.size() >= MostOpenModules()) {
     const auto cheapest =
         std::ranges::min_element(opened_, {}, [](const auto& entry) { return entry.second; });
-    helper_protocol::Send(socket_.get(),
-                          {std::string{helper_protocol::kClose}, WordFor(cheapest->first)});
+    helper_protocol::Send(socket_.get(), helper_protocol::Close{WireKey(cheapest->first)});
     opened_.erase(cheapest);
   }
-  if (downloads_.given_up())
-    helper_protocol::Send(socket_.get(), {std::string{helper_protocol::kOffline}});
-  helper_protocol::Send(socket_.get(),
-                        {std::string{helper_protocol::kOpen}, WordFor(file.key), file.path,
-                         HasFailedOn(file.key) ? "symbols" : "lines"},
+  if (downloads_.given_up()) helper_protocol::Send(socket_.get(), helper_protocol::GoOffline{});
+  const auto depth =
+      HasFailedOn(file.key) ? Symbolizer::Depth::kSymbols : Symbolizer::Depth::kLines;
+  helper_protocol::Send(socket_.get(), helper_protocol::Open{WireKey(file.key), file.path, depth},
                         fd.get());
   return true;
 }
 
 std::optional<SourceFrames> IsolatedSymbolizer::Ask(const File& file, ElfAddress address) {
   const Time start = Clock::now();
-  helper_protocol::Send(socket_.get(), {std::string{helper_protocol::kName}, WordFor(file.key),
-                                        std::to_string(Raw(address))});
-  std::optional<helper_protocol::Message> answer = AwaitAnswer(file.path);
+  helper_protocol::Send(socket_.get(), helper_protocol::Lookup{WireKey(file.key), address});
+  SourceFrames frames = AwaitFrames(file.path);
   opened_[file.key] += Clock::now() - start;
-  if (!answer || answer->words.size() < 4 || answer->words.size() % 3 != 1) return std::nullopt;
-  SourceFrames frames;
-  for (auto word = answer->words.begin() + 1; word != answer->words.end(); word += 3) {
-    frames.push_back({.function = std::move(word[0]),
-                      .file = std::move(word[1]),
-                      .line = std::max(ParseInteger<int>(word[2]).value_or(0), 0)});
-  }
+  if (frames.empty()) return std::nullopt;
+  for (SourceFrame& frame : frames) frame.line = std::max(frame.line, 0);
   return frames;
 }
 
-// Counted in waits, so that time for which we are suspended is not held against the helper.
-std::optional<helper_protocol::Message> IsolatedSymbolizer::AwaitAnswer(const std::string& path) {
+// Empty on failure. The timeout adds up short waits, so that time in which we are suspended does
+// not count.
+SourceFrames IsolatedSymbolizer::AwaitFrames(const std::string& path) {
   constexpr std::chrono::milliseconds kWait{100};
   timed_out_ = false;
   bool downloading = false;
@@ -145,19 +125,21 @@ std::optional<helper_protocol::Message> IsolatedSymbolizer::AwaitAnswer(const st
     const Duration elapsed = std::min<Duration>(Clock::now() - start, 2 * kWait);
     if (!downloading) waited += elapsed;
     // The client cannot be called off while it looks up a name, so the helper is ended instead.
-    if (downloading && !downloads_.Wait(elapsed, path)) return std::nullopt;
+    if (downloading && !downloads_.Wait(elapsed, path)) return {};
     if (!ready) continue;
-    std::optional<helper_protocol::Message> message = helper_protocol::Receive(socket_.get());
-    if (!message || message->words.size() != 4 || message->words[0] != helper_protocol::kDownload) {
-      return message;
+    std::optional<helper_protocol::Received> reply = helper_protocol::Receive(socket_.get());
+    if (!reply) return {};
+    if (auto* result = std::get_if<helper_protocol::Result>(&reply->message)) {
+      return std::move(result->frames);
     }
-    if (downloads_.given_up()) continue;  // The helper looks into the cache only.
-    const Download download = ToDownload(message->words);
-    downloading = download.state == Download::State::kUnderWay;
-    downloads_.Note(download);
+    const auto* progress = std::get_if<helper_protocol::Progress>(&reply->message);
+    if (progress == nullptr) return {};
+    if (downloads_.given_up()) continue;  // The helper only searches the cache.
+    downloading = progress->download.state == Download::State::kUnderWay;
+    downloads_.Note(progress->download);
   }
   timed_out_ = true;
-  return std::nullopt;
+  return {};
 }
 
 }  // namespace stackpoll

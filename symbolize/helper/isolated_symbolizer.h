@@ -9,9 +9,9 @@
 
 #include "base/address.h"
 #include "base/clock.h"
+#include "base/unique_fd.h"
 #include "elf/debug_files.h"
 #include "symbolize/helper/download_watch.h"
-#include "symbolize/helper/helper_protocol.h"
 #include "symbolize/source_frame.h"
 
 namespace stackpoll {
@@ -44,7 +44,7 @@ class IsolatedSymbolizer {
   void EndHelper();
   bool Open(const File& file);
   std::optional<SourceFrames> Ask(const File& file, ElfAddress address);
-  std::optional<helper_protocol::Message> AwaitAnswer(const std::string& path);
+  SourceFrames AwaitFrames(const std::string& path);
 
   const DebugSearch& search_;
   DownloadWatch& downloads_;
