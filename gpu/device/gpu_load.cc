@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/clock.h"
+#include "base/find_function.h"
 
 namespace stackpoll {
 namespace {
@@ -20,7 +21,7 @@ struct NvmlSample {
 
 template <typename... Arguments>
 bool Call(void* library, const char* name, Arguments... arguments) {
-  const auto function = reinterpret_cast<int (*)(Arguments...)>(dlsym(library, name));
+  auto* function = FindFunction<int(Arguments...)>(library, name);
   return function != nullptr && function(arguments...) == 0;
 }
 

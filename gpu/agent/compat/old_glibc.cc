@@ -1,13 +1,13 @@
 // What the agent's C++ runtime takes from a glibc newer than 2.28. With these defined here, an
 // agent that was built on a new system loads in the containers of an old one. They are hidden, so
 // the target never sees them. The functions that have only moved are in old_glibc_stubs.cc.
-#include <dlfcn.h>
 #include <link.h>
 #include <pthread.h>
 
 #include <cstdint>
 
 #include "base/clock.h"
+#include "base/find_function.h"
 
 // The system's headers declare some of these, and as visible. So they get their names from the
 // assembler.
@@ -20,7 +20,7 @@ int WaitOnClock(pthread_cond_t* condition, pthread_mutex_t* mutex, clockid_t clo
 
 // Looked up while the agent is loaded, since a callback must not take the loader's lock.
 static const auto real_wait_on_clock =
-    reinterpret_cast<decltype(&WaitOnClock)>(dlsym(RTLD_DEFAULT, "pthread_cond_clockwait"));
+    FindGlobalFunction<decltype(WaitOnClock)>("pthread_cond_clockwait");
 
 int WaitOnClock(pthread_cond_t* condition, pthread_mutex_t* mutex, clockid_t clock,
                 const timespec* until) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/find_function.h"
 #include "gpu/agent/cuda/loaded_library.h"
 #include "gpu/protocol/cupti_version.h"
 
@@ -15,12 +16,6 @@ using protocol::ErrorCode;
 
 constexpr std::string_view kCuptiSoname = "libcupti";
 constexpr std::string_view kHelperSoname = "libnvperf_";
-
-template <typename Function>
-bool Resolve(void* library, const char* name, Function& function) {
-  function = reinterpret_cast<Function>(dlsym(library, name));
-  return function != nullptr;
-}
 
 // A reference to a library, which is unloaded with its last one.
 class OpenLibrary {
@@ -35,9 +30,9 @@ class OpenLibrary {
   OpenLibrary(const OpenLibrary&) = delete;
   OpenLibrary& operator=(const OpenLibrary&) = delete;
   ~OpenLibrary() {
+    if (handle_ == nullptr) return;
     // By name, since linking to it would need glibc 2.34.
-    int (*close)(void*) = nullptr;
-    if (handle_ != nullptr && Resolve(RTLD_DEFAULT, "dlclose", close)) close(handle_);
+    if (auto* close = FindGlobalFunction<int(void*)>("dlclose")) close(handle_);
   }
 
   void* handle() const { return handle_; }
@@ -51,16 +46,15 @@ class OpenLibrary {
 // 0 if the driver does not say. It answers before cuInit too.
 int DriverCudaVersion() {
   void* driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
-  CUresult (*ask)(int*) = nullptr;
   int version = 0;
-  if (driver != nullptr && Resolve(driver, "cuDriverGetVersion", ask)) ask(&version);
+  if (auto* ask = FindFunction<CUresult(int*)>(driver, "cuDriverGetVersion")) ask(&version);
   return version;
 }
 
 std::uint32_t ApiVersionOf(const OpenLibrary& library) {
-  decltype(&cuptiGetVersion) ask = nullptr;
+  auto* ask = FindFunction<decltype(cuptiGetVersion)>(library.handle(), "cuptiGetVersion");
   std::uint32_t version = 0;
-  if (Resolve(library.handle(), "cuptiGetVersion", ask)) ask(&version);
+  if (ask != nullptr) ask(&version);
   return version;
 }
 
@@ -75,9 +69,9 @@ std::string MismatchWithDriver(const OpenLibrary& library) {
 
 Cupti Bind(const OpenLibrary& library) {
   Cupti cupti;
-#define STACKPOLL_RESOLVE(name)                      \
-  if (!Resolve(library.handle(), #name, cupti.name)) \
-    throw Failure(ErrorCode::kNoCupti, library.path() + " lacks " #name);
+#define STACKPOLL_RESOLVE(name)                                         \
+  cupti.name = FindFunction<decltype(::name)>(library.handle(), #name); \
+  if (cupti.name == nullptr) throw Failure(ErrorCode::kNoCupti, library.path() + " lacks " #name);
   STACKPOLL_CUPTI_FUNCTIONS(STACKPOLL_RESOLVE)
 #undef STACKPOLL_RESOLVE
   return cupti;

@@ -7,6 +7,7 @@
 #include <array>
 #include <cstring>
 
+#include "base/find_function.h"
 #include "base/text.h"
 #include "base/unique_fd.h"
 #include "gpu/agent/own_process.h"
@@ -19,7 +20,7 @@ template <typename... Parameters>
 class Function {
  public:
   Function(void* library, const char* name)
-      : function_(library != nullptr ? reinterpret_cast<Pointer>(dlsym(library, name)) : nullptr) {}
+      : function_(FindFunction<CUresult(Parameters...)>(library, name)) {}
 
   explicit operator bool() const { return function_ != nullptr; }
   CUresult operator()(Parameters... arguments) const {
@@ -27,8 +28,7 @@ class Function {
   }
 
  private:
-  using Pointer = CUresult (*)(Parameters...);
-  Pointer function_;
+  CUresult (*function_)(Parameters...);
 };
 
 struct Driver {
