@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "gpu/protocol/limits.h"
 #include "symbolize/demangle.h"
 
 namespace stackpoll {
@@ -29,10 +30,13 @@ Id KernelCode::StackOf(const protocol::PcCount& pc, const std::string& function)
       stacks_.try_emplace({known ? pc.crc : 0, pc.function, known ? pc.offset : 0}, kNoId);
   if (!is_new) return entry->second;
   if (!known) {
-    builder_.Warn({"gpu-no-cubin",
-                   "some kernels have no lines: either their module is over 64 MB, as NCCL's is, "
-                   "or they are in a graph from before the attach and their code is in none of the "
-                   "program's files; for a graph, launch with `stackpoll record -- COMMAND`"});
+    builder_.Warn(
+        {"gpu-no-cubin",
+         fmt::format(
+             "some kernels have no lines: either their module is over {} MB, as NCCL's is, "
+             "or they are in a graph from before the attach and their code is in none of the "
+             "program's files; for a graph, launch with `stackpoll record -- COMMAND`",
+             protocol::kMaxCubinBytes >> 20U)});
   } else if (cubin->second.debug_build() && !std::exchange(warned_of_debug_build_, true)) {
     builder_.Warn({"gpu-debug-build",
                    fmt::format("kernels such as {:.60} were built with -G, which turns off "

@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include "gpu/protocol/cupti_version.h"
+#include "gpu/protocol/limits.h"
+
 namespace stackpoll {
 
 Warning Explain(const protocol::Problem& problem) {
@@ -52,10 +55,12 @@ Warning Explain(const protocol::Problem& problem) {
               "target's threads enters a CUDA call, which an earlier profiler can cause, and "
               "stackpoll cannot use it safely without that; restart the target"};
     case ErrorCode::kCuptiDeadlocks:
-      return {kGpuUnavailable,
-              "no kernel times: the target's CUPTI is 13.0.48, which can deadlock or crash it; "
-              "install 13.0.85 or later (for PyTorch: pip install 'nvidia-cuda-cupti==13.0.85'), "
-              "and restart the target"};
+      return {
+          kGpuUnavailable,
+          fmt::format("no kernel times: the target's CUPTI is {0}, which can deadlock or crash it; "
+                      "install {1} or later (for PyTorch: pip install 'nvidia-cuda-cupti=={1}'), "
+                      "and restart the target",
+                      kCuptiThatDeadlocksName, kCuptiWithoutDeadlockName)};
     case ErrorCode::kRecordsTaken:
       return {kGpuUnavailable,
               "kernel times are missing or end early: another tool in the target collects CUPTI's "
@@ -89,15 +94,19 @@ Warning Explain(const protocol::Problem& problem) {
               "no lines inside kernels: the target may not read GPU counters; run it with "
               "CAP_SYS_ADMIN, or load the driver with NVreg_RestrictProfilingToAdminUsers=0"};
     case ErrorCode::kSamplingFailed:
-      return {kGpuLinesUnavailable,
-              with_detail("no lines inside kernels: PC sampling could not start",
-                          "it needs CUDA 12.8 Update 1 or later, and a GPU whose counters no other "
-                          "process holds; of several that share a GPU, only one gets lines")};
+      return {
+          kGpuLinesUnavailable,
+          with_detail("no lines inside kernels: PC sampling could not start",
+                      fmt::format("it needs {} or later, and a GPU whose counters no other "
+                                  "process holds; of several that share a GPU, only one gets lines",
+                                  kFirstCudaWithLinesName))};
     case ErrorCode::kMemoryShort:
       return {kGpuLinesUnavailable,
-              with_detail("no lines inside kernels: too little GPU memory is free to take any for "
-                          "PC sampling",
-                          "leave 256 MB free, or launch it with `stackpoll record -- COMMAND`")};
+              with_detail(
+                  "no lines inside kernels: too little GPU memory is free to take any for "
+                  "PC sampling",
+                  fmt::format("leave {} MB free, or launch it with `stackpoll record -- COMMAND`",
+                              protocol::kLeastFreeGpuBytes >> 20U))};
     case ErrorCode::kRecordsDropped:
       return {"gpu-records-dropped",
               "CUPTI dropped kernel or copy records, so GPU shares are too low; sample for less "

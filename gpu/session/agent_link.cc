@@ -1,6 +1,6 @@
 #include "gpu/session/agent_link.h"
 
-#include <array>
+#include <fmt/format.h>
 
 #include "base/byte_reader.h"
 #include "gpu/protocol/error_codes.h"
@@ -148,7 +148,7 @@ void AgentLink::Listen(Duration timeout) {
 void AgentLink::Handle(protocol::Message message) {
   kept_bytes_ += KeptBytes(message);
   if (kept_bytes_ > kMostKeptBytes) {
-    throw Error("it sent over 1 GB of names and kernels");
+    throw Error(fmt::format("it sent over {} GB of names and kernels", kMostKeptBytes >> 30U));
   }
   if (cold_start_) cold_start_->Note(message);
   tracing_ |= std::holds_alternative<protocol::Device>(message);

@@ -2,25 +2,23 @@
 
 #include "gpu/agent/cuda/cupti_release.h"
 #include "gpu/agent/cuda/driver.h"
+#include "gpu/protocol/cupti_version.h"
+#include "gpu/protocol/limits.h"
 
 namespace stackpoll::agent {
-namespace {
 
 using protocol::ErrorCode;
-
-// With less than this left, what sampling takes might be what the target's next allocation needs.
-constexpr std::size_t kLeastFreeBytes = 256 << 20;
-
-}  // namespace
 
 PcSampler::PcSampler(const Cupti& cupti, Mailbox& mailbox)
     : cupti_(cupti), mailbox_(mailbox), possible_(SamplesBesideTracing(cupti)) {}
 
 void PcSampler::Start(CUcontext context, std::uint32_t device) {
   if (!possible_) {
-    throw Failure(ErrorCode::kSamplingFailed, "this CUPTI is older than CUDA 12.8 Update 1");
+    throw Failure(ErrorCode::kSamplingFailed,
+                  std::string{"this CUPTI is older than "} + kFirstCudaWithLinesName);
   }
-  if (const std::size_t free = FreeMemory(context).value_or(SIZE_MAX); free < kLeastFreeBytes) {
+  if (const std::size_t free = FreeMemory(context).value_or(SIZE_MAX);
+      free < protocol::kLeastFreeGpuBytes) {
     throw Failure(ErrorCode::kMemoryShort, std::to_string(free >> 20U) + " MB");
   }
   auto started = std::make_unique<ContextSampler>(cupti_, mailbox_, context, device);
@@ -89,7 +87,7 @@ void PcSampler::OnContextDestroyed(CUcontext context) {
 void PcSampler::OnModule(const CUpti_ModuleResourceData& module) {
   const std::lock_guard lock(modules_mutex_);
   // This is called for every launch, and the image is valid only during the call.
-  if (wants_modules_ && module.pCubin != nullptr && module.cubinSize < wire::kMaxMessageBytes / 2 &&
+  if (wants_modules_ && module.pCubin != nullptr && module.cubinSize < protocol::kMaxCubinBytes &&
       seen_modules_.insert(module.moduleId).second) {
     new_cubins_.emplace_back(module.pCubin, module.cubinSize);
   }

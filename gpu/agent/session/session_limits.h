@@ -14,8 +14,9 @@ inline constexpr Duration kGreeting = 5s;
 inline constexpr Duration kCallbacksSettle = 1ms;
 inline constexpr Duration kCaptureWatch = 20ms;
 inline constexpr Duration kWarmUp = 200ms;
-// A launch that takes longer is not CUPTI's doing: it may wait for its own kernel.
+// If the first launch takes longer, CUPTI is not the cause: it may be waiting for its own kernel.
 inline constexpr Duration kLongestWarmUp = 1s;
+static_assert(kLongestWarmUp == 1s, "the warning for kFirstLaunchLong says \"a second\"");
 inline constexpr std::uint32_t kStartAttempts = 6;
 
 // A capture that shows in no call may soon end, and tracing without PC sampling rules out lines for
