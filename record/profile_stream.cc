@@ -71,7 +71,8 @@ void ProfileStream::operator()(const InstantSample& instant) {
 void ProfileStream::operator()(AgentData& agent) {
   Member& member = MemberOf(agent.target);
   if (!member.correlator) {
-    member.correlator = std::make_unique<Correlator>(builder_, sample_times_, member.row.id);
+    member.correlator =
+        std::make_unique<Correlator>(builder_, sample_times_, agent.names, member.row.id);
     if (member.row.engine == "perf") member.correlator->ExpectSkid();
     if (setting_.by_range) member.correlator->ExpectRanges();
     member.correlator->SetStart(setting_.start);

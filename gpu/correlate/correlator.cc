@@ -78,11 +78,9 @@ void Correlator::Take(protocol::Device& device) {
   if (device.level == protocol::Level::kLines) gpu.row.level = "lines";
 }
 
-void Correlator::Take(protocol::Name& name) { names_.push_back(std::move(name.text)); }
-
 void Correlator::Take(protocol::Timeline& timeline) {
   for (const protocol::Span& span : timeline.spans) {
-    if (!IsInterval(span.begin_ns, span.end_ns) || span.name >= names_.size() ||
+    if (!IsInterval(span.begin_ns, span.end_ns) || names_->Find(span.name) == nullptr ||
         span.device >= kMostDevices) {
       continue;
     }
@@ -123,16 +121,18 @@ void Correlator::Take(protocol::PcBatch& batch) {
 
   std::map<std::tuple<Id, Id, std::uint32_t>, std::int64_t> counts;
   for (const protocol::PcCount& pc : batch.counts) {
-    if (pc.function >= names_.size() || pc.stall >= names_.size() || pc.count == 0) continue;
-    const bool separate = code_.IsInSeparateFunction(pc, names_[pc.function]);
+    const std::string* function = names_->Find(pc.function);
+    const std::string* stall = names_->Find(pc.stall);
+    if (function == nullptr || stall == nullptr || pc.count == 0) continue;
+    const bool separate = code_.IsInSeparateFunction(pc, *function);
     const Id operation =
         OperationOf(pc.function, separate ? operation_kind::kFunction : operation_kind::kKernel);
-    const Id stack = code_.StackOf(AtItsInstruction(pc, names_[pc.stall]), names_[pc.function]);
+    const Id stack = code_.StackOf(AtItsInstruction(pc, *stall), *function);
     counts[{operation, stack, pc.stall}] += pc.count;
   }
   for (const auto& [key, count] : counts) {
     const auto [operation, stack, stall] = key;
-    out.pc_samples.push_back({id, operation, stack, names_[stall], count});
+    out.pc_samples.push_back({id, operation, stack, *names_->Find(stall), count});
   }
 }
 
@@ -283,9 +283,10 @@ void Correlator::AddSpan(const protocol::Span& span) {
 }
 
 void Correlator::AddNvtxSpan(const protocol::NvtxSpan& span) {
-  if (span.name >= names_.size()) return;
+  const std::string* name = names_->Find(span.name);
+  if (name == nullptr) return;
   Profile& out = builder_.out();
-  const Id range = builder_.InternRange(names_[span.name]);
+  const Id range = builder_.InternRange(*name);
   for (const Id instant : sample_times_.InstantsOf(span.tid, span.begin_ns, span.end_ns)) {
     out.range_samples.push_back({instant, span.tid, range});
   }
@@ -294,7 +295,8 @@ void Correlator::AddNvtxSpan(const protocol::NvtxSpan& span) {
 
 Id Correlator::OperationOf(std::uint32_t name, std::string_view kind) {
   const auto [entry, is_new] = operations_.try_emplace({name, kind});
-  if (is_new) entry->second = builder_.InternOperation(kind, Demangle(OwningKernel(names_[name])));
+  if (is_new)
+    entry->second = builder_.InternOperation(kind, Demangle(OwningKernel(*names_->Find(name))));
   return entry->second;
 }
 

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -11,6 +12,7 @@
 #include "gpu/correlate/launch_sample.h"
 #include "gpu/correlate/sample_time_index.h"
 #include "gpu/device/load_check.h"
+#include "gpu/protocol/name_table.h"
 
 namespace stackpoll {
 
@@ -19,9 +21,13 @@ namespace stackpoll {
 // Messages come from the target, and may be nonsense.
 class Correlator {
  public:
-  // For the agent of one process. `moments` is kept up by the caller.
-  Correlator(ProfileBuilder& builder, const SampleTimeIndex& sample_times, Id process = 0)
-      : builder_(builder), sample_times_(sample_times), process_(process) {}
+  // For the agent of one process. The caller keeps `sample_times` and `names` up to date.
+  Correlator(ProfileBuilder& builder, const SampleTimeIndex& sample_times,
+             std::shared_ptr<const NameTable> names, Id process = 0)
+      : builder_(builder),
+        sample_times_(sample_times),
+        names_(std::move(names)),
+        process_(process) {}
 
   // The time of the profile's zero. Data from before it is dropped; until this is called, all is.
   void SetStart(Time start) { start_ns_ = MonotonicNs(start); }
@@ -59,7 +65,6 @@ class Correlator {
   };
 
   void Take(protocol::Device& device);
-  void Take(protocol::Name& name);
   void Take(protocol::Timeline& timeline);
   void Take(protocol::CubinImage& image);
   void Take(protocol::PcBatch& batch);
@@ -82,6 +87,7 @@ class Correlator {
 
   ProfileBuilder& builder_;
   const SampleTimeIndex& sample_times_;
+  const std::shared_ptr<const NameTable> names_;
   const Id process_;
   KernelCode code_{builder_};
   GpuTimeAggregator aggregator_{builder_};
@@ -90,7 +96,6 @@ class Correlator {
   std::int64_t settled_ns_ = INT64_MAX;  // Until the agent has stopped, and says it exactly.
   std::int64_t recorded_until_ns_ = 0;   // The last that either has said.
   std::optional<std::int64_t> unrecorded_from_ns_;
-  std::vector<std::string> names_;
   std::map<std::uint32_t, Gpu> gpus_;  // By the agent's device number.
   std::vector<protocol::Span> spans_;
   std::vector<protocol::SlowCall> slow_calls_;

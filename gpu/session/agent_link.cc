@@ -25,7 +25,7 @@ constexpr std::size_t kMostKeptBytes = std::size_t{1} << 30U;
 std::size_t KeptBytes(const protocol::Message& message) {
   constexpr std::size_t kOverhead = 256;
   if (const auto* name = std::get_if<protocol::Name>(&message))
-    return kOverhead + 2 * name->text.size();
+    return kOverhead + name->text.size();
   const auto* cubin = std::get_if<protocol::CubinImage>(&message);
   return cubin != nullptr ? kOverhead + cubin->bytes.size() : 0;
 }
@@ -61,7 +61,8 @@ AgentLink::AgentLink(const Process& process, AddressSpace& space, Sampler& sampl
       sinks_(std::move(sinks)),
       listener_(container.Listen()),
       cubins_(
-          space, [this](const protocol::Message& m) { channel_.Send(m); }, sinks_.message) {
+          space, sinks_.names, [this](const protocol::Message& m) { channel_.Send(m); },
+          sinks_.message) {
   thread_ = std::thread([this] { Run(); });
 }
 

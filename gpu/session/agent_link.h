@@ -23,6 +23,7 @@ namespace stackpoll {
 class AgentLink {
  public:
   struct Sinks {
+    NameTable& names;
     std::function<void(protocol::Message)> message;
     std::function<void(LaunchSample)> launch;
     std::function<void(Warning)> warning;
@@ -62,6 +63,7 @@ class AgentLink {
   void Take(protocol::Armed& armed);
   void Take(protocol::Busy& busy);
   void Take(protocol::Problem& problem);
+  void Take(protocol::Name& name) { sinks_.names.Add(std::move(name.text)); }
   void Take(protocol::Device& device);
   void Take(protocol::Unrecorded& unrecorded);
   void Take(protocol::Load& /*only_ours_counts*/) {}

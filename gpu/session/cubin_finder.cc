@@ -52,7 +52,6 @@ void CubinFinder::Add(protocol::Message message) {
     message = protocol::CubinImage{identified->crc, std::move(unconfirmed_.front())};
     unconfirmed_.pop_front();
   }
-  if (const auto* name = std::get_if<protocol::Name>(&message)) names_.push_back(name->text);
   if (const auto* gpu = std::get_if<protocol::Device>(&message)) {
     architectures_.insert(gpu->architecture);
   }
@@ -84,8 +83,9 @@ void CubinFinder::Advance() {
 void CubinFinder::Search(const protocol::PcBatch& batch) {
   std::set<std::string> functions;
   for (const protocol::PcCount& pc : batch.counts) {
-    if (pc.function >= names_.size() || !settled_.insert(pc.crc).second) continue;
-    if (!names_[pc.function].empty()) functions.insert(names_[pc.function]);
+    const std::string* function = names_.Find(pc.function);
+    if (function == nullptr || !settled_.insert(pc.crc).second) continue;
+    if (!function->empty()) functions.insert(*function);
   }
   if (functions.empty()) return;
   search_began_ = Clock::now();

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "gpu/protocol/name_table.h"
 #include "gpu/protocol/protocol.h"
 #include "process/memory/address_space.h"
 
@@ -18,8 +19,8 @@ namespace stackpoll {
 class CubinFinder {
  public:
   using Sink = std::function<void(protocol::Message)>;
-  CubinFinder(AddressSpace& space, Sink to_agent, Sink onward)
-      : space_(space), to_agent_(std::move(to_agent)), onward_(std::move(onward)) {}
+  CubinFinder(AddressSpace& space, const NameTable& names, Sink to_agent, Sink onward)
+      : space_(space), names_(names), to_agent_(std::move(to_agent)), onward_(std::move(onward)) {}
 
   void Add(protocol::Message message);
 
@@ -34,9 +35,9 @@ class CubinFinder {
   void Search(const protocol::PcBatch& batch);
 
   AddressSpace& space_;
+  const NameTable& names_;
   Sink to_agent_;
   Sink onward_;
-  std::vector<std::string> names_;
   std::set<std::uint32_t> architectures_;
   std::set<std::uint64_t> settled_;  // Cubins that are known, or have been looked for.
   std::deque<protocol::PcBatch> held_;

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <variant>
 
 #include "gpu/correlate/launch_sample.h"
+#include "gpu/protocol/name_table.h"
 #include "gpu/protocol/protocol.h"
 #include "process/job.h"
 #include "profile/profile.h"
@@ -21,6 +23,7 @@ struct GpuConfig {
 
 struct AgentData {
   TargetPtr target;
+  std::shared_ptr<const NameTable> names;  // The same for all of one target's data.
   std::variant<protocol::Message, LaunchSample> data;
 };
 

@@ -24,14 +24,15 @@ GpuSession::GpuSession(const Setting& setting, TargetPtr target, bool alone)
 }
 
 AgentLink::Sinks GpuSession::MakeSinks() {
-  return {.message =
+  return {.names = *names_,
+          .message =
               [this](protocol::Message message) {
                 Note(message);
-                setting_.sink.data({target_, std::move(message)});
+                setting_.sink.data({target_, names_, std::move(message)});
               },
           .launch =
               [this](LaunchSample launch) {
-                setting_.sink.data({target_, std::move(launch)});
+                setting_.sink.data({target_, names_, std::move(launch)});
               },
           .warning = [this](Warning warning) { Warn(std::move(warning)); }};
 }

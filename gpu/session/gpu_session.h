@@ -46,6 +46,7 @@ class GpuSession {
   const Setting& setting_;
   const TargetPtr target_;
   const bool alone_;
+  const std::shared_ptr<NameTable> names_ = std::make_shared<NameTable>();
   mutable std::mutex mutex_;
   Outcome outcome_;
   bool expects_samples_ = false;

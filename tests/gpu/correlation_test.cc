@@ -18,11 +18,15 @@ using namespace protocol;  // NOLINT(google-build-using-namespace)
 constexpr std::int64_t kMs = 1'000'000;
 constexpr std::int64_t kStart = 1000 * kMs;
 
-std::vector<Message> Decode(const std::string& bytes) {
+// Puts the names into `names`, as AgentLink does, and returns the other messages.
+std::vector<Message> Decode(const std::string& bytes, NameTable& names) {
   Decoder decoder;
   decoder.Feed(bytes);
   std::vector<Message> messages;
-  while (auto message = decoder.Next()) messages.push_back(std::move(*message));
+  while (auto message = decoder.Next()) {
+    const auto* name = std::get_if<Name>(&*message);
+    name != nullptr ? names.Add(name->text) : messages.push_back(std::move(*message));
+  }
   return messages;
 }
 
@@ -40,7 +44,7 @@ class Correlation : public testing::Test {
     const Id stack = sketch_.Stack({Line("main", "/home/me/a.cu", 3)});
     for (int i = 0; i < 1000; ++i) AddInstant(kStart, kStart + i * kMs + kMs / 2, stack, state);
     correlator_.Add(Device{.level = Level::kLines});
-    for (const char* name : {"wide", "narrow", "wait"}) correlator_.Add(Name{name});
+    for (const char* name : {"wide", "narrow", "wait"}) names_->Add(name);
   }
 
   void AddSpan(std::uint32_t name, int from_ms, int to_ms) {
@@ -55,13 +59,15 @@ class Correlation : public testing::Test {
   Sketch sketch_;
   Id thread_ = sketch_.Thread("solver");
   SampleTimeIndex sample_times_;
-  Correlator correlator_{sketch_.builder(), sample_times_};
+  std::shared_ptr<NameTable> names_ = std::make_shared<NameTable>();
+  Correlator correlator_{sketch_.builder(), sample_times_, names_};
 };
 
 // The host's side is rebuilt from the program's own log of the same seconds.
 TEST_F(Correlation, ARealRecordingAgreesWithTheProgramsOwnTiming) {
   const std::string log = Source("tests/data/channel-steps.txt");
-  std::vector<Message> messages = Decode(ReadFile(Source("tests/data/channel.bin")).value());
+  std::vector<Message> messages =
+      Decode(ReadFile(Source("tests/data/channel.bin")).value(), *names_);
   std::int64_t start = INT64_MAX;
   for (const Message& message : messages) {
     const auto* timeline = std::get_if<Timeline>(&message);
@@ -112,15 +118,15 @@ TEST_F(Correlation, ARealRecordingAgreesWithTheProgramsOwnTiming) {
 }
 
 TEST_F(Correlation, EveryInstructionThatStallsInARealLoopAlsoIssues) {
-  std::vector<std::string> names;
   std::map<std::uint64_t, std::map<std::string, std::uint32_t>> loop;
-  for (const Message& message : Decode(ReadFile(Source("tests/data/channel.bin")).value())) {
-    if (const auto* name = std::get_if<protocol::Name>(&message)) names.push_back(name->text);
+  for (const Message& message :
+       Decode(ReadFile(Source("tests/data/channel.bin")).value(), *names_)) {
     const auto* batch = std::get_if<protocol::PcBatch>(&message);
     if (batch == nullptr) continue;
     for (const protocol::PcCount& pc : batch->counts) {
-      if (!stackpoll::Contains(names[pc.function], "one_warp")) continue;
-      loop[AtItsInstruction(pc, names[pc.stall]).offset][names[pc.stall]] += pc.count;
+      if (!stackpoll::Contains(*names_->Find(pc.function), "one_warp")) continue;
+      const std::string& stall = *names_->Find(pc.stall);
+      loop[AtItsInstruction(pc, stall).offset][stall] += pc.count;
     }
   }
   std::erase_if(loop, [](const auto& entry) {
@@ -137,9 +143,10 @@ TEST_F(Correlation, ADamagedRecordingStillGivesAValidProfile) {
     std::string damaged = recording;
     for (int j = 0; j < 60; ++j) damaged[random() % damaged.size()] = static_cast<char>(random());
     Sketch sketch;
-    Correlator correlator(sketch.builder(), sample_times_);
+    const auto names = std::make_shared<NameTable>();
+    Correlator correlator(sketch.builder(), sample_times_, names);
     correlator.SetStart(Time{});
-    for (Message& message : Decode(damaged)) correlator.Add(std::move(message));
+    for (Message& message : Decode(damaged, *names)) correlator.Add(std::move(message));
     correlator.Finish();
     ASSERT_NO_THROW(FormatJson(Analyze(sketch.Finish(), {})));
   }
@@ -207,7 +214,7 @@ TEST_F(Correlation, ASampleWithSkidWaitsForWhatRanWhenItsStackWasTaken) {
   correlator_.SetStart(FromMonotonicNs(kStart));
   correlator_.ExpectSkid();
   correlator_.Add(Device{});
-  for (const char* name : {"earlier", "later"}) correlator_.Add(Name{name});
+  for (const char* name : {"earlier", "later"}) names_->Add(name);
   AddSpan(0, 0, 10);
   AddSpan(1, 10, 20);
   correlator_.Add(Timeline{.slow_calls = {{kStart, kStart + 10 * kMs, 41872}}});
@@ -249,7 +256,7 @@ TEST_F(Correlation, LinesStarveTheGpuOnlyWhileItIsKnownToBeIdle) {
 
 TEST_F(Correlation, CopiesKeepTheirKindOfMemory) {
   SetUpSecond();
-  correlator_.Add(Name{"copy host to device"});
+  names_->Add("copy host to device");
   correlator_.Add(Timeline{
       {{.begin_ns = kStart, .end_ns = kStart + 100 * kMs, .name = 3, .memory = Memory::kPinned},
        {.begin_ns = kStart + 100 * kMs,

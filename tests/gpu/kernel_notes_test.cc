@@ -22,7 +22,8 @@ class KernelNotes : public testing::Test {
     constexpr std::int64_t kSecond = 1'000'000'000;
     Sketch sketch;
     SampleTimeIndex sample_times;
-    Correlator correlator(sketch.builder(), sample_times);
+    const auto names = std::make_shared<NameTable>();
+    Correlator correlator(sketch.builder(), sample_times, names);
     correlator.SetStart(FromMonotonicNs(kSecond));
     const Id thread = sketch.Thread("solver");
     const Id stack = sketch.Stack({Line("main", "/home/me/a.cu", 3)});
@@ -33,7 +34,7 @@ class KernelNotes : public testing::Test {
     }
     correlator.Add(protocol::Device{.level = protocol::Level::kLines});
     for (const char* name : {"_Z5firstPfi", "_Z6secondPfi", "long_scoreboard"}) {
-      correlator.Add(protocol::Name{name});
+      names->Add(name);
     }
     correlator.Add(protocol::CubinImage{1, ReadFile(Built("tests/" + cubin)).value()});
     protocol::PcBatch batch{

@@ -36,10 +36,11 @@ Simulated SimulateLaunches(const std::vector<Site>& sites, unsigned seed) {
   constexpr std::int64_t kTenth = kBegin / 10;
   Sketch sketch;
   SampleTimeIndex sample_times;
-  Correlator correlator(sketch.builder(), sample_times);
+  const auto names = std::make_shared<NameTable>();
+  Correlator correlator(sketch.builder(), sample_times, names);
   correlator.SetStart(FromMonotonicNs(kBegin));
   correlator.Add(protocol::Device{.from_the_start = true});
-  correlator.Add(protocol::Name{"kernel"});
+  names->Add("kernel");
   const Id thread = sketch.Thread("solver");
   std::vector<Id> stacks;
   for (int line = 1; line <= std::ssize(sites); ++line) {

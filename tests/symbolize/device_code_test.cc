@@ -144,21 +144,22 @@ TEST_F(DeviceCode, SamplesWaitWhileTheirCubinIsFoundInTheProgramsFiles) {
   AddressSpace space(process);
   std::vector<protocol::Message> asked;
   std::vector<protocol::Message> passed;
+  NameTable names;
   CubinFinder finder(
-      space, [&](protocol::Message m) { asked.push_back(std::move(m)); },
+      space, names, [&](protocol::Message m) { asked.push_back(std::move(m)); },
       [&](protocol::Message m) { passed.push_back(std::move(m)); });
   finder.Add(protocol::Device{.architecture = 90});
-  finder.Add(protocol::Name{"_Z4spinPji"});
+  names.Add("_Z4spinPji");
   finder.Add(protocol::PcBatch{.counts = {{.crc = 77, .count = 1}}});
   ASSERT_TRUE(Eventually([&] { return finder.Advance(), !asked.empty(); }));
   EXPECT_EQ(std::get<protocol::Identify>(asked[0]).bytes, CubinOf("libcuda_library.so"));
-  EXPECT_EQ(passed.size(), 2);
+  EXPECT_EQ(passed.size(), 1);
 
   finder.Add(protocol::Identified{77});
   finder.Advance();
-  ASSERT_EQ(passed.size(), 4);
-  EXPECT_EQ(std::get<protocol::CubinImage>(passed[2]).crc, 77);
-  EXPECT_TRUE(std::holds_alternative<protocol::PcBatch>(passed[3]));
+  ASSERT_EQ(passed.size(), 3);
+  EXPECT_EQ(std::get<protocol::CubinImage>(passed[1]).crc, 77);
+  EXPECT_TRUE(std::holds_alternative<protocol::PcBatch>(passed[2]));
 }
 
 }  // namespace

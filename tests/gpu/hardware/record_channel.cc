@@ -20,17 +20,23 @@ int main(int argc, char** argv) try {
   const Process& process = job.roots()[0]->process;
   AddressSpace& space = job.roots()[0]->space;
   Sampler sampler(job, std::make_unique<PtraceEngine>(job));
+  NameTable names;
   std::string bytes;
   Container container(process, space);
   AgentLink link(process, space, sampler, container, {},
-                 {.message = [&](const protocol::Message& m) { protocol::Encode(m, bytes); },
+                 {.names = names,
+                  .message = [&](const protocol::Message& m) { protocol::Encode(m, bytes); },
                   .launch = [](const LaunchSample&) {},
                   .warning = [](const Warning& w) { fmt::print(stderr, "{}\n", w.message); }});
   AttachAgent(process, space, sampler, link, test::Built("lib/stackpoll/libstackpoll-agent.so"),
               [] { return false; });
   std::this_thread::sleep_for(FromSeconds(std::stod(argv[2])));
   link.Finish();
-  test::WriteFile(argv[3], bytes);
+  std::string definitions;
+  for (std::uint32_t number = 0; const std::string* name = names.Find(number); ++number) {
+    protocol::Encode(protocol::Name{*name}, definitions);
+  }
+  test::WriteFile(argv[3], definitions + bytes);
 } catch (const std::exception& error) {
   static_cast<void>(std::fprintf(stderr, "%s\n", error.what()));
   return 1;
