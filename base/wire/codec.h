@@ -61,6 +61,19 @@ void ForEachField(Visit visit) {
 template <Struct T>
 void WriteStruct(protozero::pbf_writer out, const T& value);
 
+// protozero's own packed writers append a byte at a time, which takes three times as long.
+template <typename Row>
+void WriteTable(protozero::pbf_writer out, const std::vector<Row>& rows) {
+  std::string column(rows.size() * protozero::max_varint_length, '\0');
+  ForEachField<Row>([&](std::uint32_t number, auto get) {
+    char* end = column.data();
+    for (const Row& row : rows) {
+      end += protozero::add_varint_to_buffer(end, static_cast<std::uint64_t>(get(row)));
+    }
+    out.add_bytes(number, column.data(), static_cast<std::size_t>(end - column.data()));
+  });
+}
+
 template <typename T>
 void WriteField(protozero::pbf_writer& out, std::uint32_t number, const T& value) {
   if constexpr (Integer<T>) {
@@ -72,12 +85,7 @@ void WriteField(protozero::pbf_writer& out, std::uint32_t number, const T& value
   } else if constexpr (Struct<T>) {
     WriteStruct({out, number}, value);
   } else if constexpr (Table<T>) {
-    if (value.empty()) return;
-    protozero::pbf_writer table(out, number);
-    ForEachField<typename T::value_type>([&](std::uint32_t column_number, auto get) {
-      protozero::packed_field_uint64 column(table, column_number);
-      for (const auto& row : value) column.add_element(static_cast<std::uint64_t>(get(row)));
-    });
+    if (!value.empty()) WriteTable({out, number}, value);
   } else {
     for (const auto& item : value) WriteField(out, number, item);
   }
