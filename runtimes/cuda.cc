@@ -80,7 +80,7 @@ std::string_view Stem(std::string_view function) {
 
 }  // namespace
 
-// Its calls are of more kinds than `waits` can tell, and ClassifyCudaCall() does that.
+// It has no `waits`: ClassifyCudaCall() tells its several kinds of call apart.
 constinit const Runtime kCuda{.modules = kCudaModules, .helpers = kCudaHelpers};
 
 CudaCall ClassifyCudaCall(std::string_view function, std::string_view module, bool has_lines) {

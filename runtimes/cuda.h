@@ -15,7 +15,7 @@ enum class CudaCall {
   kOther,
 };
 
-// What a query returns until then, in the runtime and in the driver.
+// What a query returns while the work is unfinished, in the runtime and in the driver.
 inline constexpr int kCudaNotReady = 600;
 
 // `function` is a demangled name; `module` the path of the file that it is in.

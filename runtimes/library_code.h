@@ -1,4 +1,4 @@
-// What the tables of this folder say together about whose code is not the user's.
+// Tells library code from the user's, by all the tables in this folder.
 #pragma once
 
 #include <string_view>

@@ -15,7 +15,7 @@ constexpr auto kMpiHelpers =
     std::to_array<std::string_view>({"libopen-pal", "libopen-rte", "libpmix", "mca_", "libucp.so",
                                      "libucs.so", "libuct", "libfabric.so"});
 
-// How names begin, after "mpi_". A test or a probe is as good as always made in a loop.
+// How names begin, after "mpi_". A test or a probe is nearly always called in a loop.
 constexpr auto kMpiWaits = std::to_array<std::string_view>(
     {"wait",       "test",      "probe",     "iprobe",   "mprobe",       "improbe",   "recv",
      "mrecv",      "send",      "ssend",     "rsend",    "barrier",      "bcast",     "reduce",

@@ -1,4 +1,4 @@
-// The runtimes that we know, and the one way to tell whose a frame is.
+// The runtimes that we know, and the lookup of the runtime that a frame belongs to.
 #pragma once
 
 #include <span>

@@ -13,7 +13,8 @@ std::string_view ModuleOf(const CodeLocation& frame);
 bool IsInLoader(const CallStack& stack);
 bool IsInDriver(const CallStack& stack);
 
-// Whether the stack shows that its thread is in no driver call that the agent has not counted.
+// True if the stack shows that its thread is outside the driver, or in a call that the agent has
+// counted.
 bool IsClearOfDriver(const CallStack& stack);
 
 // Whether the thread was started by the agent or by CUPTI.

@@ -1,4 +1,4 @@
-// Everything that naming knows about the processor. arch_x86_64.cc implements it.
+// Everything that symbolization knows about the processor. arch_x86_64.cc implements it.
 #pragma once
 
 #include <cstdint>

@@ -31,10 +31,10 @@ class JitMap {
   std::map<std::uint64_t, Entry> entries_;
 };
 
-// Names generated code from the file that its runtime writes for perf, and follows it as it grows.
+// Symbolizes JIT code from the file that its runtime writes for perf, and follows it as it grows.
 class JitSymbols {
  public:
-  // `pid` is the one that the target knows itself by. `root` is its root folder, and is borrowed.
+  // `pid` is the target's pid in its own namespace. `root` is its root folder, and is borrowed.
   JitSymbols(std::int64_t pid, int root);
 
   std::string_view NameAt(RuntimeAddress address, uid_t owner);

@@ -9,8 +9,8 @@
 
 namespace stackpoll {
 
-// Whose rights apply to files whose text we keep. Their paths come from the target, and we may be
-// root.
+// The user with whose permissions we read source files. Their paths come from the target, and we
+// may be root.
 struct FileOwner {
   uid_t uid = 65534;  // Those of nobody.
   gid_t gid = 65534;

@@ -10,7 +10,7 @@
 
 namespace stackpoll {
 
-// Names the addresses of one host ELF file. Use from one thread.
+// Symbolizes the addresses of one host ELF file. Use from one thread.
 class Symbolizer {
  public:
   enum class Depth { kLines, kSymbols };

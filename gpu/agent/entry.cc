@@ -1,6 +1,6 @@
-// The agent's ways in and out: dlopen or a direct call by the loader, the injection hooks of the
-// driver and NVTX, and the exit of the process. Nothing may be thrown, printed or signalled into
-// the target.
+// The agent's entry and exit points: dlopen or a direct call by the loader, the injection hooks of
+// the driver and NVTX, and the exit of the process. Nothing may be thrown, printed or signalled
+// into the target.
 #include <pthread.h>
 #include <unistd.h>
 

@@ -48,7 +48,7 @@ thread_local constinit std::uint32_t own_correlation_id = 0;
 struct CurrentCall {
   bool exempt = false;
   std::uint64_t epoch = 0;
-  // Not a depth, which one missing callback would put wrong for good.
+  // Not a nesting depth, which one missing callback would corrupt permanently.
   std::optional<CUpti_CallbackId> id;
   std::uintptr_t frame = 0;
   bool destructive = false;
@@ -77,7 +77,7 @@ void EnterGate(Gate& gate, void* context, bool is_launch) {
   }
 }
 
-// The question is a driver call too, and must not be taken for one of the target's.
+// This query is a driver call too, and must not be counted as one of the target's.
 Capture AskForCapture(CUpti_CallbackId id, const CUpti_CallbackData& call) {
   current_call.exempt = true;
   const Capture capture = CaptureOf(id, call);

@@ -1,4 +1,4 @@
-// What one of the target's threads tells about itself, inside a callback.
+// Captures the state of the calling thread, one of the target's, inside a CUPTI callback.
 #pragma once
 
 #include "gpu/protocol/protocol.h"

@@ -10,9 +10,9 @@ namespace stackpoll {
 namespace {
 
 // A batch comes every 100 ms. A device that has had none for this long is no longer sampled.
-constexpr std::int64_t kBatchPatienceNs = 5'000'000'000;
+constexpr std::int64_t kBatchTimeoutNs = 5'000'000'000;
 
-// Far more than there can be. They bound what a target's nonsense can cost.
+// Far above any real value. They bound the memory that a corrupt target can make us use.
 constexpr std::uint32_t kMostDevices = 1024;
 constexpr std::int64_t kMostRowsForAnInstant = 4096;
 
@@ -36,8 +36,8 @@ std::int64_t MemoryOf(const protocol::Span& span) {
 
 }  // namespace
 
-// Calls `add`, unless the rows that records have made so far have used up the room.
-void Correlator::WithinRoom(const std::function<void()>& add) {
+// Calls `add`, unless records have already made more rows than the limit for each instant allows.
+void Correlator::WithinRowLimit(const std::function<void()>& add) {
   const Profile& out = builder_.out();
   const auto rows = [&] {
     return out.activity.size() + out.thread_gpus.size() + out.slow_calls.size() +
@@ -92,8 +92,8 @@ void Correlator::Take(protocol::Timeline& timeline) {
     if (gpu.load_check) gpu.load_check->AddRecord(span.begin_ns, span.end_ns);
     if (span.end_ns >= start_ns_) spans_.push_back(span);
   }
-  const auto matters = [this](const auto& stretch) {
-    return IsInterval(stretch.begin_ns, stretch.end_ns) && stretch.end_ns >= start_ns_;
+  const auto matters = [this](const auto& interval) {
+    return IsInterval(interval.begin_ns, interval.end_ns) && interval.end_ns >= start_ns_;
   };
   std::ranges::copy_if(timeline.slow_calls, std::back_inserter(slow_calls_), matters);
   std::ranges::copy_if(timeline.nvtx, std::back_inserter(nvtx_spans_), matters);
@@ -169,14 +169,14 @@ void Correlator::Take(protocol::Stopped& stopped) {
   if (!IsInterval(1, stopped.time_ns)) return;
   settled_ns_ = INT64_MAX;
   recorded_until_ns_ = stopped.time_ns;
-  if (stopped.work_unfinished) return DoubtFrom(stopped.time_ns);
+  if (stopped.work_unfinished) return MarkUnknownFrom(stopped.time_ns);
   for (auto& [device, gpu] : gpus_) gpu.known_until_ns = stopped.time_ns;
   stopped_clean_ = true;
 }
 
 // Work without a record may have been running since then, or since the last record.
-void Correlator::DoubtFrom(std::int64_t time_ns) {
-  // The last moments of any profile can have unfinished work.
+void Correlator::MarkUnknownFrom(std::int64_t time_ns) {
+  // Unfinished work is normal at the very end of a profile.
   constexpr std::int64_t kUsualNs = 500'000'000;
   bool matters = !gpus_.empty() && time_ns < sample_times_.latest_ns() - kUsualNs;
   for (auto& [device, gpu] : gpus_) {
@@ -191,12 +191,12 @@ void Correlator::DoubtFrom(std::int64_t time_ns) {
 }
 
 void Correlator::Flush() {
-  std::int64_t horizon_ns = sample_times_.latest_ns() - hindsight_ns_;
-  const std::int64_t patience_ns = horizon_ns - kBatchPatienceNs;
+  std::int64_t horizon_ns = sample_times_.latest_ns() - skid_allowance_ns_;
+  const std::int64_t timeout_ns = horizon_ns - kBatchTimeoutNs;
   for (const auto& [device, gpu] : gpus_) {
     if (gpu.row.level != "lines") continue;
     const std::int64_t batched_ns = gpu.batches.empty() ? 0 : gpu.batches.back().end_ns;
-    horizon_ns = std::min(horizon_ns, std::max(batched_ns, patience_ns));
+    horizon_ns = std::min(horizon_ns, std::max(batched_ns, timeout_ns));
   }
   FlushUntil(horizon_ns);
 }
@@ -221,14 +221,14 @@ void Correlator::FlushUntil(std::int64_t horizon_ns) {
       first = std::min(first, span.begin_ns);
       return false;
     }
-    WithinRoom([&] { AddSpan(span); });
+    WithinRowLimit([&] { AddSpan(span); });
     return true;
   });
   aggregator_.Flush();
 
   std::erase_if(slow_calls_, [&](const protocol::SlowCall& call) {
     if (call.end_ns > horizon_ns) return false;
-    WithinRoom([&] {
+    WithinRowLimit([&] {
       for (const Id instant : sample_times_.InstantsOf(call.tid, call.begin_ns, call.end_ns)) {
         out.slow_calls.push_back({instant, call.tid});
       }
@@ -236,7 +236,7 @@ void Correlator::FlushUntil(std::int64_t horizon_ns) {
     return true;
   });
   std::erase_if(nvtx_spans_, [&](const protocol::NvtxSpan& span) {
-    if (span.end_ns <= horizon_ns) WithinRoom([&] { AddNvtxSpan(span); });
+    if (span.end_ns <= horizon_ns) WithinRowLimit([&] { AddNvtxSpan(span); });
     return span.end_ns <= horizon_ns;
   });
 
@@ -274,8 +274,8 @@ void Correlator::AddSpan(const protocol::Span& span) {
   if (!span.is_kernel) return;
   for (auto batch = std::ranges::upper_bound(gpu.batches, span.begin_ns, {}, &Batch::end_ns);
        batch != gpu.batches.end() && batch->begin_ns < span.end_ns; ++batch) {
-    const GpuTimeAggregator::Stretch overlap{ProfileTime(std::max(span.begin_ns, batch->begin_ns)),
-                                             ProfileTime(std::min(span.end_ns, batch->end_ns))};
+    const GpuTimeAggregator::Interval overlap{ProfileTime(std::max(span.begin_ns, batch->begin_ns)),
+                                              ProfileTime(std::min(span.end_ns, batch->end_ns))};
     if (overlap.begin_ns >= overlap.end_ns) continue;
     aggregator_.AddBatchTime(batch->id, operation, overlap,
                              std::min(span.blocks, gpu.multiprocessors), batch->unplaced);

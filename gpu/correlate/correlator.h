@@ -18,7 +18,7 @@ namespace stackpoll {
 
 // Turns the agent's data into rows. The timeline itself is not kept: each record is looked up among
 // the instants and the batches of PC samples, so a profile does not grow with the launch rate.
-// Messages come from the target, and may be nonsense.
+// Messages come from the target, and are untrusted.
 class Correlator {
  public:
   // For the agent of one process. The caller keeps `sample_times` and `names` up to date.
@@ -32,8 +32,8 @@ class Correlator {
   // The time of the profile's zero. Data from before it is dropped; until this is called, all is.
   void SetStart(Time start) { start_ns_ = MonotonicNs(start); }
 
-  // From now on, records are kept for a while, for displaced samples to be looked up in.
-  void ExpectSkid() { hindsight_ns_ = 2'000'000'000; }
+  // Keeps records for longer, so that skidded samples can be matched to them.
+  void ExpectSkid() { skid_allowance_ns_ = 2'000'000'000; }
 
   // GPU time counts only between the agent's Range messages.
   void ExpectRanges() { aggregator_.CountOnlyInRanges(); }
@@ -44,7 +44,7 @@ class Correlator {
   // Writes the rows for every record that no instant or batch can fall into any more.
   void Flush();
 
-  // No more will come. After a process has `exited`, none of its work is left to be unknown.
+  // Call after the last message. If the process has `exited`, the GPU counts as idle from then on.
   void Finish(bool exited = false);
 
  private:
@@ -77,9 +77,9 @@ class Correlator {
   void Take(Other& /*not_data*/) {}
 
   void CheckLoads();
-  void DoubtFrom(std::int64_t time_ns);
+  void MarkUnknownFrom(std::int64_t time_ns);
   void FlushUntil(std::int64_t horizon_ns);
-  void WithinRoom(const std::function<void()>& add);
+  void WithinRowLimit(const std::function<void()>& add);
   void AddSpan(const protocol::Span& span);
   void AddNvtxSpan(const protocol::NvtxSpan& span);
   Id OperationOf(std::uint32_t name, std::string_view kind);
@@ -92,16 +92,16 @@ class Correlator {
   KernelCode code_{builder_};
   GpuTimeAggregator aggregator_{builder_};
   std::int64_t start_ns_ = INT64_MAX;
-  std::int64_t hindsight_ns_ = 0;
-  std::int64_t settled_ns_ = INT64_MAX;  // Until the agent has stopped, and says it exactly.
-  std::int64_t recorded_until_ns_ = 0;   // The last that either has said.
+  std::int64_t skid_allowance_ns_ = 0;
+  std::int64_t settled_ns_ = INT64_MAX;  // From the last Settled; no limit once stopped.
+  std::int64_t recorded_until_ns_ = 0;   // From the last Settled or Stopped.
   std::optional<std::int64_t> unrecorded_from_ns_;
   std::map<std::uint32_t, Gpu> gpus_;  // By the agent's device number.
   std::vector<protocol::Span> spans_;
   std::vector<protocol::SlowCall> slow_calls_;
   std::vector<protocol::NvtxSpan> nvtx_spans_;
   std::map<std::pair<std::uint32_t, std::string_view>, Id> operations_;
-  std::int64_t rows_made_ = 0;  // That place a record at an instant.
+  std::int64_t rows_made_ = 0;  // Rows that match a record to an instant.
   bool stopped_clean_ = false;
 };
 

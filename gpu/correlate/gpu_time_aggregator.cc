@@ -17,17 +17,17 @@ void GpuTimeAggregator::SwitchRange(bool begins, std::int64_t time_ns) {
   }
 }
 
-std::int64_t GpuTimeAggregator::CountedIn(Stretch stretch) const {
+std::int64_t GpuTimeAggregator::CountedIn(Interval interval) const {
   std::int64_t ns = 0;
-  for (auto range = std::ranges::upper_bound(ranges_, stretch.begin_ns, {}, &Stretch::end_ns);
-       range != ranges_.end() && range->begin_ns < stretch.end_ns; ++range) {
-    ns += std::min(stretch.end_ns, range->end_ns) - std::max(stretch.begin_ns, range->begin_ns);
+  for (auto range = std::ranges::upper_bound(ranges_, interval.begin_ns, {}, &Interval::end_ns);
+       range != ranges_.end() && range->begin_ns < interval.end_ns; ++range) {
+    ns += std::min(interval.end_ns, range->end_ns) - std::max(interval.begin_ns, range->begin_ns);
   }
   return ns;
 }
 
 void GpuTimeAggregator::AddLaunch(std::uint32_t call, std::int64_t time_ns, LaunchRow launch) {
-  // Those of some minutes. Work that ends later than that counts as not picked.
+  // A few minutes' worth. Work whose launch has been evicted counts as not picked.
   constexpr std::size_t kMostKept = 50'000;
   launch.id = launch_of_call_[call] = builder_.NewId<LaunchRow>();
   builder_.out().launches.push_back(launch);
@@ -36,37 +36,38 @@ void GpuTimeAggregator::AddLaunch(std::uint32_t call, std::int64_t time_ns, Laun
     launch_of_call_.erase(picked_.extract(picked_.begin()).mapped().call);
 }
 
-void GpuTimeAggregator::MarkLaunches(std::int64_t tid, Stretch stretch, Id range) {
-  for (auto launch = picked_.lower_bound(stretch.begin_ns);
-       launch != picked_.end() && launch->first < stretch.end_ns; ++launch) {
+void GpuTimeAggregator::MarkLaunches(std::int64_t tid, Interval interval, Id range) {
+  for (auto launch = picked_.lower_bound(interval.begin_ns);
+       launch != picked_.end() && launch->first < interval.end_ns; ++launch) {
     if (launch->second.tid == tid)
       builder_.out().range_launches.push_back({launch->second.id, range});
   }
 }
 
-void GpuTimeAggregator::AddWork(const protocol::Span& span, Stretch stretch, Id gpu, Id operation) {
+void GpuTimeAggregator::AddWork(const protocol::Span& span, Interval interval, Id gpu,
+                                Id operation) {
   const auto launch = launch_of_call_.find(span.call);
   const auto length = static_cast<std::uint64_t>(span.end_ns - span.begin_ns);
-  WorkRow row{.begin_ns = stretch.begin_ns / WorkRow::kSlotNs * WorkRow::kSlotNs,
+  WorkRow row{.begin_ns = interval.begin_ns / WorkRow::kSlotNs * WorkRow::kSlotNs,
               .gpu = gpu,
               .operation = operation,
               .size = static_cast<std::int64_t>(std::bit_width(length) + 1) / 2,
               .in_graph = span.in_graph,
               .launch = launch != launch_of_call_.end() ? launch->second : kNoId};
-  for (; row.begin_ns < stretch.end_ns; row.begin_ns += WorkRow::kSlotNs) {
-    const std::int64_t ns = CountedIn({std::max(stretch.begin_ns, row.begin_ns),
-                                       std::min(stretch.end_ns, row.begin_ns + WorkRow::kSlotNs)});
+  for (; row.begin_ns < interval.end_ns; row.begin_ns += WorkRow::kSlotNs) {
+    const std::int64_t ns = CountedIn({std::max(interval.begin_ns, row.begin_ns),
+                                       std::min(interval.end_ns, row.begin_ns + WorkRow::kSlotNs)});
     if (ns > 0) work_[row] += ns;
   }
 }
 
-void GpuTimeAggregator::AddBatchTime(Id batch, Id operation, Stretch stretch, std::uint32_t width,
+void GpuTimeAggregator::AddBatchTime(Id batch, Id operation, Interval interval, std::uint32_t width,
                                      double unplaced) {
   BatchTime& time = batch_times_[{batch, operation}][std::max(width, 1U)];
-  const std::int64_t inside_ns = CountedIn(stretch);
+  const std::int64_t inside_ns = CountedIn(interval);
   time.unplaced = unplaced;
   time.inside_ns += inside_ns;
-  time.outside_ns += stretch.end_ns - stretch.begin_ns - inside_ns;
+  time.outside_ns += interval.end_ns - interval.begin_ns - inside_ns;
 }
 
 void GpuTimeAggregator::Flush() {

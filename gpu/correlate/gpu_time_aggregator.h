@@ -13,7 +13,7 @@ namespace stackpoll {
 // samples. Times are the profile's.
 class GpuTimeAggregator {
  public:
-  struct Stretch {
+  struct Interval {
     std::int64_t begin_ns;
     std::int64_t end_ns;
   };
@@ -26,14 +26,15 @@ class GpuTimeAggregator {
 
   // The id in `launch` is ignored.
   void AddLaunch(std::uint32_t call, std::int64_t time_ns, LaunchRow launch);
-  void MarkLaunches(std::int64_t tid, Stretch stretch, Id range);
+  void MarkLaunches(std::int64_t tid, Interval interval, Id range);
 
-  // `stretch` is the part of the span that lies in the recording.
-  void AddWork(const protocol::Span& span, Stretch stretch, Id gpu, Id operation);
+  // `interval` is the part of the span that lies in the recording.
+  void AddWork(const protocol::Span& span, Interval interval, Id gpu, Id operation);
 
   // `width` is the number of SMs that the kernel can have kept busy, and `unplaced` the part of the
   // batch's samples that have no PC.
-  void AddBatchTime(Id batch, Id operation, Stretch stretch, std::uint32_t width, double unplaced);
+  void AddBatchTime(Id batch, Id operation, Interval interval, std::uint32_t width,
+                    double unplaced);
 
   // Writes the sums so far.
   void Flush();
@@ -50,10 +51,10 @@ class GpuTimeAggregator {
     double unplaced = 0;
   };
 
-  std::int64_t CountedIn(Stretch stretch) const;
+  std::int64_t CountedIn(Interval interval) const;
 
   ProfileBuilder& builder_;
-  std::vector<Stretch> ranges_ = {{0, INT64_MAX}};
+  std::vector<Interval> ranges_ = {{0, INT64_MAX}};
   std::multimap<std::int64_t, Picked> picked_;  // By time.
   std::map<std::uint32_t, Id> launch_of_call_;
   std::map<WorkRow, std::int64_t> work_;

@@ -7,8 +7,9 @@
 
 namespace stackpoll {
 
-// A warp's counter moves on as it issues an instruction, so that cycle and the fixed wait after it
-// are sampled at the next one. After a loop's branch, that is a line which is not running at all.
+// A warp's program counter moves on as it issues an instruction, so that cycle and the fixed wait
+// after it are sampled at the next one. After a loop's branch, that is a line which is not running
+// at all.
 protocol::PcCount AtItsInstruction(protocol::PcCount pc, std::string_view stall) {
   constexpr std::uint64_t kInstructionBytes = 16;
   if ((stall == "selected" || stall == "wait") && pc.offset >= kInstructionBytes) {

@@ -10,10 +10,10 @@
 
 namespace stackpoll {
 
-// The instruction that a sample with this stall reason is about.
+// Corrects a PC sample's skid, which depends on its stall reason.
 protocol::PcCount AtItsInstruction(protocol::PcCount pc, std::string_view stall);
 
-// Turns the places of PC samples into stacks, and names each distinct one once.
+// Turns the PCs of samples into stacks, and symbolizes each distinct PC once.
 class KernelCode {
  public:
   explicit KernelCode(ProfileBuilder& builder) : builder_(builder) {}

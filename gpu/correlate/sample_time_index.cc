@@ -5,7 +5,7 @@
 namespace stackpoll {
 
 void SampleTimeIndex::AddSkidded(const Skidded& sample, std::int64_t time_ns) {
-  // The latest ones: those of eight minutes for one running thread, at the usual rate.
+  // Eight minutes' worth for one running thread, at the default rate. The oldest are evicted.
   constexpr std::size_t kMostKept = 100'000;
   skidded_.emplace(time_ns, sample);
   skidded_instants_.insert({sample.instant, sample.tid});

@@ -8,8 +8,8 @@
 
 namespace stackpoll {
 
-// When each sample's stack was taken, in monotonic nanoseconds, for stretches of time that the
-// agent reports to be looked up in. Stretches include their beginning and not their end.
+// Finds the samples whose stacks were taken during an interval that the agent reports. Times are
+// monotonic nanoseconds. Intervals include their beginning and not their end.
 class SampleTimeIndex {
  public:
   // A sample whose stack was not taken at its instant.

@@ -7,7 +7,7 @@
 
 namespace stackpoll {
 
-// Asks the driver's management library, and not the target, how busy a GPU has been. The driver
+// Reads a GPU's utilization (its load) from NVML, without involving the target. The driver
 // measures that over periods of 1/6 s to 1 s, by the card, and not at all under MIG.
 class GpuLoad {
  public:
@@ -16,8 +16,8 @@ class GpuLoad {
   GpuLoad& operator=(const GpuLoad&) = delete;
   ~GpuLoad();
 
-  // Those that have ended since the last call, in order and without their device. The first call
-  // gives the recent past, and so nothing only if the load cannot be told.
+  // The periods that have ended since the last call, in order and with `device` unset. The first
+  // call returns recent history, so it is empty only if NVML has no utilization for this GPU.
   std::vector<protocol::Load> TakePeriods();
 
  private:

@@ -16,7 +16,7 @@ constexpr std::size_t kMostKept = 1'000'000;
 
 }  // namespace
 
-bool HasRunDry(std::span<const protocol::Load> periods, std::int64_t held_ns) {
+bool HasGoneIdle(std::span<const protocol::Load> periods, std::int64_t held_ns) {
   if (periods.empty()) return false;
   // A kernel that had been running since the hold would have shown in this period.
   const protocol::Load& last = periods.back();
@@ -46,11 +46,11 @@ void LoadCheck::AddPeriod(const protocol::Load& period) {
 
 std::int64_t LoadCheck::CoveredIn(std::int64_t begin_ns, std::int64_t end_ns) const {
   std::int64_t ns = 0;
-  auto stretch = covered_.upper_bound(begin_ns);
-  if (stretch != covered_.begin()) --stretch;
-  for (; stretch != covered_.end() && stretch->first < end_ns; ++stretch) {
+  auto interval = covered_.upper_bound(begin_ns);
+  if (interval != covered_.begin()) --interval;
+  for (; interval != covered_.end() && interval->first < end_ns; ++interval) {
     ns += std::max<std::int64_t>(
-        std::min(stretch->second, end_ns) - std::max(stretch->first, begin_ns), 0);
+        std::min(interval->second, end_ns) - std::max(interval->first, begin_ns), 0);
   }
   return ns;
 }

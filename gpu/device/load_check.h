@@ -1,4 +1,4 @@
-// Two uses of the driver's figure for a GPU's load. Times are monotonic nanoseconds.
+// Two uses of NVML's GPU utilization (the load). Times are monotonic nanoseconds.
 #pragma once
 
 #include <deque>
@@ -10,8 +10,9 @@
 
 namespace stackpoll {
 
-// Whether a process that has queued nothing since `held_ns` is shown to have no kernel running.
-bool HasRunDry(std::span<const protocol::Load> periods, std::int64_t held_ns);
+// True if the load proves that a process, which has queued nothing since `held_ns`, has no kernel
+// running.
+bool HasGoneIdle(std::span<const protocol::Load> periods, std::int64_t held_ns);
 
 // CUPTI records only the last turn of a loop in a graph from before the attach, and nothing of a
 // graph that a kernel launches. So once such work is possible, the gaps between one GPU's records
@@ -23,7 +24,7 @@ class LoadCheck {
   void AddRecord(std::int64_t begin_ns, std::int64_t end_ns);
   void AddPeriod(const protocol::Load& period);
 
-  // All work that began before this time has had its record.
+  // Call when the records of all work that began before this time have been added.
   void Settle(std::int64_t time_ns);
 
   // Whether the GPU has been seen to run work that has no record.
@@ -34,7 +35,7 @@ class LoadCheck {
   std::int64_t CoveredIn(std::int64_t begin_ns, std::int64_t end_ns) const;
 
   std::int64_t from_ns_;
-  std::map<std::int64_t, std::int64_t> covered_;  // Disjoint stretches, from beginning to end.
+  std::map<std::int64_t, std::int64_t> covered_;  // Disjoint intervals, from beginning to end.
   std::deque<protocol::Load> periods_;
   bool judged_any_ = false;
   bool refuted_ = false;

@@ -122,10 +122,10 @@ UniqueFd ListenForRegistrations(pid_t command) {
 }
 
 void RegisterAsDescendantOf(pid_t command) {
-  constexpr int kPatienceMs = 2000;
+  constexpr int kTimeoutMs = 2000;
   const UniqueFd socket = NewSocket();
   pollfd hang_up{socket.get(), POLLIN, 0};
-  if (UseName(connect, socket, command, "job")) TEMP_FAILURE_RETRY(poll(&hang_up, 1, kPatienceMs));
+  if (UseName(connect, socket, command, "job")) TEMP_FAILURE_RETRY(poll(&hang_up, 1, kTimeoutMs));
 }
 
 std::optional<Registration> AcceptRegistration(const UniqueFd& listener) {

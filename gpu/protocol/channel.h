@@ -23,7 +23,8 @@ class Channel {
   // What to poll(2) for before the next Receive(), which also sends what Send() could not.
   pollfd poll_request() const;
 
-  // False once the peer has gone, has sent nonsense, or has fallen too far behind in reading.
+  // False once the peer has gone, has sent a malformed message, or has fallen too far behind in
+  // reading.
   bool open() const { return static_cast<bool>(socket_); }
   bool flushed() const { return outbox_.empty(); }
   void Close();
@@ -40,7 +41,7 @@ class Channel {
 // The profiler listens under an abstract name made from the target's pid, and the agent connects.
 // So the target never listens for anything, and a second profiler finds the name taken.
 
-// `pid` is the one that the target knows itself by. Invalid, with errno set, on failure.
+// `pid` is the target's pid in its own namespace. Invalid, with errno set, on failure.
 UniqueFd ListenForAgent(pid_t pid);
 
 // Invalid unless a connection is waiting, and comes from process `pid`.
@@ -50,8 +51,8 @@ UniqueFd AcceptAgent(const UniqueFd& listener, pid_t pid);
 UniqueFd ConnectToProfiler();
 
 // A launched command's descendant starts CUDA before the profiler can have listened for it. So its
-// agent knocks under a name made from the command's pid, and waits up to two seconds for the
-// profiler to hang up. Nothing is sent either way.
+// agent registers by connecting to a name made from the command's pid, and waits up to two seconds
+// for the profiler to hang up. Nothing is sent either way.
 UniqueFd ListenForRegistrations(pid_t command);
 void RegisterAsDescendantOf(pid_t command);
 
@@ -61,7 +62,8 @@ struct Registration {
 };
 std::optional<Registration> AcceptRegistration(const UniqueFd& listener);
 
-// Takes a name that only one socket in a network namespace can have. Invalid if it is taken.
+// Locks a GPU by binding an abstract socket name, which is unique in a network namespace. Invalid
+// if the lock is held.
 UniqueFd LockGpu(const std::string& uuid);
 
 }  // namespace stackpoll

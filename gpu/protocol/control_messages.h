@@ -11,7 +11,8 @@ namespace stackpoll::protocol {
 
 enum class Level : std::uint32_t { kKernels, kLines };
 
-// From the agent, second. Only one that may read the target's memory can answer it.
+// From the agent, second. It authenticates the profiler, which must be able to read the target's
+// memory to answer.
 struct Challenge {
   std::uint64_t address = 0;  // Of a random 64-bit word.
   STACKPOLL_MESSAGE(1, Field<1>(address))
@@ -20,7 +21,7 @@ struct Challenge {
 // From the profiler.
 
 struct Start {
-  std::uint64_t answer = 0;
+  std::uint64_t answer = 0;  // The word that the Challenge points to.
   Level level = Level::kLines;
   std::vector<std::string> cupti_paths;  // To try in turn.
   bool by_range = false;                 // Whether Range messages are wanted.
@@ -30,8 +31,9 @@ struct Start {
                     Field<5>(python), Field<6>(filtered))
 };
 
-// After Cold: mark the work that is queued now, and answer with Marked or MarkRefused.
-// Only while the threads are held, so that none begins a stream capture meanwhile.
+// After Cold: record a CUDA event (a mark) behind the work that is queued now, and answer with
+// Marked or MarkRefused. Only while the threads are held, so that none begins a stream capture
+// meanwhile.
 struct Mark {
   std::uint32_t number = 0;
   STACKPOLL_MESSAGE(3, Field<1>(number))
@@ -48,13 +50,13 @@ struct RangeSeen {
   STACKPOLL_MESSAGE(5, Field<1>(number))
 };
 
-// Asks for the number by which PC samples know this cubin.
+// Asks for the CRC by which PC samples refer to this cubin.
 struct Identify {
   std::string bytes;
   STACKPOLL_MESSAGE(6, Field<1>(bytes))
 };
 
-// The answer to Armed: no call that the agent has not counted is in flight.
+// The answer to Armed: every driver call now in flight is one that the agent has counted.
 struct Clear {
   std::uint32_t attempt = 0;
   STACKPOLL_MESSAGE(7, Field<1>(attempt))
@@ -66,7 +68,7 @@ struct Stop {
 
 // From the agent, about itself.
 
-// CUDA is in use and CUPTI has never been, so subscribing will wait for the GPU.
+// The target uses CUDA and CUPTI has not started yet, so cuptiSubscribe will wait for the GPU.
 struct Cold {
   std::vector<std::string> gpus;  // The UUIDs of those that the process may be using.
   bool can_mark = false;
@@ -80,7 +82,7 @@ struct Marked {
   STACKPOLL_MESSAGE(10, Field<1>(number), Field<2>(reached))
 };
 
-// A mark could ruin a stream capture, or miss a context.
+// No mark was placed: it could invalidate a stream capture, or miss a context.
 struct MarkRefused {
   STACKPOLL_MESSAGE(11)
 };
@@ -91,14 +93,14 @@ struct Identified {
   STACKPOLL_MESSAGE(12, Field<1>(crc))
 };
 
-// It counts driver calls from now on, but cannot see those that had begun already.
+// The agent counts driver calls from now on, but cannot see those that had begun already.
 struct Armed {
   std::uint32_t attempt = 0;
   STACKPOLL_MESSAGE(13, Field<1>(attempt))
 };
 
-// While it is busy, the target is held or slowed by CUPTI's start-up, and must not be sampled.
-// A session begins busy.
+// While the agent is busy, the target is held or slowed by CUPTI's start-up, and must not be
+// sampled. A session begins busy.
 struct Busy {
   bool busy = false;
   STACKPOLL_MESSAGE(14, Field<1>(busy))
@@ -139,7 +141,7 @@ struct Problem {
 
 // The last message. If `lingering`, CUPTI is still on, and the agent keeps trying to turn it off.
 struct Stopped {
-  std::int64_t time_ns = 0;      // Of the stop, or the earliest at which such work may have begun.
+  std::int64_t time_ns = 0;      // Of the stop, or the earliest start of unfinished work.
   bool work_unfinished = false;  // Whether a kernel or copy had not ended, or has no times.
   bool lingering = false;
   STACKPOLL_MESSAGE(16, Field<1>(time_ns), Field<2>(work_unfinished), Field<3>(lingering))

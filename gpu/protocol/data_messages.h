@@ -59,7 +59,7 @@ struct Launch {
   std::uint32_t call = 0;
   std::int64_t time_ns = 0;
   std::int32_t tid = 0;
-  double probability = 1;  // That it had of being picked.
+  double probability = 1;  // With which it was picked.
   std::vector<Register> registers;
   std::string stack;  // From the stack pointer on.
   STACKPOLL_MESSAGE(19, Field<1>(call), Field<2>(time_ns), Field<3>(tid), Field<4>(probability),
@@ -106,7 +106,7 @@ struct Timeline {
   STACKPOLL_MESSAGE(22, Field<1>(spans), Field<2>(slow_calls), Field<3>(nvtx))
 };
 
-// All work that began before this has had its span. Later gaps between spans may yet be filled.
+// A watermark: the spans of all work that began before this time have been sent.
 struct Settled {
   std::int64_t time_ns = 0;
   STACKPOLL_MESSAGE(23, Field<1>(time_ns))
@@ -118,8 +118,8 @@ struct Unrecorded {
   STACKPOLL_MESSAGE(24, Field<1>(time_ns))
 };
 
-// The part of a period in which any process had a kernel on the device. The profiler adds these to
-// the agent's messages, from NVML.
+// GPU utilization: the part of a period in which any process had a kernel on the device. The
+// profiler adds these to the agent's messages, from NVML.
 struct Load {
   std::uint32_t device = 0;
   std::int64_t begin_ns = 0;

@@ -12,10 +12,11 @@ inline constexpr WarningCode kGpuLinesUnavailable = "gpu-lines-unavailable";
 // The agent's problem in the user's terms, with its remedy.
 Warning Explain(const protocol::Problem& problem);
 
-// For gaps between records that the load has refuted, or else has not confirmed.
+// For gaps between records that cannot count as idle: NVML's utilization has `seen` more work than
+// the records show, or else there was no utilization to check them against.
 Warning ExplainUnrecordedWork(bool seen);
 
-// For PC sampling that ran beside kernels, and found none of them.
+// For PC sampling that was on while kernels ran, but returned no samples.
 Warning ExplainEmptySamples();
 
 }  // namespace stackpoll

@@ -52,12 +52,12 @@ void DropCallback(CallStack& stack) {
 }  // namespace
 
 AgentLink::AgentLink(const Process& process, AddressSpace& space, Sampler& sampler,
-                     Container& container, Wishes wishes, Sinks sinks)
+                     Container& container, Options options, Sinks sinks)
     : process_(process),
       space_(space),
       sampler_(sampler),
       container_(container),
-      wishes_(wishes),
+      options_(options),
       sinks_(std::move(sinks)),
       listener_(container.Listen()),
       cubins_(
@@ -94,14 +94,14 @@ void AgentLink::Run() {
   SetBusy(true);
   channel_ = Channel(std::move(socket));
   try {
-    Converse();
+    ExchangeMessages();
   } catch (const std::exception& error) {
     sinks_.warning(
         {kGpuUnavailable, std::string{"the GPU agent's data was cut off: "} + error.what()});
   }
   channel_.Close();
   cubins_.Finish();
-  if (in_range_) wishes_.range->Switch(false);
+  if (in_range_) options_.range->Switch(false);
   SetBusy(false);
   phase_ = Phase::kEnded;
   if (!stopped_) {
@@ -110,39 +110,39 @@ void AgentLink::Run() {
                     "exec, or the agent was held up; GPU time from the first work without a "
                     "record counts as unknown"});
   }
-  // After an exec a new agent calls, and its cuInit waits until it is answered or turned away.
+  // After an exec a new agent connects, and its cuInit waits until we answer or hang up.
   while (Accept()) {
   }
 }
 
-void AgentLink::Converse() {
+void AgentLink::ExchangeMessages() {
   std::optional<Time> stop_sent;
-  last_heard_ = Clock::now();
+  last_message_at_ = Clock::now();
   while (channel_.open() && !stopped_) {
     if (cold_) StartCold(*std::exchange(cold_, std::nullopt));
     cubins_.Advance();
     if ((finishing_ || giving_up_) && cubins_.idle() && !stop_sent) {
       channel_.Send(protocol::Stop{});
-      stop_sent = last_heard_ = Clock::now();
+      stop_sent = last_message_at_ = Clock::now();
     }
     if (attempt_to_clear_ && !finishing_) ProveClear();
     Listen((attempt_to_clear_ && busy_) || !cubins_.idle() ? 2ms : 100ms);
-    PassOnLoads();
+    ForwardLoads();
     const Time now = Clock::now();
-    if (stop_sent && (now - last_heard_ > kStopLimit || now - *stop_sent > kBusyLimit)) return;
-    if (busy_ && now - last_heard_ > kBusyLimit) return;
+    if (stop_sent && (now - last_message_at_ > kStopLimit || now - *stop_sent > kBusyLimit)) return;
+    if (busy_ && now - last_message_at_ > kBusyLimit) return;
   }
 }
 
 void AgentLink::Listen(Duration timeout) {
   Wait(channel_.poll_request(), timeout);
-  // A target that never stops talking must not keep us from ending.
+  // A target that never stops sending must not keep us from ending.
   for (const Time limit = Clock::now() + 1s; std::optional message = channel_.Receive();) {
     Handle(std::move(*message));
-    last_heard_ = Clock::now();
+    last_message_at_ = Clock::now();
     // After a refused Hello, the rest may be in another release's encoding.
     if (stopped_) return;
-    if (last_heard_ > limit) return wakeup_.Signal();
+    if (last_message_at_ > limit) return wakeup_.Signal();
   }
 }
 
@@ -171,9 +171,9 @@ void AgentLink::Take(protocol::Challenge& challenge) {
   const auto answer = ReadValue<std::uint64_t>(tid, RuntimeAddress{challenge.address});
   try {
     if (!answer) throw Error("the target's memory cannot be read", "use sudo");
-    protocol::Start start{*answer, wishes_.level, container_.OfferCupti(),
-                          wishes_.range != nullptr};
-    // The walk takes a system call that a filter is likely to forbid.
+    protocol::Start start{*answer, options_.level, container_.OfferCupti(),
+                          options_.range != nullptr};
+    // The agent reads Python frames with process_vm_readv, which a filter is likely to forbid.
     start.filtered = HasStricterSeccomp(process_);
     if (!start.filtered) python_ = space_.current()->python;
     if (python_.interpreter) AppendValue(start.python, python_.interpreter->runtime());
@@ -196,10 +196,10 @@ void AgentLink::StartCold(const protocol::Cold& cold) {
   cold_start_.emplace(process_, space_, sampler_,
                       ColdStart::Link{channel_, listen, [this](bool busy) { SetBusy(busy); }},
                       cold);
-  const std::optional<protocol::ErrorCode> obstacle = cold_start_->Run();
-  giving_up_ = obstacle.has_value();
-  if (obstacle && channel_.open() && !stopped_) sinks_.warning(Explain({*obstacle}));
-  last_heard_ = Clock::now();
+  const std::optional<protocol::ErrorCode> error = cold_start_->Run();
+  giving_up_ = error.has_value();
+  if (error && channel_.open() && !stopped_) sinks_.warning(Explain({*error}));
+  last_message_at_ = Clock::now();
 }
 
 void AgentLink::Take(protocol::Armed& armed) {
@@ -222,7 +222,7 @@ void AgentLink::Take(protocol::Unrecorded& unrecorded) {
   cubins_.Add(unrecorded);
 }
 
-void AgentLink::PassOnLoads() {
+void AgentLink::ForwardLoads() {
   if (!next_loads_ || (Clock::now() < *next_loads_ && !stopped_)) return;
   next_loads_ = Clock::now() + 200ms;
   for (const auto& [device, uuid] : uuids_) {
@@ -234,8 +234,8 @@ void AgentLink::PassOnLoads() {
 }
 
 void AgentLink::Take(protocol::Range& range) {
-  if (wishes_.range == nullptr) return;
-  if (std::exchange(in_range_, range.begins) != range.begins) wishes_.range->Switch(range.begins);
+  if (options_.range == nullptr) return;
+  if (std::exchange(in_range_, range.begins) != range.begins) options_.range->Switch(range.begins);
   channel_.Send(protocol::RangeSeen{range.number});
   sinks_.message(range);
 }
@@ -265,7 +265,7 @@ void AgentLink::Take(protocol::Launch& launch) {
 }
 
 void AgentLink::Take(protocol::Timeline& timeline) {
-  // What ends in the future would be held until then.
+  // The correlator would keep a span that ends in the future until that time.
   const auto unreal = [limit = MonotonicNs(Clock::now() + 1s)](const auto& span) {
     return span.end_ns > limit;
   };

@@ -18,8 +18,8 @@
 
 namespace stackpoll {
 
-// The profiler's side of the conversation with an agent, on a thread of its own. It pauses the
-// sampler while the agent is busy, answers its questions, and passes everything else on.
+// The profiler's end of the connection to an agent, on a thread of its own. It pauses the
+// sampler while the agent is busy, answers its requests, and forwards its data.
 class AgentLink {
  public:
   struct Sinks {
@@ -28,14 +28,14 @@ class AgentLink {
     std::function<void(LaunchSample)> launch;
     std::function<void(Warning)> warning;
   };
-  struct Wishes {
+  struct Options {
     protocol::Level level = protocol::Level::kLines;
     RangeGate* range = nullptr;  // To sample only between cuProfilerStart and cuProfilerStop.
   };
 
   // Starts listening for an agent in `process`. Throws Error.
   AgentLink(const Process& process, AddressSpace& space, Sampler& sampler, Container& container,
-            Wishes wishes, Sinks sinks);
+            Options options, Sinks sinks);
   ~AgentLink();
 
   enum class Phase {
@@ -54,7 +54,7 @@ class AgentLink {
   void Run();
   // Invalid once Finish() has been called.
   UniqueFd Accept();
-  void Converse();
+  void ExchangeMessages();
   void Listen(Duration timeout);
   void Handle(protocol::Message message);
   void Take(protocol::Hello& hello);
@@ -78,14 +78,14 @@ class AgentLink {
   void SetBusy(bool busy);
   void StartCold(const protocol::Cold& cold);
   void ProveClear();
-  void PassOnLoads();
+  void ForwardLoads();
   void Wait(pollfd request, Duration timeout) const;
 
   const Process& process_;
   AddressSpace& space_;
   Sampler& sampler_;
   Container& container_;
-  const Wishes wishes_;
+  const Options options_;
   const Sinks sinks_;
   UniqueFd listener_;
   Wakeup wakeup_;
@@ -103,7 +103,7 @@ class AgentLink {
   std::map<std::uint32_t, std::string> uuids_;  // By device.
   std::map<std::uint32_t, GpuLoad> loads_;
   std::optional<Time> next_loads_;  // Set once they are needed.
-  Time last_heard_;
+  Time last_message_at_;
   std::size_t kept_bytes_ = 0;
   bool answered_ = false;
   bool in_range_ = false;

@@ -14,9 +14,9 @@ using namespace std::chrono_literals;
 
 // How long each attempt gives the queued work to end. The load takes up to three of its periods
 // more to show that, so it gets fewer attempts.
-constexpr auto kMarkPatience =
+constexpr auto kMarkTimeouts =
     std::to_array<Duration>({100ms, 100ms, 200ms, 200ms, 400ms, 800ms, 2s, 3s});
-constexpr auto kLoadPatience = std::to_array<Duration>({100ms, 800ms, 3s});
+constexpr auto kLoadTimeouts = std::to_array<Duration>({100ms, 800ms, 3s});
 constexpr Duration kLongestLoadPeriod = 1100ms;
 constexpr Duration kBetweenAttempts = 200ms;
 
@@ -59,32 +59,32 @@ std::optional<protocol::ErrorCode> ColdStart::Run() {
 
 bool ColdStart::SubscribeByMarks() {
   Duration least{};
-  for (const Duration patience : kMarkPatience) {
-    if (patience < least) continue;
+  for (const Duration timeout : kMarkTimeouts) {
+    if (timeout < least) continue;
     const Time began = Clock::now();
-    if (TryMark(patience)) return true;
+    if (TryMark(timeout)) return true;
     if (!AwaitWorkInFlight() || !cold_.can_mark) return false;
     // The next work is likely to take as long as the first did.
     if (least == Duration{})
-      least = std::min(Clock::now() - began, kMarkPatience[kMarkPatience.size() - 2]);
+      least = std::min(Clock::now() - began, kMarkTimeouts[kMarkTimeouts.size() - 2]);
     Pause();
   }
   return false;
 }
 
-bool ColdStart::TryMark(Duration patience) {
+bool ColdStart::TryMark(Duration timeout) {
   if (ended_) return false;
   Time marked_since = Time::min();
-  const Time patience_end = Clock::now() + patience;
+  const Time deadline = Clock::now() + timeout;
   placed_ = reached_ = false;
-  const bool subscribed = SubscribeOnce(std::max(patience, kPlacingLimit), [&](ThreadHold& hold) {
-    // A thread that had been left alone has run, and may have queued more.
+  const bool subscribed = SubscribeOnce(std::max(timeout, kPlacingLimit), [&](ThreadHold& hold) {
+    // A thread that was not held has run since the last mark, and may have queued more work.
     if (const Time since = hold.since(); std::exchange(marked_since, since) != since) {
       placed_ = reached_ = false;
       link_.channel.Send(protocol::Mark{++marks_});
     }
     if (!placed_ && Clock::now() > hold.since() + kNudgeAfter) hold.Nudge();
-    given_up_ = !cold_.can_mark || (placed_ && !reached_ && Clock::now() > patience_end);
+    given_up_ = !cold_.can_mark || (placed_ && !reached_ && Clock::now() > deadline);
     return reached_;
   });
   // If the threads could not be held, there is no mark to wait for.
@@ -92,7 +92,7 @@ bool ColdStart::TryMark(Duration patience) {
   return subscribed;
 }
 
-// With nothing held, since a kernel may run for hours. The host is sampled meanwhile.
+// Waits with no thread held, since a kernel may run for hours. The host is sampled meanwhile.
 bool ColdStart::AwaitWorkInFlight() {
   const auto over = [this] { return reached_ || !cold_.can_mark; };
   if (Await(over, Clock::now() + 500ms)) return true;
@@ -115,15 +115,15 @@ std::optional<protocol::ErrorCode> ColdStart::SubscribeByLoad() {
     }
     period = std::max(period, Duration{gpu.periods.back().end_ns - gpu.periods.back().begin_ns});
   }
-  const auto all_dry = [&](ThreadHold& hold) {
+  const auto all_idle = [&](ThreadHold& hold) {
     return std::ranges::all_of(gpus, [&](Gpu& gpu) {
       std::ranges::copy(gpu.load.TakePeriods(), std::back_inserter(gpu.periods));
-      return HasRunDry(gpu.periods, MonotonicNs(hold.since()));
+      return HasGoneIdle(gpu.periods, MonotonicNs(hold.since()));
     });
   };
-  for (const Duration patience : kLoadPatience) {
+  for (const Duration timeout : kLoadTimeouts) {
     if (ended_) break;
-    if (SubscribeOnce(patience + 3 * std::min(period, kLongestLoadPeriod), all_dry)) {
+    if (SubscribeOnce(timeout + 3 * std::min(period, kLongestLoadPeriod), all_idle)) {
       return std::nullopt;
     }
     Pause();
@@ -131,15 +131,15 @@ std::optional<protocol::ErrorCode> ColdStart::SubscribeByLoad() {
   return protocol::ErrorCode::kKernelNeverEnded;
 }
 
-bool ColdStart::SubscribeOnce(Duration limit, const std::function<bool(ThreadHold&)>& has_run_dry) {
+bool ColdStart::SubscribeOnce(Duration limit, const std::function<bool(ThreadHold&)>& is_idle) {
   sampler_.AwaitRest();
   const Time deadline = Clock::now() + kStoppingLimit + limit;
   ThreadHold hold(process_, space_, kStoppingLimit + limit + kSubscribingLimit);
-  bool dry = false;
+  bool idle = false;
   given_up_ = false;
-  Await([&] { return hold.holds() && ((dry = has_run_dry(hold)) || given_up_); },
+  Await([&] { return hold.holds() && ((idle = is_idle(hold)) || given_up_); },
         std::min(Clock::now() + std::max(limit, kNudgeAfter), deadline));
-  if (!dry) return false;
+  if (!idle) return false;
   link_.channel.Send(protocol::Subscribe{});
   Await([this] { return answered_; }, Clock::now() + kSubscribingLimit);
   return true;

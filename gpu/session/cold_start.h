@@ -15,15 +15,15 @@ class ThreadHold;
 // The first cuptiSubscribe in a process waits for the kernels that are running, and blocks all
 // launches and copies meanwhile. A kernel that needs one of those would hang the target for good.
 // The agent has no gate yet, so this holds the target's threads from outside, and has the agent
-// subscribe only when the GPU is seen to have run dry. Unlike CUPTI's wait, ours can be given up.
+// subscribe only when the GPU is seen to be idle. Unlike CUPTI's wait, ours can time out.
 //
-// A mark in the queue shows that exactly, but ruins a stream capture. So where the agent cannot
-// rule one out, the GPU's load must show it.
+// A CUDA event in the queue (a mark) shows exactly when the GPU is idle, but invalidates a stream
+// capture. So where the agent cannot rule a capture out, NVML's utilization is used instead.
 class ColdStart {
  public:
   struct Link {
     Channel& channel;
-    // Deals with the agent's messages for a moment. Returns false if the conversation is to end.
+    // Handles the agent's messages for a moment. Returns false if the session is ending.
     std::function<bool()> listen;
     std::function<void(bool)> set_busy;
   };
@@ -31,10 +31,10 @@ class ColdStart {
   ColdStart(const Process& process, AddressSpace& space, Sampler& sampler, Link link,
             protocol::Cold cold);
 
-  // Returns what kept it from telling the agent to subscribe, if anything did.
+  // Returns nothing if the agent was told to subscribe, and otherwise the reason why not.
   std::optional<protocol::ErrorCode> Run();
 
-  // For `listen` to pass on what it hears.
+  // `listen` must call this with each message.
   void Note(const protocol::Message& message);
 
  private:
@@ -46,9 +46,9 @@ class ColdStart {
 
   bool SubscribeByMarks();
   std::optional<protocol::ErrorCode> SubscribeByLoad();
-  bool TryMark(Duration patience);
+  bool TryMark(Duration timeout);
   bool AwaitWorkInFlight();
-  bool SubscribeOnce(Duration limit, const std::function<bool(ThreadHold&)>& has_run_dry);
+  bool SubscribeOnce(Duration limit, const std::function<bool(ThreadHold&)>& is_idle);
   bool Await(const std::function<bool()>& condition, Time deadline);
   void Pause();
 
@@ -58,10 +58,10 @@ class ColdStart {
   Link link_;
   protocol::Cold cold_;
   std::uint32_t marks_ = 0;
-  bool placed_ = false;  // The last of them.
+  bool placed_ = false;  // This and `reached_` are about the latest mark.
   bool reached_ = false;
-  bool answered_ = false;  // Subscribe has been.
-  bool given_up_ = false;  // The attempt has been.
+  bool answered_ = false;  // The agent has answered Subscribe.
+  bool given_up_ = false;  // The current attempt has been abandoned.
   bool ended_ = false;
 };
 

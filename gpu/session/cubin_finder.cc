@@ -59,7 +59,7 @@ void CubinFinder::Add(protocol::Message message) {
     if (image->crc == 0) return;
     settled_.insert(image->crc);
   }
-  onward_(std::move(message));
+  downstream_(std::move(message));
 }
 
 void CubinFinder::Advance() {
@@ -69,13 +69,13 @@ void CubinFinder::Advance() {
       to_agent_(protocol::Identify{unconfirmed_.emplace_back(std::move(image))});
     }
   }
-  // An agent that does not answer must not hold up the samples for good.
+  // An agent that does not answer must not hold up the samples for ever.
   const bool answer_due =
       !unconfirmed_.empty() && Clock::now() < search_began_ + 2 * kOneSearchLimit;
   while (!held_.empty() && !search_.valid() && !answer_due) {
     if (searched_ < kAllSearchesLimit) Search(held_.front());
     if (search_.valid()) return;
-    onward_(std::move(held_.front()));
+    downstream_(std::move(held_.front()));
     held_.pop_front();
   }
 }
@@ -95,7 +95,7 @@ void CubinFinder::Search(const protocol::PcBatch& batch) {
 }
 
 void CubinFinder::Finish() {
-  for (protocol::PcBatch& batch : std::exchange(held_, {})) onward_(std::move(batch));
+  for (protocol::PcBatch& batch : std::exchange(held_, {})) downstream_(std::move(batch));
 }
 
 }  // namespace stackpoll

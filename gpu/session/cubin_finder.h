@@ -13,14 +13,17 @@
 
 namespace stackpoll {
 
-// A stage on the way of the agent's data. CUPTI never hands over the cubins of a graph that was
+// A pipeline stage for the agent's data. CUPTI never hands over the cubins of a graph that was
 // built before the attach. When PC samples point into an unknown cubin, this holds them back, looks
 // through the fat binaries in the target's files, and has the agent confirm what it finds there.
 class CubinFinder {
  public:
   using Sink = std::function<void(protocol::Message)>;
-  CubinFinder(AddressSpace& space, const NameTable& names, Sink to_agent, Sink onward)
-      : space_(space), names_(names), to_agent_(std::move(to_agent)), onward_(std::move(onward)) {}
+  CubinFinder(AddressSpace& space, const NameTable& names, Sink to_agent, Sink downstream)
+      : space_(space),
+        names_(names),
+        to_agent_(std::move(to_agent)),
+        downstream_(std::move(downstream)) {}
 
   void Add(protocol::Message message);
 
@@ -28,7 +31,7 @@ class CubinFinder {
   void Advance();
   bool idle() const { return held_.empty(); }
 
-  // The agent will answer no more: passes on all that is held.
+  // Call when the agent has gone. Forwards the batches that are still held.
   void Finish();
 
  private:
@@ -37,7 +40,7 @@ class CubinFinder {
   AddressSpace& space_;
   const NameTable& names_;
   Sink to_agent_;
-  Sink onward_;
+  Sink downstream_;
   std::set<std::uint32_t> architectures_;
   std::set<std::uint64_t> settled_;  // Cubins that are known, or have been looked for.
   std::deque<protocol::PcBatch> held_;

@@ -33,7 +33,7 @@ GpuPlan::GpuPlan(const GpuConfig& config, bool launches, bool follows_children)
 
 void GpuPlan::StepDown(const Error& cause) {
   if (demanded()) throw Error(std::string{"no kernel times: "} + cause.what(), cause.remedy());
-  obstacle = cause;
+  agent_error = cause;
 }
 
 void GpuPlan::PrepareEnvironment() const {

@@ -8,9 +8,9 @@
 
 namespace stackpoll {
 
-// What is asked for, and whether there is an agent to do it.
+// The GPU level that the user asked for, and the agent library if one was found.
 struct GpuPlan : GpuConfig {
-  // Throws Error if a level is demanded that plainly cannot be had.
+  // Throws Error if a level is demanded and there is no usable agent.
   GpuPlan(const GpuConfig& config, bool launches, bool follows_children);
 
   // Runs in the child that is about to become the command.
@@ -19,13 +19,14 @@ struct GpuPlan : GpuConfig {
   // Whether having no kernel times is a failure, and not a warning.
   bool demanded() const { return mode == GpuMode::kLines || mode == GpuMode::kKernels || by_range; }
 
-  // Throws if they are demanded. Otherwise it is kept, to be said if a target uses CUDA.
+  // Throws if kernel times are demanded. Otherwise keeps `cause` in `agent_error`, to be reported
+  // if a target uses CUDA.
   void StepDown(const Error& cause);
 
   bool launching;
   bool children;
   std::string agent;  // Empty if there is none to load.
-  std::optional<Error> obstacle;
+  std::optional<Error> agent_error;
 };
 
 }  // namespace stackpoll

@@ -15,10 +15,11 @@ GpuSession::GpuSession(const Setting& setting, TargetPtr target, bool alone)
   const GpuPlan& plan = setting.plan;
   if (!plan.launching) CheckSeccomp(target_->process, plan.trust_seccomp);
   const std::string agent = plan.launching ? plan.agent : container_.Offer(plan.agent);
-  const AgentLink::Wishes wishes{
+  const AgentLink::Options options{
       plan.mode == GpuMode::kKernels ? protocol::Level::kKernels : protocol::Level::kLines,
       setting.range};
-  link_.emplace(target_->process, target_->space, setting.sampler, container_, wishes, MakeSinks());
+  link_.emplace(target_->process, target_->space, setting.sampler, container_, options,
+                MakeSinks());
   if (plan.launching) return;
   AttachAgent(target_->process, target_->space, setting.sampler, *link_, agent, setting.cancelled);
 }

@@ -29,10 +29,10 @@ class GpuSession {
 
   struct Outcome {
     bool traced = false;
-    bool explained = false;  // It has been said why not.
+    bool explained = false;  // A warning says why it was not traced.
     bool had_range = false;
     bool under_way = false;
-    std::optional<Error> failure;  // To reach the level that was demanded.
+    std::optional<Error> failure;  // Why the demanded level was not reached.
   };
   Outcome outcome() const;
   const Target& target() const { return *target_; }

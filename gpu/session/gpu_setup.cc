@@ -149,7 +149,7 @@ bool GpuSetup::IsOutOfRanges() const {
 
 void GpuSetup::Finish() {
   StopAccepting();
-  // Together, so that no process waits on one that is parked for its turn.
+  // In parallel, since one rank may be waiting for another whose threads are parked.
   std::vector<std::future<void>> finishing;
   for (const auto& session : Sessions())
     finishing.push_back(std::async(&GpuSession::Finish, session));
@@ -176,7 +176,7 @@ void GpuSetup::Finish() {
           ? "sample while it uses the GPU"
           : "sample while it uses the GPU; if a child process does that, add --children");
   const std::string message =
-      "no kernel times: " + refusal_.value_or(plan_.obstacle.value_or(idle)).Sentence();
+      "no kernel times: " + refusal_.value_or(plan_.agent_error.value_or(idle)).Sentence();
   if (plan_.demanded()) last_failure_.emplace(message);
   setting_.sink.warning({kGpuUnavailable, message});
 }

@@ -54,7 +54,7 @@ class GpuSetup {
 
   mutable std::mutex mutex_;
   std::map<std::uint64_t, std::shared_ptr<GpuSession>> sessions_;  // By serial; null if it failed.
-  std::optional<Error> refusal_;                                   // Why the last that failed did.
+  std::optional<Error> refusal_;  // Why the latest failed session could not be opened.
 
   std::vector<GpuSession::Outcome> retired_;
 

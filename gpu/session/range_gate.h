@@ -16,7 +16,8 @@ class RangeGate {
     if (begins ? inside_++ > 0 : --inside_ > 0) return;
     if (begins) return sampler_.Resume();
     sampler_.Pause();
-    // An instant that has begun, or a feed that is left open, would see what comes after the range.
+    // An instant that has begun, or a perf stream that is left open, would see what comes after the
+    // range.
     sampler_.AwaitRest(kRestLimit);
   }
 

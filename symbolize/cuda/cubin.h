@@ -15,8 +15,8 @@ struct Elf;
 
 namespace stackpoll {
 
-// Names the instructions of one cubin, the ELF file that holds a module's GPU code. Lines are there
-// if it was built with -lineinfo or -G. Bytes that are no cubin give an object that knows nothing.
+// Symbolizes the instructions of one cubin, the ELF file that holds a module's GPU code. Lines are
+// there if it was built with -lineinfo or -G. If the bytes are not a cubin, lookups find no lines.
 class Cubin {
  public:
   explicit Cubin(std::string image);

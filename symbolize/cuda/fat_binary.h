@@ -19,7 +19,7 @@ struct PackedCubin {
   std::string Unpack() const;
 };
 
-// The cubins in the contents of an .nv_fatbin section, which may be nonsense.
+// The cubins in the contents of an .nv_fatbin section, which is untrusted.
 std::vector<PackedCubin> CubinsIn(std::span<const std::byte> section);
 
 }  // namespace stackpoll

@@ -10,7 +10,7 @@
 
 namespace stackpoll {
 
-// Names the addresses of one compilation unit.
+// Symbolizes the addresses of one compilation unit.
 class CompileUnit {
  public:
   // `contents` is the entry that holds the functions, which is `unit` itself unless that is a

@@ -13,8 +13,8 @@ namespace {
 
 constexpr int kUsualDeadlineSeconds = 5;
 
-// A server that has begun to send is there, and the link may only be poor.
-constexpr int kMorePatienceOnceBegun = 3;
+// A server that has begun to send is reachable, and the network may only be slow.
+constexpr int kTimeoutFactorOnceBegun = 3;
 
 constexpr Duration kShowInterval = std::chrono::seconds(3);
 
@@ -26,7 +26,7 @@ Duration ChosenDeadline() {
   return std::chrono::seconds(seconds > 0 ? std::min(seconds, kYear) : kYear);
 }
 
-// Signals are blocked, and nobody takes them while the last samples are named.
+// Signals are blocked, and nobody takes them while the last samples are symbolized.
 bool IsAskedToEnd() {
   sigset_t pending;
   return sigpending(&pending) == 0 &&
@@ -49,7 +49,7 @@ void DownloadWatch::Note(const Download& download) {
 
 bool DownloadWatch::Wait(Duration elapsed, const std::string& module) {
   silent_ += elapsed;
-  if (wasted_ + silent_ >= deadline_ * (download_.bytes > 0 ? kMorePatienceOnceBegun : 1)) {
+  if (wasted_ + silent_ >= deadline_ * (download_.bytes > 0 ? kTimeoutFactorOnceBegun : 1)) {
     given_up_ = true;
     failure_ = fmt::format(
         "the debuginfod server ({}) sent nothing for {:.0f} s and was asked no more, so {} and "

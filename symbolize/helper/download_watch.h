@@ -19,12 +19,12 @@ class DownloadWatch {
 
   void Note(const Download& download);
 
-  // That much more time has gone by in the request for `module`. Returns false to give up.
+  // Adds `elapsed` to the time spent on the request for `module`. Returns false to give up.
   bool Wait(Duration elapsed, const std::string& module);
 
   bool given_up() const { return given_up_; }
 
-  // What giving up means for the user, once.
+  // The warning to show after giving up. It is returned once.
   std::optional<std::string> TakeFailure() { return std::exchange(failure_, std::nullopt); }
 
  private:

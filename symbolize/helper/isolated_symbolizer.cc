@@ -18,12 +18,13 @@
 namespace stackpoll {
 namespace {
 
-// For one address, the first of which has the whole file opened. Downloads do not count.
-constexpr Duration kPatience = std::chrono::seconds(60);
+// For one address. A file's first lookup includes opening it. Download time does not count.
+constexpr Duration kLookupTimeout = std::chrono::seconds(60);
 
 std::uint64_t WireKey(IsolatedSymbolizer::Key key) { return reinterpret_cast<std::uintptr_t>(key); }
 
-// The helper has our limit. A module takes four descriptors, and more with dwz or split DWARF.
+// The helper inherits our RLIMIT_NOFILE. A module takes four descriptors, and more with dwz or
+// split DWARF.
 std::size_t MostOpenModules() {
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
@@ -33,7 +34,7 @@ std::size_t MostOpenModules() {
 }  // namespace
 
 SourceFrames IsolatedSymbolizer::Name(const File& file, ElfAddress address) {
-  // After one failure the debug information is left alone, and after two the symbols too.
+  // After one failure on a file its debug information is skipped, and after two its symbols too.
   while (!HasFailedOn(file.key) || failures_[file.key] < 2) {
     if (!socket_) StartHelper();
     const bool fresh = opened_.empty();
@@ -118,13 +119,13 @@ SourceFrames IsolatedSymbolizer::AwaitFrames(const std::string& path) {
   constexpr std::chrono::milliseconds kWait{100};
   timed_out_ = false;
   bool downloading = false;
-  for (Duration waited{}; waited < kPatience;) {
+  for (Duration waited{}; waited < kLookupTimeout;) {
     pollfd request{socket_.get(), POLLIN, 0};
     const Time start = Clock::now();
     const bool ready = poll(&request, 1, kWait.count()) > 0;
     const Duration elapsed = std::min<Duration>(Clock::now() - start, 2 * kWait);
     if (!downloading) waited += elapsed;
-    // The client cannot be called off while it looks up a name, so the helper is ended instead.
+    // The debuginfod client cannot be cancelled during a DNS lookup, so we kill the helper instead.
     if (downloading && !downloads_.Wait(elapsed, path)) return {};
     if (!ready) continue;
     std::optional<helper_protocol::Received> reply = helper_protocol::Receive(socket_.get());

@@ -16,8 +16,9 @@
 
 namespace stackpoll {
 
-// Names addresses in a helper process. The target's files are not to be trusted, and one that makes
-// libdw crash or hang then costs its own lines, or at worst its own names. Use from one thread.
+// Symbolizes addresses in a helper process. The target's files are not to be trusted, and one that
+// makes libdw crash or hang then costs its own lines, or at worst its own names. Use from one
+// thread.
 class IsolatedSymbolizer {
  public:
   IsolatedSymbolizer(const DebugSearch& search, DownloadWatch& downloads)
@@ -33,10 +34,10 @@ class IsolatedSymbolizer {
     std::function<UniqueFd()> open;
   };
 
-  // Throws Error if there can be no helper.
+  // Throws Error if the helper cannot be started.
   SourceFrames Name(const File& file, ElfAddress address);
 
-  // Whether the helper has crashed or hung on that file.
+  // True if the helper has crashed or hung on that file.
   bool HasFailedOn(Key key) const { return failures_.contains(key); }
 
  private:

@@ -242,7 +242,7 @@ int cuCtxRecordEvent(void* /*context*/, Clock::time_point* event) {
 }
 int cuEventQuery(const Clock::time_point* event) {
   constexpr int kNotReady = 600;
-  if (!relaxed) std::abort();  // It would ruin any capture in global mode.
+  if (!relaxed) std::abort();  // It would invalidate any capture in global mode.
   if (sticky_error != 0) return sticky_error;
   return FakeNeedsALaunch() || Clock::now() < *event ? kNotReady : 0;
 }

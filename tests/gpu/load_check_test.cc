@@ -14,20 +14,22 @@ protocol::Load LoadOf(std::int64_t from_ms, std::int64_t to_ms, std::uint32_t pe
   return {.begin_ns = from_ms * kMilli, .end_ns = to_ms * kMilli, .percent = percent};
 }
 
-bool IsDry(const std::vector<protocol::Load>& periods) { return HasRunDry(periods, 1000 * kMilli); }
+bool IsIdle(const std::vector<protocol::Load>& periods) {
+  return HasGoneIdle(periods, 1000 * kMilli);
+}
 
 TEST(RunningDry, IsShownOnlyByPeriodsThatReachPastTheHold) {
-  EXPECT_FALSE(IsDry({}));
-  EXPECT_FALSE(IsDry({LoadOf(0, 1000, 0)})) << "an old figure, of a period of a second";
-  EXPECT_FALSE(IsDry({LoadOf(4, 1004, 0)})) << "a kernel that had just begun would round to 0";
-  EXPECT_FALSE(IsDry({LoadOf(500, 1500, 50)}));
-  EXPECT_TRUE(IsDry({LoadOf(100, 1100, 0)}));
+  EXPECT_FALSE(IsIdle({}));
+  EXPECT_FALSE(IsIdle({LoadOf(0, 1000, 0)})) << "an old figure, of a period of a second";
+  EXPECT_FALSE(IsIdle({LoadOf(4, 1004, 0)})) << "a kernel that had just begun would round to 0";
+  EXPECT_FALSE(IsIdle({LoadOf(500, 1500, 50)}));
+  EXPECT_TRUE(IsIdle({LoadOf(100, 1100, 0)}));
 }
 
 TEST(RunningDry, BesideAnotherProcessTakesTwoWholePeriods) {
-  EXPECT_FALSE(IsDry({LoadOf(900, 1100, 60), LoadOf(1100, 1300, 60)}));
-  EXPECT_TRUE(IsDry({LoadOf(1100, 1300, 60), LoadOf(1300, 1500, 60)}));
-  EXPECT_FALSE(IsDry({LoadOf(1100, 1300, 60), LoadOf(1300, 1500, 99)}));
+  EXPECT_FALSE(IsIdle({LoadOf(900, 1100, 60), LoadOf(1100, 1300, 60)}));
+  EXPECT_TRUE(IsIdle({LoadOf(1100, 1300, 60), LoadOf(1300, 1500, 60)}));
+  EXPECT_FALSE(IsIdle({LoadOf(1100, 1300, 60), LoadOf(1300, 1500, 99)}));
 }
 
 TEST(LoadCheck, NothingIsIdleUntilAWholeSettledPeriodAgrees) {

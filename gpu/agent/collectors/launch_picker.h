@@ -22,13 +22,13 @@ class LaunchPicker {
   void Start(std::uint64_t seed);
   void Stop();
 
-  // If this call is picked, the probability that it had.
+  // If this call is picked, returns the probability with which it was.
   std::optional<double> Pick(std::uint64_t kind, std::uint32_t call);
 
   // Tells how long the work of picked calls took.
   void Learn(std::span<const protocol::Span> spans);
 
-  // Call ten times a second. Counts fade by it, so that each stands for about the last second.
+  // Call ten times a second. It decays the counts, so that each covers about the last second.
   void Age();
 
  private:

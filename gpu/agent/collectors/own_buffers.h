@@ -11,7 +11,7 @@
 
 namespace stackpoll::agent {
 
-// The buffers that CUPTI has of ours. It can also hand us those of a tool that came before.
+// The activity buffers that we have lent to CUPTI. It can also return an earlier tool's to us.
 class OwnBuffers {
  public:
   static constexpr std::size_t kBytes = 256 << 10;
@@ -36,7 +36,7 @@ class OwnBuffers {
     buffers_.erase(bytes);
   }
 
-  // No work that it has a record of was launched before this.
+  // When CUPTI requested the buffer. All work recorded in it was launched after that.
   Time AskedFor(std::uint8_t* bytes) {
     const std::lock_guard lock(mutex_);
     const auto found = buffers_.find(bytes);
@@ -52,7 +52,7 @@ class OwnBuffers {
     return least;
   }
 
-  // When that was, or `otherwise` if that is earlier.
+  // When the oldest buffer was requested, or `otherwise` if that is earlier.
   Time OldestAskedFor(Time otherwise) {
     const std::lock_guard lock(mutex_);
     for (const auto& [bytes, buffer] : buffers_) otherwise = std::min(otherwise, buffer->asked_for);

@@ -14,8 +14,8 @@ using protocol::ErrorCode;
 
 constexpr std::array kKinds = {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY,
                                CUPTI_ACTIVITY_KIND_MEMCPY2, CUPTI_ACTIVITY_KIND_MEMSET};
-// They take 40 MB of the GPU's memory. CUPTI's own limit is a gigabyte, and cannot be lowered for a
-// context that exists.
+// This many records take 40 MB of GPU memory. CUPTI's own limit is a gigabyte, and cannot be
+// lowered for a context that exists.
 constexpr std::uint64_t kMostHeldRecords = 1'000'000;
 
 Tracer* the_tracer = nullptr;
@@ -29,7 +29,8 @@ std::uint64_t RealTimeNs() {
 
 // What to add to a time on that clock to get a monotonic one.
 std::int64_t MonotonicLessRealTimeNs() {
-  // Being preempted between the readings would shift a whole buffer, so the tightest try counts.
+  // Being preempted between the readings would shift a whole buffer, so the fastest of three tries
+  // is used.
   std::int64_t offset = 0;
   Duration tightest = Duration::max();
   for (int i = 0; i < 3; ++i) {
@@ -117,8 +118,8 @@ Tracer::Tracer(const Cupti& cupti, Mailbox& mailbox, LaunchPicker& picker)
   the_tracer = this;
 }
 
-// CUPTI has one pair of buffer callbacks, and neither tells whose they are nor gives earlier ones
-// back. So it is made to produce a record for each context, to see where those go.
+// CUPTI has one pair of buffer callbacks, and has no call that returns the current pair. So we make
+// it emit a record for each context, and see whether those reach our callbacks.
 Tracer::Owner Tracer::FindOwner() {
   std::size_t dropped = 0;
   cupti_.cuptiActivityGetNumDroppedRecords(nullptr, 0, &dropped);
@@ -193,7 +194,8 @@ void Tracer::NoteUnrecordedWork() {
   mailbox_.Post(protocol::Unrecorded{MonotonicNs(Clock::now())});
 }
 
-// The records are of no use to us. A refusal costs only those PCs, which the report owns up to.
+// We ignore these records. If CUPTI refuses, separately compiled functions get no PCs, and the
+// report warns of that.
 void Tracer::TraceFunctions() {
   traces_functions_ = cupti_.cuptiActivityEnable(CUPTI_ACTIVITY_KIND_FUNCTION) == CUPTI_SUCCESS;
 }
@@ -238,7 +240,7 @@ std::optional<std::int64_t> Tracer::CollectAll() {
   forcing_ = true;
   Flush(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
   forcing_ = false;
-  // A buffer that even this has not brought back has gone to another tool.
+  // If a forced flush does not return a buffer, another tool has received it.
   if (has_open_records() && !enabled_)
     unseen_from_ns_ = std::min(unseen_from_ns_, last_end_ns_.load());
   const std::int64_t from_ns = std::min(untimed_from_ns_.load(), unseen_from_ns_);

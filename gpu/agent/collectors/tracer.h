@@ -25,7 +25,7 @@ class Tracer {
   // queue is empty, work that gets no record may fill any gap between those that do.
   void Start(Queue queue);
   // Separately compiled functions get PCs only if their module is loaded after this. A module that
-  // is loaded meanwhile into a context without PC sampling gets none at all, for good.
+  // is loaded meanwhile into a context without PC sampling never gets any.
   void TraceFunctions();
   void IgnoreFunctions();  // From any thread.
   // Work from now on gets no records. Earlier work still completes its own.
@@ -40,7 +40,7 @@ class Tracer {
   void NoteMissedWork() { missed_work_ = true; }
   bool has_missed_work() const { return missed_work_; }
 
-  // Posts the buffers whose records are all complete, and how far that accounts for all work.
+  // Posts the buffers whose records are all complete, and then a Settled message.
   void Collect();
 
   bool has_open_records() const;

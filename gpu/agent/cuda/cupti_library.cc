@@ -77,7 +77,7 @@ Cupti Bind(const OpenLibrary& library) {
   return cupti;
 }
 
-// Hides those that are not in `earlier`, and returns whether it could.
+// Hides the sonames of matching libraries that are not in `earlier`. Returns false on failure.
 bool HideNewSonames(std::string_view prefix, const std::vector<LoadedLibrary>& earlier,
                     std::string_view path_prefix) {
   return std::ranges::all_of(LoadedLibrary::WithSonamePrefix(prefix), [&](const auto& library) {
@@ -86,7 +86,8 @@ bool HideNewSonames(std::string_view prefix, const std::vector<LoadedLibrary>& e
   });
 }
 
-// CUPTI loads its helpers in this call, from its own folder. They take 200 MB, so not before.
+// CUPTI loads its helpers in this call, from its own folder. They take 200 MB, so we do not preload
+// them.
 struct ProfilerStart {
   static inline decltype(&cuptiProfilerInitialize) real = nullptr;
   static inline std::string& folder = *new std::string;
@@ -99,7 +100,8 @@ struct ProfilerStart {
   }
 };
 
-// Loads a CUPTI that is not the target's, so that none of its libraries is given it by mistake.
+// Loads a CUPTI that is not the target's, so that the loader never binds one of the target's
+// libraries to it.
 Cupti LoadPrivately(const std::string& name, bool last_resort) {
   // The loader also remembers the name that a library was asked for by, so it gets a whole path.
   const std::string path = name.starts_with('/') ? name : OpenLibrary(name).path();

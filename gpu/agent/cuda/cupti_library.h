@@ -13,7 +13,7 @@
 
 namespace stackpoll::agent {
 
-// Something that the profiler should hear of. It never leaves the agent's own threads.
+// An error to report to the profiler. It never propagates out of the agent.
 class Failure : public std::runtime_error {
  public:
   Failure(protocol::ErrorCode code, const std::string& detail)
@@ -63,7 +63,7 @@ struct Cupti {
   void Check(CUptiResult result, protocol::ErrorCode code, const char* action) const;
   std::string Describe(CUptiResult result) const;
 
-  // The number by which PC samples name a cubin; 0 on failure.
+  // The CRC by which PC samples refer to a cubin; 0 on failure.
   std::uint64_t CrcOf(std::string_view cubin) const;
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a name.

@@ -94,7 +94,8 @@ bool AreAllContextsPrimary() {
   return !OwnThreads().empty() && CountOwnThreadsNamed("cuda-EvtHandlr") <= CountPrimaryContexts();
 }
 
-// Its number is only in its printed form. cuptiGetGraphId has it too, but starts CUPTI.
+// The driver reveals a graph's number only in its DOT output. cuptiGetGraphId has it too, but
+// starts CUPTI.
 std::optional<std::uint64_t> NumberOf(CUgraph graph) {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) != 0) return std::nullopt;
@@ -286,7 +287,7 @@ WorkInFlight::WorkInFlight() {
       markers_.try_emplace(device, context);
     }
   }
-  // Making them may have waited long for the driver's lock, so the questions come last.
+  // Creating the markers may have waited long for the driver's lock, so the checks come last.
   if (!AreAllContextsPrimary()) return;
   for (auto& [device, marker] : markers_) {
     if (!HasMadeNoGraph()) return;

@@ -1,4 +1,4 @@
-// The little that the agent asks of the target's own CUDA driver.
+// The agent's calls into the target's own CUDA driver.
 #pragma once
 
 #include <cuda.h>
@@ -25,14 +25,15 @@ std::size_t CountPrimaryContexts();
 // Null unless it is in use. Only behind the gate, where nobody can destroy it.
 CUcontext PrimaryContextOf(std::uint32_t device);
 
-// A call that does nothing else, for its callback.
+// A harmless driver call, made only to trigger a callback.
 void CountDevices();
 
-// Lets the calling thread make calls, such as an event query, that would otherwise ruin another
-// thread's capture in global mode. Only for the agent's own thread.
+// Lets the calling thread make calls, such as an event query, that would otherwise invalidate
+// another thread's capture in global mode. Only for the agent's own thread.
 void RelaxCaptureMode();
 
-// If so, no stream capture is open, since each begins with a new graph. False if it cannot be told.
+// True if the target has never created a graph. Then no stream capture is open, since each begins
+// with a new graph. False if that is unknown.
 bool HasMadeNoGraph();
 
 // The id of the capture that the stream is in, if that is still valid.
@@ -69,9 +70,9 @@ class WorkMarker {
   // From the driver for CUDA 12.5 on.
   static bool IsPossible();
 
-  // It ruins any stream capture that is open in the context.
+  // It invalidates any stream capture that is open in the context.
   void Place();
-  // At once if a fault has killed the context. Otherwise never, if it could not be placed.
+  // True at once if a fault has killed the context. Otherwise always false if Place() failed.
   bool Reached() const;
 
   // For when the context has been destroyed, and the event with it.

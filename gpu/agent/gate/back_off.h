@@ -7,20 +7,23 @@
 
 namespace stackpoll::agent {
 
-// Collecting takes the driver's lock. A thread on a full queue, or in a copy that waits, holds that
-// for all but a microsecond at a time, and has kept the agent out for over ten seconds.
+// Makes the target's threads back off while the agent is starved of the driver's lock, which
+// collecting needs. A thread on a full queue, or in a blocking copy, releases that lock for only a
+// microsecond at a time, and has starved the agent for over ten seconds.
 class BackOff {
  public:
   // For the agent, around its calls into CUPTI.
   class [[nodiscard]] Claim {
    public:
-    explicit Claim(BackOff& way) : way_(way) { way_.claimed_at_ = Clock::now(); }
+    explicit Claim(BackOff& back_off) : back_off_(back_off) {
+      back_off_.claimed_at_ = Clock::now();
+    }
     Claim(const Claim&) = delete;
     Claim& operator=(const Claim&) = delete;
-    ~Claim() { way_.claimed_at_ = Time::max(); }
+    ~Claim() { back_off_.claimed_at_ = Time::max(); }
 
    private:
-    BackOff& way_;
+    BackOff& back_off_;
   };
 
   // For the target's threads, outside the driver: pauses if the agent has long been waiting.
@@ -29,7 +32,7 @@ class BackOff {
     if (claimed_at == Time::max()) return;
     thread_local constinit Time last_pause{};
     const Time now = Clock::now();
-    if (now < claimed_at + kPatience || now < last_pause + kBetweenPauses) return;
+    if (now < claimed_at + kStarvedAfter || now < last_pause + kBetweenPauses) return;
     last_pause = now;
     while (claimed_at_.load() == claimed_at && Clock::now() < now + kLongestPause) {
       std::this_thread::sleep_for(kLongestPause / 20);
@@ -37,7 +40,7 @@ class BackOff {
   }
 
  private:
-  static constexpr Duration kPatience = std::chrono::milliseconds(30);
+  static constexpr Duration kStarvedAfter = std::chrono::milliseconds(30);
   static constexpr Duration kBetweenPauses = std::chrono::milliseconds(10);
   static constexpr Duration kLongestPause = std::chrono::milliseconds(1);
 

@@ -9,8 +9,8 @@
 namespace stackpoll::agent {
 
 // No call tells whether a context has a stream capture open, without the stream's handle or without
-// ruining the capture. But the driver keeps a count of them, in memory that the context points to.
-// Its place is not published, so it is found by experiment: it is the word that follows two
+// invalidating the capture. But the driver keeps a count of them, in memory that the context points
+// to. Its place is not published, so it is found by experiment: it is the word that follows two
 // captures of our own up and down. The driver's memory is only read.
 class CaptureCount {
  public:

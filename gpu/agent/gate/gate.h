@@ -32,8 +32,8 @@ class Gate {
   void Leave(const Ticket& ticket);
   void Forget(void* context);
 
-  // Turning PC sampling off synchronizes the context, which ruins a stream capture. So while one
-  // is open, nobody parks and the gate never counts as drained.
+  // Turning PC sampling off synchronizes the context, which invalidates a stream capture. So while
+  // one is open, nobody parks and the gate never counts as drained.
   void NoteCapture(const Capture& capture);
   void EndCapture(const Capture& capture);
   void ForgetCaptures();  // For the agent: their ends may have gone unseen.
@@ -56,7 +56,7 @@ class Gate {
   // CUPTI finishes its start-up inside the next launch, which takes 0.1 to 0.4 s for it.
   void ExpectWarmUp();
 
-  // The contexts that have been met since the last call.
+  // The contexts first seen since the last call.
   std::vector<void*> TakeNewContexts();
 
   struct Status {

@@ -13,7 +13,8 @@ class HeadStart {
  public:
   static constexpr Duration kLength = std::chrono::milliseconds(3);
 
-  // How long a thread is to put off a launch that may be the first. The first to ask never does.
+  // How long this thread must delay a launch that may be the first. Always zero for the thread that
+  // asked first.
   Duration DelayFor(std::int32_t tid) {
     std::int32_t leader = 0;
     return leader_.compare_exchange_strong(leader, tid) || leader == tid ? Duration{} : kLength;

@@ -10,14 +10,15 @@ namespace stackpoll::agent {
 // A stream capture, as one call shows it.
 struct Capture {
   const void* stream = nullptr;  // The same in all threads for one stream, and for no other.
-  // The driver's. Nothing if the stream is in no capture, in a ruined one, or could not be asked.
+  // The driver's. Nothing if the stream is in no capture, in an invalidated one, or could not be
+  // asked.
   std::optional<std::uint64_t> id;
 
   bool Is(const Capture& other) const { return stream == other.stream || (id && id == other.id); }
 };
 
 // The stream captures that are known to be open. Several threads and streams can launch into one,
-// and any of them may be the first to show it. Not safe for threads.
+// and any of them may be the first to show it. Not thread-safe.
 class OpenCaptures {
  public:
   void Add(const Capture& capture) {

@@ -17,7 +17,7 @@ class RangeSwitch {
   // For the target's threads. Does nothing unless armed.
   void Switch(bool begins);
 
-  // For the agent. `notify` is called when there is mail to send.
+  // For the agent. `notify` is called when there is a message to send.
   void Arm(std::function<void()> notify);
   void Disarm();
   void Acknowledge(std::uint32_t number);

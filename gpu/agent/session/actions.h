@@ -1,4 +1,4 @@
-// What a Session is told, and what it can do. Nothing here needs CUDA's headers.
+// A Session's inputs (Facts) and outputs (Actions). Nothing here needs CUDA's headers.
 #pragma once
 
 #include <optional>
@@ -10,12 +10,12 @@ namespace stackpoll::agent {
 
 struct Facts {
   Gate::Status gate;
-  bool tracing = false;   // It has been started, and may have been disabled since.
+  bool tracing = false;   // Tracing has been started, and may have been disabled since.
   bool sampling = false;  // PC sampling is on in some context.
   bool open_records = false;
   bool unsent = false;  // Messages wait for the socket.
   // Why the session cannot go on, and whether tracing must then end ahead of PC sampling.
-  std::optional<protocol::ErrorCode> obstacle;
+  std::optional<protocol::ErrorCode> error;
   bool tracing_must_end = false;
 };
 
@@ -39,8 +39,9 @@ enum class GateMove {
   kDisarm,
 };
 
-// Those up to StartContexts may throw Failure. "Behind the gate" means that it is closed and
-// drained. One that "ruins captures" makes any that is open in its contexts fail.
+// The actions up to StartContexts may throw Failure. "Behind the gate" means that it is closed and
+// drained. An action that "invalidates captures" makes any stream capture that is open in its
+// contexts fail.
 class Actions {
  public:
   virtual ~Actions() = default;
@@ -55,8 +56,8 @@ class Actions {
   virtual void Answer(const protocol::Message& message) = 0;
 
   // Each marks the work that is queued now. The first is for a cold start, and returns false if a
-  // capture could be open. The other two ruin captures, and are for behind the gate; the second
-  // returns false if the driver has no marks.
+  // capture could be open. The other two invalidate captures, and are for behind the gate; the
+  // second returns false if the driver has no marks.
   virtual bool MarkPrimaryContexts() = 0;
   virtual bool MarkNewContexts() = 0;
   virtual void MarkSampledContexts() = 0;
@@ -71,7 +72,7 @@ class Actions {
   virtual void TakeNewContexts() = 0;
   virtual Captures LookForCaptures() = 0;
   virtual void StartTracing(Queue queue) = 0;
-  // To `sample` ruins captures, and waits for queued work.
+  // With `sample` it invalidates captures, and waits for queued work.
   virtual void StartContexts(bool sample) = 0;
 
   // They are traced like the others, but go without PC samples.
@@ -82,7 +83,7 @@ class Actions {
   virtual void BeginStop() = 0;
   // Behind the gate: finds out whether another tool has taken CUPTI's records over.
   virtual void CheckRecordOwner() = 0;
-  // Behind the gate. It ruins captures, and waits for queued work.
+  // Behind the gate. It invalidates captures, and waits for queued work.
   virtual void StopSampling() = 0;
   virtual void DisableTracing() = 0;
   virtual void IgnoreResources() = 0;

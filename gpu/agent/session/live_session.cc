@@ -39,10 +39,10 @@ void LiveSession::OnProcessExit() {
 void LiveSession::Advance() {
   try {
     const Time next = session_.Step(Clock::now(), GatherFacts());
-    SendMail();
+    FlushMailbox();
     if (wakeup_.Wait(next, channel_.poll_request())) wakeup_.Clear();
     while (std::optional message = channel_.Receive()) session_.OnMessage(std::move(*message));
-    SendMail();
+    FlushMailbox();
   } catch (const std::exception& error) {
     if (session_.stopping()) throw;
     const auto* failure = dynamic_cast<const Failure*>(&error);
@@ -62,19 +62,19 @@ Facts LiveSession::GatherFacts() {
   facts.sampling = hooks_->pc_sampler().active();
   facts.open_records = tracer.has_open_records();
   facts.gate = hooks_->gate().status();
-  if (counts_entries_ && hooks_->MissesEntries()) facts.obstacle = ErrorCode::kEntriesMissing;
+  if (counts_entries_ && hooks_->MissesEntries()) facts.error = ErrorCode::kEntriesMissing;
   facts.tracing_must_end = tracer.HoldsTooMuchMemory();
-  if (facts.tracing_must_end) facts.obstacle = ErrorCode::kBuffersHeld;
+  if (facts.tracing_must_end) facts.error = ErrorCode::kBuffersHeld;
   return facts;
 }
 
-void LiveSession::SendMail() {
+void LiveSession::FlushMailbox() {
   if (hooks_ == nullptr) return;
   for (const protocol::Message& message : hooks_->mailbox().Take()) channel_.Send(message);
 }
 
 void LiveSession::Send(const protocol::Message& message) {
-  SendMail();
+  FlushMailbox();
   channel_.Send(message);
 }
 
@@ -210,7 +210,7 @@ void LiveSession::StartContexts(bool sample) {
   all_sampled ? hooks_->tracer().TraceFunctions() : hooks_->tracer().IgnoreFunctions();
   hooks_->gate().ExpectWarmUp();
   register_exit_handler_();
-  SendMail();
+  FlushMailbox();
 }
 
 void LiveSession::StartContext(CUcontext context, bool sample) {
@@ -238,7 +238,7 @@ void LiveSession::SkipNewContexts() {
 void LiveSession::CollectHostData() {
   hooks_->CollectSlowCalls();
   CollectNvtxRanges(hooks_->mailbox());
-  SendMail();
+  FlushMailbox();
 }
 
 void LiveSession::Collect() {

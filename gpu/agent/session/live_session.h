@@ -19,8 +19,8 @@ class LiveSession : private Actions {
   // CUPTI or the driver to undo before the process exits.
   LiveSession(UniqueFd socket, bool launched, std::function<void()> register_exit_handler);
 
-  // Greets the profiler, and begins to watch driver calls. Returns false if the session is over.
-  // When launched, this is on the target's thread.
+  // Does the handshake with the profiler, and begins to watch driver calls. Returns false if the
+  // session is over. When launched, this is on the target's thread.
   bool Open();
 
   // Runs until the profiler says stop or goes away, or the process exits.
@@ -32,7 +32,7 @@ class LiveSession : private Actions {
  private:
   void Advance();
   Facts GatherFacts();
-  void SendMail();
+  void FlushMailbox();
   void CollectHostData();
   std::optional<std::uint32_t> DeviceOf(CUcontext context) const;
   void StartContext(CUcontext context, bool sample);
@@ -75,7 +75,7 @@ class LiveSession : private Actions {
   Hooks* hooks_ = nullptr;
   bool by_range_ = false;
   bool counts_entries_ = true;      // Not between subscribing and arming the gate.
-  bool skipped_a_context_ = false;  // Which then has no PC sampling.
+  bool skipped_a_context_ = false;  // Some context has no PC sampling.
   std::vector<CUcontext> new_contexts_;
   std::list<WorkMarker> marks_;
   std::optional<WorkInFlight> primary_marks_;

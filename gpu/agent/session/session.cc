@@ -41,15 +41,15 @@ Time Session::Step(Time now, const Facts& facts) {
   if (entering_) entered_at_ = now;
   // Callbacks that are on must be counted, or the next session would misjudge lone exits.
   if (!stopping() && stage_ != Stage::kArming) {
-    if (facts.obstacle) {
-      OnFailure({*facts.obstacle});
+    if (facts.error) {
+      OnFailure({*facts.error});
       return now;
     }
-    if (stop_wanted_ && !(stage_ == Stage::kGreeting && entering_)) return BeginStop();
+    if (stop_wanted_ && !(stage_ == Stage::kHandshake && entering_)) return BeginStop();
   }
   switch (stage_) {
-    case Stage::kGreeting:
-      return Greet();
+    case Stage::kHandshake:
+      return Handshake();
     case Stage::kAwaitingIdleGpu:
       return AwaitIdleGpu();
     case Stage::kArming:
@@ -76,8 +76,8 @@ Time Session::Step(Time now, const Facts& facts) {
       return AwaitQueueToStop();
     case Stage::kAwaitingRecords:
       return AwaitRecords();
-    case Stage::kSayingStopped:
-      return SayStopped();
+    case Stage::kSendingStopped:
+      return FlushStopped();
     case Stage::kLingering:
       return Linger();
     case Stage::kReleasing:

@@ -6,14 +6,14 @@
 
 namespace stackpoll::agent {
 
-// One profiler's stay, from the greeting until CUPTI is off again. The order of the calls into
+// One profiler's session, from the handshake until CUPTI is off again. The order of the calls into
 // CUPTI matters a great deal; docs/gpu.md says what happens in other orders.
 //
 // It is a state machine: it never waits or reads a clock, and acts only through `Actions`.
 class Session {
  public:
   enum class Stage {
-    kGreeting,
+    kHandshake,
     kAwaitingIdleGpu,  // Until the profiler says that the first subscription is safe.
     kArming,           // Driver callbacks are being turned on.
     kWatching,         // For new contexts. Collects, once one has been started.
@@ -30,7 +30,7 @@ class Session {
     kDrainingToStop,
     kAwaitingQueueToStop,
     kAwaitingRecords,
-    kSayingStopped,
+    kSendingStopped,
     kLingering,  // PC sampling could not be turned off yet.
     kReleasing,
     kEnded,
@@ -65,7 +65,7 @@ class Session {
   bool wants_lines() const { return start_ && start_->level == protocol::Level::kLines; }
 
   // In session_start.cc.
-  Time Greet();
+  Time Handshake();
   Time AwaitIdleGpu();
   Time Subscribe();
   Time Arm();
@@ -91,7 +91,7 @@ class Session {
   Time AfterFailedStop();
   Time AwaitRecords();
   Time SendStopped(bool lingering);
-  Time SayStopped();
+  Time FlushStopped();
   Time Linger();
   Time Release();
   bool AreThreadsLeaving();
@@ -105,14 +105,14 @@ class Session {
   Facts facts_;
 
   // Of the current stage.
-  Stage stage_ = Stage::kGreeting;
+  Stage stage_ = Stage::kHandshake;
   bool entering_ = true;  // In its first step.
   bool has_stepped_ = false;
   Time entered_at_;
   bool marked_ = false;
   bool passed_ = false;
 
-  // What the events have said.
+  // Set by events.
   std::optional<protocol::Start> start_;
   std::optional<protocol::Mark> mark_wanted_;
   bool may_subscribe_ = false;
@@ -128,7 +128,7 @@ class Session {
   std::uint32_t captures_met_ = 0;  // Attempts that an open capture has ended.
   std::uint32_t failed_stops_ = 0;
   bool lingering_ = false;
-  bool said_stopped_ = false;
+  bool sent_stopped_ = false;
   bool ends_early_ = false;
   Time next_collection_;
   Time retry_at_;

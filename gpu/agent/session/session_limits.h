@@ -10,7 +10,7 @@ namespace stackpoll::agent::limits {
 using namespace std::chrono_literals;
 
 inline constexpr Duration kCollectInterval = 100ms;
-inline constexpr Duration kGreeting = 5s;
+inline constexpr Duration kHandshake = 5s;
 inline constexpr Duration kCallbacksSettle = 1ms;
 inline constexpr Duration kCaptureWatch = 20ms;
 inline constexpr Duration kWarmUp = 200ms;
@@ -19,8 +19,8 @@ inline constexpr Duration kLongestWarmUp = 1s;
 static_assert(kLongestWarmUp == 1s, "the warning for kFirstLaunchLong says \"a second\"");
 inline constexpr std::uint32_t kStartAttempts = 6;
 
-// A capture that shows in no call may soon end, and tracing without PC sampling rules out lines for
-// good. So it is worth a few more attempts.
+// A capture that shows in no call may soon end, and tracing without PC sampling makes later PC
+// sampling impossible. So it is worth a few more attempts.
 inline constexpr std::uint32_t kCaptureRetries = 4;
 inline constexpr Duration kCaptureRetryDelay = 100ms;
 

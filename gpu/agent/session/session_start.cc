@@ -1,4 +1,4 @@
-// A session's stages from the greeting until collection runs.
+// A session's stages from the handshake until collection runs.
 #include <utility>
 
 #include "gpu/agent/session/session.h"
@@ -8,13 +8,13 @@ namespace stackpoll::agent {
 
 using protocol::ErrorCode;
 
-Time Session::Greet() {
+Time Session::Handshake() {
   if (entering_) {
     actions_.Send(protocol::Hello{});
     actions_.Send(protocol::Challenge{reinterpret_cast<std::uintptr_t>(&secret_)});
     return now_;
   }
-  const Time limit = entered_at_ + limits::kGreeting;
+  const Time limit = entered_at_ + limits::kHandshake;
   if (!start_) return now_ < limit ? limit : BeginStop();
   const std::optional<protocol::Cold> cold = actions_.Load(*start_);
   loaded_ = true;
@@ -94,8 +94,8 @@ Time Session::DrainToStart() {
   return drain == Drain::kDone ? StartIfNoCaptureIsOpen() : GiveUpAttempt();
 }
 
-// Marks and PC sampling ruin captures. Once none is open in a context, callbacks show all later
-// ones, so this one look also makes the stop safe.
+// Marks and PC sampling invalidate stream captures. Once none is open in a context, callbacks show
+// all later ones, so this one check also makes the stop safe.
 Time Session::StartIfNoCaptureIsOpen() {
   actions_.TakeNewContexts();
   if (facts_.tracing && !wants_lines()) return StartContexts(Queue::kUnknown, false);

@@ -1,4 +1,4 @@
-// A session's stages from the wish to stop until CUPTI is off.
+// A session's stages from the request to stop until CUPTI is off.
 #include <utility>
 
 #include "gpu/agent/session/session.h"
@@ -10,7 +10,7 @@ Time Session::BeginStop() {
   using protocol::ErrorCode;
   ends_early_ = !stop_wanted_;
   if (std::exchange(marked_, false)) actions_.DropMarks();
-  if (!facts_.tracing && !facts_.obstacle && stage_ > Stage::kArming) {
+  if (!facts_.tracing && !facts_.error && stage_ > Stage::kArming) {
     if (facts_.gate.captures > 0 || captures_met_ > 0) {
       actions_.Send(protocol::Problem{ErrorCode::kCaptureNeverEnded});
     } else if (timeouts_ > 0) {
@@ -45,7 +45,7 @@ Time Session::EndTracing() {
 }
 
 // Stopping before the launch that was parked for the start has run would leave it to be traced and
-// not sampled, which rules out lines for good.
+// not sampled, after which CUPTI can never sample that kernel's PCs.
 Time Session::AwaitWarmUp() {
   const Gate::Status& gate = facts_.gate;
   if (facts_.sampling && gate.expecting_warm_up && gate.warming_up == 0 && !gate.closed &&
@@ -92,13 +92,14 @@ Time Session::AwaitQueueToStop() {
 
 Time Session::AfterSamplingStopped() {
   lingering_ = false;
-  // A launch under resource callbacks rules out lines for good, unless an earlier one was sampled.
+  // A launch while resource callbacks are on makes later PC sampling impossible, unless an earlier
+  // launch was sampled.
   if (facts_.gate.expecting_warm_up && wants_lines()) {
     actions_.DisableTracing();
     actions_.IgnoreResources();
   }
   actions_.Move(GateMove::kOpen);
-  return Enter(said_stopped_ ? Stage::kReleasing : Stage::kAwaitingRecords);
+  return Enter(sent_stopped_ ? Stage::kReleasing : Stage::kAwaitingRecords);
 }
 
 Time Session::AfterFailedStop() {
@@ -106,10 +107,10 @@ Time Session::AfterFailedStop() {
   actions_.Move(GateMove::kOpen);
   retry_at_ = now_ + limits::RetryDelay(failed_stops_++);
   stopped_at_ = now_;
-  return said_stopped_ ? Enter(Stage::kLingering) : SendStopped(true);
+  return sent_stopped_ ? Enter(Stage::kLingering) : SendStopped(true);
 }
 
-// A forced flush of unfinished records costs memory for good; see Tracer::CollectAll.
+// A forced flush of unfinished records leaks GPU memory; see Tracer::CollectAll.
 Time Session::AwaitRecords() {
   if (entering_) {
     stopped_at_ = now_;
@@ -129,12 +130,12 @@ Time Session::SendStopped(bool lingering) {
     stopped.work_unfinished = untimed_from_ns || ends_early_;
     stopped.time_ns = untimed_from_ns.value_or(stopped.time_ns);
   }
-  said_stopped_ = true;
+  sent_stopped_ = true;
   actions_.Send(stopped);
-  return Enter(Stage::kSayingStopped);
+  return Enter(Stage::kSendingStopped);
 }
 
-Time Session::SayStopped() {
+Time Session::FlushStopped() {
   const Time limit = entered_at_ + limits::kLastMessage;
   if (facts_.unsent && now_ < limit) return limit;
   actions_.HangUp();

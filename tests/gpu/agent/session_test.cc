@@ -305,7 +305,7 @@ TEST_F(AgentSession, LeavesCuptiOnIfTheProcessExitsWhileItLingers) {
 
 TEST_F(AgentSession, AnObstacleEndsItEarlyAndTheRestIsUnknown) {
   BeginAndStart();
-  facts_.obstacle = ErrorCode::kEntriesMissing;
+  facts_.error = ErrorCode::kEntriesMissing;
   ExpectCleanEnd();
   EXPECT_THAT(world_.ErrorCodes(), ElementsAre(ErrorCode::kEntriesMissing));
   EXPECT_TRUE(Stopped().work_unfinished);
@@ -315,7 +315,7 @@ TEST_F(AgentSession, TracingCanEndAheadOfSampling) {
   BeginAndStart();
   world_.queue_busy = facts_.tracing_must_end = true;
   facts_.gate.in_flight = 1;
-  facts_.obstacle = ErrorCode::kBuffersHeld;
+  facts_.error = ErrorCode::kBuffersHeld;
   world_.RunFor(105ms);
   EXPECT_FALSE(world_.records_enabled);
   EXPECT_TRUE(facts_.sampling);
@@ -377,8 +377,8 @@ void Disturb(SessionWorld& world, std::mt19937& random) {
       world.facts.open_records = on;
       break;
     default:
-      if (random() % 8 == 0) world.facts.obstacle = ErrorCode::kBuffersHeld;
-      world.facts.tracing_must_end = world.facts.obstacle.has_value();
+      if (random() % 8 == 0) world.facts.error = ErrorCode::kBuffersHeld;
+      world.facts.tracing_must_end = world.facts.error.has_value();
   }
 }
 

@@ -17,13 +17,13 @@ INSTANTIATE_TEST_SUITE_P(RealGpu, AwkwardProgram, testing::Values("capture", "re
 TEST_P(AwkwardProgram, ComesThroughRepeatedAttachesUnharmed) {
   const bool idle = GetParam() == std::string{"idle"};
   const auto target = StartTarget({"cuda_cases", GetParam()});
-  for (int visit = 0; visit < (idle ? 2 : 5); ++visit) {
+  for (int attach = 0; attach < (idle ? 2 : 5); ++attach) {
     const Json report = Attach(*target, {"-n", "60"});
     EXPECT_EQ(report["gpus"].size(), idle ? 0 : 1) << report["warnings"];
     if (idle) continue;
     // CUPTI 13.0 has no PCs after a reset between two attaches, which must not pass unremarked.
     const bool has_lines = !KernelLines(report, "spin").empty();
-    EXPECT_TRUE(has_lines || (visit > 0 && GetParam() == std::string{"resets"})) << visit;
+    EXPECT_TRUE(has_lines || (attach > 0 && GetParam() == std::string{"resets"})) << attach;
     EXPECT_EQ(std::ranges::count(WarningCodes(report), "gpu-lines-unavailable"), has_lines ? 0 : 1);
   }
   ExpectCleanExit(*target);
@@ -58,7 +58,7 @@ TEST_F(Programs, KernelsThatMustRunTogetherStillDo) {
     const auto target = StartTarget({"cuda_cases", "pair"});
     // The first subscription has to catch a moment at which neither kernel runs, and may not.
     bool subscribed = false;
-    for (int visit = 0; visit < 3; ++visit) {
+    for (int attach = 0; attach < 3; ++attach) {
       const Json report = Attach(*target, {"-n", subscribed ? "60" : "400"});
       std::printf("  %zu GPU, warnings %s\n", report["gpus"].size(),
                   report["warnings"].dump().c_str());
@@ -153,13 +153,13 @@ TEST_F(Programs, ALibraryBringsCudaInAfterTheAttach) {
 
 TEST_F(Programs, TheDriverApiWithItsOwnContextAndModulesThatComeAndGo) {
   const auto target = StartTarget({"driver_program", Built("tests/plain.fatbin")});
-  for (int visit = 0; visit < 2; ++visit) ExpectLinesOfTheModule(Attach(*target, {"-n", "200"}));
+  for (int attach = 0; attach < 2; ++attach) ExpectLinesOfTheModule(Attach(*target, {"-n", "200"}));
   ExpectCleanExit(*target);
 }
 
 TEST_F(Programs, OfTwoContextsOnOneGpuBothHaveKernelTimes) {
   const auto target = StartTarget({"driver_program", Built("tests/plain.fatbin"), "two"});
-  for (int visit = 0; visit < 2; ++visit) {
+  for (int attach = 0; attach < 2; ++attach) {
     const Json report = Attach(*target, {"-n", "400"});
     EXPECT_GT(Fraction(TheGpu(report)["busy"]), 0.7);
     EXPECT_THAT(WarningText(report, "gpu-lines-unavailable"), HasSubstr("another context"));

@@ -15,10 +15,10 @@ inline constexpr const char* kCases = "tests/targets/cuda/cuda_cases.cu";
 class RealGpu : public WithAgent {
  protected:
   void SetUp() override {
-    static const std::string obstacle = FindObstacle();
-    if (obstacle.empty()) return;
-    if (Environment("STACKPOLL_REQUIRE_GPU")) FAIL() << obstacle;
-    GTEST_SKIP() << obstacle;
+    static const std::string skip_reason = FindSkipReason();
+    if (skip_reason.empty()) return;
+    if (Environment("STACKPOLL_REQUIRE_GPU")) FAIL() << skip_reason;
+    GTEST_SKIP() << skip_reason;
   }
 
   static bool PythonHas(const std::string& package) {
@@ -49,7 +49,7 @@ class RealGpu : public WithAgent {
   }
 
  private:
-  static std::string FindObstacle() {
+  static std::string FindSkipReason() {
     if (!kBuiltWithCuda) return "built without the CUDA toolkit";
     const Outcome trial = Child({Built("examples/gpu_phases"), "0"}).Wait();
     return trial.status == 0 ? "" : "no usable GPU: " + trial.err;
