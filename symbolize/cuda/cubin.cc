@@ -138,6 +138,7 @@ void Cubin::ReadLines(Elf* elf) {
       }
       Row row{.caller = kNoCaller};
       dwarf_lineno(line, &row.frame.line);
+      row.frame.line = std::max(row.frame.line, 0);  // A corrupt table can make it negative.
       if (const char* file = dwarf_linesrc(line, nullptr, nullptr)) {
         row.frame.file = std::filesystem::path(file).lexically_normal();
       }
