@@ -18,7 +18,7 @@ bool IsIdle(const std::vector<protocol::Load>& periods) {
   return HasGoneIdle(periods, 1000 * kMilli);
 }
 
-TEST(RunningDry, IsShownOnlyByPeriodsThatReachPastTheHold) {
+TEST(GoneIdle, IsShownOnlyByPeriodsThatReachPastTheHold) {
   EXPECT_FALSE(IsIdle({}));
   EXPECT_FALSE(IsIdle({LoadOf(0, 1000, 0)})) << "an old figure, of a period of a second";
   EXPECT_FALSE(IsIdle({LoadOf(4, 1004, 0)})) << "a kernel that had just begun would round to 0";
@@ -26,7 +26,7 @@ TEST(RunningDry, IsShownOnlyByPeriodsThatReachPastTheHold) {
   EXPECT_TRUE(IsIdle({LoadOf(100, 1100, 0)}));
 }
 
-TEST(RunningDry, BesideAnotherProcessTakesTwoWholePeriods) {
+TEST(GoneIdle, BesideAnotherProcessTakesTwoWholePeriods) {
   EXPECT_FALSE(IsIdle({LoadOf(900, 1100, 60), LoadOf(1100, 1300, 60)}));
   EXPECT_TRUE(IsIdle({LoadOf(1100, 1300, 60), LoadOf(1300, 1500, 60)}));
   EXPECT_FALSE(IsIdle({LoadOf(1100, 1300, 60), LoadOf(1300, 1500, 99)}));
