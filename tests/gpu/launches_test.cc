@@ -22,12 +22,32 @@ struct Site {
 };
 
 struct Simulated {
-  Json first_site;  // Its part of the GPU's work.
-  double truth = 0;
-  Json gpu;
-  std::string text;
+  Report report;
+  double truth = 0;  // The first site's part of the GPU's work.
   int picks = 0;
+
+  const GpuReport& gpu() const { return report.gpus.at(0); }
+
+  // The report's estimate of `truth`.
+  Share FirstSite() const {
+    for (const LaunchLine& line : gpu().launchers.lines) {
+      if (line.place.line == 1) return line.of_work;
+    }
+    throw std::runtime_error("the first site is not in the report");
+  }
 };
+
+// Factors for a kernel's length, with a mean of 1. A table is far quicker than a draw for each.
+const std::vector<double>& Jitters() {
+  static const std::vector<double> table = [] {
+    std::mt19937 random(1);
+    std::gamma_distribution gamma(4.0, 0.25);
+    std::vector<double> factors(4096);
+    for (double& factor : factors) factor = gamma(random);
+    return factors;
+  }();
+  return table;
+}
 
 // One second of a GPU that is always busy.
 Simulated SimulateLaunches(const std::vector<Site>& sites, unsigned seed) {
@@ -58,8 +78,8 @@ Simulated SimulateLaunches(const std::vector<Site>& sites, unsigned seed) {
 
   agent::LaunchPicker picker;
   picker.Start(seed);
-  std::mt19937 random(seed);
-  std::gamma_distribution jitter(4.0, 0.25);
+  std::minstd_rand random(seed);
+  const std::vector<double>& jitters = Jitters();
   Simulated result;
   std::vector<protocol::Span> spans;
   std::int64_t now = kBegin;
@@ -70,7 +90,8 @@ Simulated SimulateLaunches(const std::vector<Site>& sites, unsigned seed) {
       ++result.picks;
     }
     const std::int64_t end = std::min<std::int64_t>(
-        now + 1 + std::llround(1000 * sites[site].mean_us * jitter(random)), kEnd);
+        now + 1 + std::llround(1000 * sites[site].mean_us * jitters[random() % jitters.size()]),
+        kEnd);
     spans.push_back({.begin_ns = now, .end_ns = end, .is_kernel = true, .call = call});
     if (site == 0) result.truth += static_cast<double>(end - now) / (kEnd - kBegin);
     if (std::exchange(now, end) / kTenth == end / kTenth) return;
@@ -83,12 +104,9 @@ Simulated SimulateLaunches(const std::vector<Site>& sites, unsigned seed) {
     for (int i = 0; i < sites[site].count && has_time(); ++i) launch(site);
   }
   correlator.Finish();
-  const Report report = Analyze(sketch.Finish(), {});
-  result.gpu = Json::parse(FormatJson(report))["gpus"][0];
-  result.text = FormatByLine(report, {});
-  for (const Json& row : result.gpu["launched_by"]) {
-    if (row["line"] == 1) result.first_site = row["of_work"];
-  }
+  // Not through a file, as Sketch::Finish() would, which takes longer than the simulation.
+  sketch.builder().FlushOpenRuns();
+  result.report = Analyze(sketch.rows(), {});
   return result;
 }
 
@@ -106,16 +124,16 @@ INSTANTIATE_TEST_SUITE_P(
     [](const auto& test) { return std::string{test.param.name}; });
 
 TEST_P(Launches, IntervalsCoverTheTruthAndPicksAreBounded) {
-  constexpr int kRuns = 60;
+  constexpr int kRuns = 500;  // For a floor of 91%.
   double covered = 0;
   double width = 0;
   for (unsigned seed = 1; seed <= kRuns; ++seed) {
-    const auto [share, truth, gpu, text, picks] = SimulateLaunches(GetParam().sites, seed);
-    ASSERT_FALSE(share.is_null());
-    covered += share["low"] <= truth + 1e-5 && truth - 1e-5 <= share["high"] ? 1 : 0;
-    width += (share["high"].get<double>() - share["low"].get<double>()) / kRuns;
+    const Simulated run = SimulateLaunches(GetParam().sites, seed);
+    const Share share = run.FirstSite();
+    covered += share.low <= run.truth + 1e-5 && run.truth - 1e-5 <= share.high ? 1 : 0;
+    width += (share.high - share.low) / kRuns;
     // With no launches behind it yet, the first second has several times the picks of later ones.
-    ASSERT_LT(picks, 6 * agent::LaunchPicker::kPicksPerSecond);
+    ASSERT_LT(run.picks, 6 * agent::LaunchPicker::kPicksPerSecond);
   }
   std::printf("  covered %.0f of %d, %.1f points wide\n", covered, kRuns, 100 * width);
   EXPECT_GE(covered / kRuns, 0.95 - FourSigma(0.95, kRuns));
@@ -124,23 +142,24 @@ TEST_P(Launches, IntervalsCoverTheTruthAndPicksAreBounded) {
 
 TEST(Launchers, WorkFromStacksWithNoLineOfTheUsersIsShownAsALibrarys) {
   const Simulated run = SimulateLaunches({{1, 200, 1}, {3, 200, 2, true}}, 1);
-  ASSERT_EQ(run.gpu["launched_by"].size(), 1U);
-  const double busy = Fraction(run.gpu["busy"]);
-  EXPECT_NEAR(Fraction(run.gpu["launcher_library"]) / busy, 1 - run.truth,
+  const Json gpu = Json::parse(FormatJson(run.report))["gpus"][0];
+  ASSERT_EQ(gpu["launched_by"].size(), 1U);
+  EXPECT_NEAR(Fraction(gpu["launcher_library"]) / Fraction(gpu["busy"]), 1 - run.truth,
               FourSigma(run.truth, run.picks));
-  EXPECT_LT(Fraction(run.gpu["launcher_unknown"]), 0.01);
+  EXPECT_LT(run.gpu().launchers.unknown.fraction, 0.01);
 }
 
 TEST(Launchers, WorkFromAStackThatBreaksOffInALibraryMayBeAnyLines) {
   const Simulated run = SimulateLaunches({{1, 200, 1}, {3, 200, 2, true, false}}, 1);
-  EXPECT_EQ(Fraction(run.gpu["launcher_library"]), 0);
-  EXPECT_NEAR(Fraction(run.gpu["launcher_unknown"]) / Fraction(run.gpu["busy"]), 1 - run.truth,
+  EXPECT_EQ(run.gpu().launchers.library.fraction, 0);
+  EXPECT_NEAR(run.gpu().launchers.unknown.fraction / run.gpu().busy.fraction, 1 - run.truth,
               FourSigma(run.truth, run.picks));
-  EXPECT_GT(run.first_site["high"], 0.99);
+  EXPECT_GT(run.FirstSite().high, 0.99);
 }
 
 TEST(Launchers, ALibrarysAreShownWhenTheUsersLinesAreTooColdToShow) {
-  const std::string text = SimulateLaunches({{1, 1, 1}, {1, 10'000, 2, true}}, 1).text;
+  const std::string text =
+      FormatByLine(SimulateLaunches({{1, 1, 1}, {1, 10'000, 2, true}}, 1).report, {});
   EXPECT_NE(text.find("a library's own thread"), std::string::npos) << text;
 }
 

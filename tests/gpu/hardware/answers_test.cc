@@ -7,6 +7,10 @@ namespace stackpoll::test {
 namespace {
 
 constexpr const char* kKnown = "tests/targets/cuda/known_shares.cu";
+
+// The independent trials behind a share, known from the options and not from the report. A share
+// of wall time has the instants that are asked for. A share of a kernel has more: its SMs move in
+// step, but are sampled about 3800 times a second, for 30% of at least two seconds.
 constexpr int kInstants = 1600;
 
 // Launching and waking take some microseconds, which the programs' figures leave out.
@@ -24,7 +28,7 @@ class Answers : public RealGpu {
   static void Expect(std::string_view what, const Json& share, double truth) {
     fmt::print("  {}: {:.2f}% [{:.2f}, {:.2f}], truly {:.0f}%\n", what, 100 * Fraction(share),
                100 * share["low"].get<double>(), 100 * share["high"].get<double>(), 100 * truth);
-    EXPECT_NEAR(Fraction(share), truth, FourSigma(truth, share.at("n")) + kOverheads) << what;
+    EXPECT_NEAR(Fraction(share), truth, FourSigma(truth, kInstants) + kOverheads) << what;
   }
 };
 

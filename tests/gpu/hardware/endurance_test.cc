@@ -132,7 +132,9 @@ TEST_F(Endurance, TheProfilerCanBeKilledAtAnyMoment) {
 }
 
 TEST_F(Endurance, IntervalsCoverTheTruthAndAreNotTooWide) {
-  constexpr int kProfiles = 40;
+  // With this many, a row fails below 89% coverage. The rows share their profiles, so they cannot
+  // be pooled as independent trials.
+  constexpr int kProfiles = 200;
   constexpr const char* kProgram = "tests/targets/cuda/known_shares.cu";
   struct Row {
     const char* name;
