@@ -10,6 +10,8 @@
 #include <protozero/pbf_reader.hpp>
 #include <protozero/pbf_writer.hpp>
 
+#include <algorithm>
+#include <array>
 #include <cstring>
 #include <type_traits>
 #include <variant>
@@ -40,8 +42,8 @@ concept Table = kAllIntegers<decltype(std::declval<T&>()[0].fields())>;
 
 template <std::uint32_t... kNumbers>
 constexpr bool AreDistinct() {
-  [[maybe_unused]] const auto uses = [](auto number) { return (0 + ... + (kNumbers == number)); };
-  return ((uses(kNumbers) == 1) && ...);
+  const std::array<std::uint32_t, sizeof...(kNumbers)> numbers{kNumbers...};
+  return std::ranges::all_of(numbers, [&](auto n) { return std::ranges::count(numbers, n) == 1; });
 }
 
 // Calls `visit` with the number of each field of T, and a function that gets that field from a T.
