@@ -4,13 +4,10 @@
 #include <linux/capability.h>
 #include <unistd.h>
 
-#include <filesystem>
-
 #include "base/error.h"
 #include "base/files/files.h"
 #include "base/text.h"
 #include "process/permission.h"
-#include "process/procfs.h"
 
 namespace stackpoll {
 namespace {
@@ -29,16 +26,6 @@ constexpr Duration kSparedYouth = std::chrono::milliseconds(50);
 pid_t LastPid(const UniqueFd& load_average) {
   const std::string text = Reread(load_average);
   return ParseInteger<pid_t>(Trim(std::string_view{text}.substr(text.rfind(' ') + 1))).value_or(0);
-}
-
-std::set<pid_t> AllPids() {
-  std::set<pid_t> pids;
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry("/proc", error), end; !error && entry != end;
-       entry.increment(error)) {
-    if (const auto pid = ParseInteger<pid_t>(entry->path().filename().native())) pids.insert(*pid);
-  }
-  return pids;
 }
 
 }  // namespace
@@ -101,7 +88,8 @@ void Job::SweepIfWorthwhile() {
 void Job::Sweep() {
   if (!children_) return;
   const std::lock_guard lock(sweep_mutex_);
-  const std::set<pid_t> all = AllPids();
+  const std::vector<pid_t> listed = ListProcesses();
+  const std::set<pid_t> all(listed.begin(), listed.end());
   std::erase_if(strangers_, [&](pid_t pid) { return !all.contains(pid); });
   std::set<pid_t> open;
   std::ranges::set_difference(all, strangers_, std::inserter(open, open.end()));
@@ -116,12 +104,11 @@ void Job::Sweep() {
 
 Job::Kinship Job::Consider(pid_t pid) {
   if (Find(pid)) return Kinship::kSettled;
-  const std::optional<std::string> status = ReadFile(fmt::format("/proc/{}/status", pid));
-  if (!status) return Kinship::kAbsent;
-  const TargetPtr parent = Find(static_cast<pid_t>(StatusNumber(*status, "PPid")));
-  if (!parent || StatusNumber(*status, "Tgid") != pid || pid == getpid()) return Kinship::kStranger;
-  if (!StatusField(*status, "State").starts_with('Z') || StatusNumber(*status, "Threads") > 1)
-    Adopt(pid, parent);
+  const ProcStatus status = ReadProcStatus(pid);
+  if (!status.exists()) return Kinship::kAbsent;
+  const TargetPtr parent = Find(status.parent);
+  if (!parent || status.tgid != pid || pid == getpid()) return Kinship::kStranger;
+  if (status.state != RunState::kZombie || status.threads > 1) Adopt(pid, parent);
   return Kinship::kSettled;
 }
 

@@ -24,7 +24,7 @@ struct Target {
   // These two are set before the job hands it out.
   std::uint64_t serial = 0;
   Time may_stop_from;
-  const std::string first_status = process.ReadThreadFile(process.pid(), "status");
+  const std::optional<Credentials> first_credentials = process.ReadCredentials(process.pid());
   std::atomic<bool> exited = false;
   std::atomic<bool> lost_access = false;  // It has made itself secret, as a setuid program does.
 };

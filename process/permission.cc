@@ -12,7 +12,6 @@
 #include "base/files/files.h"
 #include "base/text.h"
 #include "process/arch/arch.h"
-#include "process/procfs.h"
 
 namespace stackpoll {
 namespace {
@@ -25,32 +24,21 @@ int KernelSetting(const std::string& name) {
   return ParseInteger<int>(Trim(ReadFile("/proc/sys/kernel/" + name).value_or(""))).value_or(0);
 }
 
-std::string UserName(std::int64_t uid) {
+std::string UserName(uid_t uid) {
   passwd entry{};
   passwd* found = nullptr;
   std::array<char, 4096> buffer{};
-  getpwuid_r(static_cast<uid_t>(uid), &entry, buffer.data(), buffer.size(), &found);
+  getpwuid_r(uid, &entry, buffer.data(), buffer.size(), &found);
   return found != nullptr ? found->pw_name : fmt::format("uid {}", uid);
 }
 
-// Whether the target's real, effective and saved ids ("Uid" or "Gid") all equal our own.
-bool SameIds(const AccessFacts& facts, std::string_view field) {
-  std::string_view ids = StatusField(facts.target_status, field);
-  for (int i = 0; i < 3; ++i) {
-    const auto id = ParseInteger<std::int64_t>(TakeUntil(ids, '\t'));
-    if (id != StatusNumber(facts.own_status, field)) return false;
-  }
-  return true;
-}
-
 AccessFacts GatherFacts(const Process& process, pid_t tid) {
-  AccessFacts facts{.pid = process.pid(),
-                    .target_status = process.ReadThreadFile(tid, "status"),
-                    .own_status = ReadFile("/proc/self/status").value_or("")};
+  AccessFacts facts{
+      .pid = process.pid(), .target = process.ReadStatus(tid), .own = ReadOwnStatus()};
   // The kernel hands the /proc files of a process that is not dumpable to root.
   struct stat memory {};
   if (fstatat(process.directory(), "mem", &memory, 0) == 0) {
-    facts.dumpable = memory.st_uid == StatusNumber(facts.target_status, "Uid");
+    facts.dumpable = memory.st_uid == facts.target.uid.real;
   }
   facts.yama_scope = YamaScope();
   return facts;
@@ -58,17 +46,16 @@ AccessFacts GatherFacts(const Process& process, pid_t tid) {
 
 void CheckNotTraced(const Process& process, pid_t tid) {
   // Another sampler holds a thread for microseconds at a time; a debugger holds it for good.
-  std::int64_t tracer = 0;
-  for (int look = 0; look < 3; ++look) {
-    tracer = StatusNumber(process.ReadThreadFile(tid, "status"), "TracerPid");
+  pid_t tracer = 0;
+  for (int attempt = 0; attempt < 3; ++attempt) {
+    tracer = process.ReadStatus(tid).tracer;
     if (tracer == 0) return;
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
   }
-  const std::string status = ReadFile(fmt::format("/proc/{}/status", tracer)).value_or("");
-  throw Refusal(
-      process.pid(),
-      fmt::format("it is already traced by {} (pid {})", StatusField(status, "Name"), tracer),
-      "detach that tracer first; a process can have only one");
+  const ProcStatus status = ReadProcStatus(tracer);
+  throw Refusal(process.pid(),
+                fmt::format("it is already traced by {} (pid {})", status.name.data(), tracer),
+                "detach that tracer first; a process can have only one");
 }
 
 void CheckMemory(const Process& process, pid_t tid) {
@@ -93,21 +80,15 @@ void CheckArchitecture(const Process& process, pid_t tid) {
 
 }  // namespace
 
-Capabilities Capabilities::In(std::string_view status, std::string_view set) {
-  return {ParseInteger<std::uint64_t>(StatusField(status, set), 16).value_or(0)};
-}
-
-Capabilities OwnCapabilities() {
-  return Capabilities::In(ReadFile("/proc/self/status").value_or(""), "CapEff");
-}
+Capabilities OwnCapabilities() { return ReadOwnStatus().effective; }
 
 int YamaScope() { return KernelSetting("yama/ptrace_scope"); }
 
 Error ExplainRefusal(const AccessFacts& facts) {
-  const Capabilities own = Capabilities::In(facts.own_status, "CapEff");
-  const std::int64_t owner = StatusNumber(facts.target_status, "Uid");
+  const Capabilities own = facts.own.effective;
+  const uid_t owner = facts.target.uid.real;
   const std::string privilege =
-      StatusNumber(facts.own_status, "Uid") == 0
+      facts.own.uid.real == 0
           ? "grant CAP_SYS_PTRACE, which this root user lacks (docker: --cap-add SYS_PTRACE)"
           : "use sudo";
   const auto refusal = [&](std::string_view cause, std::string_view remedy) {
@@ -118,14 +99,15 @@ Error ExplainRefusal(const AccessFacts& facts) {
                    "an administrator must lower that setting and reboot");
   }
   if (!own.Has(CAP_SYS_PTRACE)) {
-    if (owner != StatusNumber(facts.own_status, "Uid")) {
+    if (owner != facts.own.uid.real) {
       return refusal(fmt::format("it belongs to another user ({})", UserName(owner)),
                      "run stackpoll as that user, or ");
     }
-    if (!SameIds(facts, "Uid") || !SameIds(facts, "Gid")) {
+    if (!facts.target.uid.AreAll(facts.own.uid.real) ||
+        !facts.target.gid.AreAll(facts.own.gid.real)) {
       return refusal("it runs with another effective user or group id", "");
     }
-    if ((Capabilities::In(facts.target_status, "CapPrm").bits & ~own.bits) != 0) {
+    if ((facts.target.permitted.bits & ~own.bits) != 0) {
       return refusal("it holds capabilities that stackpoll lacks", "");
     }
     if (!facts.dumpable) return refusal("it is marked as not dumpable (PR_SET_DUMPABLE)", "");

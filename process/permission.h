@@ -10,13 +10,7 @@
 
 namespace stackpoll {
 
-struct Capabilities {
-  std::uint64_t bits = 0;
-
-  // One set of a `status` file, such as "CapEff".
-  static Capabilities In(std::string_view status, std::string_view set);
-  bool Has(unsigned capability) const { return ((bits >> capability) & 1U) != 0; }
-};
+// The effective set.
 Capabilities OwnCapabilities();
 
 // 0 without Yama.
@@ -32,8 +26,8 @@ void CheckPtraceCall();
 // ptrace(2).
 struct AccessFacts {
   pid_t pid = 0;
-  std::string target_status;  // The `status` files of the target and of this process.
-  std::string own_status;
+  ProcStatus target;
+  ProcStatus own;
   bool dumpable = true;
   int yama_scope = 0;
 };

@@ -12,9 +12,32 @@
 #include "base/error.h"
 #include "base/files/files.h"
 #include "base/text.h"
-#include "process/procfs.h"
 
 namespace stackpoll {
+namespace {
+
+// The entries of a /proc folder whose names are numbers.
+std::vector<pid_t> ListIds(UniqueFd folder) {
+  std::vector<pid_t> ids;
+  const std::unique_ptr<DIR, int (*)(DIR*)> listing(folder ? fdopendir(folder.get()) : nullptr,
+                                                    closedir);
+  if (!listing) return ids;
+  folder.Release();
+  while (const dirent* entry = readdir(listing.get())) {
+    if (const auto id = ParseInteger<pid_t>(entry->d_name)) ids.push_back(*id);
+  }
+  return ids;
+}
+
+}  // namespace
+
+std::vector<pid_t> ListProcesses() { return ListIds(OpenToRead("/proc")); }
+
+ProcStatus ReadProcStatus(pid_t id) {
+  return ParseStatus(ReadFile(fmt::format("/proc/{}/status", id)).value_or(""));
+}
+
+ProcStatus ReadOwnStatus() { return ParseStatus(ReadFile("/proc/self/status").value_or("")); }
 
 Process::Process(pid_t pid) : pid_(pid), directory_(OpenToRead(fmt::format("/proc/{}", pid))) {
   const auto status = directory_ ? ReadFile("status", directory()) : std::nullopt;
@@ -25,25 +48,14 @@ Process::Process(pid_t pid) : pid_(pid), directory_(OpenToRead(fmt::format("/pro
     throw Error(fmt::format("cannot read /proc/{}: {}", pid, ErrnoText()),
                 "run stackpoll as the user who owns the process");
   }
-  const std::int64_t leader = StatusNumber(*status, "Tgid");
+  const pid_t leader = ParseStatus(*status).tgid;
   if (leader != pid) {
     throw Error(fmt::format("{} is a thread of process {}, not a process", pid, leader),
                 fmt::format("run `stackpoll {}`, which samples all of its threads", leader));
   }
 }
 
-std::vector<pid_t> Process::ListThreads() const {
-  std::vector<pid_t> tids;
-  UniqueFd tasks = OpenToRead("task", directory());
-  const std::unique_ptr<DIR, int (*)(DIR*)> listing(tasks ? fdopendir(tasks.get()) : nullptr,
-                                                    closedir);
-  if (!listing) return tids;
-  tasks.Release();
-  while (const dirent* entry = readdir(listing.get())) {
-    if (const auto tid = ParseInteger<pid_t>(entry->d_name)) tids.push_back(*tid);
-  }
-  return tids;
-}
+std::vector<pid_t> Process::ListThreads() const { return ListIds(OpenToRead("task", directory())); }
 
 std::size_t Process::ThreadCount() const {
   // As for any directory, the link count is two more than the number of subdirectories.
@@ -54,12 +66,10 @@ std::size_t Process::ThreadCount() const {
 std::optional<pid_t> Process::LiveThread() const {
   const auto is_live = [this](pid_t tid) {
     errno = 0;
-    const std::string stat = ReadThreadFile(tid, "stat");
-    // That we are out of files is no sign of its death.
+    const RunState state = ReadStat(tid).state;
+    // Running out of descriptors is no sign that it has died.
     if (errno == EMFILE || errno == ENFILE) return true;
-    // The state follows the name, which is in parentheses and may hold any character.
-    const std::size_t name_end = stat.rfind(") ");
-    return name_end != std::string::npos && stat[name_end + 2] != 'Z' && stat[name_end + 2] != 'X';
+    return state != RunState::kGone && state != RunState::kZombie && state != RunState::kDead;
   };
   if (is_live(pid_)) return pid_;
   for (const pid_t tid : ListThreads()) {
@@ -76,15 +86,7 @@ UniqueFd Process::OpenExitNotice() const {
 
 bool Process::IsIoWorker(pid_t tid) const {
   constexpr unsigned kIoWorkerFlag = 0x10;  // PF_IO_WORKER
-  constexpr int kFieldsBeforeFlags = 7;     // After the name; see proc(5).
-  const std::string stat = ReadThreadFile(tid, "stat");
-  std::string_view fields = std::string_view{stat}.substr(stat.rfind(')') + 1);
-  for (int i = 0; i < kFieldsBeforeFlags; ++i) TakeUntil(fields, ' ');
-  return (ParseInteger<unsigned>(TakeUntil(fields, ' ')).value_or(0) & kIoWorkerFlag) != 0;
-}
-
-bool Process::HasMemory(pid_t tid) const {
-  return !StatusField(ReadThreadFile(tid, "status"), "VmSize").empty();
+  return (ReadStat(tid).flags & kIoWorkerFlag) != 0;
 }
 
 std::string Process::ReadThreadFile(pid_t tid, const char* name) const {
@@ -92,9 +94,9 @@ std::string Process::ReadThreadFile(pid_t tid, const char* name) const {
 }
 
 pid_t Process::InnerId(pid_t tid) const {
-  const std::string status = ReadThreadFile(tid, "status");
-  const std::string_view ids = StatusField(status, "NSpid");
-  return ParseInteger<pid_t>(ids.substr(ids.rfind('\t') + 1)).value_or(status.empty() ? 0 : tid);
+  const ProcStatus status = ReadStatus(tid);
+  // A kernel without pid namespaces has no such field.
+  return status.exists() && status.inner_id == 0 ? tid : status.inner_id;
 }
 
 }  // namespace stackpoll

@@ -10,6 +10,7 @@
 
 #include "base/memory.h"
 #include "base/unique_fd.h"
+#include "process/proc_status.h"
 
 namespace stackpoll {
 
@@ -40,13 +41,18 @@ class Process {
   UniqueFd OpenExitNotice() const;
 
   // False for a kernel thread, and for one that is exiting.
-  bool HasMemory(pid_t tid) const;
+  bool HasMemory(pid_t tid) const { return ReadStatus(tid).has_memory; }
 
   // One of io_uring's threads. It has no stack of the program's, and a stop would cut its request.
   bool IsIoWorker(pid_t tid) const;
 
   // The contents of /proc/PID/task/TID/NAME; empty if it cannot be read.
   std::string ReadThreadFile(pid_t tid, const char* name) const;
+  ProcStatus ReadStatus(pid_t tid) const { return ParseStatus(ReadThreadFile(tid, "status")); }
+  ProcStat ReadStat(pid_t tid) const { return ParseStat(ReadThreadFile(tid, "stat")); }
+  std::optional<Credentials> ReadCredentials(pid_t tid) const {
+    return ParseCredentials(ReadThreadFile(tid, "status"));
+  }
 
   // The id by which a thread knows itself, which is another in a pid namespace. 0 if it is gone.
   pid_t InnerId(pid_t tid) const;
@@ -55,5 +61,12 @@ class Process {
   pid_t pid_;
   UniqueFd directory_;
 };
+
+// Every process that /proc shows.
+std::vector<pid_t> ListProcesses();
+
+// Of whichever process or thread has this id now.
+ProcStatus ReadProcStatus(pid_t id);
+ProcStatus ReadOwnStatus();
 
 }  // namespace stackpoll

@@ -1,4 +1,5 @@
-// Parsers for the /proc files that describe a thread; see proc(5).
+// Parsers for the /proc files that describe a thread, other than those in proc_status.h; see
+// proc(5).
 #pragma once
 
 #include <sys/types.h>
@@ -36,7 +37,7 @@ struct SchedulerCounts {
 // Nothing if the kernel does not keep count, or the thread has never run.
 std::optional<SchedulerCounts> ParseSchedstat(std::string_view text);
 
-// The value of one "Name:\tvalue" line of a `status` file; empty if there is none.
+// The value of one line of a file of "Name: value" lines, such as `fdinfo`; empty if there is none.
 std::string_view StatusField(std::string_view status, std::string_view name);
 
 // The first number in that value, or 0.

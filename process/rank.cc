@@ -9,7 +9,6 @@
 
 #include "base/files/files.h"
 #include "base/text.h"
-#include "process/procfs.h"
 #include "process/rank_cores.h"
 
 namespace stackpoll {
@@ -66,15 +65,10 @@ std::vector<RankClaim> ClaimsIn(std::string_view environment) {
   return claims;
 }
 
-pid_t ParentOf(pid_t pid) {
-  const std::string status = ReadFile(fmt::format("/proc/{}/status", pid)).value_or("");
-  return static_cast<pid_t>(StatusNumber(status, "PPid"));
-}
-
 // Variables are inherited, so the launcher is the nearest ancestor that was started without some of
 // the `claims`. Leaves just those, and returns it; 0 if there is none, or it may not be read.
 pid_t NarrowToLauncher(pid_t pid, std::vector<RankClaim>& claims) {
-  while ((pid = ParentOf(pid)) != 0) {
+  while ((pid = ReadProcStatus(pid).parent) != 0) {
     const std::optional<std::string> environment = ReadFile(fmt::format("/proc/{}/environ", pid));
     if (!environment) break;
     const std::vector<RankClaim> inherited = ClaimsIn(*environment);

@@ -12,7 +12,7 @@ struct TargetFiles {
 
   // A program can change its user. Once it is gone, the last one that was seen stays.
   void RefreshOwner();
-  void SetOwner(std::string_view status);
+  void SetOwner(const std::optional<Credentials>& credentials);
 
   // Tells one file system from another.
   std::pair<dev_t, ino_t> root() const;

@@ -127,7 +127,7 @@ bool ThreadWatch::WantsStop() const {
     return false;
   }
   return SurvivesStop(identity_.tid, call_) &&
-         StatusField(process_.ReadThreadFile(identity_.tid, "status"), "State").starts_with('S');
+         process_.ReadStatus(identity_.tid).state == RunState::kSleeping;
 }
 
 void ThreadWatch::RefreshName(Time now) {

@@ -141,7 +141,7 @@ GpuFacts GatherGpuFacts(const Process* process) {
     const AddressSpace space(*process);
     FindCupti(*space.current(), facts);
     facts.target_uses_cuda = space.current()->FindModule(IsCudaDriver) != nullptr;
-    capabilities = Capabilities::In(process->ReadThreadFile(process->pid(), "status"), "CapEff");
+    capabilities = process->ReadStatus(process->pid()).effective;
   }
   facts.administrator = capabilities.Has(CAP_SYS_ADMIN) || capabilities.Has(CAP_PERFMON);
   try {

@@ -114,11 +114,9 @@ class Loader {
   }
 
   bool TryToBorrow(pid_t tid, bool drivers_own, Time deadline) {
-    const std::string status = process_.ReadThreadFile(tid, "status");
-    if (Contains(StatusField(status, "x86_Thread_features"), "shstk")) {
-      throw CannotLoad("it runs with a shadow stack");
-    }
-    if (StatusField(status, "State").starts_with('T')) throw CannotLoad("it is stopped");
+    const ProcStatus status = process_.ReadStatus(tid);
+    if (status.has_shadow_stack) throw CannotLoad("it runs with a shadow stack");
+    if (status.state == RunState::kStopped) throw CannotLoad("it is stopped");
     // Much may have happened since the candidates were listed.
     const auto state = calls_.Poll(tid);
     if (!state || (!state->running && !CanRepeatCall(tid, *state, true))) return false;

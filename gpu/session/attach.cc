@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 #include <linux/seccomp.h>
 
-#include "base/files/files.h"
 #include "gpu/inject/loader.h"
 #include "runtimes/cuda.h"
 
@@ -35,10 +34,10 @@ class ScopedRest {
 };
 
 // Each thread has filters of its own, and the loader may borrow any.
-bool AnyThreadsStatus(const Process& process, const std::function<bool(const std::string&)>& test) {
-  return std::ranges::any_of(process.ListThreads(), [&](pid_t tid) {
-    return test(process.ReadThreadFile(tid, "status"));
-  });
+bool AnyThreadsSeccomp(const Process& process,
+                       const std::function<bool(ProcStatus::Seccomp)>& test) {
+  return std::ranges::any_of(process.ListThreads(),
+                             [&](pid_t tid) { return test(process.ReadStatus(tid).seccomp); });
 }
 
 }  // namespace
@@ -52,20 +51,12 @@ bool HasCudaContext(const Process& process) {
 bool HasStricterSeccomp(const Process& process) {
   // A filter can kill the process for a call that the agent makes. Those that we are under too,
   // such as a container's default one, plainly allow threads and sockets.
-  const std::string ours = ReadFile("/proc/self/status").value_or("");
-  return AnyThreadsStatus(process, [&](const std::string& theirs) {
-    const auto stricter = [&](const char* field) {
-      return StatusNumber(theirs, field) > StatusNumber(ours, field);
-    };
-    return stricter("Seccomp") || stricter("Seccomp_filters");
-  });
+  const ProcStatus::Seccomp ours = ReadOwnStatus().seccomp;
+  return AnyThreadsSeccomp(process, [&](auto theirs) { return theirs.IsStricterThan(ours); });
 }
 
 void CheckSeccomp(const Process& process, bool trusted) {
-  const auto is_strict = [](const std::string& status) {
-    return StatusNumber(status, "Seccomp") == SECCOMP_MODE_STRICT;
-  };
-  if (AnyThreadsStatus(process, is_strict)) {
+  if (AnyThreadsSeccomp(process, [](auto theirs) { return theirs.mode == SECCOMP_MODE_STRICT; })) {
     throw Error("the target is in seccomp's strict mode, and would die of loading the GPU agent",
                 "use --gpu off");
   }

@@ -94,7 +94,7 @@ std::optional<termios> Descriptor::TerminalModes() const {
       (!dev_tty && std::ranges::count(kMajors, status_.stx_rdev_major) == 0) || IsNonBlocking()) {
     return std::nullopt;
   }
-  const std::int64_t pid = StatusNumber(ProcText({tid_, "status"}).get(), "Tgid");
+  const pid_t pid = ReadTraceeStatus(tid_).tgid;
   const UniqueFd process{static_cast<int>(syscall(SYS_pidfd_open, pid, 0))};
   const UniqueFd terminal{static_cast<int>(syscall(SYS_pidfd_getfd, process.get(), fd_, 0))};
   termios modes{};

@@ -12,7 +12,6 @@
 #include <utility>
 
 #include "process/arch/arch.h"
-#include "process/procfs.h"
 #include "process/ptrace/tracee.h"
 
 namespace stackpoll {
@@ -26,9 +25,7 @@ constexpr int kSystemCallStop = SIGTRAP | 0x80;
 constexpr Duration kLongestRelease = std::chrono::seconds(30);
 
 // A leader that has exited ahead of its threads never stops, and is not reported until they follow.
-bool IsZombie(pid_t tid) {
-  return StatusField(ProcText({tid, "status"}).get(), "State").starts_with('Z');
-}
+bool IsZombie(pid_t tid) { return ReadTraceeStatus(tid).state == RunState::kZombie; }
 
 }  // namespace
 

@@ -9,9 +9,8 @@
 #include <thread>
 
 #include "base/byte_reader.h"
-#include "base/text.h"
+#include "base/clock.h"
 #include "base/unique_fd.h"
-#include "process/procfs.h"
 
 namespace stackpoll {
 namespace {
@@ -20,19 +19,15 @@ constexpr std::uint64_t SignalBit(int signal) {
   return signal == 0 ? 0 : std::uint64_t{1} << (signal - 1);
 }
 
-std::uint64_t SignalsOf(const ProcText& status, std::string_view name) {
-  return ParseInteger<std::uint64_t>(StatusField(status.get(), name), 16).value_or(0);
-}
-
 bool HasSignalForLeader(pid_t pid, pid_t tid) {
   __ptrace_peeksiginfo_args first{.flags = PTRACE_PEEKSIGINFO_SHARED, .nr = 1};
   siginfo_t info{};
   if (ptrace(PTRACE_PEEKSIGINFO, tid, &first, &info) != 1) return false;
-  const ProcText leader({pid, "status"});
-  const std::uint64_t blocked =
-      SignalsOf(leader, "SigBlk") | SignalsOf(ProcText({tid, "status"}), "SigBlk");
-  return (SignalsOf(leader, "ShdPnd") & ~blocked) != 0 &&
-         StatusField(leader.get(), "State").find_first_of("RSD") == 0;
+  const ProcStatus leader = ReadTraceeStatus(pid);
+  const std::uint64_t blocked = leader.signals.blocked | ReadTraceeStatus(tid).signals.blocked;
+  return (leader.signals.pending_for_process & ~blocked) != 0 &&
+         (leader.state == RunState::kRunning || leader.state == RunState::kSleeping ||
+          leader.state == RunState::kDiskSleep);
 }
 
 }  // namespace
@@ -59,6 +54,8 @@ ProcText::ProcText(const ProcPath& path) {
   size_ = static_cast<std::size_t>(std::max(read(file.get(), text_.data(), text_.size()), 0L));
 }
 
+ProcStatus ReadTraceeStatus(pid_t tid) { return ParseStatus(ProcText({tid, "status"}).get()); }
+
 std::uint64_t AuxiliaryValue(const ProcText& auxv, std::uint64_t type) {
   for (ByteReader entries(AsBytes(auxv.get())); !entries.empty();) {
     const auto entry = entries.Take<Elf64_auxv_t>();
@@ -68,12 +65,7 @@ std::uint64_t AuxiliaryValue(const ProcText& auxv, std::uint64_t type) {
 }
 
 bool HasFilterOfItsOwn(pid_t tid) {
-  const auto filters = [](pid_t whose) {
-    const ProcText status({whose, "status"});
-    return std::pair{StatusNumber(status.get(), "Seccomp") != 0,
-                     StatusNumber(status.get(), "Seccomp_filters")};
-  };
-  return filters(tid) > filters(gettid());
+  return ReadTraceeStatus(tid).seccomp.IsStricterThan(ReadTraceeStatus(gettid()).seccomp);
 }
 
 void LeaveSignalsToLeader(pid_t pid, pid_t tid) {
@@ -86,11 +78,10 @@ void LeaveSignalsToLeader(pid_t pid, pid_t tid) {
 DueSignals DueSignals::Of(pid_t tid, int arriving) {
   constexpr std::uint64_t kIgnoredByDefault =
       SignalBit(SIGCHLD) | SignalBit(SIGCONT) | SignalBit(SIGURG) | SignalBit(SIGWINCH);
-  const ProcText status({tid, "status"});
-  const auto set = [&](std::string_view name) { return SignalsOf(status, name); };
+  const ProcStatus::SignalMasks masks = ReadTraceeStatus(tid).signals;
   const std::uint64_t due =
-      ((set("SigPnd") | set("ShdPnd")) & ~set("SigBlk")) | SignalBit(arriving);
-  const std::uint64_t ignored = set("SigIgn") | (kIgnoredByDefault & ~set("SigCgt"));
+      ((masks.pending | masks.pending_for_process) & ~masks.blocked) | SignalBit(arriving);
+  const std::uint64_t ignored = masks.ignored | (kIgnoredByDefault & ~masks.caught);
   return {.real = (due & ~ignored) != 0, .ignored = (due & ignored) != 0};
 }
 

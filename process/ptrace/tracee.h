@@ -10,6 +10,8 @@
 #include <span>
 #include <string_view>
 
+#include "process/proc_status.h"
+
 namespace stackpoll {
 
 // These two need the thread to be in a stop of ours, and `bytes` to be whole words. Unlike
@@ -51,6 +53,9 @@ class ProcText {
   std::array<char, 8192> text_;
   std::size_t size_ = 0;
 };
+
+// As ReadProcStatus(), without allocating.
+ProcStatus ReadTraceeStatus(pid_t tid);
 
 // One of the values that the kernel gave the program at its start, as getauxval(3) has them.
 std::uint64_t AuxiliaryValue(const ProcText& auxv, std::uint64_t type);

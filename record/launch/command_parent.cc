@@ -10,7 +10,6 @@
 
 #include "base/descriptors.h"
 #include "base/files/files.h"
-#include "base/text.h"
 #include "process/rank.h"
 
 namespace stackpoll {
@@ -20,12 +19,9 @@ using LinkMessage = LaunchLink::Message;
 
 // `pkill -f` must find this process if it finds the command, and not if it finds stackpoll alone.
 void TakeCommandLine(const std::vector<std::string>& command) {
-  constexpr int kFieldsBeforeArguments = 46;  // After the name; see proc(5).
-  const std::string stat = ReadFile("/proc/self/stat").value_or("");
-  std::string_view fields = std::string_view{stat}.substr(stat.rfind(')') + 1);
-  for (int i = 0; i < kFieldsBeforeArguments; ++i) TakeUntil(fields, ' ');
-  const auto start = ParseInteger<std::uintptr_t>(TakeUntil(fields, ' ')).value_or(0);
-  const auto end = ParseInteger<std::uintptr_t>(TakeUntil(fields, ' ')).value_or(0);
+  const ProcStat stat = ParseStat(ReadFile("/proc/self/stat").value_or(""));
+  const std::uintptr_t start = stat.arguments_start;
+  const std::uintptr_t end = stat.arguments_end;
   if (start == 0 || end <= start) return;
   std::string line = fmt::format("sp-parent {}", fmt::join(command, " "));
   line.resize(end - start - 1);
@@ -78,8 +74,9 @@ class CommandParent {
 
   // The command may have been continued alone, or killed.
   void ResumeRelay() const {
-    for (char relay = 0; state_.relay_suspended && (relay = RunStateOf(state_.relay)) != 'Z';) {
-      if (relay == 'T') kill(state_.relay, SIGCONT);
+    for (RunState relay{};
+         state_.relay_suspended && (relay = RunStateOf(state_.relay)) != RunState::kZombie;) {
+      if (relay == RunState::kStopped) kill(state_.relay, SIGCONT);
       std::this_thread::sleep_for(std::chrono::milliseconds(1));
     }
   }

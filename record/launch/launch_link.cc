@@ -8,8 +8,7 @@
 #include <new>
 
 #include "base/error.h"
-#include "base/files/files.h"
-#include "process/procfs.h"
+#include "process/process.h"
 
 namespace stackpoll {
 
@@ -46,10 +45,9 @@ std::optional<LaunchLink::Message> LaunchLink::Receive() {
   return size == sizeof message ? std::optional{message} : std::nullopt;
 }
 
-char RunStateOf(pid_t pid) {
-  const std::string status = ReadFile(fmt::format("/proc/{}/status", pid)).value_or("");
-  const std::string_view state = StatusField(status, "State");
-  return state.empty() ? 'Z' : state.front();
+RunState RunStateOf(pid_t pid) {
+  const ProcStatus status = ReadProcStatus(pid);
+  return status.exists() ? status.state : RunState::kZombie;
 }
 
 }  // namespace stackpoll

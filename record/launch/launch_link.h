@@ -12,6 +12,7 @@
 #include <atomic>
 #include <optional>
 
+#include "process/proc_status.h"
 #include "record/launch/signal_ledger.h"
 
 namespace stackpoll {
@@ -65,7 +66,7 @@ class LaunchLink {
   UniqueFd other_end_;
 };
 
-// The State letter of a process, with 'Z' for one that is gone too.
-char RunStateOf(pid_t pid);
+// A process that is gone counts as a zombie.
+RunState RunStateOf(pid_t pid);
 
 }  // namespace stackpoll

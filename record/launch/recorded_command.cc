@@ -30,7 +30,7 @@ void RecordedCommand::Report(const SignalInfo& signal) const {
 
 // STOP to the group stops the parent too, which then cannot tell.
 bool RecordedCommand::IsStopped() const {
-  return link_.state().stop_signal != 0 || RunStateOf(link_.state().parent) == 'T';
+  return link_.state().stop_signal != 0 || RunStateOf(link_.state().parent) == RunState::kStopped;
 }
 
 void RecordedCommand::AwaitExit(const Signals& signals) const {
@@ -38,8 +38,8 @@ void RecordedCommand::AwaitExit(const Signals& signals) const {
   const auto has_ended = [&] { return state.exit_status != LaunchLink::kNoStatus; };
   while (!has_ended() && !IsAbandoned()) {
     // Someone has killed the parent.
-    const bool unwatched = RunStateOf(state.parent) == 'Z';
-    if (unwatched && RunStateOf(pid()) == 'Z') return;
+    const bool unwatched = RunStateOf(state.parent) == RunState::kZombie;
+    if (unwatched && RunStateOf(pid()) == RunState::kZombie) return;
     const Duration interval = std::chrono::milliseconds(unwatched ? 20 : 500);
     signals.Wait(Clock::now() + interval);
     for (const SignalInfo& signal : signals.Take()) Report(signal);

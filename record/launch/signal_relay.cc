@@ -106,9 +106,9 @@ class SignalRelay {
     while (!TakeOthers(receipts) && !HasEnded() && link_.fd() >= 0) {
       pollfd answer{link_.fd(), POLLIN, 0};
       if (poll(&answer, 1, kPatienceMs) > 0) continue;
-      const char parent = RunStateOf(state_.parent);
-      if (parent == 'Z') return;
-      if (parent != 'T') continue;
+      const RunState parent = RunStateOf(state_.parent);
+      if (parent == RunState::kZombie) return;
+      if (parent != RunState::kStopped) continue;
       was_stopped = true;
       kill(state_.parent, SIGCONT);
     }

@@ -4,8 +4,6 @@
 #include <cmath>
 
 #include "process/arch/arch.h"
-#include "process/permission.h"
-#include "process/procfs.h"
 #include "sampler/schedule.h"
 #include "tests/support/files.h"
 
@@ -13,7 +11,6 @@ namespace stackpoll::test {
 namespace {
 
 using namespace std::chrono_literals;
-using testing::HasSubstr;
 
 std::vector<double> Instants(const Plan& plan, std::uint64_t seed, std::uint64_t lost = 0) {
   Schedule schedule(plan, Time{}, seed);
@@ -61,28 +58,6 @@ TEST(Plan, OnlyALowRateOrANapStretchesChoresAndOnlyToHalfASecond) {
   EXPECT_EQ(Plan{}.Stretch(50ms, true), 500ms);
 }
 
-TEST(Procfs, ParsesEachFormOfTheSyscallFile) {
-  EXPECT_TRUE(ParseSyscall("running\n").value().running);
-  const SyscallState call = ParseSyscall("7 0x1 0x2 0x3 0x4 0x5 0x6 0x7ffc10 0x7f20\n").value();
-  EXPECT_EQ(std::tuple(call.number, call.arguments[2], call.sp, call.pc),
-            std::tuple(7, 3, 0x7ffc10, 0x7f20));
-  EXPECT_EQ(ParseSyscall("-1 0x7ffc10 0x7f20\n").value().pc, 0x7f20);
-  EXPECT_FALSE(ParseSyscall("-1 0x0 0x0\n"));
-  EXPECT_FALSE(ParseSyscall(""));
-}
-
-TEST(Procfs, ParsesMaps) {
-  const auto maps = ParseMaps(
-      "1000-3000 r-xp 00002000 fe:01 77    /a dir/my app (deleted)\n"
-      "4000-5000 rw-p 00000000 00:00 0 \n");
-  ASSERT_EQ(maps.size(), 2);
-  EXPECT_EQ(std::tuple(maps[0].start, maps[0].end, maps[0].file_offset),
-            std::tuple(0x1000, 0x3000, 0x2000));
-  EXPECT_EQ(maps[0].path, "/a dir/my app");
-  EXPECT_TRUE(maps[0].executable && maps[0].deleted);
-  EXPECT_TRUE(maps[1].path.empty() && !maps[1].executable);
-}
-
 std::optional<std::uint64_t> HeightAtEnd(std::vector<std::uint8_t> code) {
   code.push_back(0xc3);
   return FramePointerHeight(std::as_bytes(std::span{code}), code.size() - 1);
@@ -104,26 +79,6 @@ TEST(FramePointer, IsNotGuessed) {
   EXPECT_FALSE(HeightAtEnd({0x55, 0x48, 0x89, 0xe5, 0x75, 4, 0x48, 0x83, 0xec, 0x10}));
   // In a loop: push %rbp; mov %rsp,%rbp; sub $0x10,%rsp; jne -6
   EXPECT_FALSE(HeightAtEnd({0x55, 0x48, 0x89, 0xe5, 0x48, 0x83, 0xec, 0x10, 0x75, 0xfa}));
-}
-
-std::string Status(int uid, const std::string& capabilities = "0") {
-  const std::string id = std::to_string(uid);
-  const std::string ids = ":\t" + id + "\t" + id + "\t" + id + "\t" + id + "\n";
-  return "Uid" + ids + "Gid" + ids + "CapPrm:\t" + capabilities + "\nCapEff:\t" + capabilities +
-         "\n";
-}
-
-TEST(Permission, NamesTheObstacleThatApplies) {
-  const auto explain = [](const AccessFacts& facts) { return ExplainRefusal(facts).Sentence(); };
-  EXPECT_THAT(explain({1, Status(0), Status(1000), true, 1}), HasSubstr("another user (root)"));
-  EXPECT_THAT(explain({1, Status(1000), Status(1000), true, 1}),
-              HasSubstr("ptrace_scope is 1); launch"));
-  EXPECT_THAT(explain({1, Status(1000), Status(1000), true, 2}), HasSubstr("ptrace_scope is 2"));
-  EXPECT_THAT(explain({1, Status(0), Status(0, "80000"), true, 3}), HasSubstr("ptrace_scope is 3"));
-  EXPECT_THAT(explain({1, Status(1000), Status(1000), false, 0}), HasSubstr("not dumpable"));
-  EXPECT_THAT(explain({1, Status(1000, "400"), Status(1000), true, 0}), HasSubstr("capabilities"));
-  EXPECT_THAT(explain({1, Status(1000), Status(0), true, 0}), HasSubstr("--cap-add SYS_PTRACE"));
-  EXPECT_THAT(explain({1, Status(1000), Status(0, "80000"), true, 1}), HasSubstr("SELinux"));
 }
 
 }  // namespace

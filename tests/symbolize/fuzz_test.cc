@@ -164,12 +164,14 @@ TEST_F(Fuzzing, MachineCodeAndStacks) {
 }
 
 TEST_F(Fuzzing, TextFromProcAndPerfMaps) {
-  for (const char* name : {"maps", "syscall", "schedstat", "status"}) {
+  for (const char* name : {"maps", "syscall", "schedstat", "status", "stat"}) {
     Feed(ReadFile(std::string{"/proc/self/"} + name).value(), 500, [](const std::string& text) {
       for (const MapsEntry& entry : ParseMaps(text)) EXPECT_LT(entry.start, entry.end);
       ParseSyscall(text);
       ParseSchedstat(text);
-      EXPECT_LE(StatusField(text, "Name").size(), text.size());
+      ParseStat(text);
+      ParseCredentials(text);
+      EXPECT_EQ(ParseStatus(text).name.back(), '\0');
     });
   }
   Feed("1000 20 first name\n0x1010 0x8 second\nffffffffffffff00 ff last\n", 3000,
