@@ -11,19 +11,13 @@
 namespace stackpoll {
 namespace {
 
-// Whether the mapping is a stack and nothing else: the main one, or one above a guard page.
-bool IsWholeStack(const Mapping& mapping, const MemoryMap& map) {
-  const Mapping* below = map.Find(RuntimeAddress{Raw(mapping.start) - 1});
-  return mapping.main_stack || (below != nullptr && !below->readable);
-}
-
 StackRegion CopyRegion(pid_t tid, std::uint64_t sp, const MemoryMap& map,
                        const CaptureHints* hints) {
   // The map may predate the stack, so an unknown one is read up to the first gap instead.
   const Mapping* mapping = map.FindStack(RuntimeAddress{sp});
   const std::uint64_t there = mapping != nullptr ? Raw(mapping->end) - sp : UINT64_MAX;
   const bool deep = hints == nullptr || hints->deep ||
-                    (mapping != nullptr && IsWholeStack(*mapping, map) && !hints->too_many_frames);
+                    (mapping != nullptr && map.IsWholeStack(*mapping) && !hints->too_many_frames);
   const std::uint64_t above_sp = std::min(there, deep ? kMaxStackBytes : kUsualStackBytes);
 
   thread_local std::vector<std::byte> scratch;

@@ -12,6 +12,7 @@
 #include "gpu/inject/arch.h"
 #include "process/arch/arch.h"
 #include "process/process.h"
+#include "process/system_calls.h"
 
 namespace stackpoll {
 namespace {
@@ -104,10 +105,8 @@ SignalFrame FrameFor(const user_regs_struct& r, std::uint64_t signal_mask,
 }  // namespace
 
 std::optional<SyscallState> InterruptedCallOf(const user_regs_struct& registers) {
-  // ERESTARTSYS, ERESTARTNOINTR, ERESTARTNOHAND and ERESTART_RESTARTBLOCK.
-  constexpr std::array<std::int64_t, 4> kRestartResults = {-512, -513, -514, -516};
   const auto [call, result] = CallAtStop(registers);
-  if (call.number < 0 || std::ranges::count(kRestartResults, result) == 0) return std::nullopt;
+  if (call.number < 0 || !IsRestartCode(result)) return std::nullopt;
   return call;
 }
 

@@ -14,6 +14,7 @@
 #include "gpu/inject/arch.h"
 #include "gpu/inject/safe_point.h"
 #include "process/ptrace/tracer_process.h"
+#include "process/system_calls.h"
 #include "runtimes/libc.h"
 #include "runtimes/stack_owners.h"
 #include "sampler/ptrace/timeout_guard.h"
@@ -26,7 +27,7 @@ using namespace std::chrono_literals;
 // Generous room for the call chain, which is up to 12 KB, and for dlopen below it.
 constexpr std::uint64_t kStackNeeded = 96 << 10;
 
-// Of those that CanRepeatCall() accepts, with time to wake up.
+// Of those that CanReissue() accepts, with time to wake up.
 constexpr Duration kLongestSleep = 1200ms;
 
 constexpr std::string_view kLaunchInstead = "launch it with `stackpoll record -- COMMAND` instead";
@@ -105,7 +106,7 @@ class Loader {
       const CallStack stack = unwinder_.Unwind(CopyBlockedStack(tid, *state, *space_.current()));
       if (IsInLoader(stack)) return {};
       if (drivers_only && !IsDriverThread(stack)) continue;
-      if (CanRepeatCall(tid, *state, IsDriverThread(stack)) && safe_points_.IsSafe(stack)) {
+      if (CanReissue(tid, *state, IsDriverThread(stack)) && safe_points_.IsSafe(stack)) {
         ranked.emplace_back(IsDriverThread(stack) ? kDrivers : kSleeping, tid);
       }
     }
@@ -119,7 +120,7 @@ class Loader {
     if (status.state == RunState::kStopped) throw CannotLoad("it is stopped");
     // Much may have happened since the candidates were listed.
     const auto state = calls_.Poll(tid);
-    if (!state || (!state->running && !CanRepeatCall(tid, *state, true))) return false;
+    if (!state || (!state->running && !CanReissue(tid, *state, true))) return false;
     std::optional<SeizedThread> thread = SeizedThread::Interrupt(process_.pid(), tid);
     if (!thread) return false;
     if (!AwaitStop(*thread, deadline + 1s)) return false;
@@ -149,8 +150,8 @@ class Loader {
   // A signal frame cannot hold what is left of a timeout, so the program's sleeps are seen out.
   static bool MustEndItsCall(const SeizedThread& thread, bool drivers_own) {
     const std::optional<SyscallState> call = InterruptedCallOf(thread.registers());
-    return thread.in_fragile_call() || (call && !drivers_own && HasRelativeTimeout(*call) &&
-                                        CanRepeatCall(thread.tid(), *call, false));
+    return thread.in_fragile_call() || (call && !drivers_own && ReissueRestartsTimeout(*call) &&
+                                        CanReissue(thread.tid(), *call, false));
   }
 
   bool IsAtSafePoint(const SeizedThread& thread) {
@@ -160,7 +161,7 @@ class Loader {
     const StackCopy copy = CopyStack(thread.tid(), registers, *space_.current());
     const CallStack stack = unwinder_.Unwind(copy);
     if (!safe_points_.IsSafe(stack)) return false;
-    if (call && !CanRepeatCall(thread.tid(), *call, IsDriverThread(stack))) return false;
+    if (call && !CanReissue(thread.tid(), *call, IsDriverThread(stack))) return false;
     // An exec since we looked up the functions would have moved them.
     const std::shared_ptr<const MemoryMap> map = space_.Refresh();
     const Mapping* code = map->Find(function_);
@@ -172,12 +173,10 @@ class Loader {
   // must be the stack as a whole: the main one, or one that glibc made.
   bool HasRoom(const SeizedThread& thread, const MemoryMap& map, std::uint64_t sp) const {
     const Mapping* stack = map.Find(RuntimeAddress{sp});
-    if (stack == nullptr) return false;
+    if (stack == nullptr || !map.IsWholeStack(*stack)) return false;
     if (!stack->main_stack) {
       constexpr std::uint64_t kThreadDescriptorBytes = 8 << 10;
-      const Mapping* guard = map.Find(RuntimeAddress{Raw(stack->start) - 1});
-      return guard != nullptr && !guard->readable &&
-             Raw(stack->end) - Raw(ThreadPointer(thread.registers())) <= kThreadDescriptorBytes &&
+      return Raw(stack->end) - Raw(ThreadPointer(thread.registers())) <= kThreadDescriptorBytes &&
              sp - Raw(stack->start) >= kStackNeeded;
     }
     rlimit limit{};

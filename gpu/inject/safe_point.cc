@@ -1,9 +1,6 @@
 #include "gpu/inject/safe_point.h"
 
-#include <linux/futex.h>
-#include <sys/syscall.h>
-
-#include <ctime>
+#include <algorithm>
 
 #include "base/files/files.h"
 #include "base/text.h"
@@ -12,56 +9,6 @@
 #include "runtimes/stack_owners.h"
 
 namespace stackpoll {
-namespace {
-
-bool IsShortTimeout(pid_t tid, std::uint64_t address) {
-  const auto timeout = ReadValue<timespec>(tid, RuntimeAddress{address});
-  return timeout && (timeout->tv_sec == 0 || (timeout->tv_sec == 1 && timeout->tv_nsec == 0));
-}
-
-}  // namespace
-
-bool CanRepeatCall(pid_t tid, const SyscallState& call, bool driver_thread) {
-  const auto& argument = call.arguments;
-  switch (call.number) {
-    case SYS_poll: {
-      const int timeout_ms = static_cast<int>(argument[2]);
-      return timeout_ms <= std::milli::den && (timeout_ms >= 0 || driver_thread);
-    }
-    case SYS_ppoll:  // These three write the time that is left back into their argument.
-      return driver_thread || IsShortTimeout(tid, argument[2]);
-    case SYS_select:
-    case SYS_pselect6:
-      return driver_thread || IsShortTimeout(tid, argument[4]);
-    case SYS_nanosleep:
-      return IsShortTimeout(tid, argument[0]);
-    case SYS_clock_nanosleep:
-      return (argument[1] & TIMER_ABSTIME) != 0 ? driver_thread : IsShortTimeout(tid, argument[2]);
-    case SYS_futex: {
-      const int operation = static_cast<int>(argument[1]) & FUTEX_CMD_MASK;
-      return operation == FUTEX_WAIT_BITSET ||
-             (operation == FUTEX_WAIT && (argument[3] == 0 || IsShortTimeout(tid, argument[3])));
-    }
-    default:
-      return false;
-  }
-}
-
-bool HasRelativeTimeout(const SyscallState& call) {
-  const auto& argument = call.arguments;
-  switch (call.number) {
-    case SYS_poll:
-      return static_cast<int>(argument[2]) > 0;
-    case SYS_nanosleep:
-      return true;
-    case SYS_clock_nanosleep:
-      return (argument[1] & TIMER_ABSTIME) == 0;
-    case SYS_futex:
-      return (static_cast<int>(argument[1]) & FUTEX_CMD_MASK) == FUTEX_WAIT && argument[3] != 0;
-    default:
-      return false;
-  }
-}
 
 bool SafePoints::IsSafe(const CallStack& stack) {
   if (!stack.complete || stack.in_signal_handler || IsInLoader(stack)) return false;

@@ -28,6 +28,11 @@ const Mapping* MemoryMap::FindStack(RuntimeAddress sp) const {
   return found->start <= sp || found->main_stack ? &*found : nullptr;
 }
 
+bool MemoryMap::IsWholeStack(const Mapping& mapping) const {
+  const Mapping* below = Find(RuntimeAddress{Raw(mapping.start) - 1});
+  return mapping.main_stack || (below != nullptr && !below->readable);
+}
+
 const Mapping* MemoryMap::FindModule(const std::function<bool(std::string_view)>& matches) const {
   const auto found = std::ranges::find_if(mappings, [&](const Mapping& mapping) {
     return mapping.module != nullptr && matches(BaseName(mapping.module->path()));

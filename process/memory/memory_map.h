@@ -43,6 +43,8 @@ struct MemoryMap {
   const Mapping* FindCode(RuntimeAddress address) const;
   // Allows for the main stack having grown since.
   const Mapping* FindStack(RuntimeAddress sp) const;
+  // Whether the mapping is a stack and nothing else: the main one, or one above a guard page.
+  bool IsWholeStack(const Mapping& mapping) const;
   // The code of the first module whose file name `matches`.
   const Mapping* FindModule(const std::function<bool(std::string_view)>& matches) const;
 };
