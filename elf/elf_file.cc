@@ -5,6 +5,7 @@
 #include <zstd.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "base/byte_reader.h"
 #include "base/files/shrinking_files.h"
@@ -87,6 +88,38 @@ std::string ElfFile::BuildId() const {
   const ssize_t size = elf_ ? dwelf_elf_gnu_build_id(handle(), &bytes) : 0;
   if (size <= 0) return {};
   return {static_cast<const char*>(bytes), static_cast<std::size_t>(size)};
+}
+
+std::vector<Elf64_Phdr> ElfFile::ProgramHeaders() const {
+  std::vector<Elf64_Phdr> headers;
+  GElf_Phdr header;
+  for (int i = 0; gelf_getphdr(handle(), i, &header) != nullptr; ++i) headers.push_back(header);
+  return headers;
+}
+
+std::map<std::string_view, std::uint64_t> ElfFile::FindSymbols(
+    std::string_view table, std::span<const char* const> names) const {
+  std::map<std::string_view, std::uint64_t> found;
+  const Section* section = Find(table);
+  GElf_Shdr header;
+  if (section == nullptr || gelf_getshdr(section->handle, &header) == nullptr) return found;
+  Elf_Data* symbols = elf_getdata(section->handle, nullptr);
+  GElf_Sym symbol;
+  for (int i = 0; gelf_getsym(symbols, i, &symbol) != nullptr; ++i) {
+    const char* name = elf_strptr(handle(), header.sh_link, symbol.st_name);
+    if (name == nullptr || symbol.st_shndx == SHN_UNDEF) continue;
+    for (const char* wanted : names) {
+      if (*name == *wanted && std::strcmp(name, wanted) == 0)
+        found.emplace(wanted, symbol.st_value);
+    }
+  }
+  return found;
+}
+
+UniqueFd ElfFile::TakeFile() && {
+  sections_.clear();
+  elf_.reset();
+  return std::move(file_);
 }
 
 }  // namespace stackpoll

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <elf.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -17,7 +19,8 @@ struct Elf_Scn;
 
 namespace stackpoll {
 
-// The sections of an ELF file. One that is missing or corrupt has none. Use from one thread.
+// The sections and segments of an ELF file. One that is missing or corrupt has none. Use from one
+// thread.
 class ElfFile {
  public:
   struct Section {
@@ -47,6 +50,16 @@ class ElfFile {
 
   // As raw bytes; empty if there is none.
   std::string BuildId() const;
+
+  // As the file states them: they may reach past its end.
+  std::vector<Elf64_Phdr> ProgramHeaders() const;
+
+  // The values of those of `names` that the symbol table `table` defines.
+  std::map<std::string_view, std::uint64_t> FindSymbols(std::string_view table,
+                                                        std::span<const char* const> names) const;
+
+  // Gives up the file, without closing it.
+  UniqueFd TakeFile() &&;
 
  private:
   UniqueFd file_;

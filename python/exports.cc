@@ -1,9 +1,6 @@
 #include "python/exports.h"
 
-#include <elf.h>
-
 #include <array>
-#include <map>
 
 #include "base/byte_reader.h"
 #include "base/text.h"
@@ -11,24 +8,8 @@
 namespace stackpoll::python {
 namespace {
 
-constexpr auto kWantedSymbols = std::to_array<std::string_view>(
-    {"_PyRuntime", "PyCode_Type", "Py_Version", "Py_NewRef", "PyEval_EvalCode"});
-
-using DefinedSymbols = std::map<std::string_view, ElfAddress>;
-
-DefinedSymbols ReadWanted(ElfFile& file, std::string_view table, std::string_view strings) {
-  const std::string_view names = AsText(file.Contents(strings));
-  DefinedSymbols found;
-  for (ByteReader reader(file.Contents(table)); reader.size() >= sizeof(Elf64_Sym);) {
-    const auto symbol = reader.Take<Elf64_Sym>();
-    if (symbol.st_shndx == SHN_UNDEF || symbol.st_name >= names.size()) continue;
-    constexpr std::size_t kLongerThanAny = 16;
-    std::string_view name = names.substr(symbol.st_name, kLongerThanAny);
-    const auto* wanted = std::ranges::find(kWantedSymbols, TakeUntil(name, '\0'));
-    if (wanted != kWantedSymbols.end()) found.emplace(*wanted, ElfAddress{symbol.st_value});
-  }
-  return found;
-}
+constexpr std::array kWantedSymbols = {"_PyRuntime", "PyCode_Type", "Py_Version", "Py_NewRef",
+                                       "PyEval_EvalCode"};
 
 std::span<const std::byte> DataAt(ElfFile& file, ElfAddress address) {
   for (const ElfFile::Section& section : file.sections()) {
@@ -46,15 +27,15 @@ std::optional<Exports> FindExports(std::string_view path, ElfFile& file) {
   if (!marked && file.Find(".interp") == nullptr && !Contains(BaseName(path), "python")) {
     return std::nullopt;
   }
-  DefinedSymbols symbols = ReadWanted(file, ".dynsym", ".dynstr");
+  auto symbols = file.FindSymbols(".dynsym", kWantedSymbols);
   if (marked && !symbols.contains("PyEval_EvalCode"))
-    symbols = ReadWanted(file, ".symtab", ".strtab");
+    symbols = file.FindSymbols(".symtab", kWantedSymbols);
   // A program that only uses libpython may have copies of its data, but none of its code.
   if (!symbols.contains("PyEval_EvalCode")) return std::nullopt;
-  Exports exports{symbols["_PyRuntime"], symbols["PyCode_Type"]};
+  Exports exports{ElfAddress{symbols["_PyRuntime"]}, ElfAddress{symbols["PyCode_Type"]}};
   if (symbols.contains("Py_Version")) {
-    exports.minor =
-        (ByteReader(DataAt(file, symbols["Py_Version"])).Take<std::uint32_t>() >> 16U) & 0xffU;
+    ByteReader version(DataAt(file, ElfAddress{symbols["Py_Version"]}));
+    exports.minor = (version.Take<std::uint32_t>() >> 16U) & 0xffU;
   } else if (symbols.contains("Py_NewRef")) {
     exports.minor = 10;  // It has the one symbol, and not yet the other.
   }

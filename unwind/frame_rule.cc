@@ -2,8 +2,13 @@
 
 namespace stackpoll {
 
-// libunwind keeps what it makes of a record to itself. So it is given a made-up machine, whose
-// every register and stack word tells where it came from, and the rule is read off the result.
+// libunwind does not expose the row that it computes from an FDE. So it is given a fake machine, in
+// which every register and stack word encodes its own origin, and the rule is read off the result.
+//
+// dwarf_cfi_addrframe would give the row directly, but libdw 0.188 allocates a slot for each
+// register number up to the one that an instruction names, 2 GiB for six bytes of a damaged file.
+// It also takes the FDE of a discarded function, left at address 0 in .debug_frame, for that of
+// live code.
 class FrameRule::Probe final : CfiUnwinder::Machine {
  public:
   Probe(std::uint64_t pc, std::uint64_t skew) : pc_(pc), skew_(skew) {}

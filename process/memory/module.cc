@@ -16,13 +16,6 @@
 namespace stackpoll {
 namespace {
 
-template <typename T>
-std::optional<T> ReadStruct(std::span<const std::byte> bytes, std::uint64_t offset) {
-  ByteReader reader(BytesFrom(bytes, offset));
-  const T value = reader.Take<T>();
-  return reader.failed() ? std::nullopt : std::optional{value};
-}
-
 // The start of .eh_frame_hdr, in the encodings that bfd, gold, lld and mold all write.
 struct EhFrameHeader {
   std::uint8_t version;
@@ -55,12 +48,13 @@ Module::Module(std::string path, UniqueFd file) : path_(std::move(path)), file_(
   void* image = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file_.get(), 0);
   if (image == MAP_FAILED) return;
   image_ = {static_cast<std::byte*>(image), size};
-  ReadProgramHeaders();
-  ElfFile sections{Open()};
-  python_ = python::FindExports(path_, sections);
-  for (const ElfFile::Section& section : sections.sections()) {
+  ElfFile elf{std::move(file_)};
+  ReadProgramHeaders(elf);
+  python_ = python::FindExports(path_, elf);
+  for (const ElfFile::Section& section : elf.sections()) {
     if (section.IsPlt()) plts_.emplace_back(ElfAddress{section.address}, section.size);
   }
+  file_ = std::move(elf).TakeFile();
   if (!IsWorthKeepingOpen(file_.get(), size)) file_.Reset();
 }
 
@@ -81,40 +75,28 @@ Module::~Module() {
   if (!image_.empty()) munmap(image_.data(), image_.size());
 }
 
-void Module::ReadProgramHeaders() {
-  const auto header = ReadStruct<Elf64_Ehdr>(image_, 0);
-  if (!header || std::memcmp(header->e_ident, ELFMAG, SELFMAG) != 0 ||
-      header->e_ident[EI_CLASS] != ELFCLASS64) {
-    return;
-  }
+void Module::ReadProgramHeaders(const ElfFile& elf) {
+  const std::string id = elf.BuildId();
   std::optional<ElfAddress> table;
-  for (std::size_t i = 0; i < header->e_phnum; ++i) {
-    auto segment = ReadStruct<Elf64_Phdr>(image_, header->e_phoff + i * sizeof(Elf64_Phdr));
-    if (!segment || segment->p_offset > image_.size()) continue;
-    segment->p_filesz = std::min(segment->p_filesz, image_.size() - segment->p_offset);
-    if (segment->p_type == PT_LOAD) segments_.push_back(*segment);
-    if (segment->p_type == PT_DYNAMIC) dynamic_segment_ = segment;
-    if (segment->p_type == PT_NOTE) ReadNotes(*segment);
-    if (segment->p_type == PT_GNU_EH_FRAME) table = ElfAddress{segment->p_vaddr};
+  for (Elf64_Phdr segment : elf.ProgramHeaders()) {
+    if (segment.p_offset > image_.size()) continue;
+    segment.p_filesz = std::min(segment.p_filesz, image_.size() - segment.p_offset);
+    if (segment.p_type == PT_LOAD) segments_.push_back(segment);
+    if (segment.p_type == PT_DYNAMIC) dynamic_segment_ = segment;
+    if (segment.p_type == PT_NOTE) LocateBuildId(id, segment);
+    if (segment.p_type == PT_GNU_EH_FRAME) table = ElfAddress{segment.p_vaddr};
   }
   if (table) ReadUnwindTable(*table);
 }
 
-void Module::ReadNotes(const Elf64_Phdr& segment) {
-  const std::uint64_t alignment = segment.p_align == 8 ? 8 : 4;
-  ByteReader notes(image_.subspan(segment.p_offset, segment.p_filesz));
-  const auto offset = [&] { return segment.p_filesz - notes.size(); };
-  while (!notes.empty()) {
-    const auto note = notes.Take<Elf64_Nhdr>();
-    const std::string_view owner = AsText(notes.TakeBytes(note.n_namesz));
-    notes.Skip(-offset() % alignment);
-    const ElfAddress address{segment.p_vaddr + offset()};
-    const std::span<const std::byte> value = notes.TakeBytes(note.n_descsz);
-    if (note.n_type == NT_GNU_BUILD_ID && owner.starts_with("GNU") && value.size() <= 64) {
-      build_id_ = {address, {value.begin(), value.end()}};
-    }
-    notes.Skip(-offset() % alignment);
-  }
+// libdw gives the id, but not the address at which it is loaded.
+void Module::LocateBuildId(std::string_view id, const Elf64_Phdr& notes) {
+  constexpr std::size_t kLongestId = 64;
+  if (id.empty() || id.size() > kLongestId) return;
+  const std::size_t at = AsText(image_.subspan(notes.p_offset, notes.p_filesz)).find(id);
+  if (at == std::string_view::npos) return;
+  const std::span<const std::byte> bytes = AsBytes(id);
+  build_id_ = {ElfAddress{notes.p_vaddr + at}, {bytes.begin(), bytes.end()}};
 }
 
 bool Module::WasRewritten() const {
@@ -135,22 +117,22 @@ bool Module::IsInPlt(ElfAddress address) const {
 }
 
 void Module::ReadUnwindTable(ElfAddress header) {
-  const std::span<const std::byte> bytes = BytesAt(header);
-  const auto fields = ReadStruct<EhFrameHeader>(bytes, 0);
-  if (!fields || fields->version != 1 || (fields->pointer_encoding & 7) != DW_EH_PE_udata4 ||
-      fields->count_encoding != DW_EH_PE_udata4 ||
-      fields->table_encoding != (DW_EH_PE_datarel | DW_EH_PE_sdata4)) {
+  ByteReader reader(BytesAt(header));
+  const auto fields = reader.Take<EhFrameHeader>();
+  if (fields.version != 1 || (fields.pointer_encoding & 7) != DW_EH_PE_udata4 ||
+      fields.count_encoding != DW_EH_PE_udata4 ||
+      fields.table_encoding != (DW_EH_PE_datarel | DW_EH_PE_sdata4)) {
     return;
   }
-  const std::span<const std::byte> table = bytes.subspan(sizeof(EhFrameHeader));
-  if (table.size() / sizeof(UnwindTable::Entry) < fields->count ||
+  const std::span<const std::byte> table = reader.rest();
+  if (table.size() / sizeof(UnwindTable::Entry) < fields.count ||
       reinterpret_cast<std::uintptr_t>(table.data()) % alignof(UnwindTable::Entry) != 0) {
     return;
   }
   unwind_table_ = {
       .header = header,
       .first_entry = ElfAddress{Raw(header) + sizeof(EhFrameHeader)},
-      .entries = {reinterpret_cast<const UnwindTable::Entry*>(table.data()), fields->count}};
+      .entries = {reinterpret_cast<const UnwindTable::Entry*>(table.data()), fields.count}};
 }
 
 ElfAddress Module::AddressOfMapping(std::uint64_t file_offset, std::uint64_t size) const {

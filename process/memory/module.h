@@ -85,9 +85,9 @@ class Module {
 
  private:
   bool IsSameFile(const struct stat& status) const;
-  void ReadProgramHeaders();
+  void ReadProgramHeaders(const ElfFile& elf);
   void ReadUnwindTable(ElfAddress header);
-  void ReadNotes(const Elf64_Phdr& segment);
+  void LocateBuildId(std::string_view id, const Elf64_Phdr& notes);
 
   std::string path_;
   UniqueFd file_;  // Closed where open files are scarce.

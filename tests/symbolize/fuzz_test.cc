@@ -1,6 +1,7 @@
 // Feeds damaged copies of sound input to the parsers of what the target controls. The asan preset
 // makes the most of it. STACKPOLL_FUZZ=N runs N times as long, from another seed.
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include <random>
 
@@ -80,12 +81,57 @@ TEST_F(Fuzzing, ModulesAndTheirUnwindRecords) {
       }
       module.RefersToBesidesCalling(ElfAddress{0x500});
       ElfFile file{module.Open()};
+      EXPECT_LE(file.FindSymbols(".dynsym", std::array{"main"}).size(), 1);
       for (const ElfFile::Section& section : file.sections()) {
         EXPECT_LE(TargetOfPltEntry(file, section, section.address + 17).size(), bytes.size());
       }
     });
     EXPECT_GT(unwound, 0) << "no walk got through a record of " << name;
   }
+}
+
+// Whether unwinding from `offset` bytes into main() takes its return address from that offset in
+// the stack.
+bool FindsReturnAddress(const std::string& path, std::uint64_t offset,
+                        std::size_t return_address_at) {
+  const Module module(path, OpenRegularFile(path));
+  const std::uint64_t pc =
+      ElfFile{module.Open()}.FindSymbols(".symtab", std::array{"main"}).at("main") + offset;
+  const MemoryMap map{
+      .code_version = 1,
+      .mappings = {
+          {.start = RuntimeAddress{0x100},
+           .end = RuntimeAddress{0x2000},
+           .executable = true,
+           .module = &module},
+          {.start = RuntimeAddress{0x5000}, .end = RuntimeAddress{0x6000}, .executable = true}}};
+  StackCopy copy{.registers = Registers::FromPerf({0, 0, 0, 0, 0, 0, 0, 0x10000, pc}),
+                 .top = {RuntimeAddress{0x10000}}};
+  copy.top.bytes.resize(256);
+  copy.top.bytes.at(return_address_at + 1) = std::byte{0x58};
+  return StackWalker({}).Walk(copy, map).stack.frames.size() == 2;
+}
+
+TEST_F(Fuzzing, AHugeRegisterNumberInCfiCostsNoMemory) {
+  // DW_CFA_undefined of register 2^25 - 1.
+  Shell(R"(echo 'int main() { __asm__(".cfi_escape 7, 255, 255, 255, 15; nop"); }' > huge.c;)"
+        "gcc -O1 -fcf-protection=none -pie -fPIE huge.c -o huge");
+  const auto peak_kb = [] {
+    rusage usage{};
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_maxrss;
+  };
+  const long before = peak_kb();
+  EXPECT_FALSE(FindsReturnAddress(Path("huge"), 0, 0));
+  EXPECT_LT(peak_kb() - before, 32 << 10);
+}
+
+TEST_F(Fuzzing, TheFdeOfADiscardedFunctionDoesNotCoverLiveCode) {
+  Shell(R"(echo 'void Unused() { __asm__(".fill 20000"); })"
+        R"( int main() { __asm__("push %rax; .cfi_adjust_cfa_offset 8; nop"); }' > gc.c;)"
+        "gcc -O1 -g -fcf-protection=none -pie -fPIE -fno-asynchronous-unwind-tables "
+        "-ffunction-sections -Wl,--gc-sections gc.c -o gc");
+  EXPECT_TRUE(FindsReturnAddress(Path("gc"), 1, 8));
 }
 
 TEST_F(Fuzzing, UnwindSections) {
