@@ -6,6 +6,7 @@
 #include "base/byte_reader.h"
 #include "process/process.h"
 #include "process/ptrace/remainder_stub.h"
+#include "process/ptrace/seized_thread.h"
 #include "unwind/python_frames.h"
 
 namespace stackpoll {
@@ -73,6 +74,11 @@ StackCopy CopyBlockedStack(pid_t tid, const SyscallState& state, const MemoryMap
   StackCopy copy = CopyStack(tid, Registers::FromProc(state), map, std::move(hints));
   copy.in_system_call = state.number >= 0;
   return copy;
+}
+
+StackCopy CopyStoppedStack(const SeizedThread& thread, const MemoryMap& map,
+                           std::shared_ptr<CaptureHints> hints) {
+  return CopyStack(thread.tid(), Registers::FromPtrace(thread.registers()), map, std::move(hints));
 }
 
 }  // namespace stackpoll

@@ -14,6 +14,8 @@
 
 namespace stackpoll {
 
+class SeizedThread;
+
 // Frames further than this from the stack pointer are not copied, and the stack is cut.
 inline constexpr std::size_t kMaxStackBytes = 8 << 20;
 // Only this much is copied of a stack whose end is unknown, until it has proved to be deeper. A
@@ -69,6 +71,8 @@ struct StackCopy {
 StackCopy CopyStack(pid_t tid, const Registers& registers, const MemoryMap& map,
                     std::shared_ptr<CaptureHints> hints = nullptr);
 StackCopy CopyBlockedStack(pid_t tid, const SyscallState& state, const MemoryMap& map,
+                           std::shared_ptr<CaptureHints> hints = nullptr);
+StackCopy CopyStoppedStack(const SeizedThread& thread, const MemoryMap& map,
                            std::shared_ptr<CaptureHints> hints = nullptr);
 
 }  // namespace stackpoll

@@ -119,9 +119,8 @@ class Loader {
     if (status.has_shadow_stack) throw CannotLoad("it runs with a shadow stack");
     if (status.state == RunState::kStopped) throw CannotLoad("it is stopped");
     // Much may have happened since the candidates were listed.
-    const auto state = calls_.Poll(tid);
-    if (!state || (!state->running && !CanReissue(tid, *state, true))) return false;
-    std::optional<SeizedThread> thread = SeizedThread::Interrupt(process_.pid(), tid);
+    std::optional<SeizedThread> thread = calls_.Interrupt(
+        tid, [tid](const SyscallState& call) { return CanReissue(tid, call, true); });
     if (!thread) return false;
     if (!AwaitStop(*thread, deadline + 1s)) return false;
     if (MustEndItsCall(*thread, drivers_own) && thread->FollowCall() &&
@@ -157,8 +156,7 @@ class Loader {
   bool IsAtSafePoint(const SeizedThread& thread) {
     const auto call = InterruptedCallOf(thread.registers());
     if (!thread.quiet()) return false;
-    const Registers registers = Registers::FromPtrace(thread.registers());
-    const StackCopy copy = CopyStack(thread.tid(), registers, *space_.current());
+    const StackCopy copy = CopyStoppedStack(thread, *space_.current());
     const CallStack stack = unwinder_.Unwind(copy);
     if (!safe_points_.IsSafe(stack)) return false;
     if (call && !CanReissue(thread.tid(), *call, IsDriverThread(stack))) return false;
@@ -166,7 +164,7 @@ class Loader {
     const std::shared_ptr<const MemoryMap> map = space_.Refresh();
     const Mapping* code = map->Find(function_);
     if (code == nullptr || *code != function_code_) throw CannotLoad("it started another program");
-    return HasRoom(thread, *map, registers.sp());
+    return HasRoom(thread, *map, Registers::FromPtrace(thread.registers()).sp());
   }
 
   // A stack that the program has carved out of other memory could end anywhere, so the mapping

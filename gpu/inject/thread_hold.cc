@@ -52,9 +52,8 @@ class Holder {
       settled_.insert(tid);
       return false;
     }
-    const auto call = calls_.Poll(tid);
-    if (!call || (!call->running && !SurvivesStop(tid, *call))) return false;
-    std::optional<SeizedThread> thread = SeizedThread::Interrupt(process_.pid(), tid);
+    std::optional<SeizedThread> thread =
+        calls_.Interrupt(tid, [tid](const SyscallState& call) { return SurvivesStop(tid, call); });
     if (thread) seized_.emplace(tid, std::move(*thread));
     return thread.has_value();
   }
@@ -65,8 +64,7 @@ class Holder {
     if (status == SeizedThread::Status::kRunning) return;
     bool keep = false;
     if (status == SeizedThread::Status::kStopped) {
-      const Registers registers = Registers::FromPtrace(thread.registers());
-      const CallStack stack = unwinder_.Unwind(CopyStack(tid, registers, *space_.current()));
+      const CallStack stack = unwinder_.Unwind(CopyStoppedStack(thread, *space_.current()));
       keep = !ServesKernels(stack);
       if (keep && safe_points_.IsAwkwardToHold(stack) &&
           Clock::now() <

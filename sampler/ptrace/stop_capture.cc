@@ -21,8 +21,7 @@ class StopCapture final : public Capture {
     const std::optional<std::uint64_t> runs = watch.ReadRunCount();
     if (!runs && !watch.Exists()) return std::nullopt;
     const auto [call, result] = CallAtStop(thread_.registers());
-    StackCopy copy =
-        CopyStack(thread_.tid(), Registers::FromPtrace(thread_.registers()), map, watch.hints());
+    StackCopy copy = CopyStoppedStack(thread_, map, watch.hints());
     copy.in_system_call = call.number >= 0;
     const auto stack = std::make_shared<const StackCopy>(std::move(copy));
 

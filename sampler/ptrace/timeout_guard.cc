@@ -66,6 +66,13 @@ std::optional<SyscallState> WakeUpFilter::Poll(pid_t tid) {
   return call;
 }
 
+std::optional<SeizedThread> WakeUpFilter::Interrupt(
+    pid_t tid, const std::function<bool(const SyscallState&)>& may_stop) {
+  const std::optional<SyscallState> call = Poll(tid);
+  if (!call || (!call->running && !may_stop(*call))) return std::nullopt;
+  return SeizedThread::Interrupt(process_.pid(), tid);
+}
+
 void TimeoutGuard::Note(const SyscallState& call, std::shared_ptr<const StackCopy> stack,
                         const SchedulerCounts& counts) {
   const Mark mark{stack->copied_at, counts.cpu_time};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -7,6 +8,7 @@
 
 #include "process/process.h"
 #include "process/procfs.h"
+#include "process/ptrace/seized_thread.h"
 #include "sampler/engine.h"
 
 namespace stackpoll {
@@ -58,6 +60,10 @@ class WakeUpFilter {
   // What /proc says of the thread, except that it stays in such a call until it has used more time
   // than waking up takes.
   std::optional<SyscallState> Poll(pid_t tid);
+
+  // Seizes and interrupts the thread, unless it is gone or is in a call that `may_stop` rejects.
+  std::optional<SeizedThread> Interrupt(pid_t tid,
+                                        const std::function<bool(const SyscallState&)>& may_stop);
 
  private:
   struct Wait {

@@ -71,7 +71,7 @@ StackCopy CopyOf(pid_t pid, const MemoryMap& map) {
   std::optional<SeizedThread> thread = SeizedThread::Interrupt(pid, pid);
   if (!thread) throw std::runtime_error("cannot stop the process");
   while (thread->Poll() == SeizedThread::Status::kRunning) std::this_thread::yield();
-  return CopyStack(pid, Registers::FromPtrace(thread->registers()), map);
+  return CopyStoppedStack(*thread, map);
 }
 
 double NanosecondsOf(std::size_t frames, const auto& walk) {
