@@ -23,7 +23,7 @@ std::span<const std::byte> SpanOf(const Elf_Data* data) {
 std::vector<std::byte> DecompressZstd(std::span<const std::byte> section) {
   ByteReader reader(section);
   const std::uint64_t size = reader.Take<Elf64_Chdr>().ch_size;
-  // Real debug information shrinks about tenfold. Far more is a file that is after our memory.
+  // Real debug information shrinks about tenfold. A far higher ratio is a decompression bomb.
   constexpr std::uint64_t kHighestRatio = 1000;
   if (size / kHighestRatio > reader.size()) return {};
   std::vector<std::byte> bytes(size);

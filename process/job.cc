@@ -12,17 +12,17 @@
 namespace stackpoll {
 namespace {
 
-// More than this at once would make the instant late, and are left to the next sweep.
-constexpr pid_t kMostNewborns = 128;
+// Checking more than this at once would delay the sample; the next rescan finds the rest.
+constexpr pid_t kMostNewPids = 128;
 
-// From being given a pid to appearing in /proc.
-constexpr Duration kLongestBirth = std::chrono::milliseconds(20);
+// How long a new pid can take to appear in /proc.
+constexpr Duration kLongestFork = std::chrono::milliseconds(20);
 
-// A new process is about to call exec, perhaps several times. If an unprivileged tracer has it at
-// that moment, a setuid program starts without its privileges.
-constexpr Duration kSparedYouth = std::chrono::milliseconds(50);
+// A new process is about to call exec, perhaps several times. If an unprivileged tracer is attached
+// at that moment, a setuid program starts without its privileges.
+constexpr Duration kExecGracePeriod = std::chrono::milliseconds(50);
 
-// The file ends with the pid that was given out last.
+// The file ends with the pid that was allocated last.
 pid_t LastPid(const UniqueFd& load_average) {
   const std::string text = Reread(load_average);
   return ParseInteger<pid_t>(Trim(std::string_view{text}.substr(text.rfind(' ') + 1))).value_or(0);
@@ -43,8 +43,8 @@ Job::Job(const std::vector<pid_t>& pids, DebugSearch search, bool children)
   if (!children_) return;
   load_average_ = OpenToRead("/proc/loadavg");
   last_pid_ = LastPid(load_average_);
-  Sweep();
-  if (!OwnCapabilities().Has(CAP_SYS_PTRACE)) spared_youth_ = kSparedYouth;
+  Rescan();
+  if (!OwnCapabilities().Has(CAP_SYS_PTRACE)) exec_grace_period_ = kExecGracePeriod;
 }
 
 std::vector<TargetPtr> Job::Targets(std::uint64_t from) const {
@@ -64,52 +64,53 @@ TargetPtr Job::Find(pid_t pid) const {
   return found != targets_.end() ? found->second : nullptr;
 }
 
-void Job::LookForNewborns() {
+void Job::AddNewChildren() {
   if (!children_) return;
   const pid_t last = LastPid(load_average_);
   const Time now = Clock::now();
-  for (pid_t pid = std::max(std::exchange(last_pid_, last), last - kMostNewborns) + 1; pid <= last;
+  for (pid_t pid = std::max(std::exchange(last_pid_, last), last - kMostNewPids) + 1; pid <= last;
        ++pid) {
-    unborn_[pid] = now;
+    new_pids_[pid] = now;
   }
-  std::erase_if(unborn_, [&](const auto& entry) {
-    return Consider(entry.first) != Kinship::kAbsent || now - entry.second > kLongestBirth;
+  std::erase_if(new_pids_, [&](const auto& entry) {
+    return Consider(entry.first) != Relation::kAbsent || now - entry.second > kLongestFork;
   });
 }
 
-void Job::SweepIfWorthwhile() {
+void Job::RescanIfDue() {
   if (!children_) return;
   const pid_t last = LastPid(load_average_);
-  quiet_turns_ = std::exchange(swept_at_pid_, last) == last && last != 0 ? quiet_turns_ + 1 : 0;
-  // A process is not in /proc as soon as it has its pid, and a container may give a stale one.
-  if (quiet_turns_ < 2 || quiet_turns_ % 10 == 0) Sweep();
+  quiet_calls_ = std::exchange(rescanned_at_pid_, last) == last && last != 0 ? quiet_calls_ + 1 : 0;
+  // A process is not in /proc as soon as it has its pid, and a container may report a stale last
+  // pid.
+  if (quiet_calls_ < 2 || quiet_calls_ % 10 == 0) Rescan();
 }
 
-void Job::Sweep() {
+void Job::Rescan() {
   if (!children_) return;
-  const std::lock_guard lock(sweep_mutex_);
+  const std::lock_guard lock(rescan_mutex_);
   const std::vector<pid_t> listed = ListProcesses();
   const std::set<pid_t> all(listed.begin(), listed.end());
-  std::erase_if(strangers_, [&](pid_t pid) { return !all.contains(pid); });
+  std::erase_if(unrelated_, [&](pid_t pid) { return !all.contains(pid); });
   std::set<pid_t> open;
-  std::ranges::set_difference(all, strangers_, std::inserter(open, open.end()));
+  std::ranges::set_difference(all, unrelated_, std::inserter(open, open.end()));
   // Pids wrap around, so a child can come before its parent.
-  while (std::erase_if(open, [this](pid_t pid) { return Consider(pid) == Kinship::kSettled; }) >
+  while (std::erase_if(open, [this](pid_t pid) { return Consider(pid) == Relation::kHandled; }) >
          0) {
   }
-  strangers_.merge(open);
+  unrelated_.merge(open);
   const std::lock_guard refused_lock(mutex_);
   std::erase_if(refused_, [&](pid_t pid) { return !all.contains(pid); });
 }
 
-Job::Kinship Job::Consider(pid_t pid) {
-  if (Find(pid)) return Kinship::kSettled;
+Job::Relation Job::Consider(pid_t pid) {
+  if (Find(pid)) return Relation::kHandled;
   const ProcStatus status = ReadProcStatus(pid);
-  if (!status.exists()) return Kinship::kAbsent;
+  if (!status.exists()) return Relation::kAbsent;
   const TargetPtr parent = Find(status.parent);
-  if (!parent || status.tgid != pid || pid == getpid()) return Kinship::kStranger;
+  if (!parent || status.tgid != pid || pid == getpid()) return Relation::kUnrelated;
   if (status.state != RunState::kZombie || status.threads > 1) Adopt(pid, parent);
-  return Kinship::kSettled;
+  return Relation::kHandled;
 }
 
 void Job::Adopt(pid_t pid, const TargetPtr& parent) {
@@ -125,7 +126,7 @@ void Job::Adopt(pid_t pid, const TargetPtr& parent) {
   }
   // This opens files, and the capture thread must never wait for that.
   const auto target = std::make_shared<Target>(std::move(*process), search_, modules_, parent);
-  target->may_stop_from = Clock::now() + spared_youth_;
+  target->may_stop_from = Clock::now() + exec_grace_period_;
   const std::lock_guard lock(mutex_);
   if (!refused_.contains(pid) && targets_.emplace(pid, target).second)
     target->serial = next_serial_++;

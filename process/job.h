@@ -20,13 +20,13 @@ struct Target {
 
   const Process process;
   AddressSpace space;
-  const std::shared_ptr<Target> parent;  // Null for one that the user has named.
-  // These two are set before the job hands it out.
+  const std::shared_ptr<Target> parent;  // Null for a process that the user named.
+  // These two are set before the job publishes the target.
   std::uint64_t serial = 0;
   Time may_stop_from;
   const std::optional<Credentials> first_credentials = process.ReadCredentials(process.pid());
   std::atomic<bool> exited = false;
-  std::atomic<bool> lost_access = false;  // It has made itself secret, as a setuid program does.
+  std::atomic<bool> lost_access = false;  // It became non-dumpable, as after setuid.
 };
 using TargetPtr = std::shared_ptr<Target>;
 
@@ -39,22 +39,22 @@ class Job {
 
   const std::vector<TargetPtr>& roots() const { return roots_; }
 
-  // Those that have not been found to be gone, and whose serial is `from` or more.
+  // The targets not known to be gone whose serial is at least `from`.
   std::vector<TargetPtr> Targets(std::uint64_t from = 0) const;
 
-  // Null unless it is one of those.
+  // Null if the pid is not one of those targets.
   TargetPtr Find(pid_t pid) const;
 
-  // Adds the descendants among the pids that the kernel has given out since the last call. If there
+  // Adds the descendants among the pids that the kernel has allocated since the last call. If there
   // are none, that takes a microsecond.
-  void LookForNewborns();
+  void AddNewChildren();
 
-  // The same from a listing of all processes, for what the other way misses.
-  void Sweep();
-  // For one thread to call at intervals. It seldom sweeps while no pid is given out.
-  void SweepIfWorthwhile();
+  // The same from a listing of /proc, which finds what that misses.
+  void Rescan();
+  // For one thread to call at intervals. It seldom rescans while no pid is being allocated.
+  void RescanIfDue();
 
-  // Forgets the processes that have exited, or that may no longer be looked at.
+  // Forgets the processes that have exited, or that we may no longer read.
   void Prune();
 
   // Why descendants have been left out: the first cause, and how many they were.
@@ -65,8 +65,8 @@ class Job {
   Skipped skipped() const;
 
  private:
-  enum class Kinship { kAbsent, kStranger, kSettled };
-  Kinship Consider(pid_t pid);
+  enum class Relation { kAbsent, kUnrelated, kHandled };
+  Relation Consider(pid_t pid);
   void Adopt(pid_t pid, const TargetPtr& parent);
   void Refuse(pid_t pid, std::string cause);  // With mutex_ held.
 
@@ -74,19 +74,19 @@ class Job {
   const bool children_;
   const std::shared_ptr<ModuleFiles> modules_ = std::make_shared<ModuleFiles>();
   std::vector<TargetPtr> roots_;
-  Duration spared_youth_{};
+  Duration exec_grace_period_{};
 
-  // For LookForNewborns(), which one thread calls.
+  // For AddNewChildren(), which one thread calls.
   UniqueFd load_average_;
   pid_t last_pid_ = 0;
-  std::map<pid_t, Time> unborn_;  // Given out, but perhaps not in /proc yet.
+  std::map<pid_t, Time> new_pids_;  // Allocated, but perhaps not in /proc yet.
 
-  // For SweepIfWorthwhile().
-  pid_t swept_at_pid_ = 0;
-  std::int64_t quiet_turns_ = 0;
+  // For RescanIfDue().
+  pid_t rescanned_at_pid_ = 0;
+  std::int64_t quiet_calls_ = 0;
 
-  std::mutex sweep_mutex_;
-  std::set<pid_t> strangers_;
+  std::mutex rescan_mutex_;
+  std::set<pid_t> unrelated_;
 
   mutable std::mutex mutex_;
   std::map<pid_t, TargetPtr> targets_;

@@ -16,7 +16,7 @@ Capabilities OwnCapabilities();
 // 0 without Yama.
 int YamaScope();
 
-// Throws an Error that names the real obstacle unless `process` can be sampled. Does not touch it.
+// Throws an Error that gives the cause unless `process` can be sampled. Does not touch it.
 void CheckCanSample(const Process& process);
 
 // Throws Error if a seccomp filter denies us ptrace(2), which the perf engine can do without.

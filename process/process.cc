@@ -80,7 +80,7 @@ std::optional<pid_t> Process::LiveThread() const {
 
 UniqueFd Process::OpenExitNotice() const {
   UniqueFd notice{static_cast<int>(syscall(SYS_pidfd_open, pid_, 0))};
-  // The pid was still this process's then, if it is so now.
+  // If the process is still alive now, the pid had not been reused when it was opened.
   return LiveThread() ? std::move(notice) : UniqueFd{};
 }
 

@@ -14,8 +14,8 @@
 
 namespace stackpoll {
 
-// The target, seen through /proc. The open directory stays bound to this process, so a stranger
-// that later gets the same pid is never mistaken for it. Safe to use from several threads.
+// The target, seen through /proc. The open directory stays bound to this process, so another
+// process that later gets the same pid is never mistaken for it. Safe to use from several threads.
 class Process {
  public:
   // Throws Error if there is no such process, or if `pid` names a thread.
@@ -31,8 +31,8 @@ class Process {
   std::size_t ThreadCount() const;
 
   // A thread that has not exited, the leader if possible. Memory and `maps` are reachable only
-  // through such a thread: the leader may be a zombie while the others work on. With no
-  // file left to find out, it is the leader.
+  // through such a thread: the leader may be a zombie while the others work on. If we are out of
+  // descriptors, the leader is assumed.
   std::optional<pid_t> LiveThread() const;
   // That one, or else the leader, whose files are then empty.
   pid_t AnyThread() const { return LiveThread().value_or(pid_); }
@@ -43,7 +43,8 @@ class Process {
   // False for a kernel thread, and for one that is exiting.
   bool HasMemory(pid_t tid) const { return ReadStatus(tid).has_memory; }
 
-  // One of io_uring's threads. It has no stack of the program's, and a stop would cut its request.
+  // One of io_uring's threads. It has no stack of the program's, and a stop would interrupt its
+  // request.
   bool IsIoWorker(pid_t tid) const;
 
   // The contents of /proc/PID/task/TID/NAME; empty if it cannot be read.
@@ -54,7 +55,7 @@ class Process {
     return ParseCredentials(ReadThreadFile(tid, "status"));
   }
 
-  // The id by which a thread knows itself, which is another in a pid namespace. 0 if it is gone.
+  // The thread's id in its own pid namespace. 0 if it is gone.
   pid_t InnerId(pid_t tid) const;
 
  private:

@@ -21,7 +21,7 @@ struct RankVariables {
   std::string_view job;    // Tells two runs of the launcher apart.
 };
 
-// One launcher may set the variables of another as well, so those that say most come first. A batch
+// One launcher may set the variables of another as well, so the most specific come first. A batch
 // script has Slurm's number too, but is no step.
 constexpr auto kRankVariables = std::to_array<RankVariables>({
     {"RANK", "WORLD_SIZE", "LOCAL_RANK", "TORCHELASTIC_RUN_ID"},
@@ -82,9 +82,9 @@ pid_t NarrowToLauncher(pid_t pid, std::vector<RankClaim>& claims) {
   return 0;
 }
 
-// Hooks of containers and users' scripts set RANK too. It counts beside another launcher's rank if
-// torchrun has signed it, or if it is of more processes, as when that launcher has started one
-// such.
+// Container hooks and users' scripts set RANK too. Beside another launcher's rank, it counts only
+// if torchrun's run id is set, or if its world size is the larger, as when that launcher started
+// torchrun.
 void DropStrayRank(std::vector<RankClaim>& claims) {
   const RankClaim& first = claims.front();
   if (claims.size() > 1 && first.launcher == kTorchrun && first.job.empty() &&
@@ -124,7 +124,7 @@ std::optional<Rank> RankOf(const Process& process) {
   return RankIn(process.ReadThreadFile(process.AnyThread(), "environ"), process.pid());
 }
 
-// It is asked for again when the launcher may be gone.
+// Cached, since the launcher may be gone at a later call.
 std::optional<Rank> OwnRank() {
   static const std::optional<Rank> rank = RankIn(OwnEnvironment(), getpid());
   return rank;

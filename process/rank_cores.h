@@ -16,12 +16,13 @@ std::vector<std::size_t> AffinityOf(pid_t pid);
 // before any other thread is started.
 void LeaveRanksCores(const std::vector<std::size_t>& jobs_cores);
 
-// For a helper process, which a thread that was keeping to the rank's cores may have started.
+// For a helper process, which a thread that was bound to the rank's cores may have started.
 void TakeParentsCores();
 
 // Binds the calling thread to the cores that were left, if any, or frees it again. With no idle
 // core, the profilers of several ranks would otherwise meet on one, and all ranks wait for the sum.
-// It is for capture, unwinding and recording. One that ends before the reviews do must free itself.
+// It is for the capture, unwinding and recording threads. A thread that exits while
+// ReviewRanksCores() is still being called must unbind itself first.
 void KeepToRanksCores(bool keep);
 
 // Allows that binding, unless one of the job's threads has a higher priority than ours. Behind such

@@ -1,4 +1,4 @@
-// What a code object says of itself: its name, its file, and the line of each instruction.
+// What is read from a code object: its name, its file, and the line of each instruction.
 #pragma once
 
 #include <string>
@@ -46,7 +46,7 @@ struct Code {
   bool operator==(const Code&) const = default;
 };
 
-// The members by which a code object is mostly told from an earlier one at its address.
+// The members that usually distinguish a code object from an earlier one at the same address.
 struct CodeHeader {
   std::uint64_t name = 0;
   std::uint64_t file = 0;

@@ -37,7 +37,7 @@ std::optional<Exports> FindExports(std::string_view path, ElfFile& file) {
     ByteReader version(DataAt(file, ElfAddress{symbols["Py_Version"]}));
     exports.minor = (version.Take<std::uint32_t>() >> 16U) & 0xffU;
   } else if (symbols.contains("Py_NewRef")) {
-    exports.minor = 10;  // It has the one symbol, and not yet the other.
+    exports.minor = 10;  // Py_NewRef came with 3.10, and Py_Version with 3.11.
   }
   exports.layout = LayoutOf(exports.minor, DataAt(file, exports.runtime));
   return exports;

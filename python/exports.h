@@ -9,7 +9,7 @@
 
 namespace stackpoll::python {
 
-// What a file that holds CPython tells of it.
+// What is read from the file of a CPython interpreter.
 struct Exports {
   ElfAddress runtime{};
   ElfAddress code_type{};

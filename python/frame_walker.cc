@@ -43,15 +43,15 @@ std::vector<std::uint64_t> CFramesOf(const Layout& layout, PagedMemory& memory,
   return cframes;
 }
 
-// In 3.10 each frame has a call of the loop to itself. The innermost call may be on its way in or
-// out, with one record and not the other.
+// In 3.10 each Python frame has its own call of the eval loop, and so its own CFrame. The innermost
+// call may be starting or returning, with only one of the two linked in.
 bool AnchorEach(std::vector<RawFrame>& frames, const std::vector<std::uint64_t>& cframes) {
   if (cframes.empty()) return frames.empty();
-  const std::ptrdiff_t spare =
+  const std::ptrdiff_t extra =
       frames.size() < kMostFrames ? std::ssize(cframes) - std::ssize(frames) : 0;
   for (std::ptrdiff_t i = 0; RawFrame & frame : frames) {
     frame.anchor = cframes[static_cast<std::size_t>(
-        std::clamp<std::ptrdiff_t>(spare + i++, 0, std::ssize(cframes) - 1))];
+        std::clamp<std::ptrdiff_t>(extra + i++, 0, std::ssize(cframes) - 1))];
   }
   return true;
 }

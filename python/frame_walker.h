@@ -27,7 +27,7 @@ struct RawFrame {
   bool operator==(const RawFrame&) const = default;
 };
 
-// What tells a thread's state from the others'.
+// What identifies a thread's PyThreadState.
 struct ThreadMarks {
   std::uint64_t id = 0;  // In the process's own namespace.
   std::uint64_t stack_from = 0;
@@ -39,7 +39,7 @@ struct ThreadMarks {
 std::optional<std::uint64_t> FindThreadState(const Runtime& runtime, PagedMemory& memory,
                                              const ThreadMarks& marks, std::uint64_t last);
 
-// Innermost first, and no more than kMostFrames. Nothing if the chain does not hold together.
+// Innermost first, and no more than kMostFrames. Nothing if the chain is inconsistent.
 std::optional<std::vector<RawFrame>> WalkFrames(const Layout& layout, PagedMemory& memory,
                                                 std::uint64_t thread_state);
 

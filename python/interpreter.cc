@@ -5,7 +5,7 @@
 namespace stackpoll::python {
 namespace {
 
-// Beyond this many, what is known of threads or of code is forgotten, and read again.
+// The caches of threads and of code objects are cleared at this size.
 constexpr std::size_t kMostKnown = 50'000;
 
 std::int64_t PositionOf(const Layout& layout, PagedMemory& memory, const RawFrame& frame) {
@@ -84,7 +84,7 @@ std::shared_ptr<const Code> Interpreter::CodeAt(PagedMemory& memory, std::uint64
   if (memory.Get(address + layout.object_type) != code_type_ || memory.failed()) return nullptr;
   if (codes_.size() > kMostKnown) codes_.clear();
   KnownCode& known = codes_[address];
-  // Code that is made and dropped in a loop can get the very addresses of its predecessor, for all
+  // Code that is made and dropped in a loop can get the same addresses of its predecessor, for all
   // its parts. So the text is read again until the code has proved to last, and then now and again.
   constexpr std::uint64_t kProof = 32;
   const bool lasts = !known.replaced && ++known.uses > kProof && known.uses % kProof != 0;

@@ -24,13 +24,13 @@ using Frames = std::vector<Frame>;  // Innermost first.
 // frames could not be read, as when they changed meanwhile.
 class Interpreter {
  public:
-  // The exports must have a layout. `inner_id` gives the id by which a thread knows itself.
+  // The exports must have a layout. `inner_id` gives a thread's id in its own pid namespace.
   Interpreter(const Exports& exports, std::uint64_t load_bias,
               std::function<pid_t(pid_t)> inner_id);
 
   const Runtime& runtime() const { return runtime_; }
 
-  // For a thread that stands still, and whose stack in use is within these addresses.
+  // For a thread that is blocked or stopped, and whose stack in use is within these addresses.
   std::optional<Frames> ReadStill(pid_t tid, std::uint64_t stack_from, std::uint64_t stack_until);
 
   // For one that runs, and has been read before. Two walks must agree on all the calls.

@@ -38,7 +38,8 @@ ProfileStream::Member& ProfileStream::MemberOf(const TargetPtr& target) {
   return member;
 }
 
-// A child is its parent's double until it calls exec. `name` is its main thread's, if that is new.
+// A child has its parent's command line until it calls exec. `name` is its main thread's, if that
+// is new.
 void ProfileStream::Describe(Member& member, const std::string& name) {
   if (!member.target->parent && !setting_.process.command.empty()) return;
   std::string command = member.target->space.ReadCommand();
@@ -79,7 +80,7 @@ void ProfileStream::operator()(AgentData& agent) {
   }
   if (const auto* launch = std::get_if<LaunchSample>(&agent.data)) {
     member.correlator->Add(*launch,
-                           stack_symbolizer_.Name(launch->stack, false, member.files).stack);
+                           stack_symbolizer_.Symbolize(launch->stack, false, member.files).stack);
   } else {
     member.correlator->Add(std::get<protocol::Message>(std::move(agent.data)));
   }
@@ -108,7 +109,7 @@ void ProfileStream::AddSample(const ThreadSample& sample, Id instant, Time time)
   if (thread.stack != sample.stack || thread.blocked != sample.blocked) {
     thread.stack = sample.stack;
     thread.blocked = sample.blocked;
-    thread.named = stack_symbolizer_.Name(*sample.stack, sample.blocked, member.files);
+    thread.symbolized = stack_symbolizer_.Symbolize(*sample.stack, sample.blocked, member.files);
     sources_.SaveAroundNewFrames(member.files, stack_symbolizer_.build_times());
     profiler |= !thread.row.main && IsProfilerThread(sample.thread.name, *sample.stack);
   }
@@ -121,12 +122,12 @@ void ProfileStream::AddSample(const ThreadSample& sample, Id instant, Time time)
     ++python_samples_;
     python_unread_ += sample.stack->python_unread ? 1 : 0;
   }
-  const std::string_view state = thread.named.state;
+  const std::string_view state = thread.symbolized.state;
   builder_.AddSample({.thread = thread.row.id,
-                      .stack = thread.named.stack,
+                      .stack = thread.symbolized.stack,
                       .state = std::string{state},
-                      .complete = sample.stack->complete && !thread.named.cut,
-                      .cut = sample.stack->cut || thread.named.cut,
+                      .complete = sample.stack->complete && !thread.symbolized.cut,
+                      .cut = sample.stack->cut || thread.symbolized.cut,
                       .skidded = sample.skidded_to.has_value()});
   if (!sample.skidded_to) return;
   const bool in_cuda_call = state == state::kGpuWait || state == state::kCudaApi;

@@ -35,7 +35,7 @@ class ProfileStream {
     Time last_seen;
     std::shared_ptr<const CallStack> stack;
     bool blocked = false;
-    StackSymbolizer::Named named;
+    StackSymbolizer::Symbolized symbolized;
   };
 
   Member& MemberOf(const TargetPtr& target);

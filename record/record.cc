@@ -22,7 +22,7 @@ void PrepareOwnProcess() {
 }
 
 // A launcher aborts the whole job when one rank fails, which a missing profile is no reason for.
-bool MustSpareJob(const RecordConfig& config, const GpuPlan& gpu) {
+bool MustKeepJobRunning(const RecordConfig& config, const GpuPlan& gpu) {
   return config.has_peers() && !gpu.demanded();
 }
 
@@ -42,7 +42,7 @@ bool RecordUntilExit(const RecordConfig& config, const GpuPlan& gpu, RecordedCom
       // Our failure is no reason to abandon the job: whatever waits for us is waiting for it.
       observer.OnFailure(failure);
       succeeded = false;
-      if (!command.started() && !MustSpareJob(config, gpu)) return false;
+      if (!command.started() && !MustKeepJobRunning(config, gpu)) return false;
       if (!command.started()) {
         observer.OnFailure(Error("this rank runs without a profile, so that the job goes on"));
         command.Start();
@@ -104,7 +104,7 @@ int RecordCommand(const RecordConfig& config, RecordObserver& observer) {
   }
   // A shell goes on with its script after Ctrl-C, unless that has killed what it waits for.
   if (link.state().ctrl_c && link.state().fatal_signal == SIGINT) TakeDefaultAction(SIGINT);
-  return recording == 0 || MustSpareJob(config, gpu) ? status : kExitOwnFailure;
+  return recording == 0 || MustKeepJobRunning(config, gpu) ? status : kExitOwnFailure;
 }
 
 }  // namespace stackpoll

@@ -61,7 +61,7 @@ void Recorder::Add(Event event) {
   const std::optional<std::size_t> records = agent != nullptr ? RecordBytes(*agent) : std::nullopt;
   const std::size_t weight =
       sizeof event + (instant != nullptr ? BytesOf(*instant) : records.value_or(0));
-  // Until Start(), nothing makes room. Of that time, only the first records matter.
+  // Nothing drains the queue before Start(), and only the first GPU records of that time matter.
   if (started_) {
     queue_.Push(std::move(event), weight);
   } else if (!records || !queue_.full()) {

@@ -135,7 +135,7 @@ SamplingEnd Recording::Sample(Time start) {
   const bool unattended = command_ != nullptr && !observer_.attentive();
   for (Time next_sweep; !sampler_.done();) {
     if (Clock::now() >= next_sweep) {
-      job_.SweepIfWorthwhile();
+      job_.RescanIfDue();
       next_sweep = NextMultiple(Clock::now(), 500ms);
     }
     const SamplingProgress progress = sampler_.progress();
@@ -165,7 +165,7 @@ void Recording::Listen(Time deadline, int fd) {
     if (command_ != nullptr) {
       command_->Report(signal);
       // The hard limit comes next, which would kill us.
-      interrupted_ |= signal.ssi_signo == SIGXCPU && IsOwnAffair(signal);
+      interrupted_ |= signal.ssi_signo == SIGXCPU && IsSelfCaused(signal);
     } else if (IsStopSignal(signal.ssi_signo)) {
       Suspend();
     } else {

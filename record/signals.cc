@@ -66,7 +66,7 @@ void TakeDefaultAction(int signal) {
   static_cast<void>(raise(signal));
 }
 
-bool IsOwnAffair(const SignalInfo& signal) {
+bool IsSelfCaused(const SignalInfo& signal) {
   if (signal.ssi_signo == SIGCHLD || signal.ssi_signo == SIGXCPU) return signal.ssi_code > 0;
   return (signal.ssi_signo == SIGPIPE || signal.ssi_signo == SIGXFSZ) &&
          static_cast<pid_t>(signal.ssi_pid) == getpid();
@@ -125,7 +125,7 @@ bool Signals::IsFatal(const SignalInfo& signal) {
   if (number == SIGXCPU) return true;
   struct sigaction action {};
   if (number == SIGHUP) sigaction(SIGHUP, nullptr, &action);
-  return action.sa_handler != SIG_IGN && !IsOwnAffair(signal) && !IsStopSignal(number) &&
+  return action.sa_handler != SIG_IGN && !IsSelfCaused(signal) && !IsStopSignal(number) &&
          number != SIGCONT && number != SIGURG && number != SIGWINCH;
 }
 

@@ -17,8 +17,9 @@ constexpr bool IsStopSignal(std::uint32_t signal) {
   return signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU;
 }
 
-// Whether the kernel has sent it about the receiver's own children or limits, or for its own write.
-bool IsOwnAffair(const SignalInfo& signal);
+// Whether the kernel sent it because of the receiver's own children or limits, or for its own
+// write.
+bool IsSelfCaused(const SignalInfo& signal);
 
 // Stops or ends this process as `signal` does by default, even if it is blocked or handled.
 void TakeDefaultAction(int signal);

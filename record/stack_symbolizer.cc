@@ -18,14 +18,14 @@ IsolatedSymbolizer::File FileOf(const Module& module) {
 
 }  // namespace
 
-StackSymbolizer::Named StackSymbolizer::Name(const CallStack& stack, bool blocked,
-                                             TargetFiles& target) {
+StackSymbolizer::Symbolized StackSymbolizer::Symbolize(const CallStack& stack, bool blocked,
+                                                       TargetFiles& target) {
   std::vector<Id> frames;
   std::vector<StateClue> clues;
   auto python = stack.python.begin();
   const auto add_python_up_to = [&](std::size_t runner) {
     for (; python != stack.python.end() && python->runner <= runner; ++python) {
-      frames.push_back(NameFrame(python->frame, *stack.interpreter));
+      frames.push_back(InternPythonFrame(python->frame, *stack.interpreter));
     }
   };
   Callee role = Callee::kWork;
@@ -38,7 +38,7 @@ StackSymbolizer::Named StackSymbolizer::Name(const CallStack& stack, bool blocke
           target.generated_code.NameAt(RuntimeAddress{Raw(code.address)}, target.owner.uid);
       frames.push_back(builder_.InternFrame({.function = std::string{name}}));
       clues.emplace_back();
-    } else if (GivesWayToPython(stack, i, target)) {
+    } else if (IsReplacedByPython(stack, i, target)) {
       clues.push_back({.runtime = &kPython});
     } else {
       const Location& location = Lookup(code, target);
@@ -50,18 +50,18 @@ StackSymbolizer::Named StackSymbolizer::Name(const CallStack& stack, bool blocke
   }
   add_python_up_to(SIZE_MAX);
   if (stack.python_unread) WarnOfUnknownPython(*stack.interpreter);
-  Named named{.state = StateOf(clues, blocked)};
-  named.cut = std::ssize(frames) > kDeepestStack;
-  if (named.cut) frames.resize(kDeepestStack);
+  Symbolized symbolized{.state = StateOf(clues, blocked)};
+  symbolized.cut = std::ssize(frames) > kDeepestStack;
+  if (symbolized.cut) frames.resize(kDeepestStack);
   for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
-    named.stack = builder_.InternStack(named.stack, *frame);
+    symbolized.stack = builder_.InternStack(symbolized.stack, *frame);
   }
-  return named;
+  return symbolized;
 }
 
-// Where the interpreter has a file to itself, this spares the reading of its debug information.
-bool StackSymbolizer::GivesWayToPython(const CallStack& stack, std::size_t index,
-                                       const TargetFiles& target) {
+// Where the interpreter has a file to itself, this avoids reading its debug information.
+bool StackSymbolizer::IsReplacedByPython(const CallStack& stack, std::size_t index,
+                                         const TargetFiles& target) {
   if (stack.python.empty()) return false;
   const CodeLocation& code = stack.frames[index];
   if (python::IsInterpreterAlone(code.module->path())) return true;
@@ -98,10 +98,11 @@ bool StackSymbolizer::IsInPollingLoop(const CodeLocation& call, Callee callee,
 }
 
 IsolatedSymbolizer& StackSymbolizer::SymbolizerOf(const TargetFiles& target) {
-  return names_.try_emplace(target.root(), target.search, downloads_).first->second.symbolizer;
+  return symbolizers_.try_emplace(target.root(), target.search, downloads_)
+      .first->second.symbolizer;
 }
 
-Id StackSymbolizer::NameFrame(const python::Frame& frame, const Module& interpreter) {
+Id StackSymbolizer::InternPythonFrame(const python::Frame& frame, const Module& interpreter) {
   constexpr std::size_t kMostRemembered = 100'000;
   if (python_lines_.size() > kMostRemembered) python_lines_.clear();
   const auto [entry, is_new] = python_lines_.try_emplace({frame.code, frame.line});

@@ -13,10 +13,10 @@
 
 namespace stackpoll {
 
-// Turns unwound stacks into rows of a profile, and names each distinct address once.
+// Turns unwound stacks into rows of a profile, and symbolizes each distinct address once.
 class StackSymbolizer {
  public:
-  struct Named {
+  struct Symbolized {
     Id stack = kNoId;
     std::string_view state;
     bool cut = false;
@@ -25,7 +25,7 @@ class StackSymbolizer {
   StackSymbolizer(ProfileBuilder& builder, DownloadWatch& downloads)
       : builder_(builder), downloads_(downloads) {}
 
-  Named Name(const CallStack& stack, bool blocked, TargetFiles& target);
+  Symbolized Symbolize(const CallStack& stack, bool blocked, TargetFiles& target);
 
   const BuildTimes& build_times() const { return build_times_; }
 
@@ -39,9 +39,9 @@ class StackSymbolizer {
     Callee role = Callee::kWork;
   };
 
-  // For the processes that have one file system.
-  struct Names {
-    Names(const DebugSearch& theirs, DownloadWatch& downloads)
+  // Shared by the processes that have the same root folder.
+  struct RootSymbolizer {
+    RootSymbolizer(const DebugSearch& theirs, DownloadWatch& downloads)
         : root(Duplicate(theirs.root)), search(theirs), symbolizer(search, downloads) {
       search.root = root.get();
     }
@@ -52,16 +52,16 @@ class StackSymbolizer {
   };
 
   const Location& Lookup(const CodeLocation& code, const TargetFiles& target);
-  bool GivesWayToPython(const CallStack& stack, std::size_t index, const TargetFiles& target);
+  bool IsReplacedByPython(const CallStack& stack, std::size_t index, const TargetFiles& target);
   void AddClues(const CallStack& stack, const Location& location, std::vector<StateClue>& clues);
   bool IsInPollingLoop(const CodeLocation& call, Callee callee, const TargetFiles& target);
   IsolatedSymbolizer& SymbolizerOf(const TargetFiles& target);
-  Id NameFrame(const python::Frame& frame, const Module& interpreter);
+  Id InternPythonFrame(const python::Frame& frame, const Module& interpreter);
   void WarnOfUnknownPython(const Module& interpreter);
 
   ProfileBuilder& builder_;
   DownloadWatch& downloads_;
-  std::map<std::pair<dev_t, ino_t>, Names> names_;
+  std::map<std::pair<dev_t, ino_t>, RootSymbolizer> symbolizers_;
   std::map<std::pair<std::shared_ptr<const python::Code>, int>, Id> python_lines_;
   std::map<std::pair<const Module*, ElfAddress>, Location> locations_;
   std::map<std::pair<const Module*, ElfAddress>, bool> polling_calls_;

@@ -18,7 +18,7 @@ class Capture {
 
   virtual Status Poll() = 0;
 
-  // Call once, after kReady. Nothing if it was a stranger that had got the thread's id.
+  // Call once, after kReady. Nothing if the tid had been reused by another thread.
   virtual std::optional<ThreadSnapshot> Take(ThreadWatch& watch, const MemoryMap& map) = 0;
 
   // After Take(): whether the thread is in a call that must be left alone. If so, the capture

@@ -14,7 +14,7 @@
 
 namespace stackpoll {
 
-// An instant that needs a look at the target is missed if it cannot have one within this time.
+// An instant that needs a /proc poll is missed if that cannot be done within this time.
 inline constexpr Duration kMaxLateness = std::chrono::milliseconds(2);
 
 struct ThreadIdentity {
@@ -37,17 +37,17 @@ struct ThreadSnapshot {
 // Every thread of the job at one instant.
 struct Snapshot {
   Time time;
-  // When the last thread was looked at. Nothing if all were known from the kernel's records, or had
-  // not run since an earlier look, so that it does not matter how late we came.
+  // When the last thread was polled. Nothing if all were known from the kernel's records, or had
+  // not run since an earlier poll, so that it does not matter how late we were.
   std::optional<Time> polled_at;
   std::vector<ThreadSnapshot> threads;
-  // One has exited, and the samples miss about an instant's worth of its life: see "Brief threads"
-  // in docs/engines.md.
+  // A thread has exited, and the samples miss about an instant's worth of its life: see "Brief
+  // threads" in docs/engines.md.
   bool lost_thread = false;
 };
 
 // How threads are observed. An engine never waits: it starts on an instant, and completes it when
-// the kernel has news. All calls come from one thread.
+// the kernel reports progress. All calls come from one thread.
 class Engine {
  public:
   Engine() = default;
@@ -82,7 +82,7 @@ class Engine {
   // Those that it follows count only after Recall().
   virtual bool holds_threads() const = 0;
 
-  // Whether running threads are answered from records, so that it need not be woken on time.
+  // Whether running threads are answered from perf records, so that it need not be woken on time.
   virtual bool follows_records() const { return false; }
 
   // An engine that naps needs no Begin() before its deadline, or until its descriptor is readable.

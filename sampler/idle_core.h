@@ -11,7 +11,7 @@ namespace stackpoll {
 // there.
 class IdleCoreSeeker {
  public:
-  // Call often. It looks at the cores at growing intervals, up to two seconds.
+  // Call often. It polls /proc/stat at growing intervals, up to two seconds.
   void Seek(Time now, bool may_move = true);
 
   // Whether none of the cores that the thread may use was mostly idle in the last interval.

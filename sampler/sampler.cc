@@ -20,7 +20,7 @@ constexpr Duration kCheckInterval = 50ms;
 
 constexpr Duration kReadAheadInterval = 10ms;
 
-// How long missed instants may keep the chores waiting.
+// How long missed instants may delay the periodic work.
 constexpr Duration kCatchUpLimit = 1ms;
 
 // How long to wait at the end for a thread that has not stopped yet.
@@ -200,8 +200,8 @@ std::optional<SamplingEnd> Sampler::CheckJob() {
   return lost ? SamplingEnd::kAccessLost : SamplingEnd::kTargetExited;
 }
 
-// Missed instants are dropped in a row. With thousands of threads, the chores between two take
-// longer than their gap, and we would never be on time again.
+// Missed instants are dropped in a row. With thousands of threads, the periodic work between two
+// takes longer than their gap, and we would never be on time again.
 void Sampler::ServeInstants(PunctualThread& punctual) {
   const Time limit = Clock::now() + kCatchUpLimit;
   for (Served served; (served = ServeInstant(punctual)) != Served::kNoneDue;) {

@@ -34,10 +34,11 @@ class Sampler {
   void Pause();
   void Resume();
 
-  // After Pause(): waits until nothing is held or set on the target.
+  // After Pause(): waits until no thread is held, and no perf event is open on the target.
   void AwaitRest(Duration limit = std::chrono::seconds(1));
 
-  // Looks at every thread now, outside the schedule. Nothing if that could not be done in time.
+  // Takes a snapshot of every thread now, outside the schedule. Nothing if that could not be done
+  // in time.
   std::optional<std::vector<ThreadSample>> TakeSnapshot(Duration timeout);
 
   // From now on, every instant is served when it is due.
@@ -84,7 +85,7 @@ class Sampler {
   std::unique_ptr<UnwindStage> unwinding_;
   std::deque<UnwindStage::Job> begun_;
   Time read_ahead_at_;
-  UniqueFd first_exit_;  // Until it has told of the exit of the job's first process.
+  UniqueFd first_exit_;  // Until it has reported the exit of the job's first process.
   SamplingEnd end_ = SamplingEnd::kStopped;
   std::exception_ptr failure_;
 

@@ -31,8 +31,8 @@ struct Plan {
   }
 };
 
-// The instants at which to look: a Poisson process on absolute times, so that neither the target's
-// rhythm nor the time taken to serve one instant has any say in when the next one falls.
+// The instants at which to sample: a Poisson process on absolute times, so that neither the
+// target's periodicity nor the time taken to serve one instant affects when the next one falls.
 class Schedule {
  public:
   Schedule(const Plan& plan, Time start, std::uint64_t seed);

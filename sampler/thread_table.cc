@@ -32,15 +32,15 @@ ThreadTable::ThreadTable(Job& job)
 void ThreadTable::ForEachThread(const std::function<bool(ThreadWatch&)>& visit) {
   Collect();
   // First, since this can take a millisecond, and no thread must be held for that.
-  job_.LookForNewborns();
+  job_.AddNewChildren();
   for (TargetPtr& target : job_.Targets(next_member_)) {
     next_member_ = target->serial + 1;
     members_[target->serial].target = std::move(target);
   }
-  for (const auto& [serial, member] : members_) member.target->space.CheckContestedCode();
+  for (const auto& [serial, member] : members_) member.target->space.CheckUnloadedCode();
   const auto survives = [&](ThreadWatch& watch) {
     const bool alive = visit(watch);
-    // After the look, which this would otherwise delay.
+    // After the poll, which this would otherwise delay.
     if (alive) watch.RefreshName(Clock::now());
     Collect();
     return alive;
@@ -70,7 +70,7 @@ void ThreadTable::ForEachThread(const std::function<bool(ThreadWatch&)>& visit) 
 void ThreadTable::PrepareForStops() {
   if (std::exchange(prepared_for_stops_, true)) return;
   ForEachThread([](ThreadWatch& /*watch*/) { return true; });
-  PollUntilPlaced(KnownThreads());
+  PollUntilStateIsKnown(KnownThreads());
 }
 
 std::vector<ThreadWatch*> ThreadTable::KnownThreads() {
@@ -82,14 +82,14 @@ std::vector<ThreadWatch*> ThreadTable::KnownThreads() {
 }
 
 bool ThreadTable::KnowsAll() {
-  job_.LookForNewborns();
+  job_.AddNewChildren();
   return KnowsAllProcesses() && std::ranges::all_of(members_, [](const auto& entry) {
            return entry.second.target->process.ThreadCount() == entry.second.watches.size();
          });
 }
 
-void ThreadTable::NoteHeardUntil(Time time) const {
-  for (const auto& [serial, member] : members_) member.target->space.NoteHeardUntil(time);
+void ThreadTable::NoteMmapRecordsUntil(Time time) const {
+  for (const auto& [serial, member] : members_) member.target->space.NoteMmapRecordsUntil(time);
 }
 
 ThreadWatch* ThreadTable::WatchOf(const ThreadIdentity& thread) {
@@ -105,7 +105,8 @@ bool ThreadTable::CaptureThread(ThreadWatch& watch, const OpenSnapshot& open,
                                 const CapturePolicy& policy) {
   const Activity activity = watch.Poll();
   if (IsOutOfReach(activity)) {
-    // The files of a thread that is exiting belong to root, and are refused like a secretive one's.
+    // The files of a thread that is exiting belong to root, and are refused like a non-dumpable
+    // one's.
     if (activity == Activity::kUnreadable &&
         watch.target().process.HasMemory(watch.identity().tid)) {
       watch.target().lost_access = true;
@@ -146,7 +147,7 @@ void ThreadTable::NoteAsleep(const ThreadWatch& watch, std::shared_ptr<const Sta
                              Time time) {
   Pending* pending = PendingOf(watch);
   if (pending == nullptr || pending->capture->Poll() != Capture::Status::kWaiting) return;
-  // A peek must never get a stack from before it was asked for.
+  // An unscheduled snapshot must never get a stack from before it was asked for.
   if (std::ranges::any_of(pending->waiting,
                           [time](const OpenSnapshot& open) { return open->time > time; }))
     return;

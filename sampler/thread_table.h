@@ -12,7 +12,7 @@
 
 namespace stackpoll {
 
-// What the engines share: the job's threads, live looks at them, and the snapshots that wait for
+// What the engines share: the job's threads, polls of them, and the snapshots that wait for
 // captures. SIGCHLD must be blocked in every thread of this process.
 //
 // A thread that is inside a long system call, or waits for a core, is captured late. Its user stack
@@ -37,7 +37,7 @@ class ThreadTable {
   // Call before threads are stopped. The first time, it can take some milliseconds.
   void PrepareForStops();
 
-  // Those of the last such call, which last until the next.
+  // The threads of the last ForEachThread(). The pointers are valid until the next.
   std::vector<ThreadWatch*> KnownThreads();
   // Whether the job has no others.
   bool KnowsAll();
@@ -54,8 +54,8 @@ class ThreadTable {
   void Enqueue(OpenSnapshot open) { open_.push_back(std::move(open)); }
   std::optional<Snapshot> TakeFinished();
 
-  // The kernel's records of new code have been read up to this time.
-  void NoteHeardUntil(Time time) const;
+  // perf's mmap records have been read up to this time.
+  void NoteMmapRecordsUntil(Time time) const;
 
   // Readable when a thread has stopped.
   int fd() const { return child_signals_.get(); }
@@ -76,7 +76,7 @@ class ThreadTable {
     std::unique_ptr<Capture> capture;
     ThreadIdentity identity;
     std::vector<OpenSnapshot> waiting;
-    bool woke_it = false;  // It was blocked, and looks so until it gets a core to stop on.
+    bool woke_it = false;  // It was blocked, and appears so until it gets a core to stop on.
     // Its stack, while it is left alone until the end of a call.
     std::shared_ptr<const StackCopy> in_call;
     bool recalled = false;

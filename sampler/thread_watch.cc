@@ -45,9 +45,9 @@ ThreadWatch::Activity ThreadWatch::Poll() {
   std::optional<std::uint64_t> run_count = UpdateCounts();
   if (run_count && run_count == still_at_) return activity_;
   still_at_.reset();
-  ran_since_naming_ = true;
+  ran_since_name_read_ = true;
 
-  // A thread that wakes while its stack is being copied spoils the copy, and is looked at again.
+  // A thread that wakes while its stack is being copied spoils the copy, and is polled again.
   constexpr int kAttempts = 5;
   for (int attempt = 0; attempt < kAttempts; ++attempt) {
     runs_at_poll_ = run_count.value_or(0);
@@ -131,9 +131,9 @@ bool ThreadWatch::WantsStop() const {
 }
 
 void ThreadWatch::RefreshName(Time now) {
-  if (!ran_since_naming_ || now < next_naming_) return;
-  ran_since_naming_ = false;
-  next_naming_ = now + std::min<Duration>(now - first_seen_, std::chrono::milliseconds(250));
+  if (!ran_since_name_read_ || now < next_name_read_) return;
+  ran_since_name_read_ = false;
+  next_name_read_ = now + std::min<Duration>(now - first_seen_, std::chrono::milliseconds(250));
   ReadName();
 }
 

@@ -14,7 +14,7 @@
 namespace stackpoll {
 
 // Observes one thread through /proc, which never wakes or stops it. The open files stay bound to
-// that thread, so they also tell when its id has gone to a stranger.
+// that thread, so they also tell when its id has been reused.
 class ThreadWatch {
  public:
   enum class Activity {
@@ -31,15 +31,15 @@ class ThreadWatch {
   // After kBlocked and kReleased, stack() is the thread's stack.
   Activity Poll();
 
-  // Whether the thread has not run since some look before `time`.
+  // Whether the thread has not run since some poll before `time`.
   bool HasBeenStillSince(Time time) const;
-  // Whether the last look found it blocked, and it has not run since.
+  // Whether the last poll found it blocked, and it has not run since.
   bool IsStillAsleep() const {
     return activity_ == Activity::kBlocked && HasBeenStillSince(Time::max());
   }
-  // Whether the last look found it off its core.
+  // Whether the last poll found it off its core.
   bool is_still() const { return still_at_.has_value(); }
-  // Of the look or stop that gave stack().
+  // Of the poll or stop that gave stack().
   Time still_since() const { return still_since_; }
 
   // Call while the thread is in a stop of ours, which /proc shows as blocked until it runs again.
@@ -57,13 +57,13 @@ class ThreadWatch {
   // Threads name themselves after they start, so the name is read again now and then.
   void RefreshName(Time now);
   void ReadName();
-  void NoteActivity() { ran_since_naming_ = true; }
+  void NoteActivity() { ran_since_name_read_ = true; }
 
   bool Exists() const { return !Reread(syscall_).empty(); }
-  // How often the thread has been put on a core: now, and as of the last look.
+  // How often the thread has been put on a core: now, and as of the last poll.
   std::optional<std::uint64_t> ReadRunCount() const;
   std::uint64_t runs_at_poll() const { return runs_at_poll_; }
-  // As of the last look or stop.
+  // As of the last poll or stop.
   const SchedulerCounts& counts() const { return counts_; }
 
   // How often a second it has lately been put on a core, as of the last update or stop.
@@ -117,9 +117,9 @@ class ThreadWatch {
   std::deque<KnownFrame> known_frames_;
   std::deque<std::uint64_t> blocked_at_;
 
-  bool ran_since_naming_ = true;
+  bool ran_since_name_read_ = true;
   Time first_seen_ = Clock::now();
-  Time next_naming_;
+  Time next_name_read_;
 };
 
 }  // namespace stackpoll

@@ -22,7 +22,7 @@ UnwindStage::~UnwindStage() {
 void UnwindStage::Submit(Job job) {
   std::size_t bytes = sizeof job;
   for (const ThreadSnapshot& thread : job.snapshot.threads) {
-    // A copy that is shared further than with its thread's watch has been paid for already.
+    // A copy that is shared further than with its thread's watch has been counted already.
     const bool is_new = thread.stack && thread.stack.use_count() <= 2;
     bytes += sizeof thread + (is_new ? thread.stack->size() : 0);
   }
@@ -30,7 +30,7 @@ void UnwindStage::Submit(Job job) {
 }
 
 void UnwindStage::ReadAhead(TargetPtr target) {
-  if (target->space.IsOutgrown()) queue_.PushWithoutWaiting(std::move(target), sizeof(Job));
+  if (target->space.IsStale()) queue_.PushWithoutWaiting(std::move(target), sizeof(Job));
 }
 
 void UnwindStage::Run() {
@@ -40,7 +40,7 @@ void UnwindStage::Run() {
     if (Job* job = std::get_if<Job>(&*item)) {
       KeepToRanksCores(job->sample.progress.napping);
       Complete(*job);
-    } else if (AddressSpace& space = std::get<TargetPtr>(*item)->space; space.IsOutgrown()) {
+    } else if (AddressSpace& space = std::get<TargetPtr>(*item)->space; space.IsStale()) {
       space.Refresh();
     }
   }
@@ -60,7 +60,7 @@ void UnwindStage::Complete(Job& job) {
       CheckMovedPythonFrames(stack);
       unwound.stack = std::make_shared<CallStack>(std::move(stack));
     }
-    // It was on some line of Python, and which ones get lost depends on what they do.
+    // It was running some line of Python, and unread frames are not lost at random.
     thread.uncertain |= unwound.stack->python_unread && !thread.blocked &&
                         unwound.stack->interpreter->python()->layout;
     job.sample.threads.push_back(

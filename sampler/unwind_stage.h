@@ -31,7 +31,7 @@ class UnwindStage {
   void Submit(Job job);
   void Announce() { queue_.Announce(); }
 
-  // Has the target's mappings read if it has outgrown them, though none of its stacks has come.
+  // Has the target's mappings read if they are stale, even though no stack of it has arrived.
   void ReadAhead(TargetPtr target);
 
   // Whether the backlog has reached its memory limit.

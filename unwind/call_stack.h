@@ -21,7 +21,7 @@ struct CodeLocation {
 
 struct PythonCall {
   python::Frame frame;
-  std::size_t runner = 0;  // The native frame that runs it; the last, if the stack ends sooner.
+  std::size_t runner = 0;  // The native frame that runs it, or else the last.
 };
 
 struct CallStack {
@@ -32,7 +32,7 @@ struct CallStack {
   std::vector<PythonCall> python;       // Innermost first.
   const Module* interpreter = nullptr;  // Of Python, if the stack passes through one.
   bool python_unread = false;
-  bool python_moved = false;  // They are from a moment earlier; see CheckMovedPythonFrames().
+  bool python_moved = false;  // Read a moment earlier; see CheckMovedPythonFrames().
 
   // Removes that many of the innermost native frames.
   void DropInnermost(std::size_t count) {

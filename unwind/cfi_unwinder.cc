@@ -19,7 +19,7 @@ namespace {
 // On UNW_ENOINFO libunwind guesses from the frame pointer; on any other error it stops.
 constexpr int kGiveUp = -UNW_EINVAL;
 
-// A DWARF expression can loop for ever. The longest real records take a tenth of this.
+// A DWARF expression can loop for ever. The longest real FDEs take a tenth of this.
 constexpr int kMostReadsInAStep = 500'000;
 
 }  // namespace
@@ -42,7 +42,7 @@ class CfiUnwinder::Libunwind {
     unw_accessors_t accessors{};
     accessors.find_proc_info = [](unw_addr_space_t, unw_word_t pc, unw_proc_info_t* info,
                                   int need_unwind_info, void* self) {
-      return static_cast<Libunwind*>(self)->FindUnwindRecord(pc, info, need_unwind_info);
+      return static_cast<Libunwind*>(self)->FindFde(pc, info, need_unwind_info);
     };
     accessors.put_unwind_info = [](unw_addr_space_t, unw_proc_info_t*, void*) {};
     accessors.get_dyn_info_list_addr = [](unw_addr_space_t, unw_word_t*, void*) {
@@ -76,7 +76,7 @@ class CfiUnwinder::Libunwind {
     return entry->second;
   }
 
-  int FindUnwindRecord(unw_word_t pc, unw_proc_info_t* info, int need_unwind_info) {
+  int FindFde(unw_word_t pc, unw_proc_info_t* info, int need_unwind_info) {
     // libunwind has blocked every signal, and is about to read a file that may have shrunk. It puts
     // the mask back itself.
     const sigset_t bus_error = SignalSet({SIGBUS});

@@ -8,15 +8,15 @@
 
 namespace stackpoll {
 
-// Has libunwind step out of frames by the modules' unwind records alone: where there is none the
-// step fails, rather than going on by a guess. Use from one thread.
+// Has libunwind step out of frames by the modules' call frame information (CFI) alone. Where there
+// is no FDE the step fails, rather than guessing. Use from one thread.
 class CfiUnwinder {
  public:
-  // What the records are applied to.
+  // The registers and stack that the CFI is applied to.
   class Machine {
    public:
     virtual std::optional<std::uint64_t> ReadStack(std::uint64_t address) = 0;
-    // By DWARF number, as it was in the first frame. Asked for only when a record needs it.
+    // By DWARF number, as it was in the first frame. Asked for only when an FDE needs it.
     virtual std::optional<std::uint64_t> ReadRegister(std::size_t number) = 0;
 
    protected:
@@ -28,8 +28,8 @@ class CfiUnwinder {
   explicit CfiUnwinder(const DebugSearch& search);
   ~CfiUnwinder();
 
-  // Begins in the machine's frame, whose record is looked up at its pc as that is. The machine and
-  // the map must outlive the calls that follow.
+  // Begins in the machine's frame, whose FDE is looked up at its pc as that is. The machine and the
+  // map must outlive the calls that follow.
   bool Begin(Machine& machine, const MemoryMap& map);
 
   // `code` holds the current frame's pc.
@@ -39,10 +39,11 @@ class CfiUnwinder {
   // Whether the last step needed memory that is neither on the stack nor in the module.
   bool missed_memory() const;
 
-  // Also those that only .debug_frame lists, once a step has needed that.
+  // As Module::FunctionAt(), plus the functions that only .debug_frame lists, once a step has
+  // loaded that.
   std::optional<FunctionCode> FunctionAt(const Module& module, ElfAddress address) const;
 
-  // For when other code has come to an address that was seen before.
+  // Call when different code has been mapped at an address that was seen before.
   void ForgetAddresses();
 
  private:

@@ -16,8 +16,8 @@ namespace {
 // Offsets in the index have 32 bits.
 constexpr std::uint64_t kIndexReach = INT32_MAX / 2;
 
-// What a function's record takes from its common entry.
-struct CommonEntry {
+// What an FDE takes from its CIE.
+struct RewrittenCie {
   std::size_t rewritten_at = 0;
   std::uint8_t encoding = DW_EH_PE_absptr;
   bool has_augmentation_data = false;
@@ -50,30 +50,30 @@ void AppendLeb128(std::string& out, std::int64_t value) {
   }
 }
 
-void AppendRecord(std::string& image, std::string record) {
-  record.resize((record.size() + 3) / 4 * 4, DW_CFA_nop);
-  AppendValue(image, static_cast<std::uint32_t>(record.size()));
-  image += record;
+void AppendCfiEntry(std::string& image, std::string body) {
+  body.resize((body.size() + 3) / 4 * 4, DW_CFA_nop);
+  AppendValue(image, static_cast<std::uint32_t>(body.size()));
+  image += body;
 }
 
-CommonEntry RewriteCommonEntry(const Dwarf_CIE& cie, std::string& image) {
+RewrittenCie RewriteCie(const Dwarf_CIE& cie, std::string& image) {
   const std::string_view augmentation = cie.augmentation;
-  CommonEntry entry{.rewritten_at = image.size(),
-                    .has_augmentation_data = augmentation.starts_with('z')};
+  RewrittenCie entry{.rewritten_at = image.size(),
+                     .has_augmentation_data = augmentation.starts_with('z')};
   ByteReader data(std::as_bytes(std::span{cie.augmentation_data, cie.augmentation_data_size}));
   for (const char letter : augmentation) {
     if (letter == 'R') entry.encoding = data.Take<std::uint8_t>();
     if (letter == 'L') data.Skip(1);
     if (letter == 'P') TakeEncoded(data, data.Take<std::uint8_t>());
   }
-  std::string record("\0\0\0\0\1zR", 7);
-  if (augmentation.ends_with('S')) record += 'S';
-  record += '\0';
-  AppendLeb128(record, static_cast<std::int64_t>(cie.code_alignment_factor));
-  AppendLeb128(record, cie.data_alignment_factor);
-  record += {static_cast<char>(cie.return_address_register), 1, DW_EH_PE_pcrel | DW_EH_PE_sdata8};
-  record += AsText(Range(cie.initial_instructions, cie.initial_instructions_end));
-  AppendRecord(image, std::move(record));
+  std::string body("\0\0\0\0\1zR", 7);
+  if (augmentation.ends_with('S')) body += 'S';
+  body += '\0';
+  AppendLeb128(body, static_cast<std::int64_t>(cie.code_alignment_factor));
+  AppendLeb128(body, cie.data_alignment_factor);
+  body += {static_cast<char>(cie.return_address_register), 1, DW_EH_PE_pcrel | DW_EH_PE_sdata8};
+  body += AsText(Range(cie.initial_instructions, cie.initial_instructions_end));
+  AppendCfiEntry(image, std::move(body));
   return entry;
 }
 
@@ -98,33 +98,33 @@ void ExtraUnwindTable::AddSection(std::span<const std::byte> bytes, ElfAddress a
   std::vector<std::byte> padded(bytes.size() + 32);
   std::ranges::copy(bytes, padded.begin());
   Elf_Data data{.d_buf = padded.data(), .d_type = ELF_T_BYTE, .d_size = bytes.size()};
-  std::map<Dwarf_Off, CommonEntry> common_entries;
+  std::map<Dwarf_Off, RewrittenCie> cies;
   Dwarf_CFI_Entry entry;
   for (Dwarf_Off at = 0, next = 0;
        image_.size() < kIndexReach &&
        dwarf_next_cfi(kIdentity.data(), &data, is_eh_frame, at, &next, &entry) == 0 && next > at;
        at = next) {
     if (dwarf_cfi_cie_p(&entry)) {
-      common_entries[at] = RewriteCommonEntry(entry.cie, image_);
+      cies[at] = RewriteCie(entry.cie, image_);
       continue;
     }
-    const auto common = common_entries.find(entry.fde.CIE_pointer);
-    if (common == common_entries.end()) continue;
-    const auto [rewritten_at, encoding, has_augmentation_data] = common->second;
+    const auto cie = cies.find(entry.fde.CIE_pointer);
+    if (cie == cies.end()) continue;
+    const auto [rewritten_at, encoding, has_augmentation_data] = cie->second;
     ByteReader reader(Range(entry.fde.start, entry.fde.end));
     const auto field = static_cast<std::uint64_t>(reader.rest().data() - padded.data());
     const std::uint64_t origin = (encoding & 0x70U) == DW_EH_PE_pcrel ? Raw(address) + field : 0;
     Function function{origin + TakeEncoded(reader, encoding), TakeEncoded(reader, encoding),
                       image_.size()};
     if (has_augmentation_data) reader.Skip(reader.TakeUleb128());
-    // The linker leaves the records of the code that it discards at address 0 or -1.
+    // The linker leaves the FDEs of the code that it discards at address 0 or -1.
     if (reader.failed() || function.start == 0 || function.start >= Raw(kAddress)) continue;
 
-    std::string record;
-    AppendValue(record, static_cast<std::uint32_t>(image_.size() + 4 - rewritten_at));
-    AppendValue(record, function.start - (Raw(kAddress) + image_.size() + 8));
-    AppendValue(record, function.size);
-    AppendRecord(image_, record.append(1, '\0').append(AsText(reader.rest())));
+    std::string fde;
+    AppendValue(fde, static_cast<std::uint32_t>(image_.size() + 4 - rewritten_at));
+    AppendValue(fde, function.start - (Raw(kAddress) + image_.size() + 8));
+    AppendValue(fde, function.size);
+    AppendCfiEntry(image_, fde.append(1, '\0').append(AsText(reader.rest())));
     functions_.push_back(function);
   }
 }
@@ -136,7 +136,7 @@ void ExtraUnwindTable::Seal() {
   entries_offset_ = image_.size();
   for (const Function& function : functions_) {
     AppendValue(image_, UnwindTable::Entry{static_cast<std::int32_t>(function.start - Raw(base())),
-                                           static_cast<std::int32_t>(function.record)});
+                                           static_cast<std::int32_t>(function.fde)});
   }
 }
 

@@ -9,7 +9,7 @@
 
 namespace stackpoll {
 
-// The unwind records that .eh_frame_hdr does not list: those of .debug_frame, and those of a static
+// The FDEs that .eh_frame_hdr does not list: those of .debug_frame, and those of a static
 // executable that has no such index. libunwind can search only what looks like that index, so they
 // are rewritten in its form, at an address of the module where nothing can be loaded.
 class ExtraUnwindTable {
@@ -19,11 +19,11 @@ class ExtraUnwindTable {
   ExtraUnwindTable() = default;
   static ExtraUnwindTable Of(const Module& module, const DebugSearch& search);
 
-  // Adds the records of a section that is loaded at `address`. Then call Seal().
+  // Adds the FDEs of a section that is loaded at `address`. Then call Seal().
   void AddSection(std::span<const std::byte> bytes, ElfAddress address, bool is_eh_frame);
   void Seal();
 
-  // The entries give functions relative to base(), and their records relative to kAddress.
+  // The entries give functions relative to base(), and their FDEs relative to kAddress.
   ElfAddress base() const { return ElfAddress{functions_.empty() ? 0 : functions_.front().start}; }
   ElfAddress first_entry() const { return ElfAddress{Raw(kAddress) + entries_offset_}; }
   std::size_t entry_count() const { return functions_.size(); }
@@ -35,7 +35,7 @@ class ExtraUnwindTable {
   struct Function {
     std::uint64_t start;
     std::uint64_t size;
-    std::size_t record;
+    std::size_t fde;
   };
 
   std::string image_;

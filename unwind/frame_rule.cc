@@ -13,14 +13,14 @@ class FrameRule::Probe final : CfiUnwinder::Machine {
  public:
   Probe(std::uint64_t pc, std::uint64_t skew) : pc_(pc), skew_(skew) {}
 
-  std::optional<FrameRule> Run(const Mapping& code, const MemoryMap& map, CfiUnwinder& records) {
-    if (!records.Begin(*this, map)) return std::nullopt;
-    const CfiUnwinder::Step step = records.StepOut(code);
+  std::optional<FrameRule> Run(const Mapping& code, const MemoryMap& map, CfiUnwinder& cfi) {
+    if (!cfi.Begin(*this, map)) return std::nullopt;
+    const CfiUnwinder::Step step = cfi.StepOut(code);
     if (step == CfiUnwinder::Step::kOutermost) return FrameRule{};
     if (step != CfiUnwinder::Step::kStepped) return std::nullopt;
-    const auto pc = records.Register(Registers::kProgramCounter);
-    const auto sp = records.Register(Registers::kStackPointer);
-    const auto fp = records.Register(Registers::kFramePointer);
+    const auto pc = cfi.Register(Registers::kProgramCounter);
+    const auto sp = cfi.Register(Registers::kStackPointer);
+    const auto fp = cfi.Register(Registers::kFramePointer);
     if (!pc || !sp || !fp) return std::nullopt;
     const auto above_sp = Distance(*sp, ValueOf(Registers::kStackPointer));
     const auto height = above_sp ? above_sp : Distance(*sp, ValueOf(Registers::kFramePointer));
@@ -62,11 +62,11 @@ class FrameRule::Probe final : CfiUnwinder::Machine {
 };
 
 std::optional<FrameRule> FrameRule::At(std::uint64_t pc, const Mapping& code, const MemoryMap& map,
-                                       CfiUnwinder& records) {
+                                       CfiUnwinder& cfi) {
   // An expression that rounds a register would pass for an offset on one machine alone.
   constexpr std::uint64_t kOddSkew = 0x1238;
-  const std::optional<FrameRule> rule = Probe(pc, 0).Run(code, map, records);
-  return rule && rule == Probe(pc, kOddSkew).Run(code, map, records) ? rule : std::nullopt;
+  const std::optional<FrameRule> rule = Probe(pc, 0).Run(code, map, cfi);
+  return rule && rule == Probe(pc, kOddSkew).Run(code, map, cfi) ? rule : std::nullopt;
 }
 
 bool FrameRule::StepOut(Frame& frame, const StackCopy& copy) const {

@@ -7,9 +7,9 @@
 
 namespace stackpoll {
 
-// What nearly every unwind record comes to at one address: the caller's stack pointer is a fixed
-// distance above the stack or frame pointer, and its pc and frame pointer lie at fixed places.
-// Applying one takes nanoseconds, where libunwind takes microseconds.
+// The form that nearly every row of call frame information has: the CFA (the caller's stack
+// pointer) is a fixed distance above the stack or frame pointer, and its pc and frame pointer lie
+// at fixed places. Applying one takes nanoseconds, where libunwind takes microseconds.
 class FrameRule {
  public:
   struct Frame {
@@ -18,14 +18,15 @@ class FrameRule {
     std::optional<std::uint64_t> fp;
   };
 
-  // Nothing if there is no record at `pc`, or it says more than a rule can.
+  // Nothing if no FDE covers `pc`, or its row does not have this form.
   static std::optional<FrameRule> At(std::uint64_t pc, const Mapping& code, const MemoryMap& map,
-                                     CfiUnwinder& records);
+                                     CfiUnwinder& cfi);
 
   bool is_outermost() const { return base_ == Base::kNone; }
   bool needs_frame_pointer() const { return base_ == Base::kFramePointer; }
 
-  // Makes `frame` its caller. Returns false if the copy lacks something, or shows no way upward.
+  // Makes `frame` its caller. Returns false if the copy lacks something, or the step would not move
+  // up the stack.
   bool StepOut(Frame& frame, const StackCopy& copy) const;
 
   bool operator==(const FrameRule&) const = default;

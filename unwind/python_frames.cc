@@ -5,7 +5,7 @@
 namespace stackpoll {
 namespace {
 
-// Spares the threads that never run Python a search through the interpreter's lists.
+// Avoids searching the interpreter's lists for threads that never run Python.
 bool MayReturnInto(const Mapping& code, const StackCopy& copy) {
   const auto inside = [&](std::uint64_t word) {
     return word >= Raw(code.start) && word < Raw(code.end);

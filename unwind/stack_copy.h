@@ -23,15 +23,14 @@ inline constexpr std::size_t kMaxStackBytes = 8 << 20;
 // stopped.
 inline constexpr std::size_t kUsualStackBytes = 256 << 10;
 
-// What the unwinder has found lacking in one thread's copies, so that later ones can have it.
+// What the unwinder found missing from one thread's copies, so that later captures include it.
 struct CaptureHints {
   std::atomic<bool> deep = false;             // The stack goes on past kUsualStackBytes.
   std::atomic<bool> too_many_frames = false;  // So there is no point in copying all of it.
   std::atomic<bool> beyond_perf = false;  // It goes on past what the kernel copies, or elsewhere.
   std::atomic<std::uint64_t> frame_pointer_at = 0;  // Blocked at this pc, it needed that register.
   std::atomic<bool> runs_python = false;            // The kernel copies no Python frames.
-  std::optional<double>
-      recently_lacking;  // For the unwinder alone: a fading count of short copies.
+  std::optional<double> recent_short_copies;        // For the unwinder alone: a decaying count.
 };
 
 struct StackRegion {
@@ -61,13 +60,14 @@ struct StackCopy {
   std::optional<PythonCopy> python;  // Unless there is no Python on the stack, or it is unread.
 
   std::optional<std::uint64_t> WordAt(RuntimeAddress address) const;
-  // If the thread was finishing a cut call in our stub, makes this a copy from inside that call.
+  // If the thread was finishing an interrupted call in our stub, makes this a copy from inside that
+  // call.
   void LeaveStub();
   std::size_t size() const { return top.bytes.size() + interrupted.bytes.size(); }
 };
 
 // Copies from the stack pointer to the end of its mapping. The thread must not run meanwhile.
-// Without `shortfalls` to learn from, that is up to kMaxStackBytes at once, and no Python frames.
+// Without `hints`, that is up to kMaxStackBytes at once, and no Python frames.
 StackCopy CopyStack(pid_t tid, const Registers& registers, const MemoryMap& map,
                     std::shared_ptr<CaptureHints> hints = nullptr);
 StackCopy CopyBlockedStack(pid_t tid, const SyscallState& state, const MemoryMap& map,

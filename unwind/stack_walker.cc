@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::size_t kEnoughCode = 24;
 
-// About 12 MB. Beyond it, all are forgotten and learnt again.
+// About 12 MB. Beyond it, the cache is cleared.
 constexpr std::size_t kMostSites = 150'000;
 
 constexpr std::size_t kUsualFrames = 48;
@@ -38,10 +38,10 @@ struct StackWalker::State {
     std::optional<FrameRule> rule;
   };
 
-  explicit State(const DebugSearch& search) : records(search) {}
+  explicit State(const DebugSearch& search) : cfi(search) {}
 
-  CfiUnwinder records;
-  // The caches here and in `records` are by runtime address, and hold for this version only.
+  CfiUnwinder cfi;
+  // The caches here and in `cfi` are by runtime address, and hold for this version only.
   std::uint64_t code_version = 0;
   std::unordered_map<std::uint64_t, Site> sites;
   std::unordered_map<std::uint64_t, std::optional<std::uint64_t>> frame_pointer_heights;
@@ -63,18 +63,18 @@ class StackWalker::Walker final : CfiUnwinder::Machine {
     state.code_version = map.code_version;
     state.sites.clear();
     state.frame_pointer_heights.clear();
-    state.records.ForgetAddresses();
+    state.cfi.ForgetAddresses();
   }
 
-  // Nothing if some frame needs more than a rule can say.
+  // Nothing if some frame has no FrameRule.
   std::optional<Result> RunByRules() && {
     FrameRule::Frame frame{registers_.pc(), registers_.sp(),
                            registers_.values[Registers::kFramePointer]};
     for (Arrival arrival = FirstArrival(); EnterFrame(frame.pc, frame.sp, arrival);
          arrival = Arrival::kReturn) {
       if (!std::exchange(site_->rule_sought, true) && site_->kind == Site::Kind::kPlain) {
-        site_->rule = FrameRule::At(arrival == Arrival::kReturn ? pc_ - 1 : pc_, *code_, map_,
-                                    state_.records);
+        site_->rule =
+            FrameRule::At(arrival == Arrival::kReturn ? pc_ - 1 : pc_, *code_, map_, state_.cfi);
       }
       if (!site_->rule) return std::nullopt;
       result_.stack.complete = site_->rule->is_outermost();
@@ -85,20 +85,20 @@ class StackWalker::Walker final : CfiUnwinder::Machine {
     return std::move(result_);
   }
 
-  Result RunByRecords() && {
+  Result RunByCfi() && {
     using Step = CfiUnwinder::Step;
-    CfiUnwinder& records = state_.records;
-    if (!records.Begin(*this, map_)) return {};
+    CfiUnwinder& cfi = state_.cfi;
+    if (!cfi.Begin(*this, map_)) return {};
     std::optional<std::uint64_t> pc = registers_.pc();
     std::optional<std::uint64_t> sp = registers_.sp();
     for (Arrival arrival = FirstArrival(); pc && sp && EnterFrame(*pc, *sp, arrival);) {
       arrival = site_->kind == Site::Kind::kSignalReturn ? Arrival::kInterrupted : Arrival::kReturn;
-      const Step step = records.StepOut(*code_);
+      const Step step = cfi.StepOut(*code_);
       if (step == Step::kStepped) {
-        pc = records.Register(Registers::kProgramCounter);
-        sp = records.Register(Registers::kStackPointer);
+        pc = cfi.Register(Registers::kProgramCounter);
+        sp = cfi.Register(Registers::kStackPointer);
       }
-      result_.left_the_copy = records.missed_memory();
+      result_.left_the_copy = cfi.missed_memory();
       if (step == Step::kStepped) continue;
       result_.stack.complete = step == Step::kOutermost;
       if (result_.stack.complete || !LeaveStub(*pc, *sp)) break;
@@ -119,7 +119,7 @@ class StackWalker::Walker final : CfiUnwinder::Machine {
     result_.met_unmapped_code = !FindCode();
     if (code_ == nullptr || stack.cut) return false;
     site_ = &SiteAt(pc, arrival);
-    // The callee's record was wrong, as that of assembly can be.
+    // The callee's FDE was wrong, as that of assembly can be.
     if (site_->kind == Site::Kind::kAfterNoCall) return false;
     if (site_->kind != Site::Kind::kPlain) frame_address_ = RuntimeAddress{pc};
     stack.in_signal_handler |= site_->kind == Site::Kind::kSignalReturn;
@@ -160,8 +160,8 @@ class StackWalker::Walker final : CfiUnwinder::Machine {
     return entry->second;
   }
 
-  // Two kinds of code have no unwind record, and are known to keep their return address on top:
-  // the PLT as lld and mold write it, and clone's wrapper around its system call.
+  // Two kinds of code have no FDE, and are known to keep their return address on top: the PLT as
+  // lld and mold write it, and clone's wrapper around its system call.
   bool LeaveStub(std::uint64_t& pc, std::uint64_t& sp) {
     if (result_.stack.frames.size() != 1 || code_->module == nullptr) return false;
     const std::span<const std::byte> code = code_->BytesAt(pc, kEnoughCode);
@@ -174,13 +174,13 @@ class StackWalker::Walker final : CfiUnwinder::Machine {
     // A first frame is looked up at its pc as it is, so this one must point into the call.
     registers_.values[Registers::kProgramCounter] = pc - 1;
     registers_.values[Registers::kStackPointer] = sp;
-    return state_.records.Begin(*this, map_);
+    return state_.cfi.Begin(*this, map_);
   }
 
   std::optional<std::uint64_t> ReadStack(std::uint64_t address) override {
     if (const auto word = copy_.WordAt(RuntimeAddress{address})) return word;
-    // The kernel copies nothing below sp. A record can point there only for a register that has
-    // just been popped, and of those only the frame pointer is ever asked for.
+    // The kernel copies nothing below sp. An FDE can point there only for a register that has just
+    // been popped, and of those only the frame pointer is ever asked for.
     if (copy_.by_kernel && copy_.registers.sp() - address - 1 < kRedZoneBytes) {
       return copy_.registers.values[Registers::kFramePointer];
     }
@@ -194,12 +194,12 @@ class StackWalker::Walker final : CfiUnwinder::Machine {
     return value;
   }
 
-  // The live frame pointer is needed when the current frame is addressed through it and
-  // no inner frame has saved it. /proc does not tell it, but the function's own code does.
+  // The live frame pointer is needed when the current frame is addressed through it and no inner
+  // frame has saved it. /proc does not give it, but it can be derived from the function's code.
   std::optional<std::uint64_t> RecoverFramePointer() {
     if (code_ == nullptr || code_->module == nullptr) return std::nullopt;
     const std::optional<FunctionCode> function =
-        state_.records.FunctionAt(*code_->module, ToElfAddress(frame_address_, code_->load_bias));
+        state_.cfi.FunctionAt(*code_->module, ToElfAddress(frame_address_, code_->load_bias));
     if (!function) return std::nullopt;
     const RuntimeAddress start = ToRuntimeAddress(function->start, code_->load_bias);
     const auto [height, is_new] = state_.frame_pointer_heights.try_emplace(pc_);
@@ -234,7 +234,7 @@ StackWalker::Result StackWalker::Walk(const StackCopy& copy, const MemoryMap& ma
 
 StackWalker::Result StackWalker::WalkByCfi(const StackCopy& copy, const MemoryMap& map,
                                            std::optional<std::uint64_t> frame_pointer) {
-  return Walker(*state_, map, copy, frame_pointer).RunByRecords();
+  return Walker(*state_, map, copy, frame_pointer).RunByCfi();
 }
 
 }  // namespace stackpoll

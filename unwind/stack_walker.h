@@ -13,7 +13,7 @@ namespace stackpoll {
 // one thread.
 class StackWalker {
  public:
-  // A frame that is addressed through the frame pointer, whose value nothing has told.
+  // A frame that is addressed through the frame pointer, whose value is unknown.
   struct UnplacedFrame {
     std::uint64_t sp = 0;
     RuntimeAddress function{};

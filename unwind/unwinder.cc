@@ -7,18 +7,19 @@
 namespace stackpoll {
 namespace {
 
-// Stacks come and go too, and the map says where they end. A long one is slow to read.
+// Stacks come and go too, and the map says where they end. A long map is slow to read.
 Duration MaxAgeOf(const MemoryMap& map, double leisure) {
   using namespace std::chrono_literals;
   const Duration usual = std::clamp<Duration>(1ms * std::ssize(map.mappings), 100ms, 2s);
   return FromSeconds(leisure * Seconds(usual));
 }
 
-// Any page fault on the stack can cut a copy short, so it takes the first copy, or about one in 40.
+// Any page fault on the stack can cut a copy short, so the hint is set only if the first copy is
+// short, or about one in 40.
 void CountKernelCopy(bool lacking, CaptureHints& hints) {
-  const bool first = !hints.recently_lacking;
-  const double recent = 0.99 * hints.recently_lacking.value_or(0) + (lacking ? 1 : 0);
-  hints.recently_lacking = recent;
+  const bool first = !hints.recent_short_copies;
+  const double recent = 0.99 * hints.recent_short_copies.value_or(0) + (lacking ? 1 : 0);
+  hints.recent_short_copies = recent;
   if (lacking && (first || recent > 2.5)) hints.beyond_perf = true;
 }
 
@@ -62,10 +63,10 @@ CallStack Unwinder::Unwind(const StackCopy& copy, double leisure) {
   return std::move(result.stack);
 }
 
-// A frame of variable size, as under alloca, ends with the address that its function returns to.
-// Old return addresses lie about in it too, and can lead all the way to the thread's start. So a
-// slot is believed only if the function cannot be reached but by a direct call, and this is the one
-// slot that follows such a call and leads on to the start.
+// A frame of variable size, as under alloca, ends with the address that its function returns to. It
+// can hold stale return addresses too, and can lead all the way to the thread's start. So a slot is
+// accepted only if the function is reachable only by a direct call, and this is the one slot that
+// follows such a call and leads on to the start.
 StackWalker::Result Unwinder::WalkWithSearch(const StackCopy& copy, const MemoryMap& map) {
   StackWalker::Result first = walker_.Walk(copy, map);
   if (!first.unplaced || !IsOnlyCalledDirectly(first.unplaced->function, map)) return first;

@@ -7,7 +7,7 @@
 namespace stackpoll {
 
 // Turns stack copies into call stacks, with the code that was mapped when each was taken, and tells
-// the capture side what a thread's copies lack. Use from one thread.
+// the capture side what a thread's copies lack, through CaptureHints. Use from one thread.
 class Unwinder {
  public:
   explicit Unwinder(AddressSpace& space) : space_(space), walker_(space.debug_search()) {}

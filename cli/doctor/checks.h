@@ -1,4 +1,4 @@
-// What `stackpoll doctor` looks at. A null process stands for any of the user's own.
+// What `stackpoll doctor` checks. A null process stands for any of the user's own.
 #pragma once
 
 #include <optional>

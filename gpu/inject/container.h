@@ -26,7 +26,7 @@ class Container {
   // The copies of CUPTI for the agent to try. If the target can see none, ours is copied in.
   std::vector<std::string> OfferCupti();
 
-  // Our id for the thread that knows itself by this one; 0 if there is none.
+  // Our id for the thread with this id in the target's pid namespace; 0 if there is none.
   pid_t OuterId(pid_t inner);
 
  private:

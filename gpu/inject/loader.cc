@@ -27,7 +27,7 @@ using namespace std::chrono_literals;
 // Generous room for the call chain, which is up to 12 KB, and for dlopen below it.
 constexpr std::uint64_t kStackNeeded = 96 << 10;
 
-// Of those that CanReissue() accepts, with time to wake up.
+// The longest timeout that CanReissue() accepts, plus time to wake up.
 constexpr Duration kLongestSleep = 1200ms;
 
 constexpr std::string_view kLaunchInstead = "launch it with `stackpoll record -- COMMAND` instead";
@@ -54,7 +54,7 @@ class Loader {
   }
 
   void Run(Time deadline) {
-    // Judging any other thread takes its modules' symbols, which can be a second's reading.
+    // Judging any other thread needs its modules' symbols, which can take a second to read.
     bool drivers_only = true;
     do {
       for (const auto& [kind, tid] : Candidates(std::exchange(drivers_only, false))) {
@@ -146,7 +146,8 @@ class Loader {
     return status == SeizedThread::Status::kStopped;
   }
 
-  // A signal frame cannot hold what is left of a timeout, so the program's sleeps are seen out.
+  // A signal frame cannot hold what is left of a timeout, so we wait for the program's sleeps to
+  // end.
   static bool MustEndItsCall(const SeizedThread& thread, bool drivers_own) {
     const std::optional<SyscallState> call = InterruptedCallOf(thread.registers());
     return thread.in_fragile_call() || (call && !drivers_own && ReissueRestartsTimeout(*call) &&

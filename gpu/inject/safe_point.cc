@@ -32,7 +32,7 @@ bool SafePoints::IsSafe(const CallStack& stack) {
   });
 }
 
-bool SafePoints::IsAwkwardToHold(const CallStack& stack) {
+bool SafePoints::IsUnsafeToHold(const CallStack& stack) {
   const auto waits = [this](const CodeLocation& frame) {
     return IsCudaDriver(ModuleOf(frame)) &&
            ClassifyCudaCall(SymbolAt(frame), ModuleOf(frame), false) == CudaCall::kWait;

@@ -16,7 +16,7 @@ class SafePoints {
   bool IsSafe(const CallStack& stack);
 
   // Whether the thread may be about to queue GPU work, or hold a lock that CUPTI needs to start.
-  bool IsAwkwardToHold(const CallStack& stack);
+  bool IsUnsafeToHold(const CallStack& stack);
 
   SymbolTable& SymbolsOf(const Module& module);
 

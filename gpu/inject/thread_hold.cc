@@ -19,8 +19,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// For this long, a thread that has stopped in an awkward place is let go and stopped again.
-constexpr Duration kChoosyTime = 40ms;
+// For this long, a thread that has stopped where IsUnsafeToHold() says so is released and stopped
+// again.
+constexpr Duration kRetryPeriod = 40ms;
 
 class Holder {
  public:
@@ -66,9 +67,9 @@ class Holder {
     if (status == SeizedThread::Status::kStopped) {
       const CallStack stack = unwinder_.Unwind(CopyStoppedStack(thread, *space_.current()));
       keep = !ServesKernels(stack);
-      if (keep && safe_points_.IsAwkwardToHold(stack) &&
+      if (keep && safe_points_.IsUnsafeToHold(stack) &&
           Clock::now() <
-              first_refusal_.try_emplace(tid, Clock::now()).first->second + kChoosyTime) {
+              first_refusal_.try_emplace(tid, Clock::now()).first->second + kRetryPeriod) {
         seized_.erase(tid);
         return;
       }

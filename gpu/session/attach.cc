@@ -19,15 +19,15 @@ constexpr Duration kFirstCallLimit = 1s;
 // The first time, CUPTI also holds up the first launch from each module, and from each thread.
 constexpr Duration kSettlingTime = 250ms;
 
-class ScopedRest {
+class ScopedPause {
  public:
-  explicit ScopedRest(Sampler& sampler) : sampler_(sampler) {
+  explicit ScopedPause(Sampler& sampler) : sampler_(sampler) {
     sampler_.Pause();
     sampler_.AwaitRest();
   }
-  ScopedRest(const ScopedRest&) = delete;
-  ScopedRest& operator=(const ScopedRest&) = delete;
-  ~ScopedRest() { sampler_.Resume(); }
+  ScopedPause(const ScopedPause&) = delete;
+  ScopedPause& operator=(const ScopedPause&) = delete;
+  ~ScopedPause() { sampler_.Resume(); }
 
  private:
   Sampler& sampler_;
@@ -71,7 +71,7 @@ void AttachAgent(const Process& process, AddressSpace& space, Sampler& sampler,
                  const std::function<bool()>& cancelled) {
   const bool first_time = space.Refresh()->FindModule(IsAgent) == nullptr;
   {
-    const ScopedRest rest(sampler);
+    const ScopedPause rest(sampler);
     LoadIntoProcess(process, space, agent, protocol::kAttachSymbol, Clock::now() + kSafePointLimit);
   }
 
@@ -99,7 +99,7 @@ void AttachAgent(const Process& process, AddressSpace& space, Sampler& sampler,
     return p == Phase::kBusy || (p == Phase::kWatching && Clock::now() < limit);
   });
   if (!first_time || link.phase() != Phase::kTracing) return;
-  const ScopedRest rest(sampler);
+  const ScopedPause rest(sampler);
   limit = Clock::now() + kSettlingTime;
   wait_while([&](Phase) { return Clock::now() < limit; });
 }

@@ -94,7 +94,7 @@ void GpuSetup::AcceptRegistrations(const UniqueFd& listener) {
 }
 
 void GpuSetup::Admit(pid_t pid) {
-  job_.Sweep();
+  job_.Rescan();
   if (const TargetPtr target = job_.Find(pid)) {
     if (!sessions_.contains(target->serial)) OpenSession(target);
     return;

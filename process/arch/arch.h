@@ -1,4 +1,4 @@
-// Everything that the sampler knows about the processor. arch_x86_64.cc implements it.
+// Everything that the sampler knows about the processor. The x86_64*.cc files implement it.
 #pragma once
 
 #include <elf.h>
@@ -77,7 +77,7 @@ CloneSide SideOfClone(std::span<const std::byte> code, const Registers& register
 // Whether `code` does nothing but jump through a pointer at a fixed address, as a PLT entry does.
 bool IsStub(std::span<const std::byte> code);
 
-// Whether `function` holds the instruction that is made for loops that wait.
+// Whether `function` holds a spin-wait hint (pause).
 bool HasSpinHint(std::span<const std::byte> function);
 
 // Whether any bytes of `code`, which is at `address`, read as taking the address `target` or as

@@ -34,7 +34,7 @@ struct SignalContext {
 
   bool IsOnStack(std::uint64_t address) const { return address - stack_base < stack_size; }
 
-  // Other data on a stack can have all the rest. Xen adds a high byte to each selector.
+  // Other data on a stack can match all the other fields. Xen adds a high byte to each selector.
   bool HasUserSelectors() const {
     return (registers[REG_CSGSFS] & 0x00ff'ffff'ffff'00ffU) == 0x002b'0000'0000'0033U;
   }

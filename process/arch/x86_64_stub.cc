@@ -75,7 +75,7 @@ struct StubFrame {
   std::uint64_t mark = 0;
   std::uint64_t step = 0;
   std::uint64_t steps_end = 0;
-  // The cut call.
+  // The interrupted call.
   std::uint64_t result = 0;
   std::array<std::uint64_t, 6> arguments{};
   std::uint64_t pc = 0;
@@ -127,7 +127,7 @@ std::optional<std::uint64_t> InstallStub(pid_t tid) {
   return std::nullopt;
 }
 
-// The argument registers hold the step's, so those of the cut call come from the frame.
+// The argument registers hold the step's, so those of the interrupted call come from the frame.
 user_regs_struct CutCallOf(const StubFrame& frame, user_regs_struct r) {
   std::tie(r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9) = std::tuple_cat(frame.arguments);
   r.orig_rax = frame.number;

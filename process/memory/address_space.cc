@@ -67,7 +67,7 @@ void AddressSpace::FollowRoot() {
   if (root && root_) dup3(root.get(), root_.get(), O_CLOEXEC);
 }
 
-bool AddressSpace::IsOutgrown() const {
+bool AddressSpace::IsStale() const {
   const Time read_at = current()->read_at;
   return Clock::now() - read_at > read_at - known_since_;
 }
@@ -111,10 +111,10 @@ bool AddressSpace::Confirm(std::vector<const Mapping*> code, Time since) {
   return true;
 }
 
-void AddressSpace::CheckContestedCode() {
+void AddressSpace::CheckUnloadedCode() {
   std::unique_lock lock(mutex_);
   const std::shared_ptr<const MemoryMap> map = current_;
-  const std::vector<RuntimeAddress> places = history_.ContestedPlaces(Clock::now());
+  const std::vector<RuntimeAddress> places = history_.UnloadedAddresses(Clock::now());
   lock.unlock();
   std::vector<const Mapping*> code;
   bool filled = false;
@@ -131,9 +131,9 @@ void AddressSpace::NoteNewCode(RuntimeAddress start, Time time) {
   history_.NoteNewCode(start, time);
 }
 
-void AddressSpace::NoteHeardUntil(Time time) {
+void AddressSpace::NoteMmapRecordsUntil(Time time) {
   const std::lock_guard lock(mutex_);
-  history_.NoteHeardUntil(time);
+  history_.NoteMmapRecordsUntil(time);
 }
 
 }  // namespace stackpoll

@@ -25,8 +25,9 @@ class AddressSpace {
   // Reads the mappings again. Once the target has exited, the last ones stay.
   std::shared_ptr<const MemoryMap> Refresh();
 
-  // Whether the process has been known for over twice as long as it had at the last read.
-  bool IsOutgrown() const;
+  // Whether the last read of the mappings is older than half of the time that we have known the
+  // process. New processes change theirs most.
+  bool IsStale() const;
 
   // The command line, with its secrets masked. Empty once the process has exited. last_command() is
   // then the last that was read, here or when the code changed.
@@ -41,13 +42,13 @@ class AddressSpace {
   // Much cheaper than Refresh().
   bool Confirm(std::vector<const Mapping*> code, Time since = Time::max());
 
-  // Confirms the places from which code has been unloaded before, and refreshes if one has changed.
-  // Called just before a sample, this leaves no doubt about what was there.
-  void CheckContestedCode();
+  // Confirms the addresses from which code has been unloaded before, and refreshes if one has
+  // changed. Called just before a sample, this makes it certain what was mapped there.
+  void CheckUnloadedCode();
 
-  // The kernel has reported code being mapped.
+  // From perf's mmap records; see CodeHistory.
   void NoteNewCode(RuntimeAddress start, Time time);
-  void NoteHeardUntil(Time time);
+  void NoteMmapRecordsUntil(Time time);
 
   const DebugSearch& debug_search() const { return search_; }
 

@@ -8,10 +8,11 @@ namespace {
 constexpr std::size_t kMostEras = 64;
 constexpr std::size_t kMostNewCode = 256;
 constexpr std::size_t kMostReads = 1024;
-constexpr std::size_t kMostContested = 8;
-// Many programs unload some plugins once, as they start. Watching a place costs at every instant.
-constexpr Duration kContestedOnceFor = std::chrono::seconds(1);
-constexpr Duration kContestedAgainFor = std::chrono::seconds(10);
+constexpr std::size_t kMostUnloaded = 8;
+// Many programs unload some plugins once, as they start. Checking an address adds to the cost of
+// every sample.
+constexpr Duration kCheckAfterUnload = std::chrono::seconds(1);
+constexpr Duration kCheckAfterRepeatedUnload = std::chrono::seconds(10);
 
 std::vector<Mapping> CodeOf(const MemoryMap& map) {
   std::vector<Mapping> code;
@@ -47,9 +48,10 @@ void CodeHistory::Add(const std::shared_ptr<MemoryMap>& map, Time read_until) {
     if (code.module == nullptr || (now != nullptr && HoldSameCode(code, *now))) continue;
     const bool again =
         std::erase_if(unloaded_, [&](const auto& entry) { return entry.first == code.start; }) > 0;
-    AppendBounded(unloaded_,
-                  {code.start, read_until + (again ? kContestedAgainFor : kContestedOnceFor)},
-                  kMostContested);
+    AppendBounded(
+        unloaded_,
+        {code.start, read_until + (again ? kCheckAfterRepeatedUnload : kCheckAfterUnload)},
+        kMostUnloaded);
   }
   map->code_version = ++versions_;
   AppendBounded(eras_, {map, read_until, {}}, kMostEras);
@@ -90,10 +92,10 @@ std::shared_ptr<const MemoryMap> CodeHistory::At(Time time) const {
 
 // When we are behind, the code that was there at `time` may have come and gone between two reads.
 bool CodeHistory::MayHaveEscapedReads(RuntimeAddress place, Time time) const {
-  // A read is made just before the records of its instant are taken in.
+  // A read is made just before the perf records for its instant are processed.
   constexpr Duration kSlack = std::chrono::milliseconds(2);
   std::optional<Time> came;
-  Time went = std::max(heard_until_, time) + kSlack;
+  Time went = std::max(mmap_records_until_, time) + kSlack;
   for (const auto& [start, mapped_at] : new_code_) {
     if (start == place && mapped_at <= time) came = std::max(came.value_or(mapped_at), mapped_at);
     if (start == place && mapped_at > time) went = std::min(went, mapped_at);
@@ -146,7 +148,7 @@ std::optional<Time> CodeHistory::WhenMapped(const Mapping& code, Time from, Time
   return when;
 }
 
-std::vector<RuntimeAddress> CodeHistory::ContestedPlaces(Time now) const {
+std::vector<RuntimeAddress> CodeHistory::UnloadedAddresses(Time now) const {
   std::vector<RuntimeAddress> places;
   for (const auto& [place, until] : unloaded_) {
     if (now < until) places.push_back(place);

@@ -19,18 +19,18 @@ class CodeHistory {
   void NoteConfirmed(const Mapping& code, Time time);
   bool WasConfirmedSince(const Mapping& code, Time time) const;
   void NoteNewCode(RuntimeAddress start, Time time);
-  // The kernel's records of new code have been noted up to this time.
-  void NoteHeardUntil(Time time) { heard_until_ = time; }
+  // perf's mmap records have been passed to NoteNewCode() up to this time.
+  void NoteMmapRecordsUntil(Time time) { mmap_records_until_ = time; }
 
-  // Between two reads that differ, a place that held other code in each is left out, unless
+  // Between two reads that differ, an address that held different code in each is left out, unless
   // something else tells which it was at `time`.
   std::shared_ptr<const MemoryMap> At(Time time) const;
 
   // Where modules have lately been unloaded from.
-  std::vector<RuntimeAddress> ContestedPlaces(Time now) const;
+  std::vector<RuntimeAddress> UnloadedAddresses(Time now) const;
 
  private:
-  // A time in which every read found the same code.
+  // A period in which every read found the same code.
   struct Era {
     std::shared_ptr<const MemoryMap> map;  // The last of those reads.
     Time from;
@@ -44,9 +44,9 @@ class CodeHistory {
 
   std::deque<Era> eras_;
   std::deque<std::pair<RuntimeAddress, Time>> new_code_;
-  std::deque<std::pair<RuntimeAddress, Time>> unloaded_;  // With when they cease to be contested.
+  std::deque<std::pair<RuntimeAddress, Time>> unloaded_;  // With when to stop checking each.
   std::deque<Time> reads_;
-  Time heard_until_;
+  Time mmap_records_until_;
   mutable std::uint64_t versions_ = 0;
 };
 

@@ -26,8 +26,9 @@ struct EhFrameHeader {
   std::uint32_t count;
 };
 
-// Descriptors are given out lowest first, so a high one means that many are open. Most of those
-// that we may have are left for threads and timers. A large file would be costly to copy.
+// Descriptors are allocated lowest first, so a high one means that many are open. Most of the limit
+// is reserved for threads and perf events. Large files stay open longer, since they are costly to
+// copy.
 bool IsWorthKeepingOpen(int fd, std::size_t size) {
   constexpr std::size_t kLargeFile = 8 << 20;
   rlimit limit{};

@@ -16,11 +16,11 @@
 
 namespace stackpoll {
 
-// The sorted index of unwind records in .eh_frame_hdr.
+// The sorted index of FDEs in .eh_frame_hdr.
 struct UnwindTable {
   struct Entry {
     std::int32_t function;  // Both relative to `header`.
-    std::int32_t record;
+    std::int32_t fde;
   };
   ElfAddress header{};
   ElfAddress first_entry{};
@@ -38,8 +38,9 @@ struct BuildId {
   std::vector<std::byte> bytes;  // Empty if there is none.
 };
 
-// An executable or shared library as the loader sees it. It keeps the file mapped, so it outlives
-// the target and a rebuild. A file that is missing or is no ELF gives a module with only a path.
+// An executable or shared library as the dynamic loader sees it. It keeps the file mapped, so it
+// outlives the target and a rebuild. A file that is missing or is no ELF gives a module with only a
+// path.
 class Module {
  public:
   Module(std::string path, UniqueFd file);
@@ -50,7 +51,8 @@ class Module {
   const std::string& path() const { return path_; }
   ino_t inode() const { return inode_; }
 
-  // Its file, or a copy if that has been closed and has lost its name. Empty if there is none.
+  // Its file, or a copy if that has been closed and its path no longer leads to it. Empty if there
+  // is none.
   UniqueFd Open() const;
 
   const std::optional<UnwindTable>& unwind_table() const { return unwind_table_; }
@@ -90,7 +92,7 @@ class Module {
   void LocateBuildId(std::string_view id, const Elf64_Phdr& notes);
 
   std::string path_;
-  UniqueFd file_;  // Closed where open files are scarce.
+  UniqueFd file_;  // Closed when descriptors are scarce.
   dev_t device_ = 0;
   ino_t inode_ = 0;
   std::span<std::byte> image_;

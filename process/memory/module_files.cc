@@ -62,8 +62,8 @@ void UndoRelocation(const Module& module, std::uint64_t load_bias, int copy) {
   }
 }
 
-// What is mapped read-only is enough to unwind, to name exported functions, and to find a debug
-// file.
+// What is mapped read-only is enough to unwind, to symbolize exported functions, and to find a
+// debug file.
 UniqueFd CopyFromMemory(const MapsEntry& code, const std::vector<MapsEntry>& all, pid_t tid) {
   constexpr std::uint64_t kMostBytes = 256 << 20;
   UniqueFd file{memfd_create("module", MFD_CLOEXEC)};

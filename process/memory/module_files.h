@@ -12,8 +12,8 @@
 
 namespace stackpoll {
 
-// Opens the very files that the target has mapped, which their paths may no longer lead to.
-// Processes that share one have each file opened, and later named, once. Thread-safe.
+// Opens the exact files that the target has mapped, which their paths may no longer lead to. A file
+// that several processes map is opened, and later symbolized, only once. Thread-safe.
 class ModuleFiles {
  public:
   // `entry` is one of `all`, which were read through thread `tid`.

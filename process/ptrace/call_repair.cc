@@ -31,7 +31,7 @@ class Repairer {
       SetCallResult(registers_, -EINPROGRESS);
       WriteRegisters(tid_, registers_);
     }
-    // The numbers of `int $0x80` are others. After an exec, nothing shows how it was called.
+    // `int $0x80` has other call numbers. After an exec, nothing shows how the call was made.
     if (!Registers::FromPtrace(registers_).AreInSystemCall() && !IsExec(call.number)) return {};
     return Finish(!cause_.interrupt);
   }
@@ -80,8 +80,8 @@ class Repairer {
             .in_stub = true};
   }
 
-  // The thread is put back into its own code, so that a signal handler finds it there, and starts
-  // afresh if more is left.
+  // The thread is put back into its own code, so that a signal handler finds it there, and a new
+  // remainder is planned if more is left.
   CallRepair LeaveStub(const StubState& stub) {
     const bool counts = stub.step.count_at != RemainderStep::kNowhere;
     const bool complete =

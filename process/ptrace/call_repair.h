@@ -17,19 +17,19 @@ struct StopCause {
 struct CallRepair {
   // The call will be made again, or the rest of it.
   bool goes_on = false;
-  // A further stop before its end would lose work, or cut it again.
+  // A further stop before its end would lose work, or interrupt it again.
   bool fragile = false;
-  // A signal that it ignores has begun its work or its timeout anew, as each further one would for
-  // as long as the thread is traced.
+  // An ignored signal has made the call restart its work or its timeout. Each further one would do
+  // the same for as long as the thread is traced.
   bool started_over = false;
   // The thread is to go on in the stub.
   bool in_stub = false;
 };
 
-// Sets the stopped thread up so that its call returns what it would have without us, whether or
-// not we stay. `registers` become those of the program's own code.
+// Sets the stopped thread up so that its call returns what it would have without us, whether or not
+// we stay attached. `registers` become those of the program's own code.
 //
-// This allocates nothing, and may be begun again at any point.
+// This allocates nothing, and is safe to start again if it is interrupted at any point.
 CallRepair RepairCall(pid_t tid, user_regs_struct& registers, const StopCause& cause);
 
 bool WriteRegisters(pid_t tid, const user_regs_struct& registers);

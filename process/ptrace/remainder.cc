@@ -25,7 +25,8 @@ namespace {
 // The kernel's MAX_RW_COUNT: no call moves more.
 constexpr std::uint64_t kMostBytesPerCall = 0x7ffff000;
 
-// So many parts of a vector are copied. A goroutine has only about 680 bytes of stack to spare.
+// At most this many parts of a vector are copied. A goroutine has only about 680 bytes of free
+// stack.
 constexpr std::size_t kMostCopiedParts = 4;
 
 // How a call that moves bytes takes its arguments. Its descriptor comes first, then the data.
@@ -115,7 +116,8 @@ class TransferPlanner {
     rest_.may_time_out = file.is_socket();
     if (transfer_.way == Transfer::kOut) {
       // Only the forms with flags can be told not to raise SIGPIPE.
-      if (file.is_socket() && transfer_.socket_flags == Transfer::kNone && !HasFilterOfItsOwn(tid_))
+      if (file.is_socket() && transfer_.socket_flags == Transfer::kNone &&
+          !HasOwnSeccompFilter(tid_))
         form_ = TransferOf(transfer_.shape == Transfer::kBuffer ? SYS_sendto : SYS_sendmsg);
       if (file.is_pipe() || file.is_socket()) return all_if(!file.IsNonBlocking());
       return all_if(file.is_character_device() ||
@@ -135,7 +137,7 @@ class TransferPlanner {
     if (!modes || (modes->c_lflag & ICANON) != 0) return 0;
     const std::uint64_t tenths = modes->c_cc[VTIME];
     if (tenths == 0 || call_.base >= modes->c_cc[VMIN]) return modes->c_cc[VMIN];
-    if (HasFilterOfItsOwn(tid_)) return 0;
+    if (HasOwnSeccompFilter(tid_)) return 0;
     const pollfd readable{static_cast<int>(call_.arguments[0]), POLLIN, 0};
     rest_.Add({.number = SYS_poll,
                .arguments = {rest_.PlaceOne(readable), 1, tenths * 100},
@@ -145,7 +147,7 @@ class TransferPlanner {
     return modes->c_cc[VMIN];
   }
 
-  // A peek has taken nothing, and starts again.
+  // MSG_PEEK has consumed nothing, and starts again.
   std::uint64_t done() const { return (flags() & MSG_PEEK) != 0 ? 0 : call_.base; }
 
   void AddStep(std::uint64_t done, std::uint64_t bytes, std::uint64_t data, std::uint64_t count) {
@@ -208,8 +210,8 @@ class TransferPlanner {
     if (end > start) AddStep(start, end - start, address + later * sizeof(iovec), next - later);
   }
 
-  // What is sent besides the data has gone with its first bytes. On receiving, the kernel has
-  // overwritten the size of the room for it, and ends the call by itself where some arrives.
+  // Control messages were sent with the first bytes. On receiving, the kernel has overwritten
+  // msg_controllen, and ends the call by itself when a control message arrives.
   void PlanMessage(const msghdr& header) {
     if (transfer_.way == Transfer::kIn && header.msg_control != nullptr) return;
     PlanVector(reinterpret_cast<std::uint64_t>(header.msg_iov), header.msg_iovlen);

@@ -51,7 +51,7 @@ class Remainder {
   std::uint64_t bottom() const { return top_ - used_; }
   std::span<const std::byte> bytes() const { return std::span{bytes_}.last(used_); }
 
-  // It may end early by a timeout of its own, which each repeat would begin anew.
+  // It may end early by a timeout of its own, which each repeat would restart.
   bool may_time_out = false;
   // It needs the thread to have no tracer.
   bool untraced = false;
@@ -67,7 +67,7 @@ class Remainder {
 };
 
 // What is left to do of a call that has returned `result` to a thread in a stop of ours. Empty if
-// the call is whole, or short by its nature. Allocates nothing.
+// the call is complete, or would have returned short anyway. Allocates nothing.
 Remainder PlanRemainder(pid_t tid, const SyscallState& call, std::int64_t result);
 
 }  // namespace stackpoll

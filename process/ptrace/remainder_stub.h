@@ -1,6 +1,6 @@
 // The few instructions with which a thread makes a Remainder's calls by itself, and then returns
-// from the cut call with the sum. It needs no tracer for that, so we may leave or die meanwhile.
-// arch_x86_64_stub.cc implements this, and allocates nothing.
+// from the interrupted call with the sum. It needs no tracer for that, so we may leave or die
+// meanwhile. arch/x86_64_stub.cc implements this, and allocates nothing.
 #pragma once
 
 #include <sys/user.h>

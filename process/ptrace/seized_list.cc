@@ -14,11 +14,11 @@ std::array<SeizedEntry, 1 << 15> seized_entries;
 std::atomic<std::size_t> entries_used = 0;
 
 // Changes when a reaper may have work, so that it costs nothing while no thread is stopped.
-std::atomic<unsigned> reaper_news = 0;
+std::atomic<unsigned> reaper_generation = 0;
 
 void WakeReapers() {
-  ++reaper_news;
-  reaper_news.notify_all();
+  ++reaper_generation;
+  reaper_generation.notify_all();
 }
 
 bool IsSibling(const SeizedEntry& entry) { return entry.tid > 0 && entry.tid != entry.pid; }
@@ -73,8 +73,8 @@ Reaper::~Reaper() {
 }
 
 void Reaper::Run() {
-  for (unsigned news = reaper_news; !ending_; news = reaper_news) {
-    if (std::ranges::none_of(SeizedEntry::All(), IsSibling)) reaper_news.wait(news);
+  for (unsigned seen = reaper_generation; !ending_; seen = reaper_generation) {
+    if (std::ranges::none_of(SeizedEntry::All(), IsSibling)) reaper_generation.wait(seen);
     ended_.Wait(Clock::now() + std::chrono::milliseconds(20));
     ReapSeizedThreads();
   }

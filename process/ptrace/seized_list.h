@@ -28,12 +28,12 @@ struct SeizedEntry {
   std::atomic<pid_t> tracer = 0;
 };
 
-// Reaps those that have died, but for leaders, which no exec waits for.
+// Reaps the seized threads that have died, except leaders, which no exec waits for.
 void ReapSeizedThreads();
 
 // A thread in exec waits for all others to be gone, and those that we trace are not gone until we
 // reap them. Meanwhile it holds a lock that PTRACE_SEIZE needs, and before Linux 5.7 most reads of
-// /proc too. So the tracer may be unable to, and this does it from a second thread of its process.
+// /proc too. So the tracer may be blocked, and this reaps them from a second thread of its process.
 class Reaper {
  public:
   Reaper();

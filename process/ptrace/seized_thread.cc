@@ -20,8 +20,8 @@ namespace {
 // With PTRACE_O_TRACESYSGOOD. Without it, a tracer that died in such a stop would leave a SIGTRAP.
 constexpr int kSystemCallStop = SIGTRAP | 0x80;
 
-// A call that is left with our interrupt pending may fail or be cut, so this is long. The thread
-// can be in an uninterruptible wait for a disk or a server, or short of a core.
+// A call that is left with our interrupt pending may fail or return short, so this is long. The
+// thread can be in an uninterruptible wait for a disk or a server, or short of a core.
 constexpr Duration kLongestRelease = std::chrono::seconds(30);
 
 // A leader that has exited ahead of its threads never stops, and is not reported until they follow.
@@ -119,7 +119,7 @@ SeizedThread::Status SeizedThread::Check() {
   }
   if (info.si_pid == 0) return Status::kRunning;
   if (info.si_code == CLD_TRAPPED || info.si_code == CLD_STOPPED) return OnStop(info.si_status);
-  // Reaping passes the news on to the real parent.
+  // Reaping reports the exit to the real parent.
   waitid(P_PID, id, &info, WEXITED | WNOHANG | __WALL);
   return Status::kExited;
 }

@@ -10,12 +10,12 @@
 
 namespace stackpoll {
 
-// A thread that has been seized and asked to stop. It is held for one look only, or to the end of
-// one call, because merely being traced changes a thread: signals that it ignores start to
+// A thread that has been seized and asked to stop. It is held for one snapshot only, or to the end
+// of one call, because merely being traced changes a thread: signals that it ignores start to
 // interrupt its system calls. What a stop does to a call is repaired as soon as Poll() sees it.
 //
-// Use it within RunInTracerProcess(). The kernel lets go of a thread that has stopped only, so if
-// Poll() never said kStopped, the target's thread is released at the end of that.
+// Use it within RunInTracerProcess(). Only a stopped thread can be detached, so if Poll() never
+// said kStopped, the target's thread is released at the end of that.
 class SeizedThread {
  public:
   enum class Status {
@@ -27,8 +27,8 @@ class SeizedThread {
   // Nothing, with errno set, if the thread is gone (ESRCH) or may not be traced (EPERM).
   static std::optional<SeizedThread> Interrupt(pid_t pid, pid_t tid);
 
-  // For the tracer's way out, also from a signal handler: waits for each thread that it has seized,
-  // and lets it go as the destructor would. One that takes over 30 s is left to the kernel.
+  // For when the tracer exits, also from a signal handler: waits for each thread that it has
+  // seized, and detaches as the destructor would. One that takes over 30 s is left to the kernel.
   static void ReleaseAll();
 
   SeizedThread(SeizedThread&& other) noexcept;

@@ -64,7 +64,7 @@ std::uint64_t AuxiliaryValue(const ProcText& auxv, std::uint64_t type) {
   return 0;
 }
 
-bool HasFilterOfItsOwn(pid_t tid) {
+bool HasOwnSeccompFilter(pid_t tid) {
   return ReadTraceeStatus(tid).seccomp.IsStricterThan(ReadTraceeStatus(gettid()).seccomp);
 }
 

@@ -61,7 +61,7 @@ ProcStatus ReadTraceeStatus(pid_t tid);
 std::uint64_t AuxiliaryValue(const ProcText& auxv, std::uint64_t type);
 
 // Whether the thread has a seccomp filter that we lack, which may kill it for a call of our choice.
-bool HasFilterOfItsOwn(pid_t tid);
+bool HasOwnSeccompFilter(pid_t tid);
 
 // A thread that leaves a stop takes any signal that is pending for its process, though the kernel
 // has woken the leader for it. Python, for one, needs the leader's sleep to end. So this waits,

@@ -65,8 +65,8 @@ int TracerMain(void* argument) {
 }
 
 // The child borrows this thread's thread-local storage, errno and malloc's cache among it. So this
-// thread does nothing but one raw system call meanwhile. CLONE_VFORK would see to that too, but
-// its wait cannot be stopped, and a shell would then never hear that Ctrl-Z has worked.
+// thread does nothing but one raw system call meanwhile. CLONE_VFORK would see to that too, but its
+// wait cannot be stopped, and a shell would then never learn that Ctrl-Z has worked.
 void CloneAndWait(TracerTask& task) {
   alignas(16) std::array<std::byte, 1 << 20> stack;
   const int child =

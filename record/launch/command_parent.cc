@@ -45,7 +45,7 @@ class CommandParent {
       signals_.Wait(Time::max(), link_.fd());
       const bool flush = link_.Receive().has_value();
       for (const SignalInfo& signal : signals_.Take()) {
-        if (IsOwnAffair(signal) || static_cast<pid_t>(signal.ssi_pid) == state_.relay) continue;
+        if (IsSelfCaused(signal) || static_cast<pid_t>(signal.ssi_pid) == state_.relay) continue;
         link_.Send({LinkMessage::Kind::kReceipt, {Receiver::kParent, signal}});
       }
       if (flush) link_.Send({LinkMessage::Kind::kFlush});

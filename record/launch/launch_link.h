@@ -17,7 +17,7 @@
 
 namespace stackpoll {
 
-// Tells one of them to look at the shared state. It is harmless, should the pid be another's.
+// Tells one of them to reread the shared state. It is harmless, should the pid be another's.
 inline constexpr int kLaunchWakeSignal = SIGURG;
 
 // The memory and the socket that they share.

@@ -28,7 +28,7 @@ void RecordedCommand::Report(const SignalInfo& signal) const {
   link_.Send({LaunchLink::Message::Kind::kReceipt, {Receiver::kRecorder, signal}}, false);
 }
 
-// STOP to the group stops the parent too, which then cannot tell.
+// STOP to the group stops the parent too, which then cannot report it.
 bool RecordedCommand::IsStopped() const {
   return link_.state().stop_signal != 0 || RunStateOf(link_.state().parent) == RunState::kStopped;
 }

@@ -6,7 +6,8 @@
 namespace stackpoll {
 namespace {
 
-// From here on the kernel queues signals. Of any other it keeps one, so receivers may count unlike.
+// From here on the kernel queues signals. Any lower signal is pending at most once, so receivers
+// may count differently.
 constexpr std::uint32_t kFirstQueuedSignal = 32;
 
 // Not by the sender, since a script may run `kill` anew for each process.

@@ -9,7 +9,7 @@
 namespace stackpoll {
 
 // A signal does not say whom else it was sent to. So two other processes of ours report theirs, and
-// this sets them against those that came to stackpoll's own pid.
+// this matches them with those that came to stackpoll's own pid.
 enum class Receiver {
   kRelay,     // Has stackpoll's pid.
   kParent,    // Is in its process group.

@@ -80,7 +80,7 @@ class SignalRelay {
     const std::size_t before = receipts.size();
     for (const SignalInfo& signal : signals_.Take()) {
       const bool from_parent = static_cast<pid_t>(signal.ssi_pid) == state_.parent;
-      if (IsOwnAffair(signal) || from_parent) continue;
+      if (IsSelfCaused(signal) || from_parent) continue;
       receipts.push_back({Receiver::kRelay, signal});
       if (signal.ssi_signo != SIGINT && signal.ssi_signo != SIGQUIT) continue;
       state_.interrupted = true;

@@ -16,7 +16,7 @@ constexpr std::size_t kMostThreads = 32;
 constexpr Duration kLongestSleep = 100ms;
 constexpr Duration kShortestSleep = kLongestSleep / 8;
 
-// What a sleep may take of a feed's ring. The rest is for chance, and for the time to wake up.
+// What a sleep may take of a stream's ring. The rest is for chance, and for the time to wake up.
 constexpr double kShareForTimers = 0.4;
 constexpr std::size_t kSamplesPerSwitch = 4;
 

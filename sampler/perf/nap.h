@@ -8,14 +8,14 @@
 
 namespace stackpoll {
 
-// A time in which instants are left to gather, since none needs a look at the job: every thread is
-// asleep or has a feed, and tripwires tell when that ceases to be so. docs/engines.md has the
-// reasoning. The watches and feeds must outlive it.
+// A time in which instants are left to gather, since none needs a /proc poll: every thread is
+// asleep or has a stream, and tripwires tell when that ceases to be so. docs/engines.md has the
+// reasoning. The watches and streams must outlive it.
 class Nap {
  public:
   struct Member {
     ThreadWatch* watch = nullptr;
-    PerfStream* stream = nullptr;  // Null for a thread that was asleep at the last look.
+    PerfStream* stream = nullptr;  // Null for a thread that was asleep at the last poll.
   };
 
   // Null if the threads do not allow it, or the kernel refuses.
@@ -25,11 +25,11 @@ class Nap {
   const std::vector<Member>& members() const { return members_; }
   Time began() const { return began_; }
 
-  // Whether an instant at `time` can be answered without a look.
+  // Whether an instant at `time` can be answered without a poll.
   bool Covers(Time time) { return time < wires_.TrippedAt().value_or(Time::max()); }
 
-  // Call once the feeds have been read and their timers set. They need that again at the deadline,
-  // and when the descriptor is readable.
+  // Call once the streams have been read and their timers set. They need that again at the
+  // deadline, and when the descriptor is readable.
   void Prolong();
   void StayUp() { deadline_ = {}; }  // Until the next Prolong().
   Time deadline() const { return deadline_; }

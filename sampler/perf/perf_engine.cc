@@ -14,10 +14,10 @@ using namespace std::chrono_literals;
 
 constexpr Duration kYouth = 250ms;
 
-// Below this rate, coming back to set timers would be most of what a feed costs.
+// Below this rate, coming back to set timers would be most of what a stream costs.
 constexpr double kLowRateHz = 100;
 
-// Many threads are gone before a feed would be of use.
+// Many threads are gone before a stream would be of use.
 constexpr Duration kStreamAge = 2ms;
 constexpr Duration kIdleStreamLife = 5s;
 
@@ -27,12 +27,12 @@ constexpr Duration kLongestPending = 250ms;
 // Further behind than this, the rate is more than we can serve.
 constexpr Duration kMostBacklog = 250ms;
 
-// Each switch costs a thread with a feed a sample. On a core that it shares with us, we cause up to
-// three for each instant ourselves, which come on top of these.
+// Each switch costs a thread with a stream a sample. On a core that it shares with us, we cause up
+// to three for each instant ourselves, which come on top of these.
 constexpr double kMostSwitchHz = 10'000;
 constexpr double kMostSwitchHzIfPtraceCanServe = 5'000;
 
-constexpr Duration kCalmingTime = 500ms;
+constexpr Duration kStreamBackOff = 500ms;
 
 // A sample takes 64 KB of its ring, whatever it holds, and rings are locked memory.
 constexpr std::size_t kMostStreams = 256;
@@ -82,9 +82,9 @@ PerfEngine::PerfEngine(Job& job, double rate_hz, bool may_stop)
       table_(job) {}
 
 // A running thread's sample is on average 1 / (timer rate − instant rate) of CPU time older than
-// its instant, which favours the start of a life. That is kept to 1 ms in a new thread, and later
-// to 5 ms. At a low rate or in a nap, whose point is a low cost, it may grow to a 500th of its
-// feed's age, up to 20 ms.
+// its instant, which favours the start of a thread's life. That is kept to 1 ms in a new thread,
+// and later to 5 ms. At a low rate or in a nap, whose point is a low cost, it may grow to a 500th
+// of its stream's age, up to 20 ms.
 double PerfEngine::TimerRate(Duration age, bool young) const {
   const double for_age = 500 / std::max(Seconds(age), 2.5);
   const double for_rate = nap_ ? rate_hz_ / 4 : std::max(std::min(rate_hz_, 200.0), rate_hz_ / 2);
@@ -107,26 +107,27 @@ bool PerfEngine::Begin(Time due) {
     if (missed) return true;
     Thread& thread = StateOf(watch, now);
     if (!AnswerFromStream(watch, thread, open)) {
-      const Time last_look = watch.still_since();
+      const Time last_poll = watch.still_since();
       missed = late && !watch.HasBeenStillSince(due);
       if (!missed && !CaptureLive(watch, thread, open)) return false;
       const bool ran =
-          !watch.is_still() || (last_look != Time{} && watch.still_since() != last_look);
+          !watch.is_still() || (last_poll != Time{} && watch.still_since() != last_poll);
       if (!ran && !thread.stream) return true;
     }
-    // A thread that has come and gone while we were away is in no record.
-    missed |= late && thread.stream && thread.stream->last_birth() > last_on_time_;
+    // A thread that has come and gone since our last pass is in no record.
+    missed |= late && thread.stream && thread.stream->last_new_thread() > last_on_time_;
     active.push_back(&watch);
     return true;
   });
-  // This is slow, so it comes after all the looks.
+  // This is slow, so it comes after all the polls.
   for (ThreadWatch* watch : active) ReviewStream(*watch, StateOf(*watch, now), now);
   if (missed) {
-    // A sweep in vain must gain on the backlog, or every instant from now on is late, and missed.
+    // A failed pass over the threads must still reduce the backlog, or every instant from now on is
+    // late, and missed.
     retry_from_ = due + 2 * (Clock::now() - now);
     return false;
   }
-  table_.NoteHeardUntil(due);
+  table_.NoteMmapRecordsUntil(due);
   table_.Enqueue(open);
   return true;
 }
@@ -176,7 +177,7 @@ bool PerfEngine::Thread::HasIdleStream(Time now) const {
   return now - stream->last_record() > kIdleStreamLife;
 }
 
-// Open events go on working after the target has made itself secret.
+// Open events go on working after the target has become non-dumpable.
 bool PerfEngine::Thread::IsStillOurs(const ThreadWatch& watch, Time time) {
   if (time - checked_at <= 100ms) return true;
   if (!watch.Exists()) return false;
@@ -216,50 +217,52 @@ bool PerfEngine::CaptureLive(ThreadWatch& watch, Thread& thread,
     policy.without_stop = StartProbe;
   }
   if (table_.CaptureThread(watch, open, policy)) return true;
-  if (thread.stream) OwnUpToLag(thread, *open);
+  if (thread.stream) AccountForSkidAtExit(thread, *open);
   thread.CloseStream();
   threads_.erase(watch.identity().serial);
   return false;
 }
 
-// The last instants of a life were answered with earlier samples: see TimerRate(). They have been
-// passed on, so as many later ones are put in doubt, as far as this thread counts among its like.
-void PerfEngine::OwnUpToLag(const Thread& ended, Snapshot& snapshot) {
+// A thread's last instants were answered with skidded samples: see TimerRate(). Those have been
+// passed on already, so as many later instants are marked uncertain, divided by the number of
+// similar threads.
+void PerfEngine::AccountForSkidAtExit(const Thread& ended, Snapshot& snapshot) {
   const auto alike = std::ranges::count_if(threads_, [&](const auto& entry) {
     return entry.second.stream &&
            entry.second.stream_is_for_young_thread == ended.stream_is_for_young_thread;
   });
-  doubt_owed_ += rate_hz_ / (ended.stream->timer_hz() - rate_hz_) / static_cast<double>(alike);
-  if (doubt_owed_ < 1 || snapshot.lost_thread) return;
-  doubt_owed_ -= 1;
+  uncertain_instants_owed_ +=
+      rate_hz_ / (ended.stream->timer_hz() - rate_hz_) / static_cast<double>(alike);
+  if (uncertain_instants_owed_ < 1 || snapshot.lost_thread) return;
+  uncertain_instants_owed_ -= 1;
   snapshot.lost_thread = true;
 }
 
 bool PerfEngine::IsForPtrace(ThreadWatch& watch, const Thread& thread) const {
   if (!may_stop_) return false;
   return watch.hints()->beyond_perf || watch.hints()->runs_python ||
-         Clock::now() < thread.restless_until;
+         Clock::now() < thread.back_off_until;
 }
 
-// Python's frames are on the heap, and are gone by the time that a feed's sample is read.
+// Python's frames are on the heap, and are gone by the time that a stream's sample is read.
 bool PerfEngine::IsUnsuitedToStream(ThreadWatch& watch, const Thread& thread) const {
   return watch.hints()->runs_python || IsForPtrace(watch, thread);
 }
 
 void PerfEngine::ReviewStream(ThreadWatch& watch, Thread& thread, Time now) {
-  // The feed's own records will not do for this: a full ring drops them.
+  // The stream's own records will not do for this: a full ring drops them.
   watch.UpdateRunRate();
   thread.switch_hz = watch.run_hz();
-  if (watch.run_hz() > most_switch_hz_ / (now < thread.restless_until ? 2 : 1)) {
-    thread.restless_until = now + kCalmingTime;
+  if (watch.run_hz() > most_switch_hz_ / (now < thread.back_off_until ? 2 : 1)) {
+    thread.back_off_until = now + kStreamBackOff;
   }
-  const bool suits = now >= thread.restless_until && !IsUnsuitedToStream(watch, thread);
+  const bool suits = now >= thread.back_off_until && !IsUnsuitedToStream(watch, thread);
   if (!thread.stream) {
     if (suits && now >= thread.stream_from) OpenStream(watch, thread, now);
   } else if (!suits || thread.stream->ended() || thread.HasIdleStream(now)) {
     thread.CloseStream();
   } else if (now >= thread.young_until) {
-    // Its ring is too small for naps. The thread gets another feed when it is next seen to run.
+    // Its ring is too small for naps. The thread gets another stream when it is next seen to run.
     if (may_nap_ && thread.stream_is_for_young_thread && CountStreams() <= kMostLargeRings)
       return thread.CloseStream();
     thread.stream->set_timer_hz(TimerRate(now - thread.stream_opened, false));

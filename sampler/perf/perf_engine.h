@@ -8,8 +8,8 @@
 
 namespace stackpoll {
 
-// Lets the kernel take the copies. A busy thread gets a feed, from which an instant can be answered
-// however late we come. The others are looked at live, through /proc or with a probe.
+// Lets the kernel take the copies. A busy thread gets a perf stream, from which an instant can be
+// answered however late we wake up. The others are polled, through /proc or with a probe.
 class PerfEngine final : public Engine {
  public:
   // With `may_stop`, ptrace takes over the threads that perf serves badly. Throws Error if sampling
@@ -41,13 +41,13 @@ class PerfEngine final : public Engine {
   struct Thread {
     std::unique_ptr<PerfStream> stream;
     std::deque<PendingSample> pending;
-    Time stream_from;  // Not before then is it to get one.
+    Time stream_from;  // The earliest time to open one.
     Time stream_opened;
     bool stream_is_for_young_thread = false;
     double switch_hz = 0;
     Time young_until;
-    Time checked_at;      // When /proc last confirmed our right to look at it.
-    Time restless_until;  // Until then, it counts as switching too often for a feed.
+    Time checked_at;      // When /proc last confirmed that we may read it.
+    Time back_off_until;  // Until then, it counts as switching too often for a stream.
 
     void ReadStream(Time horizon);
     bool HasIdleStream(Time now) const;
@@ -65,7 +65,7 @@ class PerfEngine final : public Engine {
   bool IsUnsuitedToStream(ThreadWatch& watch, const Thread& thread) const;
   void ReviewStream(ThreadWatch& watch, Thread& thread, Time now);
   void OpenStream(const ThreadWatch& watch, Thread& thread, Time now);
-  void OwnUpToLag(const Thread& ended, Snapshot& snapshot);
+  void AccountForSkidAtExit(const Thread& ended, Snapshot& snapshot);
   std::size_t CountStreams() const;
 
   bool AnswerInNap(Time due);
@@ -83,9 +83,9 @@ class PerfEngine final : public Engine {
   OverdueFilter overdue_;
   std::map<std::uint64_t, Thread> threads_;  // By serial.
   std::optional<Time> first_instant_;
-  Time last_on_time_;      // When an instant was last served without delay.
-  Time retry_from_;        // Late instants that were due before this are dropped without a sweep.
-  double doubt_owed_ = 0;  // In instants.
+  Time last_on_time_;  // When an instant was last served without delay.
+  Time retry_from_;    // Late instants due before this are dropped without polling.
+  double uncertain_instants_owed_ = 0;  // In instants.
   Time last_advance_;
 
   bool may_nap_ = false;

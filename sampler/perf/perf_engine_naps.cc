@@ -31,7 +31,7 @@ bool PerfEngine::AnswerInNap(Time due) {
     }
   }
   last_on_time_ = due;
-  table_.NoteHeardUntil(due);
+  table_.NoteMmapRecordsUntil(due);
   table_.Enqueue(open);
   return true;
 }
@@ -69,7 +69,7 @@ bool PerfEngine::MayNapOn(Time now) {
     Thread& thread = StateOf(*watch, now);
     // What the kernel leaves out of a deep stack can only be read while the thread still rests.
     if (IsUnsuitedToStream(*watch, thread) || watch->hints()->beyond_perf) return false;
-    // The timers of an idle feed never move on, and would keep every sleep short.
+    // The timers of an idle stream never move on, and would keep every sleep short.
     if (thread.HasIdleStream(now) || !thread.IsStillOurs(*watch, now)) return false;
     stream->set_timer_hz(TimerRate(now - thread.stream_opened, false));
   }

@@ -28,8 +28,9 @@ class PerfEvent {
   static std::optional<PerfEvent> OpenTimer(pid_t tid, Duration period);
   // A sample whenever the thread leaves a core, and records of switches, new code and its exit.
   static std::optional<PerfEvent> OpenSwitches(pid_t tid);
-  // Records of births, new code, names and its exit, each of which makes the descriptor readable.
-  // So does a sample without a stack after every so many `switches`, or with 0 a record of each.
+  // Records of new threads and processes, new code, names and its exit, each of which makes the
+  // descriptor readable. So does a sample without a stack after every so many `switches`, or with 0
+  // a record of each.
   static std::optional<PerfEvent> OpenAlarm(pid_t tid, std::uint64_t switches);
 
   int fd() const { return fd_.get(); }

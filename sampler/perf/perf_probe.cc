@@ -83,7 +83,7 @@ std::unique_ptr<Capture> StartProbe(const ThreadWatch& watch) {
   std::optional<PerfEvent> timer = PerfEvent::OpenTimer(watch.identity().tid, kProbePeriod);
   if (!timer) return nullptr;
   std::optional<PerfRing> ring = PerfRing::Map(*switches, kProbeRingBytes);
-  // The id was still this thread's when the events were opened, if it is so now.
+  // If the thread still exists, its tid had not been reused when the events were opened.
   if (!ring || !watch.Exists() || !timer->WriteToRingOf(*switches)) return nullptr;
   const auto& interpreter = map->python.interpreter;
   auto python = interpreter ? interpreter->ReadRunning(watch.identity().tid) : std::nullopt;

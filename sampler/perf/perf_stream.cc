@@ -37,7 +37,7 @@ std::unique_ptr<PerfStream> PerfStream::Open(const ThreadWatch& watch, OverdueFi
   while (stream->timers_.size() < stream->least_timers_) {
     if (!stream->AddTimer()) return nullptr;
   }
-  // The id was still this thread's when the events were opened, if it is so now.
+  // If the thread still exists, its tid had not been reused when the events were opened.
   if (!watch.Exists() || !stream->switches_.Enable()) return nullptr;
   stream->SetTimers();
   for (const Timer& timer : stream->timers_) timer.event.Enable();
@@ -103,7 +103,7 @@ void PerfStream::Take(PerfRecord record) {
     case Kind::kNewCode:
       return target_->space.NoteNewCode(record.address, record.time);
     case Kind::kNewThread:
-      last_birth_ = record.time;
+      last_new_thread_ = record.time;
       return;
     case Kind::kExec:
     case Kind::kExit:
@@ -134,9 +134,9 @@ void PerfStream::TakeSample(PerfRecord record) {
   if (record.event == switches_.id()) timeline_.OnSwitchSample(std::move(stack));
 }
 
-// A timer that we have neglected repeats. That must not raise the rate, since on a busy machine it
-// happens most just before the thread sleeps. So repeats only stand in for points that were not
-// set.
+// A timer that we have not reset in time repeats. That must not raise the rate, since on a busy
+// machine it happens most just before the thread sleeps. So repeats only stand in for points that
+// were not set.
 bool PerfStream::KeepsRepeat() {
   if (!std::ranges::all_of(timers_, &Timer::fired)) return false;
   double repeat_hz = 0;
@@ -174,7 +174,7 @@ void PerfStream::SetNextPoint(Timer& timer) {
 }
 
 std::optional<ThreadTimeline::Answer> PerfStream::TakeAnswer() {
-  // What the kernel left out of a resting thread's stack is still there to be read.
+  // What the kernel left out of a descheduled thread's stack is still there to be read.
   ThreadTimeline::Stack* resting = timeline_.resting_stack();
   if (resting != nullptr && (*resting)->by_kernel &&
       ((*resting)->top.at_limit || hints_->beyond_perf) && ring_.empty()) {

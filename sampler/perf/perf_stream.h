@@ -14,12 +14,12 @@ namespace stackpoll {
 // its core, and its stack at random points of its CPU time.
 class PerfStream {
  public:
-  // Null, with errno set, if the kernel refuses. The ring is smaller than asked if it has to be.
-  // A `leisurely` feed needs attention less often, if its ring is large enough.
+  // Null, with errno set, if the kernel refuses. The ring is smaller than asked if it has to be. A
+  // `leisurely` stream needs attention less often, if its ring is large enough.
   static std::unique_ptr<PerfStream> Open(const ThreadWatch& watch, OverdueFilter& overdue,
                                           double timer_hz, std::size_t ring_bytes, bool leisurely);
 
-  // Takes in the records up to `horizon`, which never goes back.
+  // Processes the records up to `horizon`, which never decreases.
   void Read(Time horizon);
 
   // Gives each timer that has fired its next point. Call it at least once in LongestNeglect().
@@ -47,7 +47,7 @@ class PerfStream {
   bool ended() const { return ended_; }
   Time last_record() const { return last_record_; }
   // When the thread last started another.
-  Time last_birth() const { return last_birth_; }
+  Time last_new_thread() const { return last_new_thread_; }
 
  private:
   struct Timer {
@@ -77,7 +77,7 @@ class PerfStream {
   ThreadTimeline timeline_;
   std::minstd_rand random_{std::random_device{}()};
   Duration last_point_{};  // In CPU time: the latest that a timer is set for.
-  Time last_birth_;
+  Time last_new_thread_;
   bool overflowed_ = false;
   bool ended_ = false;
   Time last_record_ = Clock::now();

@@ -16,15 +16,15 @@ namespace stackpoll {
 // Off a core, the thread is where it left it. On a core, the instant takes the latest timer sample
 // that no other has taken. Timer samples and such instants are independent Poisson processes in the
 // thread's CPU time, so the samples that get taken are one too, as the departures from a queue are.
-// If none is left, the instant has to wait for the next. A look at the thread would come too late,
-// and so turn work into sleep.
+// If none is left, the instant has to wait for the next. A /proc poll would come too late, and so
+// turn work into sleep.
 class ThreadTimeline {
  public:
   using Stack = std::shared_ptr<const StackCopy>;
   struct Answer {
     bool blocked = false;
     bool skidded = false;  // The stack is from the time that it was copied, not from now.
-    Stack stack;           // Null if it is to be the next spare.
+    Stack stack;           // Null if it must wait for the next timer sample.
   };
 
   // `timer_hz` is the mean rate of timer samples in the thread's CPU time.

@@ -7,7 +7,7 @@
 
 namespace stackpoll {
 
-// Has the kernel wake us when threads do something that needs a look, and tell when they did.
+// Has the kernel wake us when threads do something that needs a poll, and tell when they did.
 class Tripwires {
  public:
   // These return false if the kernel refuses. Any wire trips when its thread starts a thread or a

@@ -30,12 +30,12 @@ class StopCapture final : public Capture {
     const bool woken = runs > runs_at_poll_ && IsWait(call) && watch.HasBlockedAt(call.pc);
     watch.NoteStop(stack, blocked_ || woken);
     if (WasInterrupted(result) || thread_.in_fragile_call()) watch.NoteRepeatedCall(call);
-    // It went to sleep after the look, and may have been at work before. That moves about 10 µs for
-    // each sleep, so a point at this rate. Doubt holds for a whole instant, and that of many calmer
-    // threads would add up to far more than their shares can be off.
-    constexpr double kRestlessHz = 1000;
+    // It went to sleep after the poll, and may have been working before. That misattributes about
+    // 10 µs for each sleep, or one percentage point at this rate. The uncertain flag covers a whole
+    // instant, so setting it for many slower threads would far overstate their error.
+    constexpr double kHighSwitchHz = 1000;
     const bool uncertain =
-        !blocked_ && call.number >= 0 && WasInterrupted(result) && watch.run_hz() > kRestlessHz;
+        !blocked_ && call.number >= 0 && WasInterrupted(result) && watch.run_hz() > kHighSwitchHz;
     return ThreadSnapshot{.thread = watch.identity(),
                           .blocked = blocked_ || woken,
                           .stack = stack,

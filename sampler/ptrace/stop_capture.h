@@ -7,7 +7,7 @@
 namespace stackpoll {
 
 // Stops a thread with ptrace. Null if the thread is gone or cannot be traced. `blocked` is what the
-// last look at it said.
+// last /proc poll said.
 std::unique_ptr<Capture> StartStop(const ThreadWatch& watch, bool blocked);
 
 }  // namespace stackpoll

@@ -26,19 +26,20 @@ bool HasWorked(const SchedulerCounts& then, const SchedulerCounts& now) {
   return now.cpu_time - then.cpu_time > (now.runs - then.runs + 1) * kLongestWakeUp;
 }
 
-// Of a call that starts from nothing, if its thread could not be followed to the end.
+// The CPU time allowed for a call that restarts its work, if its thread could not be followed to
+// the end.
 constexpr Duration kLongestWork = std::chrono::seconds(5);
 
-// If we are wrong, it is about time on a core. Nobody acts on this share of a thread's time.
+// A wrong stand-in misattributes only time on a core. Below this share, that does not matter.
 constexpr double kNegligible = 0.005;
 constexpr Duration kMarkSpacing = std::chrono::seconds(1);
 
 }  // namespace
 
-void PollUntilPlaced(std::vector<ThreadWatch*> threads) {
+void PollUntilStateIsKnown(std::vector<ThreadWatch*> threads) {
   const Time limit = Clock::now() + std::chrono::milliseconds(20);
   std::map<ThreadWatch*, SchedulerCounts> first;
-  const auto is_placed = [&](ThreadWatch* thread) {
+  const auto is_known = [&](ThreadWatch* thread) {
     if (thread->Poll() != ThreadWatch::Activity::kRunning) return true;
     const SchedulerCounts& now = thread->counts();
     const SchedulerCounts& then = first.try_emplace(thread, now).first->second;
@@ -46,7 +47,7 @@ void PollUntilPlaced(std::vector<ThreadWatch*> threads) {
     constexpr std::uint64_t kRunsOfAStart = 10;
     return now.runs <= kRunsOfAStart || HasWorked(then, now);
   };
-  while (std::erase_if(threads, is_placed), !threads.empty() && Clock::now() < limit) {
+  while (std::erase_if(threads, is_known), !threads.empty() && Clock::now() < limit) {
     std::this_thread::sleep_for(std::chrono::microseconds(200));
   }
 }
@@ -81,21 +82,20 @@ void TimeoutGuard::Note(const SyscallState& call, std::shared_ptr<const StackCop
   call_ = call;
   stack_ = std::move(stack);
   counts_ = counts;
-  works_from_nothing_ = false;
+  restarts_work_ = false;
 }
 
 void TimeoutGuard::NoteRepeat(const SyscallState& call, std::shared_ptr<const StackCopy> stack,
                               const SchedulerCounts& counts) {
   Note(call, std::move(stack), counts);
-  works_from_nothing_ = !LosesNoWorkWhenRepeated(call.number);
+  restarts_work_ = !LosesNoWorkWhenRepeated(call.number);
 }
 
 std::optional<ThreadSnapshot> TimeoutGuard::StandIn(const ThreadIdentity& thread,
                                                     const SchedulerCounts& counts) {
   const Duration used = counts.cpu_time - counts_.cpu_time;
-  const Duration most =
-      works_from_nothing_ ? kLongestWork : MostTimeInside(counts.runs - counts_.runs);
-  if (!stack_ || used > most || !(works_from_nothing_ || StopRestartsTimeout(thread.tid, call_)) ||
+  const Duration most = restarts_work_ ? kLongestWork : MostTimeInside(counts.runs - counts_.runs);
+  if (!stack_ || used > most || !(restarts_work_ || StopRestartsTimeout(thread.tid, call_)) ||
       !FramesAreIntact(thread)) {
     Forget();
     return std::nullopt;

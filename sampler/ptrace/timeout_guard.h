@@ -15,13 +15,14 @@ namespace stackpoll {
 
 class ThreadWatch;
 
-// A thread that runs at the first look may be awake for a moment in a call that has waited for
-// hours. This looks at each until it has been found blocked, or has used more time than that takes.
-void PollUntilPlaced(std::vector<ThreadWatch*> threads);
+// A thread that is running at the first poll may be awake for a moment in a call that has waited
+// for hours. This polls each thread until it is found blocked, or has used more CPU time than a
+// wake-up takes.
+void PollUntilStateIsKnown(std::vector<ThreadWatch*> threads);
 
-// Keeps stops from a thread that has been woken inside a call whose timeout they would begin anew.
-// It may have been woken for nothing, or by the timeout: socket calls look for a signal before they
-// look at the clock.
+// Avoids stopping a thread that has been woken inside a call whose timeout a stop would restart. It
+// may have been woken spuriously, or by the timeout: socket calls check for a signal before they
+// check the clock.
 class TimeoutGuard {
  public:
   // Call when the thread has been found blocked.
@@ -47,12 +48,12 @@ class TimeoutGuard {
   SyscallState call_;
   std::shared_ptr<const StackCopy> stack_;
   SchedulerCounts counts_;
-  bool works_from_nothing_ = false;
+  bool restarts_work_ = false;
   Mark older_;  // From which its recent use of a core is measured.
   Mark newer_;
 };
 
-// The same for those who stop threads without keeping their stacks.
+// The same guard, for callers that stop threads without keeping their stacks.
 class WakeUpFilter {
  public:
   explicit WakeUpFilter(const Process& process) : process_(process) {}

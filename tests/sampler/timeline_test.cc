@@ -138,7 +138,7 @@ TEST_F(CodeAtOnePlace, IsUnknownBetweenTwoReadsThatDiffer) {
   EXPECT_EQ(At(2s), &first_);
   EXPECT_EQ(At(3s), nullptr);
   EXPECT_EQ(At(5s), &second_);
-  EXPECT_THAT(history_.ContestedPlaces(Time{5s}), testing::ElementsAre(kPlace));
+  EXPECT_THAT(history_.UnloadedAddresses(Time{5s}), testing::ElementsAre(kPlace));
 }
 
 TEST_F(CodeAtOnePlace, IsConfirmedOnlyForEarlierStacksAndUntilItChanges) {
@@ -157,7 +157,7 @@ TEST_F(CodeAtOnePlace, IsKnownIfTheKernelSaidWhenItChanged) {
   Read(4s, &second_);
   EXPECT_EQ(At(1s), &first_);
   EXPECT_EQ(At(3s), nullptr) << "a record of another change may be still to come";
-  history_.NoteHeardUntil(Time{4s});
+  history_.NoteMmapRecordsUntil(Time{4s});
   EXPECT_EQ(At(3s), &second_);
 }
 
@@ -167,7 +167,7 @@ TEST_F(CodeAtOnePlace, IsUnknownIfItCameAndWentBetweenTwoReadsThatAgree) {
   history_.NoteNewCode(kPlace, Time{2s});
   history_.NoteNewCode(kPlace, Time{4s});
   Read(6s, &first_);
-  history_.NoteHeardUntil(Time{6s});
+  history_.NoteMmapRecordsUntil(Time{6s});
   EXPECT_EQ(At(3s), nullptr);
   EXPECT_EQ(At(5s), &first_);
 }

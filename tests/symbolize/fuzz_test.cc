@@ -56,7 +56,7 @@ class Fuzzing : public Workshop {
   std::mt19937_64 random_{effort_};
 };
 
-TEST_F(Fuzzing, ModulesAndTheirUnwindRecords) {
+TEST_F(Fuzzing, ModulesAndTheirFdes) {
   // Small, so that most faults fall into what is parsed.
   Shell(
       "gcc -Os -g0 -s -shared -fPIC -Wl,-z,noseparate-code,-z,norelro work.c main.c -o eh.so;"
@@ -76,7 +76,7 @@ TEST_F(Fuzzing, ModulesAndTheirUnwindRecords) {
         StackCopy copy{.registers = Registers::FromPerf({0, 0, 0, 0, 0, 0, 0x10010, 0x10000, pc}),
                        .top = {RuntimeAddress{0x10000}}};
         copy.top.bytes.resize(256, std::byte{0x55});
-        // Only a record can lead to reading a return address, which is then found to be no code.
+        // Only an FDE can lead to reading a return address, which is then found to be no code.
         unwound += walker.Walk(copy, map).met_unmapped_code ? 1U : 0U;
       }
       module.RefersToBesidesCalling(ElfAddress{0x500});
@@ -86,7 +86,7 @@ TEST_F(Fuzzing, ModulesAndTheirUnwindRecords) {
         EXPECT_LE(TargetOfPltEntry(file, section, section.address + 17).size(), bytes.size());
       }
     });
-    EXPECT_GT(unwound, 0) << "no walk got through a record of " << name;
+    EXPECT_GT(unwound, 0) << "no walk got through an FDE of " << name;
   }
 }
 
