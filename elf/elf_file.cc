@@ -5,7 +5,6 @@
 #include <zstd.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include "base/byte_reader.h"
 #include "base/files/shrinking_files.h"
@@ -104,13 +103,18 @@ std::map<std::string_view, std::uint64_t> ElfFile::FindSymbols(
   GElf_Shdr header;
   if (section == nullptr || gelf_getshdr(section->handle, &header) == nullptr) return found;
   Elf_Data* symbols = elf_getdata(section->handle, nullptr);
+  // elf_strptr for each name would double the time: 6 ms for node's 75,000 symbols.
+  const std::string_view strings =
+      AsText(SpanOf(elf_getdata(elf_getscn(handle(), header.sh_link), nullptr)));
+  const std::vector<std::string_view> wanted(names.begin(), names.end());
   GElf_Sym symbol;
   for (int i = 0; gelf_getsym(symbols, i, &symbol) != nullptr; ++i) {
-    const char* name = elf_strptr(handle(), header.sh_link, symbol.st_name);
-    if (name == nullptr || symbol.st_shndx == SHN_UNDEF) continue;
-    for (const char* wanted : names) {
-      if (*name == *wanted && std::strcmp(name, wanted) == 0)
-        found.emplace(wanted, symbol.st_value);
+    if (symbol.st_shndx == SHN_UNDEF || symbol.st_name >= strings.size()) continue;
+    const std::string_view rest = strings.substr(symbol.st_name);
+    for (const std::string_view name : wanted) {
+      if (name.size() < rest.size() && rest[name.size()] == '\0' && rest.starts_with(name)) {
+        found.emplace(name, symbol.st_value);
+      }
     }
   }
   return found;
