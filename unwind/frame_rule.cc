@@ -6,7 +6,7 @@ namespace stackpoll {
 // which every register and stack word encodes its own origin, and the rule is read off the result.
 //
 // dwarf_cfi_addrframe would give the row directly, but libdw 0.188 allocates a slot for each
-// register number up to the one that an instruction names, 2 GiB for six bytes of a damaged file.
+// register number up to the one that an instruction names, 322 MB for nine bytes of a damaged file.
 // It also takes the FDE of a discarded function, left at address 0 in .debug_frame, for that of
 // live code.
 class FrameRule::Probe final : CfiUnwinder::Machine {

@@ -1,10 +1,10 @@
 // The analysis, on profiles whose every sample is chosen.
+#include "tests/support/matchers.h"
 #include "tests/support/sketching.h"
 
 namespace stackpoll::test {
 namespace {
 
-using testing::Contains;
 using testing::ElementsAre;
 using testing::IsEmpty;
 

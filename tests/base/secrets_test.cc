@@ -6,6 +6,7 @@
 #include <random>
 
 #include "base/text.h"
+#include "tests/support/matchers.h"
 
 namespace stackpoll::test {
 namespace {
@@ -59,7 +60,7 @@ TEST(Secrets, AreMaskedAndAllElseIsKept) {
       std::string secret = "s";
       for (auto left = random() % 40; left > 0; --left)
         secret += kLetters[random() % kLetters.size()];
-      const bool code = stackpoll::Contains(expected, "{") || stackpoll::Contains(expected, "(");
+      const bool code = Contains(expected, "{") || Contains(expected, "(");
       if (code) secret.insert(0, 1, '"').push_back('"');
       for (std::string& word : words) word = ReplaceAll(word, "§", secret);
       ASSERT_EQ(MaskSecrets(words), expected);

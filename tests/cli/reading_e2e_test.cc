@@ -13,7 +13,6 @@ namespace {
 
 using namespace std::chrono_literals;
 using testing::AllOf;
-using testing::Contains;
 using testing::ContainsRegex;
 
 class Reading : public Workshop {

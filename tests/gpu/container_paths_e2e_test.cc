@@ -25,7 +25,7 @@ class Jail : public Workshop {
                       folder));
   }
   bool Holds(const std::string& text) const {
-    return stackpoll::Contains(ReadFile(Path("stackpoll.db")).value(), text);
+    return Contains(ReadFile(Path("stackpoll.db")).value(), text);
   }
 
   const Words jailed_ = {Which("chroot"), Path("jail"), "/app"};

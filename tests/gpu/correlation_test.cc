@@ -9,6 +9,7 @@
 #include "report/json/json_format.h"
 #include "sampler/schedule.h"
 #include "tests/gpu/hardware/self_timing.h"
+#include "tests/support/matchers.h"
 #include "tests/support/sketch.h"
 
 namespace stackpoll::test {
@@ -80,7 +81,7 @@ TEST_F(Correlation, ARealRecordingAgreesWithTheProgramsOwnTiming) {
   const Profile same_run = ReadProfile(Source("tests/data/format-3.db"));
   const LineFinder line_with = [&](std::string_view marker) {
     const auto row = std::ranges::find_if(
-        same_run.sources, [&](const SourceRow& r) { return stackpoll::Contains(r.text, marker); });
+        same_run.sources, [&](const SourceRow& r) { return Contains(r.text, marker); });
     return row != same_run.sources.end() ? static_cast<int>(row->line) : 0;
   };
   const auto line = [&](const char* marker) {
@@ -124,7 +125,7 @@ TEST_F(Correlation, EveryInstructionThatStallsInARealLoopAlsoIssues) {
     const auto* batch = std::get_if<protocol::PcBatch>(&message);
     if (batch == nullptr) continue;
     for (const protocol::PcCount& pc : batch->counts) {
-      if (!stackpoll::Contains(*names_->Find(pc.function), "one_warp")) continue;
+      if (!Contains(*names_->Find(pc.function), "one_warp")) continue;
       const std::string& stall = *names_->Find(pc.stall);
       loop[AtItsInstruction(pc, stall).offset][stall] += pc.count;
     }

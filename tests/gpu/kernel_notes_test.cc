@@ -9,8 +9,6 @@
 namespace stackpoll::test {
 namespace {
 
-using testing::Contains;
-
 class KernelNotes : public testing::Test {
  protected:
   void SetUp() override {

@@ -57,9 +57,7 @@ TEST_F(Confined, MoreLibrariesThanOpenFilesAreAllNamed) {
     if (setting == Setting::kPerf) Shell("rm -r libs");
     const auto profiler =
         StartStackpoll({target->pid_text(), "-q", "-d", "1m", "-r", "2000"}, few_files);
-    const auto in_library = [](const FrameRow& frame) {
-      return stackpoll::Contains(frame.module, "/libs/");
-    };
+    const auto in_library = [](const FrameRow& frame) { return Contains(frame.module, "/libs/"); };
     AwaitSamples(1);
     // The naming helper has files for a quarter of them.
     EXPECT_TRUE(Eventually([&] {

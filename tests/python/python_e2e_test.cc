@@ -66,7 +66,7 @@ class Python : public Workshop {
     const std::vector<Stack> stacks = MainStacks();
     for (const FrameRow& frame : stacks.back().frames) {
       EXPECT_THAT(frame.function, Not(HasSubstr("_PyEval")));
-      if (!stackpoll::Contains(frame.file, "tests/targets/python/")) continue;
+      if (!Contains(frame.file, "tests/targets/python/")) continue;
       const std::string_view name =
           std::string_view{frame.function}.substr(frame.function.rfind('.') + 1);
       own.push_back(fmt::format("{} {}:{}", name, BaseName(frame.file), frame.line));
@@ -134,7 +134,7 @@ TEST_P(EachPython, ShowsWhoWaitsForTheGil) {
   EXPECT_EQ(workers["threads"], 3);
   EXPECT_EQ(FunctionShare(workers, "contend"), 1);
   EXPECT_EQ(StateShare(MainGroup(report), "blocked"), 1) << "a lock is not the GIL";
-  if (stackpoll::Contains(GetParam(), "t/bin")) {
+  if (Contains(GetParam(), "t/bin")) {
     EXPECT_FALSE(workers["states"].contains("gil_wait"));
   } else {
     // A thread that has been woken, and waits for a core, is not yet out of it.
@@ -255,7 +255,7 @@ TEST_F(Python, AgreesWithPySpyOnNumPy) {
     for (std::string row; std::getline(folded, row);) {
       const double count = std::stod(row.substr(row.rfind(' ')));
       all += count;
-      hits += stackpoll::Contains(row, frame) ? count : 0;
+      hits += Contains(row, frame) ? count : 0;
     }
     const double ours =
         Fraction(RowAt(MainGroup(report)["lines"], kPythonPrograms, marker)["total"]);

@@ -33,7 +33,7 @@ class Privacy : public Workshop {
     for (const char* format : {"json", "csv", "html", "folded", "speedscope", "callgrind"}) {
       all += Stackpoll({"report", "--idle", "-f", format}).out;
     }
-    return stackpoll::Contains(all, text);
+    return Contains(all, text);
   }
 
   const Words record_ = {"record", "-q", "--", "sleep", "0.05"};
@@ -85,7 +85,7 @@ TEST_F(Privacy, EveryFileIsPrivateFromItsCreation) {
   int created = 0;
   for (std::string_view rest = calls; !rest.empty();) {
     const std::string line{TakeUntil(rest, '\n')};
-    if (!stackpoll::Contains(line, "O_CREAT")) continue;
+    if (!Contains(line, "O_CREAT")) continue;
     ++created;
     EXPECT_THAT(line, HasSubstr(", 0600)"));
   }

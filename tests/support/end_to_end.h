@@ -10,12 +10,11 @@
 #include "base/files/temporary_directory.h"
 #include "tests/support/child.h"
 #include "tests/support/files.h"
+#include "tests/support/matchers.h"
 
 namespace stackpoll::test {
 
 using Json = nlohmann::json;
-using testing::HasSubstr;
-using testing::Not;
 
 class EndToEnd : public testing::Test {
  protected:

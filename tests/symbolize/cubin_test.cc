@@ -9,11 +9,11 @@
 
 #include "base/files/files.h"
 #include "tests/support/files.h"
+#include "tests/support/matchers.h"
 
 namespace stackpoll::test {
 namespace {
 
-using testing::Contains;
 constexpr const char* kSource = "tests/targets/cuda/kernels.cu";
 
 std::string At(std::string_view function, std::string_view marker) {

@@ -4,7 +4,6 @@
 namespace stackpoll::test {
 namespace {
 
-using testing::Contains;
 using testing::ElementsAre;
 using testing::IsSupersetOf;
 

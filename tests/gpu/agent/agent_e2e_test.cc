@@ -13,7 +13,6 @@
 namespace stackpoll::test {
 namespace {
 
-using testing::Contains;
 constexpr const char* kSource = "tests/fake_cuda/program.cc";
 // They are spread over a whole number of the program's periods, in which its shares are exact.
 constexpr int kSamples = 2000;

@@ -30,7 +30,7 @@ TEST_F(AgentAnswers, TwoLinesThatLaunchOneKernelGetTheirShares) {
 TEST_F(AgentAnswers, PythonLinesLaunchWaitAndStarve) {
   for (const std::string& python : Pythons()) {
     SCOPED_TRACE(python);
-    if (!stackpoll::Contains(python, "/build/") && python != "/usr/bin/python3") continue;
+    if (!Contains(python, "/build/") && python != "/usr/bin/python3") continue;
     const auto target = StartTarget(
         {python, Source(kPythonPrograms), "fake_cuda", Built("tests/fake_cuda/libcuda.so.1")});
     const Json report = Attach(*target, {"-d", "1s", "-r", "500"}, WithDoubles());

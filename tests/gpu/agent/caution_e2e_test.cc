@@ -101,8 +101,7 @@ TEST_F(AgentCaution, CuptiStaysOffWhereAKernelCanLaunchAGraph) {
                                     {.environment = {"LD_PRELOAD=" + Built(library)}});
     const Json report = Attach(*target, {"-n", "20"}, WithDoubles(0));
     EXPECT_EQ(report["gpus"].size(), traced ? 1 : 0);
-    EXPECT_EQ(stackpoll::Contains(report["warnings"].dump(), "kernels that launch graphs"),
-              !traced);
+    EXPECT_EQ(Contains(report["warnings"].dump(), "kernels that launch graphs"), !traced);
     ExpectCleanExit(*target);
   }
 }

@@ -116,7 +116,7 @@ TEST_F(CuptiChoice, DoctorChoosesAsTheAgentDoes) {
     const Words settings = {driver, "ASAN_OPTIONS=verify_asan_link_order=0",
                             "STACKPOLL_CUPTI=", setting};
     std::string text = ReplaceAll(Stackpoll({"doctor"}, {.environment = settings}).out, "\n", " ");
-    while (stackpoll::Contains(text, "  ")) text = ReplaceAll(text, "  ", " ");
+    while (Contains(text, "  ")) text = ReplaceAll(text, "  ", " ");
     return text;
   };
   const std::string toolkit = TwoCuptis();

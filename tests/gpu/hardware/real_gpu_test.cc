@@ -11,7 +11,6 @@ namespace stackpoll::test {
 namespace {
 
 using namespace std::chrono_literals;
-using testing::Contains;
 
 std::string UnprofiledResult() { return Child({Built("examples/gpu_phases"), "0.1"}).Wait().out; }
 
