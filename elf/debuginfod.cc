@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "base/files/files.h"
+#include "base/find_function.h"
 
 namespace stackpoll {
 namespace {
@@ -14,7 +15,7 @@ namespace {
 template <typename Function>
 Function* ClientFunction(const char* name) {
   static void* const library = dlopen("libdebuginfod.so.1", RTLD_LAZY);
-  return library != nullptr ? reinterpret_cast<Function*>(dlsym(library, name)) : nullptr;
+  return FindFunction<Function>(library, name);
 }
 
 std::function<void(const Download&)> download_watcher = [](const Download&) {};

@@ -42,7 +42,7 @@ struct Snapshot {
   std::optional<Time> polled_at;
   std::vector<ThreadSnapshot> threads;
   // A thread has exited, and the samples miss about an instant's worth of its life: see "Brief
-  // threads" in docs/engines.md.
+  // threads" in docs/design/capture.md.
   bool lost_thread = false;
 };
 

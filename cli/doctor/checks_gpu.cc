@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include "base/files/files.h"
+#include "base/find_function.h"
 #include "base/text.h"
 #include "cli/doctor/checks.h"
 #include "gpu/inject/installation.h"
@@ -32,7 +33,7 @@ std::optional<Version> AskVersion(const std::string& path, const char* function)
   void* library = dlopen(path.c_str(), RTLD_LAZY);
   if (library == nullptr) return std::nullopt;
   Version version = 0;
-  if (auto* ask = reinterpret_cast<int (*)(Version*)>(dlsym(library, function))) ask(&version);
+  if (auto* ask = FindFunction<int(Version*)>(library, function)) ask(&version);
   return version;
 }
 
@@ -83,8 +84,8 @@ Finding JudgeAgent(const GpuFacts& facts) {
 }
 
 Finding JudgeCupti(const GpuFacts& facts) {
-  const std::string fix =
-      "install CUDA 12.8 Update 1 or later, or set STACKPOLL_CUPTI to its libcupti.so";
+  const std::string fix = fmt::format(
+      "install {} or later, or set STACKPOLL_CUPTI to its libcupti.so", kFirstCudaWithLinesName);
   if (facts.cupti_path.empty()) return {Grade::kNo, "CUPTI", "No libcupti.so can be loaded.", fix};
   if (facts.cupti_version == 0) {
     return {Grade::kOk, "CUPTI",
@@ -99,13 +100,17 @@ Finding JudgeCupti(const GpuFacts& facts) {
   }
   if (facts.cupti_version == kCuptiThatDeadlocks) {
     return {Grade::kNo, "CUPTI",
-            facts.cupti_path + " is CUPTI 13.0.48, which can deadlock the target, and is not used.",
-            "install CUPTI 13.0.85 or later, or set STACKPOLL_CUPTI to its libcupti.so"};
+            fmt::format("{} is CUPTI {}, which can deadlock the target, and is not used.",
+                        facts.cupti_path, kCuptiThatDeadlocksName),
+            fmt::format("install CUPTI {} or later, or set STACKPOLL_CUPTI to its libcupti.so",
+                        kCuptiWithoutDeadlockName)};
   }
   const std::string name =
       fmt::format("{} (API version {})", facts.cupti_path, facts.cupti_version);
   if (facts.cupti_version == kFirstCuptiWithLines) {
-    return {Grade::kOk, "CUPTI", name + " will be used; lines in kernels need 12.8 Update 1."};
+    return {
+        Grade::kOk, "CUPTI",
+        fmt::format("{} will be used; lines in kernels need {}.", name, kFirstCudaWithLinesName)};
   }
   if (facts.cupti_version > kFirstCuptiWithLines)
     return {Grade::kOk, "CUPTI", name + " will be used."};

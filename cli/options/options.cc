@@ -58,7 +58,9 @@ void AddRecordOptions(CLI::App& app, RecordOptions& record) {
   app.add_flag_callback(
          "--no-children", [&] { record.children = false; }, "Sample a launched command alone")
       ->excludes("--children");
-  AddValue(app, "-n,--samples", "N", "Instants to take [1000; launched: until exit]",
+  AddValue(app, "-n,--samples", "N",
+           record.live ? "Instants to take [until you quit]"
+                       : "Instants to take [1000; launched: until exit]",
            [&](const std::string& text) { plan.samples = ParseCount("--samples", text); });
   AddValue(app, "-r,-F,--rate", "HZ", "Mean instants a second [200]",
            [&](const std::string& text) { plan.rate_hz = ParseRate(text); });

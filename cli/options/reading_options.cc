@@ -108,7 +108,7 @@ void AddDiffOptions(CLI::App& app, DiffOptions& diff) {
   app.add_option("AFTER", diff.after, "The later one")->type_name("")->required();
   AddChoice(app, "-f,--format", "What to write [text]", diff.format,
             {{"text", Format::kText}, {"json", Format::kJson}});
-  AddValue(app, "--fail-above", "POINTS", "Exit with 3 if a share has surely risen by more",
+  AddValue(app, "--fail-above", "POINTS", "Exit with 3 if a share has risen by significantly more",
            [&](const std::string& text) { diff.fail_above = ParsePoints(text); });
   AddAnalysisOptions(app, diff.view);
   AddSelectionOptions(app, diff.view.selection);

@@ -1,4 +1,5 @@
-// The messages between the profiler and its agent; docs/gpu.md shows the order that they come in.
+// The messages between the profiler and its agent; docs/design/gpu-agent.md shows the order that
+// they come in.
 #pragma once
 
 #include <cstdint>

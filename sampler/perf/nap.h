@@ -9,8 +9,8 @@
 namespace stackpoll {
 
 // A time in which instants are left to gather, since none needs a /proc poll: every thread is
-// asleep or has a stream, and tripwires tell when that ceases to be so. docs/engines.md has the
-// reasoning. The watches and streams must outlive it.
+// asleep or has a stream, and tripwires tell when that ceases to be so. docs/design/capture.md has
+// the reasoning. The watches and streams must outlive it.
 class Nap {
  public:
   struct Member {

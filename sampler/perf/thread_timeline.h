@@ -10,7 +10,7 @@
 
 namespace stackpoll {
 
-// Answers instants for one thread from its perf records, given in order. docs/engines.md has
+// Answers instants for one thread from its perf records, given in order. docs/design/capture.md has
 // the reasoning.
 //
 // Off a core, the thread is where it left it. On a core, the instant takes the latest timer sample

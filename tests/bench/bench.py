@@ -1,4 +1,4 @@
-"""Runs stackpoll and its peers in turn on the same programs. See docs/performance.md."""
+"""Runs stackpoll and its peers in turn on the same programs. See docs/benchmarks.md."""
 
 import argparse
 import os

@@ -1,4 +1,4 @@
-"""Measures what stackpoll and other profilers cost programs on a GPU. See docs/gpu.md.
+"""Measures what stackpoll and other profilers cost programs on a GPU. See docs/benchmarks.md.
 
     gpu_cost.py BUILD_DIRECTORY [ROUNDS [PROGRAM...]]
 

@@ -1,4 +1,4 @@
-"""Measures what sampling costs LAMMPS, and how long 1000 ranks take to merge. See docs/jobs.md.
+"""Measures what sampling costs LAMMPS, and the time to merge 1000 ranks. See docs/benchmarks.md.
 
     parallel.py BUILD_DIRECTORY [ROUNDS [ROW...]]
 

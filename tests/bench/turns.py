@@ -1,7 +1,7 @@
 """Times two LAMMPS jobs that take turns on the same cores. Needs root, and the perf engine.
 
 A shared machine's speed drifts by several percent from one run to the next, and much less from one
-turn to the next. docs/jobs.md says what this method leaves out.
+turn to the next. docs/benchmarks.md says what this method leaves out.
 """
 
 import contextlib

@@ -1,5 +1,5 @@
 // Shares are right, and intervals mean what they say. With STACKPOLL_STUDY set, these tests take as
-// many samples as docs/statistics.md states, and print its figures; scripts/study does that.
+// many samples as docs/benchmarks.md states, and print its figures; scripts/study does that.
 #include <fmt/format.h>
 #include <sys/resource.h>
 

@@ -17,7 +17,7 @@ int LineWith(std::string_view source_path, std::string_view marker);
 
 void WriteFile(const std::string& path, std::string_view contents);
 
-// Whether statistical tests are to run at the size that docs/statistics.md states.
+// Whether statistical tests are to run at the size that docs/benchmarks.md states.
 bool IsStudy();
 
 // Four standard deviations of a share that is estimated from n independent trials.

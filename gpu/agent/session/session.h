@@ -7,7 +7,7 @@
 namespace stackpoll::agent {
 
 // One profiler's session, from the handshake until CUPTI is off again. The order of the calls into
-// CUPTI matters a great deal; docs/gpu.md says what happens in other orders.
+// CUPTI matters a great deal; docs/design/gpu-agent.md says what happens in other orders.
 //
 // It is a state machine: it never waits or reads a clock, and acts only through `Actions`.
 class Session {

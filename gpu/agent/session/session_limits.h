@@ -1,4 +1,5 @@
-// How long a Session waits. docs/gpu.md lists the limits that hold the target's threads.
+// How long a Session waits. docs/design/gpu-agent.md lists the limits that hold the target's
+// threads.
 #pragma once
 
 #include <algorithm>
