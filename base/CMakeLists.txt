@@ -1,2 +1,2 @@
-add_layer()
+add_layer(LINKS PkgConfig::utf8proc)
 target_link_libraries(stackpoll_base PUBLIC fmt::fmt Threads::Threads)

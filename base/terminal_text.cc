@@ -1,9 +1,8 @@
 #include "base/terminal_text.h"
 
+#include <utf8proc.h>
+
 #include <algorithm>
-#include <array>
-#include <bit>
-#include <utility>
 #include <vector>
 
 #include "base/text.h"
@@ -19,48 +18,21 @@ struct Glyph {
   std::size_t width;
 };
 
-using Range = std::pair<char32_t, char32_t>;
-
-template <std::size_t kCount>
-bool IsIn(char32_t code, const std::array<Range, kCount>& ranges) {
-  return std::ranges::any_of(ranges, [&](Range r) { return r.first <= code && code <= r.second; });
+// Controls, line separators, and the marks that override the direction of text.
+bool IsUnprintable(utf8proc_int32_t code) {
+  return utf8proc_category(code) == UTF8PROC_CATEGORY_CC || (code >= 0x2028 && code <= 0x202e) ||
+         (code >= 0x2066 && code <= 0x2069);
 }
 
-// Controls, line separators and the marks that reverse the direction of text; then non-characters.
-constexpr auto kUnprintable = std::to_array<Range>({{0, 0x1f},
-                                                    {0x7f, 0x9f},
-                                                    {0x2028, 0x202e},
-                                                    {0x2066, 0x2069},
-                                                    {0xd800, 0xdfff},
-                                                    {0x110000, ~0U}});
-constexpr auto kCombining =
-    std::to_array<Range>({{0x300, 0x36f}, {0x200b, 0x200f}, {0xfe00, 0xfe0f}});
-constexpr auto kWide = std::to_array<Range>({{0x1100, 0x115f},
-                                             {0x2e80, 0xa4cf},
-                                             {0xac00, 0xd7a3},
-                                             {0xf900, 0xfaff},
-                                             {0xff00, 0xff60},
-                                             {0x1f300, 0x1faff},
-                                             {0x20000, 0x3fffd}});
-
 Glyph TakeGlyph(std::string_view& text) {
-  const auto byte = [&](std::size_t i) { return static_cast<unsigned char>(text[i]); };
-  const auto ones = static_cast<std::size_t>(std::countl_one(byte(0)));
-  const std::size_t length = std::max<std::size_t>(ones, 1);
-  char32_t code = byte(0) & (0x7fU >> ones);
-  bool valid = ones != 1 && ones <= 4 && length <= text.size();
-  for (std::size_t i = 1; valid && i < length; ++i) {
-    valid = (byte(i) & 0xc0U) == 0x80;
-    code = (code << 6U) | (byte(i) & 0x3fU);
-  }
-  constexpr std::array<char32_t, 5> kSmallestOfLength = {0, 0, 0x80, 0x800, 0x10000};
-  valid = valid && code >= kSmallestOfLength[length];
-  const std::string_view bytes = text.substr(0, valid ? length : 1);
+  utf8proc_int32_t code = 0;
+  const utf8proc_ssize_t length = utf8proc_iterate(
+      reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text), &code);
+  const std::string_view bytes = text.substr(0, length > 0 ? static_cast<std::size_t>(length) : 1);
   text.remove_prefix(bytes.size());
   if (bytes == "\t") return {" ", 1};
-  if (!valid || IsIn(code, kUnprintable)) return {kReplacement, 1};
-  if (IsIn(code, kCombining)) return {bytes, 0};
-  return {bytes, IsIn(code, kWide) ? 2U : 1U};
+  if (length <= 0 || IsUnprintable(code)) return {kReplacement, 1};
+  return {bytes, static_cast<std::size_t>(utf8proc_charwidth(code))};
 }
 
 std::vector<Glyph> Glyphs(std::string_view text) {

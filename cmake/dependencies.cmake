@@ -10,6 +10,7 @@ find_package(zydis 4 REQUIRED)
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_writer.hpp REQUIRED)
 pkg_check_modules(libdw REQUIRED IMPORTED_TARGET libdw>=0.186 libelf)
 pkg_check_modules(compression REQUIRED IMPORTED_TARGET zlib libzstd liblz4)
+pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 
 # Only the remote half of libunwind is linked. The local half also defines _Unwind_RaiseException,
 # and would take over this program's own C++ exceptions.

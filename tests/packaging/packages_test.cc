@@ -73,7 +73,8 @@ TEST_F(Packages, TheDebNamesItsDependenciesAndWorks) {
   SKIP_WITHOUT("dpkg-shlibdeps", "file");
   Shell("'" STACKPOLL_CPACK "' --config '" + Built("CPackConfig.cmake") + "' -B \"$PWD\"");
   const std::string depends = Shell("dpkg-deb --field stackpoll_*.deb Depends");
-  for (const char* library : {"libc6 (>=", "libdw1", "libsqlite3", "libunwind8", "libzydis"}) {
+  for (const char* library :
+       {"libc6 (>=", "libdw1", "libsqlite3", "libunwind8", "libutf8proc", "libzydis"}) {
     EXPECT_THAT(depends, HasSubstr(library));
   }
   Shell("dpkg-deb --extract stackpoll_*.deb root");

@@ -48,7 +48,9 @@ TEST(Shares, AreRoundedSoAsNotToOverstate) {
 
 TEST(TerminalText, IsMadeHarmless) {
   EXPECT_EQ(Printable("a\tb\x1b[2J\xff\u009b é"), "a b\uFFFD[2J\uFFFD\uFFFD é");
+  EXPECT_EQ(Printable("\xc0\x80\xed\xa0\x80\xe6"), "\uFFFD\uFFFD\uFFFD\uFFFD\uFFFD\uFFFD");
   EXPECT_EQ(DisplayWidth("é漢"), 3);
+  EXPECT_EQ(DisplayWidth("\u0e01\u0e34\u231a"), 3);  // Thai with a vowel mark, and a wide watch.
   EXPECT_EQ(KeepStart("abcdef", 4), "abc…");
   EXPECT_EQ(KeepEnd("abcdef", 4), "…def");
 }
