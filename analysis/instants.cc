@@ -1,10 +1,10 @@
 #include "analysis/instants.h"
 
 #include <algorithm>
+#include <tuple>
 
 #include "analysis/repeated_queries.h"
 #include "analysis/selection.h"
-#include "base/equal_span.h"
 
 namespace stackpoll {
 namespace {
@@ -70,10 +70,12 @@ void ForEachInstant(const Profile& profile, const std::function<void(const Insta
           std::move(operations)});
       if (run->state == kFilteredOut) continue;
       thread.stack = run->stack;
-      thread.ranges =
-          EqualSpan(profile.range_samples, std::pair{id, tid}, [](const RangeSampleRow& row) {
-            return std::pair{row.instant, row.tid};
+      const auto [first_range, last_range] = std::equal_range(
+          profile.range_samples.begin(), profile.range_samples.end(), RangeSampleRow{id, tid},
+          [](const RangeSampleRow& a, const RangeSampleRow& b) {
+            return std::tie(a.instant, a.tid) < std::tie(b.instant, b.tid);
           });
+      thread.ranges = {first_range, last_range};
     }
     const bool ends_part = part != profile.parts.end() && part->end_instant == id + 1;
     visit({id, threads, {first, last}, ends_part ? &*part++ : nullptr});

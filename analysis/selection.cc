@@ -12,6 +12,7 @@
 #include "base/error.h"
 #include "base/sort_unique.h"
 #include "base/text.h"
+#include "profile/builder.h"
 
 namespace stackpoll {
 namespace {
@@ -150,17 +151,14 @@ void Filter(Profile& profile, const Selection& selection) {
     for (const Observation& thread : instant.threads) {
       const bool kept = (selection.focus.empty() || focus.Has(thread)) && !ignore.Has(thread);
       if (kept) operations.insert(thread.WaitsFor().begin(), thread.WaitsFor().end());
-      const std::string_view state = kept ? std::string_view{thread.run->state} : kFilteredOut;
+      SampleRow sample = *thread.run;
+      sample.first_instant = instant.id;
+      sample.count = 1;
+      if (!kept) sample.state = kFilteredOut;
       std::optional<std::size_t>& last = latest[Index(thread.thread)];
-      if (last && instant.id > thread.run->first_instant && samples[*last].state == state) {
-        ++samples[*last].count;
-        continue;
-      }
+      if (last && ExtendRun(samples[*last], sample)) continue;
       last = samples.size();
-      SampleRow& run = samples.emplace_back(*thread.run);
-      run.first_instant = instant.id;
-      run.count = 1;
-      run.state = state;
+      samples.push_back(std::move(sample));
     }
   });
   profile.samples = std::move(samples);

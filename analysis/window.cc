@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "profile/schema.h"
+
 namespace stackpoll {
 namespace {
 
@@ -80,11 +82,9 @@ void KeepWindow(Profile& profile, const Selection& selection) {
   std::erase_if(profile.samples, [](const SampleRow& sample) { return sample.count <= 0; });
   KeepInstants(profile.samples, &SampleRow::first_instant, first, end);
   KeepInstants(profile.instants, &InstantRow::id, first, end);
-  KeepInstants(profile.activity, &ActivityRow::instant, first, end);
-  KeepInstants(profile.thread_activity, &ThreadActivityRow::instant, first, end);
-  KeepInstants(profile.slow_calls, &SlowCallRow::instant, first, end);
-  KeepInstants(profile.thread_gpus, &ThreadGpuRow::instant, first, end);
-  KeepInstants(profile.range_samples, &RangeSampleRow::instant, first, end);
+  ForEachTable(profile, [&]<typename Row>(std::vector<Row>& rows) {
+    if constexpr (requires { &Row::instant; }) KeepInstants(rows, &Row::instant, first, end);
+  });
   KeepBatches(profile, from_ns, to_ns);
   KeepWork(profile.work, from_ns, to_ns < elapsed_ns ? to_ns : INT64_MAX);
 }

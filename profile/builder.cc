@@ -5,6 +5,16 @@
 
 namespace stackpoll {
 
+bool ExtendRun(SampleRow& run, const SampleRow& next) {
+  const auto content = [](const SampleRow& row) {
+    return std::tie(row.stack, row.state, row.complete, row.cut, row.skidded);
+  };
+  const bool continues = run.count > 0 && run.first_instant + run.count == next.first_instant &&
+                         content(run) == content(next);
+  if (continues) run.count += next.count;
+  return continues;
+}
+
 Id ProfileBuilder::InternFrame(FrameRow frame) {
   frame.id = 0;
   const auto [entry, is_new] = frames_.try_emplace(frame, std::ssize(frames_));
@@ -41,15 +51,8 @@ Id ProfileBuilder::AddInstant(InstantRow instant) {
 void ProfileBuilder::AddSample(SampleRow sample) {
   sample.first_instant = instants_ - 1;
   sample.count = 1;
-  const auto content = [](const SampleRow& row) {
-    return std::tie(row.stack, row.state, row.complete, row.cut, row.skidded);
-  };
   SampleRow& run = open_runs_[sample.thread];
-  if (run.count > 0 && run.first_instant + run.count == sample.first_instant &&
-      content(run) == content(sample)) {
-    ++run.count;
-    return;
-  }
+  if (ExtendRun(run, sample)) return;
   if (run.count > 0) out_.samples.push_back(std::move(run));
   run = std::move(sample);
 }

@@ -8,6 +8,9 @@
 
 namespace stackpoll {
 
+// Adds `next` to a run of the same thread, if it follows directly and is identical. True if it did.
+bool ExtendRun(SampleRow& run, const SampleRow& next);
+
 // Turns a stream of samples into rows: interns frames, stacks and operations, and joins a thread's
 // identical consecutive samples. New rows are appended to `out`, which a writer may empty at will.
 class ProfileBuilder {

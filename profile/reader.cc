@@ -66,6 +66,12 @@ Profile ReadDatabase(const std::string& path, Database::Access access, const std
   ReadTable(database, version, runs);
   if (runs.size() != 1) throw DatabaseError("the run table does not have one row");
   profile.run = runs.front();
+  if (version < FirstVersionWith("run.started_unix_ns")) {
+    constexpr std::int64_t kNsPerSecond = 1'000'000'000;
+    profile.run.started_unix_ns =
+        kNsPerSecond *
+        std::clamp<std::int64_t>(profile.run.started_unix_s, 0, INT64_MAX / kNsPerSecond);
+  }
   profile.has_thread_gpus = version >= FirstVersionWith(Table<ThreadGpuRow>::kName);
   ForEachTable(profile, [&](auto& rows) { ReadTable(database, version, rows); });
   if (const auto fault = FindInconsistency(profile)) throw DatabaseError(*fault);

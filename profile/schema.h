@@ -105,14 +105,18 @@ STACKPOLL_TABLE(Warning, "warnings", "",
 #undef STACKPOLL_COLUMN
 // clang-format on
 
-// Calls `visit` with each of a profile's vectors. The one row of `run` is not among them.
+// References to each of a profile's vectors. The one row of `run` is not among them.
+template <typename AnyProfile>
+auto TablesOf(AnyProfile& p) {
+  return std::tie(p.processes, p.threads, p.frames, p.stacks, p.instants, p.samples, p.gpus,
+                  p.operations, p.activity, p.thread_activity, p.thread_gpus, p.slow_calls,
+                  p.launches, p.work, p.ranges, p.range_samples, p.range_launches, p.batches,
+                  p.batch_times, p.pc_samples, p.sources, p.warnings);
+}
+
 template <typename AnyProfile, typename Visit>
-void ForEachTable(AnyProfile& p, Visit visit) {
-  std::apply([&](auto&... rows) { (visit(rows), ...); },
-             std::tie(p.processes, p.threads, p.frames, p.stacks, p.instants, p.samples, p.gpus,
-                      p.operations, p.activity, p.thread_activity, p.thread_gpus, p.slow_calls,
-                      p.launches, p.work, p.ranges, p.range_samples, p.range_launches, p.batches,
-                      p.batch_times, p.pc_samples, p.sources, p.warnings));
+void ForEachTable(AnyProfile& profile, Visit visit) {
+  std::apply([&](auto&... rows) { (visit(rows), ...); }, TablesOf(profile));
 }
 
 // Calls `visit` with each column of a table, and its position.

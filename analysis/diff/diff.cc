@@ -84,12 +84,11 @@ class SectionMaker {
     const std::string program = leads ? "" : " in " + group.program;
     if (group.main) return "main" + program;
     const std::vector<ThreadRow>& threads = analysis_.profile().threads;
-    const std::string& name = threads[Index(analysis_.group(group.id).threads[0])].name;
+    const ThreadGroup& members = analysis_.group(group.id);
+    const std::string& name = threads[Index(members.threads[0])].name;
     const bool unnamed =
         std::ranges::any_of(threads, [&](const ThreadRow& t) { return t.main && t.name == name; });
-    const std::size_t suffix =
-        group.of_first_kind ? std::string::npos : group.name.rfind(" in " + group.program);
-    return (unnamed ? "entry " + group.entry : "thread " + group.name.substr(0, suffix)) + program;
+    return (unnamed ? "entry " + group.entry : "thread " + members.local_name) + program;
   }
 
   void AddLine(Section& section, DiffRow row, const Place& place, const Share& share) const {

@@ -2,11 +2,11 @@
 
 #include <cmath>
 #include <set>
+#include <span>
 #include <tuple>
 #include <utility>
 
 #include "analysis/selection.h"
-#include "base/equal_span.h"
 
 namespace stackpoll {
 namespace {
@@ -113,8 +113,10 @@ std::vector<std::size_t> LaunchShares::KeysOf(Id launch) {
     entry->second.assign(keys.begin(), keys.end());
   }
   std::vector<std::size_t> keys = entry->second;
-  for (const RangeLaunchRow& range :
-       EqualSpan(profile_.range_launches, launch, &RangeLaunchRow::launch)) {
+  const auto [first, last] = std::equal_range(
+      profile_.range_launches.begin(), profile_.range_launches.end(), RangeLaunchRow{launch},
+      [](const RangeLaunchRow& a, const RangeLaunchRow& b) { return a.launch < b.launch; });
+  for (const RangeLaunchRow& range : std::span{first, last}) {
     keys.push_back(NumberOf({.kind = Key::Kind::kRange, .range = range.range_id}));
   }
   return keys;

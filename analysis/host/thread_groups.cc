@@ -124,6 +124,7 @@ void MakeNamesUnique(std::vector<ThreadGroup>& groups) {
     if (const int nth = ++given[{group.kind, group.name}]; nth > 1) {
       group.name += fmt::format(" #{}", nth);
     }
+    group.local_name = group.name;
     // The first kind keeps the names that it would have alone.
     if (group.kind > 0)
       group.name = group.main ? group.program : group.name + " in " + group.program;

@@ -9,7 +9,8 @@
 namespace stackpoll {
 
 struct ThreadGroup {
-  std::string name;  // Unique, unless threads are split.
+  std::string name;        // Unique, unless threads are split.
+  std::string local_name;  // Unique among the groups of its kind of process.
   std::string entry;
   Id kind = 0;          // Of its processes.
   std::string program;  // That kind's name, if there are several.

@@ -5,8 +5,19 @@
 #include "analysis/names/names.h"
 #include "analysis/window.h"
 #include "base/error.h"
+#include "profile/schema.h"
 
 namespace stackpoll {
+namespace {
+
+// The tables in which equal rows of different files become one. All others are appended.
+template <typename Row>
+constexpr bool kIsShared =
+    std::is_same_v<Row, FrameRow> || std::is_same_v<Row, StackRow> ||
+    std::is_same_v<Row, OperationRow> || std::is_same_v<Row, RangeRow> ||
+    std::is_same_v<Row, SourceRow> || std::is_same_v<Row, GpuRow> || std::is_same_v<Row, Warning>;
+
+}  // namespace
 
 template <typename Row>
 void Merger::Renumbering::Move(std::vector<Row>& from, std::vector<Row>& into) const {
@@ -34,11 +45,10 @@ void Merger::Renumbering::Move(std::vector<Row>& from, std::vector<Row>& into) c
 
 void Merger::Add(Profile file, const std::string& path) {
   // Its samples would pass for independent ones.
-  const bool repeats = !file.processes.empty() &&
-                       !recordings_
-                            .emplace(file.processes[0].host, file.processes[0].pid,
-                                     std::max(file.run.started_unix_ns, file.run.started_unix_s))
-                            .second;
+  const bool repeats =
+      !file.processes.empty() &&
+      !recordings_.emplace(file.processes[0].host, file.processes[0].pid, file.run.started_unix_ns)
+           .second;
   if (repeats) return Note({"repeated-profile", "left out, as it is a copy of another"}, path);
   NoteWarnings(file, path);
   ranks_.Add(file);
@@ -56,8 +66,8 @@ void Merger::AddRun(const Profile& file) {
   const Id first = std::ssize(out_.instants);
   RunRow& run = out_.run;
   if (out_.parts.empty()) {
-    std::tie(run.version, run.started_unix_s, run.started_unix_ns) =
-        std::tie(file.run.version, file.run.started_unix_s, file.run.started_unix_ns);
+    run.version = file.run.version;
+    run.started_unix_ns = file.run.started_unix_ns;
   }
   std::int64_t last_ns = 0;
   for (const InstantRow& instant : file.instants) last_ns = std::max(last_ns, instant.time_ns);
@@ -116,21 +126,9 @@ void Merger::AddGpus(Profile& file, Renumbering& to) {
 }
 
 void Merger::AddRows(Profile& file, const Renumbering& to) {
-  to.Move(file.processes, out_.processes);
-  to.Move(file.threads, out_.threads);
-  to.Move(file.instants, out_.instants);
-  to.Move(file.samples, out_.samples);
-  to.Move(file.slow_calls, out_.slow_calls);
-  to.Move(file.range_samples, out_.range_samples);
-  to.Move(file.activity, out_.activity);
-  to.Move(file.thread_activity, out_.thread_activity);
-  to.Move(file.thread_gpus, out_.thread_gpus);
-  to.Move(file.launches, out_.launches);
-  to.Move(file.work, out_.work);
-  to.Move(file.range_launches, out_.range_launches);
-  to.Move(file.batches, out_.batches);
-  to.Move(file.batch_times, out_.batch_times);
-  to.Move(file.pc_samples, out_.pc_samples);
+  ForEachTable(file, [&]<typename Row>(std::vector<Row>& rows) {
+    if constexpr (!kIsShared<Row>) to.Move(rows, std::get<std::vector<Row>&>(TablesOf(out_)));
+  });
 }
 
 void Merger::Note(const Warning& warning, const std::string& path) {

@@ -29,7 +29,7 @@ void RankCensus::Add(const Profile& file) {
   if (file.processes.empty() || !file.processes[0].rank) return;
   ++files_by_rank_[*file.processes[0].rank];
   if (file.processes[0].ranks) rank_counts_.insert(*file.processes[0].ranks);
-  const auto start_s = static_cast<double>(file.run.started_unix_s);
+  const auto start_s = static_cast<double>(file.run.started_unix_ns) / 1e9;
   const double length_s = static_cast<double>(file.run.duration_ns + file.run.paused_ns) / 1e9;
   latest_start_s_ = std::max(latest_start_s_, start_s);
   earliest_end_s_ = std::min(earliest_end_s_, start_s + length_s);
