@@ -20,7 +20,7 @@ constexpr double kIdleShare = 0.01;
 // A library's helper threads, such as the CUDA driver's, and a script's tools are allowed more.
 constexpr double kIdleHelperShare = 0.10;
 
-std::deque<GroupShares> CountGroups(const Profile& profile, const OwnCode& own_code,
+std::deque<GroupShares> CountGroups(const Dataset& profile, const OwnCode& own_code,
                                     const std::vector<ThreadGroup>& groups) {
   std::deque<GroupShares> shares;
   std::vector<GroupShares*> by_thread(profile.threads.size());
@@ -45,7 +45,7 @@ std::deque<GroupShares> CountGroups(const Profile& profile, const OwnCode& own_c
   return shares;
 }
 
-std::int64_t LongestPart(const Profile& profile) {
+std::int64_t LongestPart(const Dataset& profile) {
   if (profile.parts.empty()) return profile.run.duration_ns;
   return std::ranges::max(profile.parts, {}, &Part::duration_ns).duration_ns;
 }
@@ -82,7 +82,7 @@ std::vector<GroupRole> RolesOf(const std::vector<ThreadGroup>& groups,
 
 }  // namespace
 
-Analysis::Analysis(Profile profile, const AnalysisOptions& options, const Selection& selection)
+Analysis::Analysis(Dataset profile, const AnalysisOptions& options, const Selection& selection)
     : profile_(Select(std::move(profile), selection)),
       begin_ns_(profile_.parts.empty() ? selection.from.value_or(Duration::zero()).count() : 0),
       own_code_(profile_, options),
@@ -163,7 +163,7 @@ const KernelReport* Analysis::KernelOf(Id operation) const {
   return nullptr;
 }
 
-Report Analyze(Profile profile, const AnalysisOptions& options) {
+Report Analyze(Dataset profile, const AnalysisOptions& options) {
   return Analysis(std::move(profile), options).report();
 }
 

@@ -14,11 +14,11 @@ namespace stackpoll {
 class Analysis {
  public:
   // Throws Error as Select() does.
-  Analysis(Profile profile, const AnalysisOptions& options, const Selection& selection = {});
+  Analysis(Dataset profile, const AnalysisOptions& options, const Selection& selection = {});
   Analysis(const Analysis&) = delete;
   Analysis& operator=(const Analysis&) = delete;
 
-  const Profile& profile() const { return profile_; }
+  const Dataset& profile() const { return profile_; }
   const Report& report() const { return report_; }
   const OwnCode& own_code() const { return own_code_; }
   const Estimator& estimator() const { return estimator_; }
@@ -46,7 +46,7 @@ class Analysis {
  private:
   void ReportGroups();
 
-  const Profile profile_;
+  const Dataset profile_;
   const std::int64_t begin_ns_;
   const OwnCode own_code_;
   const std::vector<ThreadGroup> groups_;
@@ -56,6 +56,6 @@ class Analysis {
   Report report_;
 };
 
-Report Analyze(Profile profile, const AnalysisOptions& options);
+Report Analyze(Dataset profile, const AnalysisOptions& options);
 
 }  // namespace stackpoll

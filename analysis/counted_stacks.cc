@@ -128,7 +128,7 @@ class StackCounter {
   }
 
   const Analysis& analysis_;
-  const Profile& profile_;
+  const Dataset& profile_;
   CountedStacks out_;
   std::map<CountedStacks::Frame, std::size_t> frames_;
   std::map<std::pair<Id, bool>, std::size_t> rows_;

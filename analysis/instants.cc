@@ -9,7 +9,7 @@
 namespace stackpoll {
 namespace {
 
-std::vector<Id> OperationsSeenBy(const Profile& profile, const SampleRow& run, Id instant,
+std::vector<Id> OperationsSeenBy(const Dataset& profile, const SampleRow& run, Id instant,
                                  std::span<const ActivityRow> at_instant) {
   std::vector<Id> operations;
   if (run.state != state::kGpuWait && run.state != state::kCudaApi) return operations;
@@ -22,17 +22,17 @@ std::vector<Id> OperationsSeenBy(const Profile& profile, const SampleRow& run, I
     return operations;
   }
   for (const ActivityRow& row : at_instant) {
-    const bool own = profile.gpus[Index(row.gpu)].UseAt(instant)->process ==
-                     profile.threads[Index(run.thread)].process;
+    const bool own =
+        profile.UseAt(row.gpu, instant)->process == profile.threads[Index(run.thread)].process;
     if (own && std::ranges::count(operations, row.operation) == 0)
       operations.push_back(row.operation);
   }
   return operations;
 }
 
-bool IsGpuWorkKnown(const Profile& profile, const SampleRow& run, Id instant) {
+bool IsGpuWorkKnown(const Dataset& profile, const SampleRow& run, Id instant) {
   return std::ranges::any_of(profile.gpus, [&](const GpuRow& gpu) {
-    const std::optional<GpuUse> use = gpu.UseAt(instant);
+    const std::optional<GpuUse> use = profile.UseAt(gpu.id, instant);
     return use && use->process == profile.threads[Index(run.thread)].process &&
            use->IsKnownAt(profile.instants[Index(instant)].time_ns);
   });
@@ -40,7 +40,7 @@ bool IsGpuWorkKnown(const Profile& profile, const SampleRow& run, Id instant) {
 
 }  // namespace
 
-void ForEachInstant(const Profile& profile, const std::function<void(const Instant&)>& visit) {
+void ForEachInstant(const Dataset& profile, const std::function<void(const Instant&)>& visit) {
   std::vector<const SampleRow*> runs;
   std::vector<Observation> threads;
   const RepeatedQueries queries(profile);

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "profile/profile.h"
+#include "analysis/dataset.h"
 
 namespace stackpoll {
 
@@ -31,6 +31,6 @@ struct Instant {
 };
 
 // Unpacks the run-length rows of a profile, and visits its instants in order.
-void ForEachInstant(const Profile& profile, const std::function<void(const Instant&)>& visit);
+void ForEachInstant(const Dataset& profile, const std::function<void(const Instant&)>& visit);
 
 }  // namespace stackpoll

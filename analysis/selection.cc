@@ -79,7 +79,7 @@ bool NamesThread(const std::string& pattern, const ThreadRow& thread) {
          (pattern == "main" && thread.main);
 }
 
-void KeepThreads(Profile& profile, const std::vector<std::string>& patterns) {
+void KeepThreads(Dataset& profile, const std::vector<std::string>& patterns) {
   std::vector<bool> kept;
   kept.reserve(profile.threads.size());
   std::set<std::int64_t> tids;
@@ -88,12 +88,14 @@ void KeepThreads(Profile& profile, const std::vector<std::string>& patterns) {
         patterns, [&](const std::string& p) { return NamesThread(p, thread); }));
     if (kept.back()) tids.insert(thread.tid);
   }
-  for (LaunchRow& launch : profile.launches) launch.filtered_out = !tids.contains(launch.tid);
+  for (const LaunchRow& launch : profile.launches) {
+    if (!tids.contains(launch.tid)) profile.filtered_launches.insert(launch.id);
+  }
   std::erase_if(profile.samples, [&](const SampleRow& row) { return !kept[Index(row.thread)]; });
 }
 
 // The others become one nameless operation, so that the GPU stays as busy as it was.
-void KeepOperations(Profile& profile, const std::set<Id>& kept) {
+void KeepOperations(Dataset& profile, const std::set<Id>& kept) {
   const Id rest = std::ssize(profile.operations);
   profile.operations.push_back({rest, std::string{kFilteredOut}, "work that is filtered out"});
   const auto merge = [&](auto& rows) {
@@ -118,7 +120,7 @@ void KeepOperations(Profile& profile, const std::set<Id>& kept) {
 }
 
 // Adds the operations that the launches in focus have queued to `operations`.
-void FilterLaunches(Profile& profile, const PatternHits* focus, const PatternHits& ignore,
+void FilterLaunches(Dataset& profile, const PatternHits* focus, const PatternHits& ignore,
                     std::set<Id>& operations) {
   std::vector<bool> in_focus(profile.launches.size(), focus == nullptr);
   for (const WorkRow& row : profile.work) {
@@ -129,12 +131,13 @@ void FilterLaunches(Profile& profile, const PatternHits* focus, const PatternHit
     if (!ignore.Has(launch) && !ignore.HasOperation(row.operation))
       operations.insert(row.operation);
   }
-  for (LaunchRow& launch : profile.launches) {
-    launch.filtered_out |= !in_focus[Index(launch.id)] || ignore.Has(launch);
+  for (const LaunchRow& launch : profile.launches) {
+    if (!in_focus[Index(launch.id)] || ignore.Has(launch))
+      profile.filtered_launches.insert(launch.id);
   }
 }
 
-void Filter(Profile& profile, const Selection& selection) {
+void Filter(Dataset& profile, const Selection& selection) {
   const PatternHits focus(profile, selection.focus);
   const PatternHits ignore(profile, selection.ignore);
   std::set<Id> operations;
@@ -188,11 +191,11 @@ void RequireMatches(const Selection& selection, const std::vector<const Profile*
   }
 }
 
-bool IsFiltered(const Profile& profile) {
+bool IsFiltered(const Dataset& profile) {
   return !profile.operations.empty() && profile.operations.back().kind == kFilteredOut;
 }
 
-Profile Select(Profile profile, const Selection& selection) {
+Dataset Select(Dataset profile, const Selection& selection) {
   // A Merger has done this to each of its parts.
   if (selection.has_times() && profile.parts.empty()) {
     const double seconds = Seconds(Duration{profile.run.duration_ns + profile.run.paused_ns});

@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "analysis/dataset.h"
 #include "base/clock.h"
-#include "profile/profile.h"
 
 namespace stackpoll {
 
@@ -29,10 +29,10 @@ struct Selection {
 void RequireMatches(const Selection& selection, const std::vector<const Profile*>& profiles);
 
 // Throws Error if the range of time holds no instant.
-Profile Select(Profile profile, const Selection& selection);
+Dataset Select(Dataset profile, const Selection& selection);
 
 // Whether `focus` or `ignore` has been applied to it.
-bool IsFiltered(const Profile& profile);
+bool IsFiltered(const Dataset& profile);
 
 // Empty if it selects everything.
 std::string Describe(const Selection& selection);

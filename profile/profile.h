@@ -26,8 +26,8 @@ inline constexpr std::string_view kFunction = "function";
 }  // namespace operation_kind
 
 struct RunRow {
-  std::string version;  // Of the stackpoll that wrote the file.
-  std::int64_t started_unix_s = 0;
+  std::string version;              // Of the stackpoll that wrote the file.
+  std::int64_t started_unix_s = 0;  // Written for users' SQL. Read `started_unix_ns` instead.
   std::int64_t started_unix_ns = 0;
   std::int64_t duration_ns = 0;  // Without the pauses.
   std::int64_t paused_ns = 0;
@@ -43,7 +43,7 @@ struct ProcessRow {
   std::optional<std::int64_t> rank;
   std::string command;
   std::string engine;
-  std::optional<Id> parent;           // None for one that the user has named. It has a lower id.
+  std::optional<Id> parent;           // A lower id. None for a process that the user named.
   std::optional<std::int64_t> ranks;  // How many its launcher has started.
 };
 
@@ -85,7 +85,7 @@ struct InstantRow {
   std::int64_t time_ns = 0;  // Since sampling started.
   std::int64_t lateness_ns = 0;
   std::int64_t queued_ns = 0;  // The part of the lateness that was spent waiting for a core.
-  bool uncertain = false;      // Some thread may have been elsewhere than its sample says.
+  bool uncertain = false;      // Some thread may not have been where its sample says.
 };
 
 // One thread with the same stack and state at `count` consecutive instants.
@@ -100,19 +100,6 @@ struct SampleRow {
   bool skidded = false;  // The stack was taken a little before its instant.
 };
 
-// One process's use of a GPU, in one file.
-struct GpuUse {
-  Id process = 0;
-  Id first_instant = 0;
-  Id end_instant = 0;
-  std::int64_t known_from_ns = 0;
-  std::int64_t known_until_ns = 0;
-
-  bool IsKnownAt(std::int64_t time_ns) const {
-    return time_ns >= known_from_ns && time_ns < known_until_ns;
-  }
-};
-
 struct GpuRow {
   Id id = 0;
   Id process = 0;
@@ -122,20 +109,6 @@ struct GpuRow {
   // An instant without activity is idle if it is within these times, and unknown otherwise.
   std::int64_t known_from_ns = 0;
   std::int64_t known_until_ns = 0;
-  std::vector<GpuUse>
-      merged;  // In place of those, for the like GPUs of several files. Never saved.
-
-  std::vector<GpuUse> Uses(Id instants) const {
-    if (!merged.empty()) return merged;
-    return {{process, 0, instants, known_from_ns, known_until_ns}};
-  }
-
-  std::optional<GpuUse> UseAt(Id instant) const {
-    if (merged.empty()) return GpuUse{process, 0, INT64_MAX, known_from_ns, known_until_ns};
-    const auto use = std::ranges::upper_bound(merged, instant, {}, &GpuUse::end_instant);
-    return use != merged.end() && use->first_instant <= instant ? std::optional{*use}
-                                                                : std::nullopt;
-  }
 };
 
 struct OperationRow {
@@ -160,7 +133,7 @@ struct ActivityRow {
   auto operator<=>(const ActivityRow&) const = default;
 };
 
-// For a displaced sample in a CUDA call: the operation was running when its stack was taken.
+// For a skidded sample in a CUDA call: the operation was running when its stack was taken.
 struct ThreadActivityRow {
   Id instant = 0;
   Id thread = 0;
@@ -169,7 +142,7 @@ struct ThreadActivityRow {
   auto operator<=>(const ThreadActivityRow&) const = default;
 };
 
-// For any displaced sample: the GPU was busy when its stack was taken.
+// For any skidded sample: the GPU was busy when its stack was taken.
 struct ThreadGpuRow {
   Id instant = 0;
   Id thread = 0;
@@ -183,8 +156,7 @@ struct LaunchRow {
   Id id = 0;
   std::int64_t tid = 0;
   Id stack = kNoId;
-  std::int64_t chance = 0;    // That it had of being picked, out of kCertain.
-  bool filtered_out = false;  // Set by a selection, and never saved.
+  std::int64_t chance = 0;  // Its probability of being picked, out of kCertain.
 
   static constexpr std::int64_t kCertain = 1'000'000'000'000;
 };
@@ -194,7 +166,7 @@ struct WorkRow {
   std::int64_t begin_ns = 0;  // Of the slot.
   Id gpu = 0;
   Id operation = 0;
-  std::int64_t size = 0;  // Each run of it took under 4 to this power nanoseconds.
+  std::int64_t size = 0;  // Each execution took under 4^size nanoseconds.
   bool in_graph = false;
   Id launch = kNoId;  // None for all that was queued by calls that were not picked.
   std::int64_t ns = 0;
@@ -247,8 +219,8 @@ struct BatchTimeRow {
   Id batch = 0;
   Id operation = 0;
   std::int64_t traced_ns = 0;
-  // How much of that the batch's samples may stand for wrongly: they count busy SMs and not time,
-  // go on outside --range, and may lack a PC.
+  // How much of that time the batch's samples may misattribute: they count busy SMs and not time,
+  // continue outside --range, and may lack a PC.
   std::int64_t blurred_ns = 0;
 };
 
@@ -266,20 +238,10 @@ struct SourceRow {
   std::string text;
 };
 
-// One of the files of a merged profile. Their instants, and their times, follow each other.
-struct Part {
-  Id first_instant = 0;
-  Id end_instant = 0;
-  Id first_process = 0;
-  std::int64_t duration_ns = 0;
-  std::int64_t missed = 0;
-};
-
 // A whole file in memory. ReadProfile() has checked that every id in it names a row.
 struct Profile {
   RunRow run;
   bool has_thread_gpus = true;  // Files before format 3 do not say.
-  std::vector<Part> parts;      // Empty unless it is merged. Never saved.
   std::vector<ProcessRow> processes;
   std::vector<ThreadRow> threads;
   std::vector<FrameRow> frames;

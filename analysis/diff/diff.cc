@@ -218,7 +218,7 @@ Diff CompareRows(const Analysis& before, const Analysis& after, const LineMatche
 
 }  // namespace
 
-Diff Compare(Profile before, Profile after, const AnalysisOptions& options,
+Diff Compare(Dataset before, Dataset after, const AnalysisOptions& options,
              const Selection& selection) {
   RequireMatches(selection, {&before, &after});
   const LineMatcher matcher(before, after);

@@ -57,7 +57,7 @@ struct Diff {
 };
 
 // Throws Error if the two have nothing to compare.
-Diff Compare(Profile before, Profile after, const AnalysisOptions& options,
+Diff Compare(Dataset before, Dataset after, const AnalysisOptions& options,
              const Selection& selection = {});
 
 // The row with the surest rise, if its lower bound is over `fraction`. A line that came

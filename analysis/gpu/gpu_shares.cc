@@ -24,7 +24,7 @@ struct TimelineCounts {
   std::map<std::pair<Id, std::int64_t>, std::int64_t> by_memory;
 };
 
-TimelineCounts CountInstants(const Profile& profile, const GpuRow& gpu) {
+TimelineCounts CountInstants(const Dataset& profile, const GpuRow& gpu) {
   TimelineCounts counts;
   std::vector<bool> busy(profile.instants.size());
   for (const ActivityRow& work : profile.activity) {
@@ -35,7 +35,7 @@ TimelineCounts CountInstants(const Profile& profile, const GpuRow& gpu) {
       counts.communicating.insert(work.instant);
     if (work.memory != 0) ++counts.by_memory[{work.operation, work.memory}];
   }
-  for (const GpuUse& use : gpu.Uses(std::ssize(profile.instants))) {
+  for (const GpuUse& use : profile.UsesOf(gpu.id)) {
     for (Id id = use.first_instant; id < use.end_instant; ++id, ++counts.instants) {
       if (busy[Index(id)]) {
         ++counts.busy;
@@ -50,7 +50,7 @@ TimelineCounts CountInstants(const Profile& profile, const GpuRow& gpu) {
 // Sorts one GPU's PC samples by kernel and batch.
 class SampleSorter {
  public:
-  SampleSorter(const Profile& profile, const GpuRow& gpu) {
+  SampleSorter(const Dataset& profile, const GpuRow& gpu) {
     Id previous = kNoId;
     for (const BatchRow& batch : profile.batches) {
       if (batch.gpu == gpu.id) previous_batch_[batch.id] = std::exchange(previous, batch.id);
@@ -74,7 +74,7 @@ class SampleSorter {
 
   BatchesByKernel& kernels() { return kernels_; }
 
-  std::vector<NamedShare> LooseFunctions(const Profile& profile, const Estimator& estimator) const {
+  std::vector<NamedShare> LooseFunctions(const Dataset& profile, const Estimator& estimator) const {
     Tally tally;
     Counters<Id> functions;
     for (const auto& [batch, samples] : by_batch_) {
@@ -113,7 +113,7 @@ class SampleSorter {
 
 }  // namespace
 
-GpuReport AnalyzeGpu(const Profile& profile, const OwnCode& own_code, const Estimator& estimator,
+GpuReport AnalyzeGpu(const Dataset& profile, const OwnCode& own_code, const Estimator& estimator,
                      const GpuRow& gpu) {
   TimelineCounts counts = CountInstants(profile, gpu);
   const std::int64_t instants = counts.instants;
@@ -124,7 +124,7 @@ GpuReport AnalyzeGpu(const Profile& profile, const OwnCode& own_code, const Esti
     share.high = estimator.OfInstants(hits + counts.unknown, instants).high;
     return share;
   };
-  for (const GpuUse& use : gpu.Uses(instants)) report.processes.push_back(use.process);
+  for (const GpuUse& use : profile.UsesOf(gpu.id)) report.processes.push_back(use.process);
   report.busy = share_of(counts.busy);
   if (!counts.communicating.empty())
     report.communication = share_of(std::ssize(counts.communicating));

@@ -51,11 +51,11 @@ Share PartOf(const Estimate& ns, double total_ns, double z) {
   return share;
 }
 
-Id OutermostFrame(const Profile& profile, Id stack) {
+Id OutermostFrame(const Dataset& profile, Id stack) {
   return stack == kNoId ? kNoId : FramesOf(profile, stack).back()->id;
 }
 
-std::set<Id> ThreadStarts(const Profile& profile) {
+std::set<Id> ThreadStarts(const Dataset& profile) {
   std::set<Id> stacks;
   for (const SampleRow& sample : profile.samples) {
     if (sample.complete && sample.stack != kNoId) stacks.insert(sample.stack);
@@ -67,7 +67,7 @@ std::set<Id> ThreadStarts(const Profile& profile) {
 
 }  // namespace
 
-LaunchShares::LaunchShares(const Profile& profile, const OwnCode& own_code,
+LaunchShares::LaunchShares(const Dataset& profile, const OwnCode& own_code,
                            const Estimator& estimator, Id gpu)
     : profile_(profile), own_code_(own_code), estimator_(estimator) {
   std::set<Id> stacks;
@@ -93,7 +93,7 @@ std::size_t LaunchShares::NumberOf(const Key& key) {
 
 std::vector<std::size_t> LaunchShares::KeysOf(Id launch) {
   const LaunchRow& row = profile_.launches[Index(launch)];
-  if (row.filtered_out) return {};
+  if (profile_.filtered_launches.contains(launch)) return {};
   const auto [entry, is_new] = keys_by_stack_.try_emplace(row.stack);
   if (is_new) {
     const Frames frames = own_code_.Shown(row.stack, shows_all_);

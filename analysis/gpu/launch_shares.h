@@ -5,6 +5,7 @@
 #include <set>
 #include <vector>
 
+#include "analysis/dataset.h"
 #include "analysis/names/own_code.h"
 
 namespace stackpoll {
@@ -16,7 +17,7 @@ namespace stackpoll {
 // docs/statistics.md gives the reasoning.
 class LaunchShares {
  public:
-  LaunchShares(const Profile& profile, const OwnCode& own_code, const Estimator& estimator, Id gpu);
+  LaunchShares(const Dataset& profile, const OwnCode& own_code, const Estimator& estimator, Id gpu);
 
   // Divides `whole`, the share of wall time of one operation or of all.
   Launchers Divide(const Share& whole, std::optional<Id> operation) const;
@@ -45,7 +46,7 @@ class LaunchShares {
   std::size_t NumberOf(const Key& key);
   void Extrapolate(Stratum& stratum, const std::map<Id, double>& ns_by_launch);
 
-  const Profile& profile_;
+  const Dataset& profile_;
   const OwnCode& own_code_;
   const Estimator& estimator_;
   bool shows_all_ = false;

@@ -8,13 +8,13 @@ namespace stackpoll {
 namespace {
 
 // Workers that load data for a process can starve its GPU too.
-bool Serves(const Profile& profile, const Observation& thread, Id owner) {
+bool Serves(const Dataset& profile, const Observation& thread, Id owner) {
   std::optional<Id> process = profile.threads[Index(thread.thread)].process;
   while (process > owner) process = profile.processes[Index(*process)].parent;
   return process == owner;
 }
 
-bool SawIdle(const Profile& profile, const GpuRow& gpu, const GpuUse& use, const Instant& instant,
+bool SawIdle(const Dataset& profile, const GpuRow& gpu, const GpuUse& use, const Instant& instant,
              const Observation& thread) {
   if (!use.IsKnownAt(profile.instants[Index(instant.id)].time_ns)) return false;
   if (!thread.run->skidded) {
@@ -28,7 +28,7 @@ bool SawIdle(const Profile& profile, const GpuRow& gpu, const GpuUse& use, const
 
 std::optional<std::vector<Starvation>> FindStarvation(const Analysis& analysis,
                                                       const GpuReport& gpu) {
-  const Profile& profile = analysis.profile();
+  const Dataset& profile = analysis.profile();
   if (!profile.has_thread_gpus && std::ranges::any_of(profile.samples, &SampleRow::skidded)) {
     return std::nullopt;
   }
@@ -39,7 +39,7 @@ std::optional<std::vector<Starvation>> FindStarvation(const Analysis& analysis,
     shares.try_emplace(group.id, profile, analysis.own_code(), analysis.group(group.id));
   }
   ForEachInstant(profile, [&](const Instant& instant) {
-    const std::optional<GpuUse> use = gpu.gpu.UseAt(instant.id);
+    const std::optional<GpuUse> use = profile.UseAt(gpu.gpu.id, instant.id);
     if (!use) return;
     for (const Observation& thread : instant.threads) {
       const auto group = shares.find(analysis.GroupOf(thread));

@@ -20,7 +20,7 @@ constexpr double kDriftGap = 0.05;
 
 }  // namespace
 
-GroupShares::GroupShares(const Profile& profile, const OwnCode& own_code, const ThreadGroup& group)
+GroupShares::GroupShares(const Dataset& profile, const OwnCode& own_code, const ThreadGroup& group)
     : profile_(profile),
       own_code_(own_code),
       group_(group),

@@ -14,7 +14,7 @@ namespace stackpoll {
 // Counts one group's states, lines and functions as shares of its thread-time.
 class GroupShares {
  public:
-  GroupShares(const Profile& profile, const OwnCode& own_code, const ThreadGroup& group);
+  GroupShares(const Dataset& profile, const OwnCode& own_code, const ThreadGroup& group);
 
   // Call Add() for each of the group's threads at an instant, then EndInstant(), as often as
   // you like.
@@ -58,7 +58,7 @@ class GroupShares {
                   std::span<const double> doubts) const;
   void MarkTrunk(std::vector<LineShare>& lines) const;
 
-  const Profile& profile_;
+  const Dataset& profile_;
   const OwnCode& own_code_;
   const ThreadGroup& group_;
   const bool has_own_code_;

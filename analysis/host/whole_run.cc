@@ -23,7 +23,7 @@ struct FunctionCounts {
 }  // namespace
 
 std::vector<RunShare> WholeRunShares(const Analysis& analysis) {
-  const Profile& profile = analysis.profile();
+  const Dataset& profile = analysis.profile();
   const Estimator& estimator = analysis.estimator();
   const std::vector<const GroupReport*> groups = analysis.GroupsInView(false);
   std::map<std::pair<std::string, std::string>, FunctionCounts> functions;

@@ -76,7 +76,7 @@ void Merger::AddRun(const Profile& file) {
     throw Error("the profiles hold impossible times or counts", "leave out the damaged ones");
   }
   out_.parts.push_back({first, first + std::ssize(file.instants), std::ssize(out_.processes),
-                        file.run.duration_ns, file.run.missed});
+                        file.run.duration_ns, file.run.missed, next_ns_});
   run.duration_ns += file.run.duration_ns;
   run.missed += file.run.missed;
   run.whole &= file.run.whole;
@@ -119,9 +119,10 @@ void Merger::AddGpus(Profile& file, Renumbering& to) {
       out_.gpus.push_back({entry->second, gpu.process + to.process, gpu.name, gpu.uuid, gpu.level});
     GpuRow& like = out_.gpus[Index(to.gpus.emplace_back(entry->second))];
     if (like.uuid != gpu.uuid) like.uuid.clear();
-    like.merged.push_back({gpu.process + to.process, to.instant,
-                           to.instant + std::ssize(file.instants), shifted(gpu.known_from_ns),
-                           shifted(gpu.known_until_ns)});
+    out_.gpu_uses.resize(out_.gpus.size());
+    out_.gpu_uses[Index(like.id)].push_back(
+        {gpu.process + to.process, to.instant, to.instant + std::ssize(file.instants),
+         shifted(gpu.known_from_ns), shifted(gpu.known_until_ns)});
   }
 }
 
@@ -144,7 +145,7 @@ void Merger::NoteWarnings(const Profile& file, const std::string& path) {
   for (const auto& [code, warning] : by_code) Note(warning, path);
 }
 
-Profile Merger::Finish() && {
+Dataset Merger::Finish() && {
   if (out_.parts.empty()) {
     throw window_.has_times()
         ? Error("no sample lies between --from and --to", "give times within the recordings")

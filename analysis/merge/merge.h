@@ -18,7 +18,7 @@ class Merger {
       : window_{.from = selection.from, .to = selection.to} {}
 
   void Add(Profile file, const std::string& path);
-  Profile Finish() &&;
+  Dataset Finish() &&;
 
  private:
   // From a file's ids and times to the merged profile's.
@@ -54,7 +54,7 @@ class Merger {
   void NoteWarnings(const Profile& file, const std::string& path);
 
   Selection window_;
-  Profile out_{.run = {.finished = true, .whole = true}};
+  Dataset out_{Profile{.run = {.finished = true, .whole = true}}};
   ProfileBuilder builder_{out_};
   std::int64_t next_ns_ = 0;
   std::set<std::tuple<std::string, std::int64_t, std::int64_t>> recordings_;

@@ -34,10 +34,9 @@ std::string_view Remedy(const Report& report, bool python) {
 
 bool MayBeBiased(const InstantRow& instant) { return instant.uncertain || IsLate(instant); }
 
-std::vector<double> DoubtByProcess(const Profile& profile) {
-  const std::vector<Part> whole = {{0, std::ssize(profile.instants), 0, 0, profile.run.missed}};
+std::vector<double> DoubtByProcess(const Dataset& profile) {
   std::vector<double> doubts(profile.processes.size());
-  for (const Part& part : profile.parts.empty() ? whole : profile.parts) {
+  for (const Part& part : profile.Files()) {
     const auto count = std::count_if(profile.instants.begin() + part.first_instant,
                                      profile.instants.begin() + part.end_instant, MayBeBiased);
     const std::int64_t due =
@@ -48,7 +47,7 @@ std::vector<double> DoubtByProcess(const Profile& profile) {
   return doubts;
 }
 
-void AllowForLateness(const Profile& profile, Estimator& estimator, Report& report) {
+void AllowForLateness(const Dataset& profile, Estimator& estimator, Report& report) {
   report.late = std::ranges::count_if(profile.instants, IsLate);
   report.uncertain = std::ranges::count_if(
       profile.instants, [](const InstantRow& row) { return row.uncertain && !IsLate(row); });

@@ -3,8 +3,8 @@
 #include <span>
 #include <vector>
 
+#include "analysis/dataset.h"
 #include "analysis/stats/intervals.h"
-#include "profile/profile.h"
 
 namespace stackpoll {
 

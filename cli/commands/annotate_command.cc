@@ -36,7 +36,7 @@ Error ExplainNothingToAnnotate(const Profile& profile, const std::string& subjec
 }  // namespace
 
 int RunAnnotate(const AnnotateOptions& options) {
-  const Profile profile = ReadProfiles({options.input}, options.view.selection);
+  const Dataset profile = ReadProfiles({options.input}, options.view.selection);
   const std::string& subject = options.subject;
   const auto any_frame = [&](auto names, std::string FrameRow::*field) {
     return !subject.empty() && std::ranges::any_of(profile.frames, [&](const FrameRow& frame) {

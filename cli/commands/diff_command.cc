@@ -15,7 +15,7 @@ namespace stackpoll {
 
 int RunDiff(const DiffOptions& options) {
   const ViewOptions& view = options.view;
-  Profile before = ReadProfiles({options.before}, view.selection);
+  Dataset before = ReadProfiles({options.before}, view.selection);
   const Diff diff = Compare(std::move(before), ReadProfiles({options.after}, view.selection),
                             view.analysis, view.selection);
   const bool json = options.format == Format::kJson;

@@ -45,7 +45,7 @@ Profile ReadAlone(const std::string& path) {
 
 }  // namespace
 
-Profile ReadProfiles(const std::vector<std::string>& inputs, const Selection& selection) {
+Dataset ReadProfiles(const std::vector<std::string>& inputs, const Selection& selection) {
   const std::vector<std::string> paths = ListProfiles(inputs);
   if (paths.size() == 1) return ReadAlone(paths.front());
   Merger merger(selection);
@@ -62,7 +62,7 @@ Profile ReadProfiles(const std::vector<std::string>& inputs, const Selection& se
         fmt::format("none of the {} files can be read: {}", paths.size(), failures[0].what()),
         failures[0].remedy());
   }
-  Profile merged = std::move(merger).Finish();
+  Dataset merged = std::move(merger).Finish();
   for (const Error& failure : failures) {
     merged.run.whole = false;
     merged.warnings.push_back({"unreadable-profile", "left out: " + failure.Sentence()});

@@ -8,7 +8,7 @@
 
 namespace stackpoll {
 
-std::unique_ptr<Analysis> AnalyzeFor(Profile profile, const ViewOptions& view) {
+std::unique_ptr<Analysis> AnalyzeFor(Dataset profile, const ViewOptions& view) {
   RequireMatches(view.selection, {&profile});
   AnalysisOptions options = view.analysis;
   if (view.view == View::kByFile) options.grain = Grain::kFile;

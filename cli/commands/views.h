@@ -10,7 +10,7 @@
 
 namespace stackpoll {
 
-std::unique_ptr<Analysis> AnalyzeFor(Profile profile, const ViewOptions& view);
+std::unique_ptr<Analysis> AnalyzeFor(Dataset profile, const ViewOptions& view);
 
 // Laid out for `fd`.
 TextOptions TextOptionsFor(const ViewOptions& view, int fd);

@@ -146,7 +146,7 @@ class PageData {
       if (row.gpu == gpu.gpu.id) activity.insert(activity.end(), {row.instant, row.operation});
     }
     return {{"name", Printable(GpuLabel(gpu.gpu))},
-            {"knownNs", ArrayOf(gpu.gpu.Uses(0),
+            {"knownNs", ArrayOf(profile_.UsesOf(gpu.gpu.id),
                                 [](const GpuUse& use) {
                                   return Json::array({use.known_from_ns, use.known_until_ns});
                                 })},
@@ -194,7 +194,7 @@ class PageData {
   }
 
   const Analysis& analysis_;
-  const Profile& profile_;
+  const Dataset& profile_;
   const Report& report_;
   std::map<std::string, std::size_t> files_;
   Numbering<Place> places_;

@@ -123,7 +123,7 @@ TEST(Merging, LikeGpusBecomeOneWithTheSameShares) {
     copy.processes[0].pid = pid;
     merger.Add(std::move(copy), "");
   }
-  const Profile merged = std::move(merger).Finish();
+  const Dataset merged = std::move(merger).Finish();
   ASSERT_EQ(FindInconsistency(merged), std::nullopt);
   const Json both = Json::parse(FormatJson(Analyze(merged, {})));
   const Json alone = Json::parse(FormatJson(Analyze(one, {})));

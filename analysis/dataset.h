@@ -1,0 +1,51 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "profile/profile.h"
+
+namespace stackpoll {
+
+// One of the files of a merged profile. Their instants, and their times, follow each other.
+struct Part {
+  Id first_instant = 0;
+  Id end_instant = 0;
+  Id first_process = 0;
+  std::int64_t duration_ns = 0;
+  std::int64_t missed = 0;
+  std::int64_t offset_ns = 0;  // What merging has added to its times.
+};
+
+// One process's use of a GPU, in one file.
+struct GpuUse {
+  Id process = 0;
+  Id first_instant = 0;
+  Id end_instant = 0;
+  std::int64_t known_from_ns = 0;
+  std::int64_t known_until_ns = 0;
+
+  bool IsKnownAt(std::int64_t time_ns) const {
+    return time_ns >= known_from_ns && time_ns < known_until_ns;
+  }
+};
+
+// What is analysed: a profile, and what merging and selecting have added that no file holds.
+struct Dataset : Profile {
+  // NOLINTNEXTLINE(google-explicit-constructor): any profile can be analysed as it is.
+  Dataset(Profile profile) : Profile(std::move(profile)) {}
+
+  // `parts`, or one part for the whole of a single file.
+  std::vector<Part> Files() const;
+
+  std::vector<GpuUse> UsesOf(Id gpu) const;
+  // None if the instant is from a file without that GPU.
+  std::optional<GpuUse> UseAt(Id gpu, Id instant) const;
+
+  std::vector<Part> parts;                    // Empty unless it is merged.
+  std::vector<std::vector<GpuUse>> gpu_uses;  // By GPU; likewise.
+  std::set<Id> filtered_launches;             // Those that a selection excludes.
+};
+
+}  // namespace stackpoll
