@@ -45,11 +45,6 @@ std::deque<GroupShares> CountGroups(const Dataset& profile, const OwnCode& own_c
   return shares;
 }
 
-std::int64_t LongestPart(const Dataset& profile) {
-  if (profile.parts.empty()) return profile.run.duration_ns;
-  return std::ranges::max(profile.parts, {}, &Part::duration_ns).duration_ns;
-}
-
 struct GroupRole {
   bool idle = false;
   bool helper = false;
@@ -80,88 +75,58 @@ std::vector<GroupRole> RolesOf(const std::vector<ThreadGroup>& groups,
   return roles;
 }
 
-}  // namespace
-
-Analysis::Analysis(Dataset profile, const AnalysisOptions& options, const Selection& selection)
-    : profile_(Select(std::move(profile), selection)),
-      begin_ns_(profile_.parts.empty() ? selection.from.value_or(Duration::zero()).count() : 0),
-      own_code_(profile_, options),
-      groups_(GroupThreads(profile_, own_code_, options.split_threads)),
-      estimator_(options.confidence, options.method),
-      group_of_thread_(profile_.threads.size(), kNoId),
-      report_{.run = profile_.run,
-              .files = std::ssize(profile_.parts),
-              .longest_ns = LongestPart(profile_),
-              .samples = std::ssize(profile_.instants),
-              .confidence = options.confidence,
-              .warnings = profile_.warnings,
-              .processes = profile_.processes,
-              .selection = Describe(selection)} {
-  for (const SourceRow& row : profile_.sources) report_.sources[{row.file, row.line}] = row.text;
-  AllowForLateness(profile_, estimator_, report_);
-  ReportGroups();
-  WarnOfLateness(estimator_, report_);
-  for (const GpuRow& gpu : profile_.gpus) {
-    GpuReport& added = report_.gpus.emplace_back(AnalyzeGpu(profile_, own_code_, estimator_, gpu));
-    added.starved_by = FindStarvation(*this, added);
-  }
-  report_.whole_run = WholeRunShares(*this);
-  report_.verdict = Judge(*this);
-  AddCaveats(report_, options.grain);
-}
-
-void Analysis::ReportGroups() {
-  const std::deque<GroupShares> shares = CountGroups(profile_, own_code_, groups_);
-  const std::vector<GroupRole> roles = RolesOf(groups_, shares);
-  const std::vector<double> doubts = DoubtByProcess(profile_);
+void ReportGroups(const GroupedProfile& grouped, Report& report) {
+  const Dataset& profile = grouped.profile();
+  const std::deque<GroupShares> shares = CountGroups(profile, grouped.own_code(), grouped.groups());
+  const std::vector<GroupRole> roles = RolesOf(grouped.groups(), shares);
+  const std::vector<double> doubts = DoubtByProcess(profile);
   std::optional<std::string> drift;
-  for (std::size_t i = 0; i < groups_.size(); ++i) {
-    GroupReport& group = report_.groups.emplace_back(shares[i].Finish(estimator_, doubts));
+  for (std::size_t i = 0; i < shares.size(); ++i) {
+    GroupReport& group = report.groups.emplace_back(shares[i].Finish(grouped.estimator(), doubts));
     group.id = static_cast<Id>(i);
     group.idle = roles[i].idle;
     group.helper = roles[i].helper;
-    shows_all_.push_back(shares[i].shows_all());
-    for (const Id thread : groups_[i].threads) group_of_thread_[Index(thread)] = group.id;
-    if (!group.idle && !drift && profile_.parts.empty()) drift = shares[i].FindDrift();
+    if (!group.idle && !drift && profile.parts.empty()) drift = shares[i].FindDrift();
   }
   if (drift) {
-    report_.warnings.push_back(
+    report.warnings.push_back(
         {"drift", fmt::format("the program changed while it was sampled: {}. Shares are averages "
                               "over this window, and say little about others",
                               *drift)});
   }
-  std::ranges::stable_sort(report_.groups, {}, &GroupReport::idle);
+  std::ranges::stable_sort(report.groups, {}, &GroupReport::idle);
 }
 
-std::vector<const GroupReport*> Analysis::GroupsInView(bool with_idle) const {
-  std::vector<const GroupReport*> groups(groups_.size());
-  for (const GroupReport& group : report_.groups) {
-    if (with_idle || !group.idle) groups[Index(group.id)] = &group;
+Report MakeReport(const GroupedProfile& grouped, Grain grain, const Selection& selection) {
+  const Dataset& profile = grouped.profile();
+  const Estimator& estimator = grouped.estimator();
+  Report report{.run = profile.run,
+                .files = std::ssize(profile.parts),
+                .longest_ns = std::ranges::max(profile.Files(), {}, &Part::duration_ns).duration_ns,
+                .samples = std::ssize(profile.instants),
+                .confidence = estimator.confidence(),
+                .warnings = profile.warnings,
+                .processes = profile.processes,
+                .selection = Describe(selection)};
+  for (const SourceRow& row : profile.sources) report.sources[{row.file, row.line}] = row.text;
+  ReportGroups(grouped, report);
+  ReportLateness(profile, estimator, report);
+  for (const GpuRow& gpu : profile.gpus) {
+    GpuReport& added =
+        report.gpus.emplace_back(AnalyzeGpu(profile, grouped.own_code(), estimator, gpu));
+    added.starved_by = FindStarvation(grouped, report.groups, added);
   }
-  return groups;
+  report.whole_run = WholeRunShares(grouped, report);
+  report.verdict = Judge(grouped, report);
+  AddCaveats(report, grain);
+  return report;
 }
 
-void Analysis::TallyGroup(Id group, Tally& tally,
-                          const std::function<void(const Observation&)>& add) const {
-  ForEachInstant(profile_, [&](const Instant& instant) {
-    double threads = 0;
-    for (const Observation& thread : instant.threads) {
-      if (GroupOf(thread) != group) continue;
-      ++threads;
-      add(thread);
-    }
-    tally.EndTrial(threads);
-    tally.EndPart(instant.ends);
-  });
-}
+}  // namespace
 
-const KernelReport* Analysis::KernelOf(Id operation) const {
-  for (const GpuReport& gpu : report_.gpus) {
-    const auto kernel = std::ranges::find(gpu.kernels, operation, &KernelReport::operation);
-    if (kernel != gpu.kernels.end()) return &*kernel;
-  }
-  return nullptr;
-}
+Analysis::Analysis(Dataset profile, const AnalysisOptions& options, const Selection& selection)
+    : GroupedProfile(std::move(profile), options, selection),
+      report_(MakeReport(*this, options.grain, selection)) {}
 
 Report Analyze(Dataset profile, const AnalysisOptions& options) {
   return Analysis(std::move(profile), options).report();

@@ -43,7 +43,7 @@ class StackCounter {
     const Report& report = analysis_.report();
     out_ = {.program = report.processes.empty() ? "" : Printable(report.processes[0].command),
             .run = report.run};
-    const std::vector<const GroupReport*> groups = analysis_.GroupsInView(with_idle);
+    const std::vector<const GroupReport*> groups = analysis_.report().GroupsInView(with_idle);
     std::vector<Counts> threads(groups.size());
     std::vector<Counts> gpus(profile_.gpus.size());
     ForEachInstant(profile_, [&](const Instant& instant) {
@@ -78,9 +78,9 @@ class StackCounter {
     if (operation != kNoId) {
       auto apportioner = counts.apportioners.find(operation);
       if (apportioner == counts.apportioners.end()) {
-        apportioner =
-            counts.apportioners.emplace(operation, Apportioner(analysis_.KernelOf(operation)))
-                .first;
+        apportioner = counts.apportioners
+                          .emplace(operation, Apportioner(analysis_.report().KernelOf(operation)))
+                          .first;
       }
       inside = apportioner->second.Next();
     }

@@ -235,6 +235,24 @@ struct Report {
   std::string selection;  // In words; empty for the whole profile.
   std::map<std::pair<std::string, std::int64_t>, std::string> sources;
 
+  // By id: the groups that a view holds, or else null.
+  std::vector<const GroupReport*> GroupsInView(bool with_idle) const {
+    std::vector<const GroupReport*> in_view(groups.size());
+    for (const GroupReport& group : groups) {
+      if (with_idle || !group.idle) in_view[Index(group.id)] = &group;
+    }
+    return in_view;
+  }
+
+  // Null for a copy.
+  const KernelReport* KernelOf(Id operation) const {
+    for (const GpuReport& gpu : gpus) {
+      const auto kernel = std::ranges::find(gpu.kernels, operation, &KernelReport::operation);
+      if (kernel != gpu.kernels.end()) return &*kernel;
+    }
+    return nullptr;
+  }
+
   // Empty if it was not saved.
   std::string_view SourceOf(const Place& place) const {
     const auto source = sources.find({place.file, place.line});

@@ -26,23 +26,23 @@ bool SawIdle(const Dataset& profile, const GpuRow& gpu, const GpuUse& use, const
 
 }  // namespace
 
-std::optional<std::vector<Starvation>> FindStarvation(const Analysis& analysis,
+std::optional<std::vector<Starvation>> FindStarvation(const GroupedProfile& grouped,
+                                                      const std::vector<GroupReport>& groups,
                                                       const GpuReport& gpu) {
-  const Dataset& profile = analysis.profile();
+  const Dataset& profile = grouped.profile();
   if (!profile.has_thread_gpus && std::ranges::any_of(profile.samples, &SampleRow::skidded)) {
     return std::nullopt;
   }
-  const std::vector<GroupReport>& groups = analysis.report().groups;
   std::map<Id, GroupShares> shares;
   for (const GroupReport& group : groups) {
     if (group.idle) continue;
-    shares.try_emplace(group.id, profile, analysis.own_code(), analysis.group(group.id));
+    shares.try_emplace(group.id, profile, grouped.own_code(), grouped.group(group.id));
   }
   ForEachInstant(profile, [&](const Instant& instant) {
     const std::optional<GpuUse> use = profile.UseAt(gpu.gpu.id, instant.id);
     if (!use) return;
     for (const Observation& thread : instant.threads) {
-      const auto group = shares.find(analysis.GroupOf(thread));
+      const auto group = shares.find(grouped.GroupOf(thread));
       if (group == shares.end() || !Serves(profile, thread, use->process)) continue;
       const bool idle = SawIdle(profile, gpu.gpu, *use, instant, thread);
       group->second.Add({thread.run, thread.thread, idle ? thread.stack : kNoId, thread.state});
@@ -60,7 +60,7 @@ std::optional<std::vector<Starvation>> FindStarvation(const Analysis& analysis,
     for (const LineShare& line : groups[i].lines) {
       if (line.trunk) trunk.insert(line.place);
     }
-    result.push_back({i, shares.at(groups[i].id).Lines(analysis.estimator())});
+    result.push_back({i, shares.at(groups[i].id).Lines(grouped.estimator())});
     if (result.back().lines.empty() && profile.processes.size() > 1) {
       result.pop_back();
       continue;

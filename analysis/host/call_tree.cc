@@ -94,7 +94,7 @@ std::set<std::size_t> AddSample(Trie& trie, const Analysis& analysis, const Obse
   const std::size_t parent = host_first ? trie.Follow(0, frames, direction, passed) : 0;
   for (const Id id : thread.WaitsFor()) {
     const std::size_t node = trie.Operation(parent, analysis.profile().operations[Index(id)].name,
-                                            analysis.KernelOf(id));
+                                            analysis.report().KernelOf(id));
     passed.insert(node);
     if (!host_first) trie.Follow(node, frames, direction, passed);
   }

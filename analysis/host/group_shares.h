@@ -43,7 +43,6 @@ class GroupShares {
     return profile_.parts.empty() ? std::ssize(profile_.instants) : tally_.strata().instants();
   }
   bool has_own_code() const { return has_own_code_; }
-  bool shows_all() const { return shows_all_; }
 
  private:
   using Function = std::pair<std::string, std::string>;  // With its module.

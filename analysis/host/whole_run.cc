@@ -22,18 +22,18 @@ struct FunctionCounts {
 
 }  // namespace
 
-std::vector<RunShare> WholeRunShares(const Analysis& analysis) {
-  const Dataset& profile = analysis.profile();
-  const Estimator& estimator = analysis.estimator();
-  const std::vector<const GroupReport*> groups = analysis.GroupsInView(false);
+std::vector<RunShare> WholeRunShares(const GroupedProfile& grouped, const Report& report) {
+  const Dataset& profile = grouped.profile();
+  const Estimator& estimator = grouped.estimator();
+  const std::vector<const GroupReport*> groups = report.GroupsInView(false);
   std::map<std::pair<std::string, std::string>, FunctionCounts> functions;
   std::map<std::pair<Id, Id>, std::vector<FunctionCounts*>> stacks;
   ForEachInstant(profile, [&](const Instant& instant) {
     for (const Observation& thread : instant.threads) {
-      const Id group = analysis.GroupOf(thread);
+      const Id group = grouped.GroupOf(thread);
       if (groups[Index(group)] == nullptr) continue;
       const auto [stack, is_new] = stacks.try_emplace({thread.stack, group});
-      for (const FrameRow* frame : is_new ? analysis.Shown(group, thread.stack) : Frames{}) {
+      for (const FrameRow* frame : is_new ? grouped.Shown(group, thread.stack) : Frames{}) {
         stack->second.push_back(&functions[{FunctionOrOffset(Place::Of(*frame)), frame->module}]);
       }
       for (FunctionCounts* function : stack->second) function->total.Hit(instant.id);
@@ -49,7 +49,7 @@ std::vector<RunShare> WholeRunShares(const Analysis& analysis) {
                     estimator.OfInstants(counts.total.hits, instants),
                     estimator.OfInstants(counts.self.hits, instants)});
   }
-  for (const GpuReport& gpu : analysis.report().gpus) {
+  for (const GpuReport& gpu : report.gpus) {
     for (const KernelReport& kernel : gpu.kernels) {
       rows.push_back({kernel.name, "", gpu.gpu.id, kernel.total, kernel.total});
     }

@@ -2,12 +2,12 @@
 
 #include <vector>
 
-#include "analysis/analysis.h"
+#include "analysis/grouped_profile.h"
 
 namespace stackpoll {
 
 // Host functions and GPU operations on one scale: the share of instants at which each was under
 // way, on any thread that is not idle or on its GPU.
-std::vector<RunShare> WholeRunShares(const Analysis& analysis);
+std::vector<RunShare> WholeRunShares(const GroupedProfile& grouped, const Report& report);
 
 }  // namespace stackpoll

@@ -47,19 +47,22 @@ std::vector<double> DoubtByProcess(const Dataset& profile) {
   return doubts;
 }
 
-void AllowForLateness(const Dataset& profile, Estimator& estimator, Report& report) {
+Estimator EstimatorFor(const Dataset& profile, const AnalysisOptions& options) {
+  Estimator estimator(options.confidence, options.method);
+  const std::int64_t biased = std::ranges::count_if(profile.instants, MayBeBiased);
+  const std::int64_t due = std::ssize(profile.instants) + profile.run.missed;
+  const double doubt = static_cast<double>(biased + profile.run.missed) /
+                       static_cast<double>(std::max<std::int64_t>(due, 1));
+  // The smaller a share, the narrower its interval; nobody acts on one under 1%.
+  const Share smallest = estimator.Binomial(0.01, static_cast<double>(profile.instants.size()));
+  estimator.set_doubt(doubt, std::max(smallest.high - smallest.low, kLeastDoubt));
+  return estimator;
+}
+
+void ReportLateness(const Profile& profile, const Estimator& estimator, Report& report) {
   report.late = std::ranges::count_if(profile.instants, IsLate);
   report.uncertain = std::ranges::count_if(
       profile.instants, [](const InstantRow& row) { return row.uncertain && !IsLate(row); });
-  const std::int64_t due = report.samples + report.run.missed;
-  const double doubt = static_cast<double>(report.late + report.uncertain + report.run.missed) /
-                       static_cast<double>(std::max<std::int64_t>(due, 1));
-  // The smaller a share, the narrower its interval; nobody acts on one under 1%.
-  const Share smallest = estimator.Binomial(0.01, static_cast<double>(report.samples));
-  estimator.set_doubt(doubt, std::max(smallest.high - smallest.low, kLeastDoubt));
-}
-
-void WarnOfLateness(const Estimator& estimator, Report& report) {
   const auto doubt_of = [&](const GroupReport& group) {
     return group.idle ? 0 : estimator.DoubtOf(group.trials);
   };

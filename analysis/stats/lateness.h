@@ -8,12 +8,12 @@ namespace stackpoll {
 // Whether it was served late, or a thread's place in it is in doubt.
 bool MayBeBiased(const InstantRow& instant);
 
-// Counts the instants that may be biased. If they could move a share by more than its interval, has
-// `estimator` widen the intervals.
-void AllowForLateness(const Dataset& profile, Estimator& estimator, Report& report);
+// It widens any interval whose margin is less than what the late, missed and uncertain instants
+// could move a share by.
+Estimator EstimatorFor(const Dataset& profile, const AnalysisOptions& options);
 
-// Call once the report has its groups, since the doubt of each is its own.
-void WarnOfLateness(const Estimator& estimator, Report& report);
+// Counts those instants, and warns if they matter. The report must have its groups.
+void ReportLateness(const Profile& profile, const Estimator& estimator, Report& report);
 
 // For each process: the part of its file's instants that were late, missed or in doubt.
 std::vector<double> DoubtByProcess(const Dataset& profile);

@@ -18,18 +18,18 @@ class RowSets {
     bool Has(std::size_t row) const { return std::ranges::binary_search(rows, row); }
   };
 
-  RowSets(const Analysis& analysis, const GroupReport& group) {
+  RowSets(const GroupedProfile& grouped, const GroupReport& group) {
     std::map<Place, std::size_t> by_place;
     for (const LineShare& line : group.lines) by_place.emplace(line.place, by_place.size());
     std::unordered_map<Id, std::size_t> by_frame;
-    ForEachInstant(analysis.profile(), [&](const Instant& instant) {
+    ForEachInstant(grouped.profile(), [&](const Instant& instant) {
       for (const Observation& thread : instant.threads) {
-        if (analysis.GroupOf(thread) != group.id) continue;
+        if (grouped.GroupOf(thread) != group.id) continue;
         Set& set = by_stack_[thread.stack];
         if (set.samples++ > 0) continue;
-        for (const FrameRow* frame : analysis.Shown(group.id, thread.stack)) {
+        for (const FrameRow* frame : grouped.Shown(group.id, thread.stack)) {
           const auto [row, is_new] = by_frame.try_emplace(frame->id);
-          if (is_new) row->second = by_place.at(analysis.own_code().RowOf(*frame));
+          if (is_new) row->second = by_place.at(grouped.own_code().RowOf(*frame));
           set.rows.push_back(row->second);
         }
         SortUnique(set.rows);
@@ -59,15 +59,15 @@ std::optional<std::size_t> FindRival(const RowSets& sets, const GroupReport& gro
 }
 
 // McNemar's test, with the instant as the pair.
-Lead TestLead(const Analysis& analysis, const RowSets& sets, const GroupReport& group,
+Lead TestLead(const GroupedProfile& grouped, const RowSets& sets, const GroupReport& group,
               std::size_t top, std::size_t rival) {
   double sum = 0;
   double squares = 0;
   double largest = 0;  // For the continuity correction.
-  ForEachInstant(analysis.profile(), [&](const Instant& instant) {
+  ForEachInstant(grouped.profile(), [&](const Instant& instant) {
     double difference = 0;
     for (const Observation& thread : instant.threads) {
-      if (analysis.GroupOf(thread) != group.id) continue;
+      if (grouped.GroupOf(thread) != group.id) continue;
       const RowSets::Set& set = sets.by_stack().at(thread.stack);
       difference += (set.Has(top) ? 1 : 0) - (set.Has(rival) ? 1 : 0);
     }
@@ -77,23 +77,24 @@ Lead TestLead(const Analysis& analysis, const RowSets& sets, const GroupReport& 
   });
   Lead lead{.rival = group.lines[rival].place};
   // Each instant in doubt could pass from the one line to the other.
-  const double gap = sum - 2 * analysis.estimator().DoubtOf(group.trials) * group.trials.m;
+  const double gap = sum - 2 * grouped.estimator().DoubtOf(group.trials) * group.trials.m;
   if (gap <= 0) return lead;
-  const double z = analysis.estimator().z();
+  const double z = grouped.estimator().z();
   lead.told_apart = gap - largest > z * std::sqrt(squares);
   constexpr double kPowerOfEightyPercent = 0.8416;
   const double times = std::pow(z + kPowerOfEightyPercent, 2) * squares / (gap * gap);
   if (!lead.told_apart)
-    lead.samples_needed = times * static_cast<double>(analysis.report().samples);
+    lead.samples_needed = times * static_cast<double>(grouped.profile().instants.size());
   return lead;
 }
 
 }  // namespace
 
-std::optional<Lead> FindLead(const Analysis& analysis, const GroupReport& group, std::size_t top) {
-  const RowSets sets(analysis, group);
+std::optional<Lead> FindLead(const GroupedProfile& grouped, const GroupReport& group,
+                             std::size_t top) {
+  const RowSets sets(grouped, group);
   const std::optional<std::size_t> rival = FindRival(sets, group, top);
-  return rival ? std::optional{TestLead(analysis, sets, group, top, *rival)} : std::nullopt;
+  return rival ? std::optional{TestLead(grouped, sets, group, top, *rival)} : std::nullopt;
 }
 
 }  // namespace stackpoll

@@ -2,11 +2,12 @@
 
 #include <optional>
 
-#include "analysis/analysis.h"
+#include "analysis/grouped_profile.h"
 
 namespace stackpoll {
 
 // Tests `group.lines[top]` against the largest line apart from it, if there is one.
-std::optional<Lead> FindLead(const Analysis& analysis, const GroupReport& group, std::size_t top);
+std::optional<Lead> FindLead(const GroupedProfile& grouped, const GroupReport& group,
+                             std::size_t top);
 
 }  // namespace stackpoll

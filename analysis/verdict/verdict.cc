@@ -16,14 +16,13 @@ constexpr double kSaturated = 0.9;
 constexpr std::string_view kGpuCause = DescribeState(state::kGpuWait).cause.name;
 
 // The main thread, unless it mostly sleeps while another group is shown to work most of the time.
-std::size_t PaceSetter(const Analysis& analysis) {
-  const Report& report = analysis.report();
+std::size_t PaceSetter(const GroupedProfile& grouped, const Report& report) {
   const std::vector<GroupReport>& groups = report.groups;
   std::size_t best = 0;
   if (groups[0].main && 2 * groups[0].active_instants >= report.samples) return best;
   for (std::size_t i = 1; i < groups.size(); ++i) {
     const bool lasts =
-        analysis.estimator().OfInstants(groups[i].active_instants, report.samples).low > 0.5;
+        grouped.estimator().OfInstants(groups[i].active_instants, report.samples).low > 0.5;
     if (!groups[i].helper && (lasts || !groups[0].main || !groups[0].of_first_kind) &&
         groups[i].active_instants > groups[best].active_instants) {
       best = i;
@@ -44,33 +43,33 @@ std::string_view CauseOf(const Profile& profile, const Observation& thread) {
   return std::ranges::all_of(thread.WaitsFor(), is_copy) ? kCopiesCause.name : kGpuCause;
 }
 
-std::vector<NamedShare> CountCauses(const Analysis& analysis, Id group) {
+std::vector<NamedShare> CountCauses(const GroupedProfile& grouped, Id group) {
   Tally tally;
   Counters<std::string_view> causes;
-  analysis.TallyGroup(group, tally, [&](const Observation& thread) {
-    const std::string_view cause = CauseOf(analysis.profile(), thread);
+  grouped.TallyGroup(group, tally, [&](const Observation& thread) {
+    const std::string_view cause = CauseOf(grouped.profile(), thread);
     if (!cause.empty()) tally.Add(causes.Of(cause, tally));
   });
   std::vector<NamedShare> shares;
   for (const auto& [cause, counter] : causes) {
-    shares.push_back({std::string{cause}, tally.ShareOf(counter, analysis.estimator())});
+    shares.push_back({std::string{cause}, tally.ShareOf(counter, grouped.estimator())});
   }
   SortByShare(shares, &NamedShare::share);
   return shares;
 }
 
 // "gpu", unless copies or communication alone are shown to fill most of a saturated GPU's time.
-std::string_view WorkOfSaturated(const Analysis& analysis, const GpuReport& gpu) {
+std::string_view WorkOfSaturated(const GroupedProfile& grouped, const GpuReport& gpu) {
   std::set<Id> with_kernel;
   std::set<Id> with_other_than_nccl;
-  for (const ActivityRow& row : analysis.profile().activity) {
+  for (const ActivityRow& row : grouped.profile().activity) {
     if (row.gpu != gpu.gpu.id) continue;
-    const OperationRow& operation = analysis.profile().operations[Index(row.operation)];
+    const OperationRow& operation = grouped.profile().operations[Index(row.operation)];
     if (operation.kind != operation_kind::kCopy) with_kernel.insert(row.instant);
     if (!IsCommunication(operation.name)) with_other_than_nccl.insert(row.instant);
   }
   const auto mostly_without = [&](const std::set<Id>& instants) {
-    return analysis.estimator()
+    return grouped.estimator()
                .OfInstants(gpu.busy.hits.value_or(0) - std::ssize(instants),
                            std::llround(gpu.busy.n))
                .low > 0.5;
@@ -104,14 +103,14 @@ std::optional<Imbalance> FindImbalance(const GroupReport& group) {
 }
 
 // A busy GPU overrules what the host seems to be doing.
-void WeighGpus(const Analysis& analysis, Verdict& verdict) {
-  const std::vector<GpuReport>& gpus = analysis.report().gpus;
+void WeighGpus(const GroupedProfile& grouped, const std::vector<GpuReport>& gpus,
+               Verdict& verdict) {
   const bool waits = verdict.bound_by == kGpuCause || verdict.bound_by == kCopiesCause.name ||
                      verdict.bound_by == kCommunicationCause.name;
   for (std::size_t i = 0; i < gpus.size(); ++i) {
     if (gpus[i].busy.low > kSaturated) {
       verdict.saturated_gpu = i;
-      verdict.bound_by = WorkOfSaturated(analysis, gpus[i]);
+      verdict.bound_by = WorkOfSaturated(grouped, gpus[i]);
       return;
     }
     // The host may only be filling the time that the GPU needs.
@@ -128,31 +127,30 @@ void PickTopOperation(const GpuReport& gpu, Verdict& verdict) {
   verdict.gain = GainWithout(operations[0].share);
 }
 
-void PickTopLine(const Analysis& analysis, const GroupReport& group, Verdict& verdict) {
+void PickTopLine(const GroupedProfile& grouped, const GroupReport& group, Verdict& verdict) {
   const auto top = std::ranges::find_if(group.lines, [](const LineShare& line) {
     return !line.trunk && (line.total.high < 0.99 || 2 * line.self.fraction > line.total.fraction);
   });
   if (top == group.lines.end()) return;
   verdict.top_line = *top;
   if (group.threads == 1) verdict.gain = GainWithout(top->total);
-  verdict.lead = FindLead(analysis, group, static_cast<std::size_t>(top - group.lines.begin()));
+  verdict.lead = FindLead(grouped, group, static_cast<std::size_t>(top - group.lines.begin()));
 }
 
 }  // namespace
 
-std::optional<Verdict> Judge(const Analysis& analysis) {
-  const Report& report = analysis.report();
+std::optional<Verdict> Judge(const GroupedProfile& grouped, const Report& report) {
   if (report.groups.empty()) return std::nullopt;
-  Verdict verdict{.group = PaceSetter(analysis)};
+  Verdict verdict{.group = PaceSetter(grouped, report)};
   const GroupReport& group = report.groups[verdict.group];
 
-  verdict.causes = CountCauses(analysis, group.id);
+  verdict.causes = CountCauses(grouped, group.id);
   if (!verdict.causes.empty() && verdict.causes[0].share.low > 0.5) {
     verdict.bound_by = verdict.causes[0].name;
   }
-  WeighGpus(analysis, verdict);
+  WeighGpus(grouped, report.gpus, verdict);
 
-  if (IsFiltered(analysis.profile())) {
+  if (IsFiltered(grouped.profile())) {
     // What is left of a line after a filter sets no limit on what removing it gains.
     if (verdict.bound_by.empty()) verdict.causes.clear();
   } else if (verdict.saturated_gpu) {
@@ -160,7 +158,7 @@ std::optional<Verdict> Judge(const Analysis& analysis) {
   } else {
     verdict.imbalance = FindImbalance(group);
     if (verdict.imbalance) verdict.bound_by = "imbalance";
-    PickTopLine(analysis, group, verdict);
+    PickTopLine(grouped, group, verdict);
   }
   return verdict;
 }

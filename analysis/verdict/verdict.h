@@ -4,11 +4,11 @@
 #include <string>
 #include <vector>
 
-#include "analysis/analysis.h"
+#include "analysis/grouped_profile.h"
 
 namespace stackpoll {
 
 // What the intervals support about the group that sets the pace. docs/statistics.md has the rules.
-std::optional<Verdict> Judge(const Analysis& analysis);
+std::optional<Verdict> Judge(const GroupedProfile& grouped, const Report& report);
 
 }  // namespace stackpoll

@@ -111,7 +111,7 @@ class PageData {
   }
 
   Json Groups(bool with_idle) {
-    const std::vector<const GroupReport*> groups = analysis_.GroupsInView(with_idle);
+    const std::vector<const GroupReport*> groups = analysis_.report().GroupsInView(with_idle);
     std::vector<std::vector<std::int64_t>> runs(groups.size());
     std::vector<std::optional<std::size_t>> latest(profile_.threads.size());
     ForEachInstant(profile_, [&](const Instant& instant) {
@@ -159,7 +159,7 @@ class PageData {
                  {"kind", Printable(row.kind)},
                  {"lines", Json::array()},
                  {"tree", Json::array()}};
-    const KernelReport* kernel = analysis_.KernelOf(row.id);
+    const KernelReport* kernel = analysis_.report().KernelOf(row.id);
     if (kernel == nullptr) return json;
     for (const KernelLine& line : kernel->lines) {
       if (line.place.file.empty() && line.place.function == kernel->name) continue;

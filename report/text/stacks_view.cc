@@ -18,7 +18,7 @@ struct Drawn {
 // Reservoir sampling. Returns how many there were to draw from.
 std::size_t Draw(const Analysis& analysis, std::size_t count, std::uint64_t seed, bool with_idle,
                  std::vector<Drawn>& drawn) {
-  const std::vector<const GroupReport*> groups = analysis.GroupsInView(with_idle);
+  const std::vector<const GroupReport*> groups = analysis.report().GroupsInView(with_idle);
   std::mt19937_64 random(seed);
   std::size_t seen = 0;
   ForEachInstant(analysis.profile(), [&](const Instant& instant) {

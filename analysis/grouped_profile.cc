@@ -1,0 +1,35 @@
+#include "analysis/grouped_profile.h"
+
+#include "analysis/stats/lateness.h"
+
+namespace stackpoll {
+
+GroupedProfile::GroupedProfile(Dataset profile, const AnalysisOptions& options,
+                               const Selection& selection)
+    : profile_(Select(std::move(profile), selection)),
+      begin_ns_(selection.from.value_or(Duration::zero()).count()),
+      own_code_(profile_, options),
+      groups_(GroupThreads(profile_, own_code_, options.split_threads)),
+      estimator_(EstimatorFor(profile_, options)),
+      group_of_thread_(profile_.threads.size(), kNoId) {
+  for (Id id = 0; id < std::ssize(groups_); ++id) {
+    shows_all_.push_back(own_code_.ShowsAll(group(id).stacks));
+    for (const Id thread : group(id).threads) group_of_thread_[Index(thread)] = id;
+  }
+}
+
+void GroupedProfile::TallyGroup(Id group, Tally& tally,
+                                const std::function<void(const Observation&)>& add) const {
+  ForEachInstant(profile_, [&](const Instant& instant) {
+    double threads = 0;
+    for (const Observation& thread : instant.threads) {
+      if (GroupOf(thread) != group) continue;
+      ++threads;
+      add(thread);
+    }
+    tally.EndTrial(threads);
+    tally.EndPart(instant.ends);
+  });
+}
+
+}  // namespace stackpoll

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "analysis/host/thread_groups.h"
+#include "analysis/instants.h"
+#include "analysis/selection.h"
+#include "analysis/stats/tally.h"
+
+namespace stackpoll {
+
+// The selected samples, ready to be counted: their threads are grouped, and their frames are
+// sorted into the user's and the libraries'.
+class GroupedProfile {
+ public:
+  // Throws Error as Select() does.
+  GroupedProfile(Dataset profile, const AnalysisOptions& options, const Selection& selection);
+  GroupedProfile(const GroupedProfile&) = delete;
+  GroupedProfile& operator=(const GroupedProfile&) = delete;
+
+  const Dataset& profile() const { return profile_; }
+  const OwnCode& own_code() const { return own_code_; }
+  const Estimator& estimator() const { return estimator_; }
+  // When the selected part of the recording begins.
+  std::int64_t begin_ns() const { return begin_ns_; }
+
+  const std::vector<ThreadGroup>& groups() const { return groups_; }
+  const ThreadGroup& group(Id id) const { return groups_[Index(id)]; }
+  Id GroupOf(const Observation& thread) const { return group_of_thread_[Index(thread.thread)]; }
+
+  // The frames that the report shows of a stack of that group.
+  Frames Shown(Id group, Id stack) const {
+    return own_code_.Shown(stack, shows_all_[Index(group)]);
+  }
+
+  // Calls `add` with each of the group's samples, and ends a trial of `tally` after each instant.
+  void TallyGroup(Id group, Tally& tally, const std::function<void(const Observation&)>& add) const;
+
+ private:
+  const Dataset profile_;
+  const std::int64_t begin_ns_;
+  const OwnCode own_code_;
+  const std::vector<ThreadGroup> groups_;
+  const Estimator estimator_;
+  std::vector<Id> group_of_thread_;
+  std::vector<bool> shows_all_;
+};
+
+}  // namespace stackpoll
