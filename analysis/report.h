@@ -72,7 +72,7 @@ struct LineShare {
   Share total;
   Share self;
   std::vector<NamedShare> waits_for;
-  bool trunk = false;  // Every whole stack passes through it on the way to a later trunk line.
+  bool trunk = false;  // Tables leave it out: see MarkTrunk().
   std::optional<Spread> spread;
 };
 
@@ -91,6 +91,7 @@ struct GroupReport {
   std::string program;  // What those are called, if the profile has other kinds of process too.
   bool of_first_kind = true;
   bool main = false;
+  std::int64_t tid = 0;  // Of its first thread.
   bool idle = false;
   bool helper = false;  // It runs library code only, in a program that has code of its own.
   std::int64_t threads = 0;
@@ -113,7 +114,8 @@ struct LaunchLine {
   Place place;
   Share total;
   Share self;
-  Share of_work;  // `total`, as a part of the traced time of the work in question.
+  Share of_work;       // `total`, as a part of the traced time of the work in question.
+  bool trunk = false;  // Set only among the launchers of a whole GPU.
 };
 
 // Where some GPU work came from.
@@ -128,12 +130,14 @@ struct Launchers {
 struct Starvation {
   std::size_t group = 0;  // In the report's `groups`.
   std::vector<LineShare> lines;
+  bool feeds_gpu = false;  // The group is a main one, or calls CUDA.
 };
 
 struct KernelLine {
   Place place;  // For a row of `functions`, only the function.
   Share total;
   Share in_kernel;
+  bool is_kernel = false;  // The kernel itself, without a line. Tables leave it out.
   std::vector<NamedShare> stalls;
 };
 
@@ -147,6 +151,7 @@ struct KernelReport {
   std::string name;
   Share total;
   Id operation = 0;
+  bool communication = false;  // It is one of NCCL's.
   std::vector<KernelLine> functions;
   std::vector<KernelLine> lines;
   Launchers launchers;
@@ -155,6 +160,8 @@ struct KernelReport {
   std::vector<WeightedBatch> batches;
   double pc_samples = 0;
   bool shows_all = false;
+
+  bool Is(const Place& place) const { return place.file.empty() && place.function == name; }
 };
 
 struct GpuReport {
@@ -164,6 +171,7 @@ struct GpuReport {
   std::optional<Share> communication;  // In NCCL's kernels, if there are any.
   Share idle;
   Share unknown;
+  bool starved = false;  // It is idle for long enough to ask why.
   std::vector<NamedShare> copies;
   std::map<std::string, std::vector<NamedShare>> copies_by_memory;  // "pinned" and "pageable".
   std::vector<KernelReport> kernels;

@@ -13,6 +13,8 @@
 namespace stackpoll {
 namespace {
 
+constexpr double kStarvedShare = 0.05;
+
 using BatchesByKernel = std::map<Id, std::map<Id, KernelBatch>>;
 
 struct TimelineCounts {
@@ -129,6 +131,7 @@ GpuReport AnalyzeGpu(const Dataset& profile, const OwnCode& own_code, const Esti
   if (!counts.communicating.empty())
     report.communication = share_of(std::ssize(counts.communicating));
   report.idle = share_of(instants - counts.busy - counts.unknown);
+  report.starved = report.idle.fraction >= kStarvedShare;
   const LaunchShares launches(profile, own_code, estimator, gpu.id);
   report.launchers = launches.Divide(report.busy, std::nullopt);
   for (const auto& [key, hits] : counts.by_memory) {
@@ -141,8 +144,8 @@ GpuReport AnalyzeGpu(const Dataset& profile, const OwnCode& own_code, const Esti
   for (const auto& [id, hits] : counts.by_operation) {
     const OperationRow& operation = profile.operations[Index(id)];
     if (operation.kind == operation_kind::kKernel) {
-      KernelReport& kernel =
-          report.kernels.emplace_back(KernelReport{operation.name, share_of(hits), id});
+      KernelReport& kernel = report.kernels.emplace_back(
+          KernelReport{operation.name, share_of(hits), id, IsCommunication(operation.name)});
       DivideKernel(profile, own_code, estimator, sorter.kernels()[id], kernel);
       kernel.launchers = launches.Divide(kernel.total, id);
     } else if (operation.kind != kFilteredOut) {

@@ -54,11 +54,11 @@ class KernelTally {
     kernel.shows_all = shows_all_;
     kernel.blur = blurred_ > 0 ? blurred_ / tally_.trials().m : 0;
     const auto row = [&](const Place& place, Tally::Counter counter) {
-      const bool is_kernel = place.file.empty() && place.function == kernel.name;
+      const bool is_kernel = kernel.Is(place);
       const Share part =
           Widened(estimator.OfBatches(tally_.hits(counter), tally_.trials(), samples_),
                   is_kernel ? 0 : kernel.blur);
-      return KernelLine{place, Product(kernel.total, part), part};
+      return KernelLine{place, Product(kernel.total, part), part, is_kernel};
     };
     for (const auto& [place, counter] : functions_) kernel.functions.push_back(row(place, counter));
     for (const auto& [place, counter] : lines_) {

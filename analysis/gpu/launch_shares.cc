@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "analysis/selection.h"
+#include "analysis/trunk.h"
 
 namespace stackpoll {
 namespace {
@@ -70,9 +71,8 @@ std::set<Id> ThreadStarts(const Dataset& profile) {
 LaunchShares::LaunchShares(const Dataset& profile, const OwnCode& own_code,
                            const Estimator& estimator, Id gpu)
     : profile_(profile), own_code_(own_code), estimator_(estimator) {
-  std::set<Id> stacks;
-  for (const LaunchRow& launch : profile.launches) stacks.insert(launch.stack);
-  shows_all_ = own_code.ShowsAll(stacks);
+  for (const LaunchRow& launch : profile.launches) stacks_.insert(launch.stack);
+  shows_all_ = own_code.ShowsAll(stacks_);
 
   std::map<std::tuple<Id, bool, std::int64_t>, std::map<Id, double>> work;
   for (const WorkRow& row : profile.work) {
@@ -222,6 +222,11 @@ Launchers LaunchShares::Divide(const Share& whole, std::optional<Id> operation) 
   std::ranges::stable_sort(launchers.lines, {}, [](const auto& row) { return row.self.fraction; });
   SortByShare(launchers.lines, &LaunchLine::of_work);
   SortByShare(launchers.ranges, &NamedShare::share);
+  if (!operation) {
+    double with_lines = 0;
+    for (const LaunchLine& line : launchers.lines) with_lines += line.self.fraction;
+    MarkTrunk(launchers.lines, with_lines, stacks_, own_code_, shows_all_);
+  }
   return launchers;
 }
 

@@ -49,6 +49,7 @@ class LaunchShares {
   const Dataset& profile_;
   const OwnCode& own_code_;
   const Estimator& estimator_;
+  std::set<Id> stacks_;
   bool shows_all_ = false;
   std::optional<std::set<Id>> thread_starts_;  // The outermost frames of whole stacks.
   std::map<Key, std::size_t> numbers_;

@@ -14,6 +14,13 @@ bool Serves(const Dataset& profile, const Observation& thread, Id owner) {
   return process == owner;
 }
 
+bool CallsCuda(const GroupReport& group) {
+  return std::ranges::any_of(group.states, [](const NamedShare& named) {
+    return (named.name == state::kGpuWait || named.name == state::kCudaApi) &&
+           named.share.fraction > 0;
+  });
+}
+
 bool SawIdle(const Dataset& profile, const GpuRow& gpu, const GpuUse& use, const Instant& instant,
              const Observation& thread) {
   if (!use.IsKnownAt(profile.instants[Index(instant.id)].time_ns)) return false;
@@ -60,7 +67,8 @@ std::optional<std::vector<Starvation>> FindStarvation(const GroupedProfile& grou
     for (const LineShare& line : groups[i].lines) {
       if (line.trunk) trunk.insert(line.place);
     }
-    result.push_back({i, shares.at(groups[i].id).Lines(grouped.estimator())});
+    result.push_back({i, shares.at(groups[i].id).Lines(grouped.estimator()),
+                      groups[i].main || CallsCuda(groups[i])});
     if (result.back().lines.empty() && profile.processes.size() > 1) {
       result.pop_back();
       continue;

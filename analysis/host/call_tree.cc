@@ -68,9 +68,7 @@ Trie TrieOfKernel(const Analysis& analysis, const KernelReport& kernel, TreeDire
     for (const auto& [stack, amount] : batch.by_stack) {
       std::set<std::size_t> passed;
       Frames frames = analysis.own_code().Shown(stack, kernel.shows_all);
-      std::erase_if(frames, [&](const FrameRow* frame) {
-        return frame->file.empty() && frame->function == kernel.name;
-      });
+      std::erase_if(frames, [&](const FrameRow* frame) { return kernel.Is(Place::Of(*frame)); });
       const std::size_t last = trie.Follow(0, frames, direction, passed);
       trie.Count(tally, passed, amount);
       tally.Add(2 * last + 1, amount);

@@ -6,14 +6,12 @@
 
 #include "analysis/names/short_names.h"
 #include "analysis/selection.h"
+#include "analysis/trunk.h"
 #include "base/sort_unique.h"
 #include "base/text.h"
 
 namespace stackpoll {
 namespace {
-
-// A line that is on this much of the stacks says nothing about where the time goes.
-constexpr double kTrunkShare = 0.995;
 
 // Drift is reported when even the 99.9% intervals of the two halves are this far apart.
 constexpr double kDriftGap = 0.05;
@@ -100,6 +98,7 @@ GroupReport GroupShares::Finish(const Estimator& estimator, std::span<const doub
       .program = group_.program,
       .of_first_kind = group_.kind == 0,
       .main = group_.main,
+      .tid = profile_.threads[Index(group_.threads.front())].tid,
       .threads = group_.main ? std::ssize(group_.processes) : std::ssize(group_.threads),
       .samples = static_cast<std::int64_t>(tally_.trials().count),
       .thread_samples = static_cast<std::int64_t>(tally_.trials().m),
@@ -157,30 +156,9 @@ std::vector<LineShare> GroupShares::Lines(const Estimator& estimator) const {
   // Of a caller and a callee with the same total, the caller comes first.
   std::ranges::stable_sort(lines, {}, [](const LineShare& line) { return line.self.fraction; });
   SortByShare(lines, &LineShare::total);
-  MarkTrunk(lines);
+  const double with_root = 1 - static_cast<double>(rootless_) / tally_.trials().m;
+  MarkTrunk(lines, with_root, group_.stacks, own_code_, shows_all_);
   return lines;
-}
-
-void GroupShares::MarkTrunk(std::vector<LineShare>& lines) const {
-  const double whole = 1 - static_cast<double>(rootless_) / tally_.trials().m;
-  std::map<Place, LineShare*> trunk;
-  for (LineShare& line : lines) {
-    if (line.total.fraction >= kTrunkShare * whole && line.self.fraction <= 1 - kTrunkShare) {
-      line.trunk = true;
-      trunk[line.place] = &line;
-    }
-  }
-  // The innermost one keeps its row: it is where the stacks part.
-  for (const Id stack : group_.stacks) {
-    std::vector<LineShare*> met;
-    for (const FrameRow* frame : own_code_.Shown(stack, shows_all_)) {
-      const auto line = trunk.find(own_code_.RowOf(*frame));
-      if (line != trunk.end()) met.push_back(line->second);
-    }
-    if (met.empty() || met.size() < trunk.size()) continue;
-    met.front()->trunk = false;
-    return;
-  }
 }
 
 std::optional<std::string> GroupShares::FindDrift() const {

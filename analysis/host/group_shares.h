@@ -55,7 +55,6 @@ class GroupShares {
   const StackCounters& CountersOf(Id stack);
   void AddSpreads(GroupReport& report, const Estimator& estimator,
                   std::span<const double> doubts) const;
-  void MarkTrunk(std::vector<LineShare>& lines) const;
 
   const Dataset& profile_;
   const OwnCode& own_code_;

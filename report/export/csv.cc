@@ -81,10 +81,10 @@ class CsvWriter {
     for (const KernelReport& kernel : gpu.kernels) launched(kernel.name, kernel.launchers);
     for (const auto& [name, share] : gpu.launchers.ranges)
       Row("range", name, {}, "total", kOf, share);
-    for (const auto& [group, lines] : gpu.starved_by.value_or(std::vector<Starvation>{})) {
-      for (const LineShare& line : lines) {
-        Row("starving_line", report_.groups[group].name, line.place, "total", "thread_time",
-            line.total);
+    for (const Starvation& starvation : gpu.starved_by.value_or(std::vector<Starvation>{})) {
+      for (const LineShare& line : starvation.lines) {
+        Row("starving_line", report_.groups[starvation.group].name, line.place, "total",
+            "thread_time", line.total);
       }
     }
   }

@@ -162,7 +162,7 @@ class PageData {
     const KernelReport* kernel = analysis_.report().KernelOf(row.id);
     if (kernel == nullptr) return json;
     for (const KernelLine& line : kernel->lines) {
-      if (line.place.file.empty() && line.place.function == kernel->name) continue;
+      if (line.is_kernel) continue;
       const auto stall = [](const NamedShare& named) -> Json {
         return {{"name", Printable(named.name)},
                 {"words", StallInWords(named.name)},

@@ -3,7 +3,6 @@
 #include "analysis/names/names.h"
 #include "report/json/json_values.h"
 #include "report/text/verdict_text.h"
-#include "runtimes/cuda.h"
 
 namespace stackpoll {
 namespace json {
@@ -127,7 +126,7 @@ Json KernelLineJson(const KernelLine& line) {
 Json KernelJson(const KernelReport& kernel) {
   return WithLaunchers({{"name", OrNull(kernel.name)},
                         {"total", ShareJson(kernel.total)},
-                        {"communication", IsCommunication(kernel.name)},
+                        {"communication", kernel.communication},
                         {"functions", ArrayOf(kernel.functions, KernelFunctionJson)},
                         {"lines", ArrayOf(kernel.lines, KernelLineJson)}},
                        kernel.launchers);

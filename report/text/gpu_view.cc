@@ -14,16 +14,6 @@ constexpr std::size_t kRowsInKernel = 4;
 constexpr std::size_t kLauncherRows = 6;
 constexpr std::size_t kStarvingRows = 3;
 
-// A GPU that is idle for less than this is not starved.
-constexpr double kStarvedShare = 0.05;
-
-bool CallsCuda(const GroupReport& group) {
-  return std::ranges::any_of(group.states, [](const NamedShare& named) {
-    return (named.name == state::kGpuWait || named.name == state::kCudaApi) &&
-           named.share.fraction > 0;
-  });
-}
-
 class GpuView {
  public:
   GpuView(Page& page, const Report& report, const GpuReport& gpu)
@@ -61,7 +51,7 @@ class GpuView {
     if (kernels.empty() && gpu_.copies.empty()) return;
     PlaceTable table(page_, report_, lines, "running");
     for (const KernelReport* kernel : kernels) {
-      table.Operation(kernel->name, kernel->total);
+      table.Operation(kernel->name, kernel->total, kernel->communication);
       for (const KernelLine* line : HotLines(*kernel)) {
         table.Row(line->place, line->total, false);
         page_.KernelLineNotes(*line, PlaceTable::kIndent, 1);
@@ -81,7 +71,7 @@ class GpuView {
   std::vector<const KernelLine*> HotLines(const KernelReport& kernel) const {
     std::vector<const KernelLine*> lines;
     for (const KernelLine& line : kernel.lines) {
-      if (line.place.file.empty() && line.place.function == kernel.name) continue;
+      if (line.is_kernel) continue;
       if (page_.HasRoomFor(lines.size(), line.total, kRowsInKernel)) lines.push_back(&line);
     }
     return lines;
@@ -105,14 +95,7 @@ class GpuView {
 
   void LaunchedBy() {
     const Launchers& launchers = gpu_.launchers;
-    double most = 0;
-    for (const LaunchLine& line : launchers.lines) most += line.self.fraction;
-    // A line that all the work passes through says nothing about where it came from.
-    const auto is_trunk = [&](const LaunchLine& line) {
-      return line.total.fraction >= 0.995 * most && line.self.fraction <= 0.005 * most &&
-             !page_.options().verbose;
-    };
-    const auto lines = LinesToShow(page_, launchers.lines, kLauncherRows, is_trunk);
+    const auto lines = LinesToShow(page_, launchers.lines, kLauncherRows);
     if (lines.empty() && launchers.library.fraction < Page::kNegligible) return;
     PlaceTable table(page_, report_, lines, "launched by");
     for (const LaunchLine* line : lines) table.Row(line->place, line->total, MostlyCalls(*line));
@@ -125,12 +108,11 @@ class GpuView {
   }
 
   void StarvedBy() {
-    if (!gpu_.starved_by || (gpu_.idle.fraction < kStarvedShare && !page_.options().verbose))
-      return;
+    if (!gpu_.starved_by || (!gpu_.starved && !page_.options().verbose)) return;
     for (const Starvation& starvation : *gpu_.starved_by) {
       const GroupReport& group = report_.groups[starvation.group];
-      const auto lines = LinesToShow(page_, starvation.lines, kStarvingRows, &LineShare::trunk);
-      if (lines.empty() || !(group.main || CallsCuda(group) || page_.options().verbose)) continue;
+      const auto lines = LinesToShow(page_, starvation.lines, kStarvingRows);
+      if (lines.empty() || !(starvation.feeds_gpu || page_.options().verbose)) continue;
       PlaceTable table(page_, report_, lines, "idle during");
       for (const LineShare* line : lines) table.Row(line->place, line->total, MostlyCalls(*line));
       if (gpu_.starved_by->size() > 1) {

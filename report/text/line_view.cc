@@ -60,7 +60,7 @@ void PrintGroup(Page& page, const Report& report, const GroupReport& group) {
   page.Heading(report, group);
   page.States(group);
   std::int64_t left_out = 0;
-  const auto shown = LinesToShow(page, group.lines, kHostRows, &LineShare::trunk, &left_out);
+  const auto shown = LinesToShow(page, group.lines, kHostRows, &left_out);
   if (!shown.empty()) {
     const ProcessNames names(report, group.processes);
     PlaceTable table(page, report, shown, "on the stack");

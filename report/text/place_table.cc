@@ -7,7 +7,6 @@
 #include "analysis/names/names.h"
 #include "base/terminal_text.h"
 #include "base/text.h"
-#include "runtimes/cuda.h"
 
 namespace stackpoll {
 
@@ -50,9 +49,9 @@ void PlaceTable::Row(const Place& place, const Share& share, bool calls) {
   page_.Row(cells);
 }
 
-void PlaceTable::Operation(const std::string& name, const Share& share) {
+void PlaceTable::Operation(const std::string& name, const Share& share, bool communication) {
   page_.Row({{Page::ShareCell(share) + "   ", Page::Style::kBold},
-             {IsCommunication(name) ? "communication: " : ""},
+             {communication ? "communication: " : ""},
              {page_.KernelName(name), Page::Style::kBold}});
   function_above_ = page_.Name(name);
 }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <string>
 #include <vector>
 
@@ -25,7 +24,7 @@ class PlaceTable {
   // `calls` marks a line whose time is mostly in what it calls.
   void Row(const Place& place, const Share& share, bool calls);
   // A kernel or copy. Its own lines do not repeat its name.
-  void Operation(const std::string& name, const Share& share);
+  void Operation(const std::string& name, const Share& share, bool communication = false);
   // These belong to the row above.
   void Part(const Share& share, const std::string& what);
   void Note(const std::string& text);
@@ -46,18 +45,18 @@ bool MostlyCalls(const Line& line) {
   return 2 * line.self.fraction < line.total.fraction;
 }
 
-// The first lines that there is room for, less those that add nothing to the one above.
-template <typename Line, typename Skip>
+// The first lines that there is room for, less the trunk and those that add nothing to the one
+// above.
+template <typename Line>
 std::vector<const Line*> LinesToShow(const Page& page, const std::vector<Line>& lines,
-                                     std::size_t usual_rows, Skip skip,
-                                     std::int64_t* left_out = nullptr) {
+                                     std::size_t usual_rows, std::int64_t* left_out = nullptr) {
   std::vector<const Line*> shown;
   for (const Line& line : lines) {
     // Without lines, a chain of functions that only call each other says one thing many times.
     const bool repeats = !shown.empty() && !page.options().verbose && line.place.file.empty() &&
                          line.self.fraction == 0 &&
                          line.total.fraction == shown.back()->total.fraction;
-    if (repeats || std::invoke(skip, line)) continue;
+    if (repeats || line.trunk) continue;
     if (page.HasRoomFor(shown.size(), line.total, usual_rows)) {
       shown.push_back(&line);
     } else if (left_out != nullptr) {
