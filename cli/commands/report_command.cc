@@ -73,7 +73,8 @@ std::string Render(const Analysis& analysis, const ReportOptions& options, int f
       break;
   }
   if (!options.stacks) return RenderText(analysis, options.view, fd);
-  return FormatStacks(analysis, *options.stacks, std::random_device{}(),
+  return FormatStacks(analysis.report(),
+                      DrawStacks(analysis, *options.stacks, std::random_device{}(), idle),
                       TextOptionsFor(options.view, fd));
 }
 

@@ -28,6 +28,11 @@ TextOptions TextOptionsFor(const ViewOptions& view, int fd) {
 
 std::string RenderText(const Analysis& analysis, const ViewOptions& view, int fd) {
   const TextOptions options = TextOptionsFor(view, fd);
+  const auto tree = [&](TreeDirection direction) {
+    const double smallest = view.verbose || view.top ? 0 : Page::kNegligible;
+    return FormatTree(analysis.report(), BuildCallTrees(analysis, {direction, smallest}, view.idle),
+                      options);
+  };
   switch (view.view) {
     case View::kByFunction:
       return FormatByFunction(analysis.report(), options);
@@ -35,11 +40,11 @@ std::string RenderText(const Analysis& analysis, const ViewOptions& view, int fd
     case View::kByModule:
       return FormatByContainer(analysis.report(), options);
     case View::kByThread:
-      return FormatByThread(analysis, options);
+      return FormatByThread(analysis.report(), options);
     case View::kTree:
-      return FormatTree(analysis, TreeDirection::kCallees, options);
+      return tree(TreeDirection::kCallees);
     case View::kCallers:
-      return FormatTree(analysis, TreeDirection::kCallers, options);
+      return tree(TreeDirection::kCallers);
     case View::kByLine:
       break;
   }

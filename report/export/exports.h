@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "analysis/counted_stacks.h"
+#include "analysis/views/counted_stacks.h"
 
 namespace stackpoll {
 

@@ -3,10 +3,10 @@
 
 #include <set>
 
-#include "analysis/host/call_tree.h"
 #include "analysis/names/names.h"
 #include "analysis/names/short_names.h"
 #include "analysis/stats/lateness.h"
+#include "analysis/views/call_tree.h"
 #include "base/terminal_text.h"
 #include "base/text.h"
 #include "report/json/json_values.h"

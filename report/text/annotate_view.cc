@@ -8,6 +8,7 @@
 
 #include "analysis/names/names.h"
 #include "analysis/names/patterns.h"
+#include "analysis/views/listings.h"
 #include "base/terminal_text.h"
 #include "base/text.h"
 #include "report/text/text_views.h"
@@ -18,58 +19,6 @@ namespace {
 constexpr std::int64_t kContextLines = 2;
 constexpr std::size_t kHottestListings = 3;
 constexpr std::size_t kGutter = Page::kShareWidth + 6;
-
-// One function's lines, or one file's, with one denominator.
-struct Listing {
-  const GroupReport* group = nullptr;  // Or else
-  const GpuReport* gpu = nullptr;      // with
-  const KernelReport* kernel = nullptr;
-  Place subject;  // Without a line.
-  std::map<std::int64_t, Share> shares;
-  std::map<std::int64_t, const KernelLine*> in_kernel;
-  double heat = 0;     // In samples.
-  double hottest = 0;  // The largest of `shares`.
-};
-
-std::vector<Listing> Listings(const Page& page, const Report& report,
-                              const std::function<bool(const Place&)>& wanted) {
-  std::map<std::pair<const void*, Place>, std::size_t> positions;
-  std::vector<Listing> listings;
-  const auto listing_of = [&](const void* owner, Place subject) -> Listing& {
-    subject.line = 0;
-    const auto [entry, is_new] = positions.try_emplace({owner, subject}, listings.size());
-    if (is_new) listings.push_back({.subject = subject});
-    return listings[entry->second];
-  };
-  for (const GroupReport* group : page.Groups(report)) {
-    for (const LineShare& line : group->lines) {
-      if (!line.place.has_source() || !wanted(line.place)) continue;
-      Listing& listing = listing_of(group, line.place);
-      listing.group = group;
-      listing.shares[line.place.line] = line.total;
-      listing.heat += line.self.fraction * static_cast<double>(group->thread_samples);
-    }
-  }
-  for (const GpuReport& gpu : report.gpus) {
-    for (const KernelReport& kernel : gpu.kernels) {
-      for (const KernelLine& line : kernel.lines) {
-        if (!line.place.has_source() || !wanted(line.place)) continue;
-        Listing& listing = listing_of(&kernel, line.place);
-        listing.gpu = &gpu;
-        listing.kernel = &kernel;
-        listing.shares[line.place.line] = line.total;
-        listing.in_kernel[line.place.line] = &line;
-        listing.heat += line.total.fraction * static_cast<double>(report.samples);
-      }
-    }
-  }
-  for (Listing& listing : listings) {
-    for (const auto& [line, share] : listing.shares)
-      listing.hottest = std::max(listing.hottest, share.fraction);
-  }
-  std::ranges::stable_sort(listings, std::greater{}, &Listing::heat);
-  return listings;
-}
 
 // Four columns for 100%.
 std::string Bar(double fraction) {
@@ -181,7 +130,7 @@ class Annotator {
 std::string Annotate(const Report& report, const TextOptions& options, std::size_t usual,
                      const std::function<bool(const Place&)>& wanted) {
   Page page(options);
-  const std::vector<Listing> listings = Listings(page, report, wanted);
+  const std::vector<Listing> listings = ListSource(report, options.idle, wanted);
   if (listings.empty()) return "";
   page.Headline(report);
   std::size_t shown = 0;

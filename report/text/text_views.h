@@ -4,7 +4,8 @@
 #include <string>
 
 #include "analysis/diff/diff.h"
-#include "analysis/host/call_tree.h"
+#include "analysis/views/call_tree.h"
+#include "analysis/views/drawn_stacks.h"
 #include "report/text/page.h"
 
 namespace stackpoll {
@@ -18,14 +19,12 @@ std::string FormatByFunction(const Report& report, const TextOptions& options);
 // For a report whose grain is the file or the module.
 std::string FormatByContainer(const Report& report, const TextOptions& options);
 
-// For an analysis in which each thread is a group.
-std::string FormatByThread(const Analysis& analysis, const TextOptions& options);
+// For a report in which each thread is a group.
+std::string FormatByThread(const Report& report, const TextOptions& options);
 
-std::string FormatTree(const Analysis& analysis, TreeDirection direction,
-                       const TextOptions& options);
+std::string FormatTree(const Report& report, const CallTrees& trees, const TextOptions& options);
 
-// `count` samples, each as likely as any other, with all their frames.
-std::string FormatStacks(const Analysis& analysis, std::size_t count, std::uint64_t seed,
+std::string FormatStacks(const Report& report, const DrawnStacks& drawn,
                          const TextOptions& options);
 
 std::string FormatDiff(const Diff& diff, const TextOptions& options);

@@ -51,20 +51,20 @@ void TreeRows(Page& page, const Report& report, const CallTree& tree, TreeDirect
 
 }  // namespace
 
-std::string FormatTree(const Analysis& analysis, TreeDirection direction,
-                       const TextOptions& options) {
-  const Report& report = analysis.report();
+std::string FormatTree(const Report& report, const CallTrees& trees, const TextOptions& options) {
   Page page(options);
   page.Headline(report);
-  const TreeOptions shape{direction, options.verbose || options.top ? 0 : Page::kNegligible};
-  if (shape.smallest > 0) page.Row({{"Paths under 0.5% are left out (-v).", Page::Style::kDim}});
-  for (const GroupReport* group : page.Groups(report)) {
-    page.Heading(report, *group);
-    TreeRows(page, report, GroupTree(analysis, *group, shape), direction);
+  if (trees.options.smallest > 0) {
+    page.Row({{fmt::format("Paths under {:g}% are left out (-v).", 100 * trees.options.smallest),
+               Page::Style::kDim}});
   }
-  for (const GpuReport& gpu : report.gpus) {
-    page.Heading(report, gpu);
-    TreeRows(page, report, GpuTree(analysis, gpu, shape), direction);
+  for (const auto& [group, tree] : trees.groups) {
+    page.Heading(report, *group);
+    TreeRows(page, report, tree, trees.options.direction);
+  }
+  for (const auto& [gpu, tree] : trees.gpus) {
+    page.Heading(report, *gpu);
+    TreeRows(page, report, tree, trees.options.direction);
   }
   page.IdleNote(report);
   return page.Take();

@@ -104,7 +104,7 @@ TEST_F(Viewing, ThreadsCanBeSplitAndChosen) {
     sketch_.Sample(workers[1], At("work", 3), i < 20 ? state::kCpu : state::kBlocked);
   }
   EXPECT_THAT(
-      FormatByThread(Analysis(sketch_.Finish(), {.split_threads = true}), {}),
+      FormatByThread(Analyze(sketch_.Finish(), {.split_threads = true}), {}),
       ContainsRegex("worker-1, tid 41873.*running 100%.*worker-2, tid 41874.*running 20.0%"));
   for (const auto& [pattern, running] : {std::pair{"worker-*", 0.6}, {"41874", 0.2}, {"main", 0}}) {
     const Json groups = Result({}, {.threads = {pattern}})["groups"];
@@ -161,10 +161,13 @@ TEST_F(Viewing, EverySampleIsAsLikelyToBeDrawn) {
   constexpr int kDraws = 2000;
   double early = 0;
   for (std::uint64_t seed = 0; seed < kDraws; ++seed) {
-    early += FormatStacks(analysis, 1, seed, {}).find("early") != std::string::npos ? 1 : 0;
+    early += DrawStacks(analysis, 1, seed, false).stacks.at(0).frames.at(0).row.function == "early"
+                 ? 1
+                 : 0;
   }
   EXPECT_NEAR(early / kDraws, 0.25, FourSigma(0.25, kDraws));
-  EXPECT_THAT(FormatStacks(analysis, 99, 0, {}), HasSubstr("40 of 40 stacks"));
+  EXPECT_THAT(FormatStacks(analysis.report(), DrawStacks(analysis, 99, 0, false), {}),
+              HasSubstr("40 of 40 stacks"));
 }
 
 TEST_F(Viewing, AnnotatedSourceFoldsColdStretchesAndGivesStalls) {

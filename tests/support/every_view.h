@@ -12,10 +12,11 @@ inline std::string EveryTextView(const Profile& profile) {
   return FormatByLine(report, {}) + FormatByFunction(report, {}) +
          FormatByContainer(Analyze(profile, {.grain = Grain::kFile}), {}) +
          FormatByContainer(Analyze(profile, {.grain = Grain::kModule}), {}) +
-         FormatByThread(Analysis(profile, {.split_threads = true}), {}) +
-         FormatTree(analysis, TreeDirection::kCallees, {}) +
-         FormatTree(analysis, TreeDirection::kCallers, {}) + FormatStacks(analysis, 3, 1, {}) +
-         AnnotateHottest(report, {}) + FormatDiff(Compare(profile, profile, {}), {});
+         FormatByThread(Analyze(profile, {.split_threads = true}), {}) +
+         FormatTree(report, BuildCallTrees(analysis, {TreeDirection::kCallees}, false), {}) +
+         FormatTree(report, BuildCallTrees(analysis, {TreeDirection::kCallers}, false), {}) +
+         FormatStacks(report, DrawStacks(analysis, 3, 1, false), {}) + AnnotateHottest(report, {}) +
+         FormatDiff(Compare(profile, profile, {}), {});
 }
 
 }  // namespace stackpoll::test

@@ -23,6 +23,15 @@ struct TreeOptions {
   double smallest = 0;  // Nodes under this share are left out.
 };
 
+// A tree for each thread group in view, and for each GPU.
+struct CallTrees {
+  TreeOptions options;
+  std::vector<std::pair<const GroupReport*, CallTree>> groups;
+  std::vector<std::pair<const GpuReport*, CallTree>> gpus;
+};
+
+CallTrees BuildCallTrees(const Analysis& analysis, const TreeOptions& options, bool with_idle);
+
 // As shares of the group's time. A waiting line runs on into what it waits for, and a kernel is
 // divided among its lines in the same way whichever line waits for it.
 CallTree GroupTree(const Analysis& analysis, const GroupReport& group, const TreeOptions& options);

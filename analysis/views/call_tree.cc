@@ -1,4 +1,4 @@
-#include "analysis/host/call_tree.h"
+#include "analysis/views/call_tree.h"
 
 #include <deque>
 #include <set>
@@ -218,6 +218,18 @@ CallTree GpuTree(const Analysis& analysis, const GpuReport& gpu, const TreeOptio
   for (const auto& [name, share] : gpu.copies)
     trie.nodes[trie.Operation(0, name, nullptr)].total = share;
   return Flattener(analysis, trie, options).Run();
+}
+
+CallTrees BuildCallTrees(const Analysis& analysis, const TreeOptions& options, bool with_idle) {
+  CallTrees trees{options};
+  for (const GroupReport& group : analysis.report().groups) {
+    if (with_idle || !group.idle)
+      trees.groups.emplace_back(&group, GroupTree(analysis, group, options));
+  }
+  for (const GpuReport& gpu : analysis.report().gpus) {
+    trees.gpus.emplace_back(&gpu, GpuTree(analysis, gpu, options));
+  }
+  return trees;
 }
 
 CallTree KernelTree(const Analysis& analysis, const KernelReport& kernel) {

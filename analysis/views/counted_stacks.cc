@@ -1,4 +1,4 @@
-#include "analysis/counted_stacks.h"
+#include "analysis/views/counted_stacks.h"
 
 #include <cmath>
 #include <numbers>
