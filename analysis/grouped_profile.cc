@@ -19,7 +19,8 @@ GroupedProfile::GroupedProfile(Dataset profile, const AnalysisOptions& options,
 }
 
 void GroupedProfile::TallyGroup(Id group, Tally& tally,
-                                const std::function<void(const Observation&)>& add) const {
+                                const std::function<void(const Observation&)>& add,
+                                std::span<const BucketSlot> slots) const {
   ForEachInstant(profile_, [&](const Instant& instant) {
     double threads = 0;
     for (const Observation& thread : instant.threads) {
@@ -27,7 +28,7 @@ void GroupedProfile::TallyGroup(Id group, Tally& tally,
       ++threads;
       add(thread);
     }
-    tally.EndTrial(threads);
+    tally.EndTrial(threads, slots.empty() ? nullptr : &slots[Index(instant.id)]);
     tally.EndPart(instant.ends);
   });
 }

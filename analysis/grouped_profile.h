@@ -35,7 +35,9 @@ class GroupedProfile {
   }
 
   // Calls `add` with each of the group's samples, and ends a trial of `tally` after each instant.
-  void TallyGroup(Id group, Tally& tally, const std::function<void(const Observation&)>& add) const;
+  // The tally keeps series if there are `slots`, which are by instant.
+  void TallyGroup(Id group, Tally& tally, const std::function<void(const Observation&)>& add,
+                  std::span<const BucketSlot> slots = {}) const;
 
  private:
   const Dataset profile_;

@@ -47,11 +47,16 @@ void KeepWork(std::vector<WorkRow>& work, std::int64_t from_ns, std::int64_t to_
 
 }  // namespace
 
+double MissedInWindow(double part, double taken, double all_taken, double all_missed) {
+  const double due = part * (all_taken + all_missed);
+  const double shortfall = due - 3 * std::sqrt(due) - taken;
+  return std::min(std::max(part * all_missed, shortfall), all_missed);
+}
+
 std::int64_t MissedInPart(const Profile& whole, double part, Id taken) {
-  const auto missed = static_cast<double>(whole.run.missed);
-  const double due = part * (static_cast<double>(whole.instants.size()) + missed);
-  const double shortfall = due - 3 * std::sqrt(due) - static_cast<double>(taken);
-  return std::llround(std::min(std::max(part * missed, shortfall), missed));
+  return std::llround(MissedInWindow(part, static_cast<double>(taken),
+                                     static_cast<double>(whole.instants.size()),
+                                     static_cast<double>(whole.run.missed)));
 }
 
 void KeepWindow(Profile& profile, const Selection& selection) {

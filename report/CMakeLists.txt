@@ -1,6 +1,6 @@
 set(page "${CMAKE_CURRENT_SOURCE_DIR}/html/page")
 set(scripts
-  intervals.js tally.js frames.js counting.js
+  sums.js frames.js sections.js
   elements.js table.js source.js flame.js timeline.js main.js)
 list(JOIN scripts "," script_list)
 list(TRANSFORM scripts PREPEND "${page}/")

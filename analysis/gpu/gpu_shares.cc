@@ -3,6 +3,7 @@
 #include <set>
 #include <utility>
 
+#include "analysis/gpu/gpu_tally.h"
 #include "analysis/gpu/kernel_lines.h"
 #include "analysis/gpu/launch_shares.h"
 #include "analysis/names/names.h"
@@ -16,38 +17,6 @@ namespace {
 constexpr double kStarvedShare = 0.05;
 
 using BatchesByKernel = std::map<Id, std::map<Id, KernelBatch>>;
-
-struct TimelineCounts {
-  std::int64_t instants = 0;
-  std::int64_t busy = 0;
-  std::set<Id> communicating;
-  std::int64_t unknown = 0;
-  std::map<Id, std::int64_t> by_operation;
-  std::map<std::pair<Id, std::int64_t>, std::int64_t> by_memory;
-};
-
-TimelineCounts CountInstants(const Dataset& profile, const GpuRow& gpu) {
-  TimelineCounts counts;
-  std::vector<bool> busy(profile.instants.size());
-  for (const ActivityRow& work : profile.activity) {
-    if (work.gpu != gpu.id) continue;
-    busy[Index(work.instant)] = true;
-    ++counts.by_operation[work.operation];
-    if (IsCommunication(profile.operations[Index(work.operation)].name))
-      counts.communicating.insert(work.instant);
-    if (work.memory != 0) ++counts.by_memory[{work.operation, work.memory}];
-  }
-  for (const GpuUse& use : profile.UsesOf(gpu.id)) {
-    for (Id id = use.first_instant; id < use.end_instant; ++id, ++counts.instants) {
-      if (busy[Index(id)]) {
-        ++counts.busy;
-      } else if (!use.IsKnownAt(profile.instants[Index(id)].time_ns)) {
-        ++counts.unknown;
-      }
-    }
-  }
-  return counts;
-}
 
 // Sorts one GPU's PC samples by kernel and batch.
 class SampleSorter {
@@ -117,39 +86,40 @@ class SampleSorter {
 
 GpuReport AnalyzeGpu(const Dataset& profile, const OwnCode& own_code, const Estimator& estimator,
                      const GpuRow& gpu) {
-  TimelineCounts counts = CountInstants(profile, gpu);
-  const std::int64_t instants = counts.instants;
-  GpuReport report{.gpu = gpu, .unknown = estimator.OfInstants(counts.unknown, instants)};
+  GpuTally counts = TallyGpu(profile, gpu.id);
+  const std::int64_t instants = counts.instants();
+  const std::int64_t unknown = counts.HitsOf(counts.unknown);
+  GpuReport report{.gpu = gpu, .unknown = estimator.OfInstants(unknown, instants)};
   // Anything may have been running at the unknown instants.
-  const auto share_of = [&](std::int64_t hits) {
-    Share share = estimator.OfInstants(hits, instants);
-    share.high = estimator.OfInstants(hits + counts.unknown, instants).high;
+  const auto share_of = [&](Tally::Counter counter) {
+    Share share = estimator.OfInstants(counts.HitsOf(counter), instants);
+    share.high = estimator.OfInstants(counts.HitsOf(counter) + unknown, instants).high;
     return share;
   };
   for (const GpuUse& use : profile.UsesOf(gpu.id)) report.processes.push_back(use.process);
   report.busy = share_of(counts.busy);
-  if (!counts.communicating.empty())
-    report.communication = share_of(std::ssize(counts.communicating));
-  report.idle = share_of(instants - counts.busy - counts.unknown);
+  if (counts.HitsOf(counts.communicating) > 0)
+    report.communication = share_of(counts.communicating);
+  report.idle = share_of(counts.idle);
   report.starved = report.idle.fraction >= kStarvedShare;
   const LaunchShares launches(profile, own_code, estimator, gpu.id);
   report.launchers = launches.Divide(report.busy, std::nullopt);
-  for (const auto& [key, hits] : counts.by_memory) {
+  for (const auto& [key, counter] : counts.by_memory) {
     report.copies_by_memory[profile.operations[Index(key.first)].name].push_back(
-        {key.second == host_memory::kPinned ? "pinned" : "pageable", share_of(hits)});
+        {key.second == host_memory::kPinned ? "pinned" : "pageable", share_of(counter)});
   }
 
   SampleSorter sorter(profile, gpu);
-  for (const auto& [kernel, batches] : sorter.kernels()) counts.by_operation.try_emplace(kernel);
-  for (const auto& [id, hits] : counts.by_operation) {
+  for (const auto& [kernel, batches] : sorter.kernels()) counts.operations.Of(kernel, counts.tally);
+  for (const auto& [id, counter] : counts.operations) {
     const OperationRow& operation = profile.operations[Index(id)];
     if (operation.kind == operation_kind::kKernel) {
       KernelReport& kernel = report.kernels.emplace_back(
-          KernelReport{operation.name, share_of(hits), id, IsCommunication(operation.name)});
+          KernelReport{operation.name, share_of(counter), id, IsCommunication(operation.name)});
       DivideKernel(profile, own_code, estimator, sorter.kernels()[id], kernel);
       kernel.launchers = launches.Divide(kernel.total, id);
     } else if (operation.kind != kFilteredOut) {
-      report.copies.push_back({operation.name, share_of(hits)});
+      report.copies.push_back({operation.name, share_of(counter)});
     }
   }
   SortByShare(report.kernels, &KernelReport::total);

@@ -31,6 +31,10 @@ double EffectiveTrials(const Hits& hits, const Trials& instants) {
   return variance > 0 && p * (1 - p) / variance < n * (1 - 1e-9) ? p * (1 - p) / variance : n;
 }
 
+double Crowding(const Trials& instants) {
+  return instants.m > 0 ? instants.count / EqualTrials(instants) : 1;
+}
+
 Estimator::Estimator(double confidence, IntervalMethod method)
     : confidence_(confidence),
       method_(method),
@@ -69,10 +73,8 @@ Share Estimator::OfInstants(const Hits& hits, const Trials& instants) const {
   return WithDoubt(share, instants);
 }
 
-// Instants are mostly late or missed when threads are being started, so they count as crowded ones:
-// with Σm² / Σm threads, in place of the mean.
 double Estimator::DoubtOf(const Trials& instants) const {
-  const double crowding = instants.m > 0 ? instants.count / EqualTrials(instants) : 1;
+  const double crowding = Crowding(instants);
   const double doubt = doubt_ * crowding / (1 + doubt_ * (crowding - 1));
   return doubt > least_doubt_ ? doubt : 0;
 }

@@ -38,11 +38,16 @@ struct Hits {
   double kk = 0;
   double km = 0;
 
+  void Add(double hits, double size) { *this = {k + hits, kk + hits * hits, km + hits * size}; }
   Hits operator-(const Hits& other) const { return {k - other.k, kk - other.kk, km - other.km}; }
 };
 
 // How many independent trials the instants are worth, for a share of thread-time.
 double EffectiveTrials(const Hits& hits, const Trials& instants);
+
+// Instants are mostly late or missed when threads are being started, so they count as crowded ones,
+// with Σm² / Σm threads. This is the ratio of that number to the mean.
+double Crowding(const Trials& instants);
 
 class Estimator {
  public:

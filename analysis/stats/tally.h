@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "analysis/stats/series.h"
 #include "analysis/stats/strata.h"
 
 namespace stackpoll {
@@ -27,14 +28,19 @@ class Tally {
     current_[counter] += amount;
   }
 
-  // Ends a trial of `size`, of which one counter could have had all.
-  void EndTrial(double size) {
+  // Ends a trial of `size`, of which one counter could have had all. With a `slot`, the trial is
+  // added to the counters' series too.
+  void EndTrial(double size, const BucketSlot* slot = nullptr) {
     if (size <= 0) return;
     trials_ = {trials_.count + 1, trials_.m + size, trials_.mm + size * size};
+    if (slot != nullptr) {
+      series_.resize(hits_.size());
+      trial_series_.Add(*slot, size, size);
+    }
     for (const Counter counter : touched_) {
       const double k = std::exchange(current_[counter], 0);
-      Hits& hits = hits_[counter];
-      hits = {hits.k + k, hits.kk + k * k, hits.km + k * size};
+      hits_[counter].Add(k, size);
+      if (slot != nullptr) series_[counter].Add(*slot, k, size);
     }
     touched_.clear();
   }
@@ -51,6 +57,11 @@ class Tally {
   }
 
   Hits hits(Counter counter) const { return counter < size() ? hits_[counter] : Hits{}; }
+  Series series(Counter counter) const {
+    return counter < series_.size() ? series_[counter] : Series{};
+  }
+  // That of a counter that has all of every trial.
+  const Series& trial_series() const { return trial_series_; }
   std::size_t size() const { return hits_.size(); }
   const Strata& strata() const { return strata_; }
   const Trials& trials() const { return trials_; }
@@ -58,6 +69,8 @@ class Tally {
  private:
   std::vector<double> current_;
   std::vector<Hits> hits_;
+  std::vector<Series> series_;
+  Series trial_series_;
   Strata strata_;
   std::vector<Counter> touched_;
   Trials trials_;

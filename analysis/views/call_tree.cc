@@ -29,6 +29,7 @@ struct Trie {
     std::map<std::pair<Place, bool>, std::size_t> children;
     Share total;
     Share ending;  // Of the paths that go no further.
+    Series series;
   };
 
   std::size_t Child(std::size_t parent, const Place& place, bool is_operation = false) {
@@ -99,18 +100,22 @@ std::set<std::size_t> AddSample(Trie& trie, const Analysis& analysis, const Obse
   return passed;
 }
 
-Trie TrieOfGroup(const Analysis& analysis, Id group, TreeDirection direction) {
+Trie TrieOfGroup(const Analysis& analysis, Id group, const TreeOptions& options) {
   Trie trie;
   Tally tally;
   std::map<std::pair<Id, std::vector<Id>>, std::set<std::size_t>> paths;
-  analysis.TallyGroup(group, tally, [&](const Observation& thread) {
-    const auto [path, is_new] =
-        paths.try_emplace({thread.stack, {thread.WaitsFor().begin(), thread.WaitsFor().end()}});
-    if (is_new) path->second = AddSample(trie, analysis, thread, direction);
-    trie.Count(tally, path->second, 1);
-  });
+  analysis.TallyGroup(
+      group, tally,
+      [&](const Observation& thread) {
+        const auto [path, is_new] =
+            paths.try_emplace({thread.stack, {thread.WaitsFor().begin(), thread.WaitsFor().end()}});
+        if (is_new) path->second = AddSample(trie, analysis, thread, options.direction);
+        trie.Count(tally, path->second, 1);
+      },
+      options.slots);
   for (std::size_t i = 1; i < trie.nodes.size(); ++i) {
     trie.nodes[i].total = tally.ShareOf(2 * i, analysis.estimator());
+    trie.nodes[i].series = tally.series(2 * i);
   }
   return trie;
 }
@@ -128,7 +133,10 @@ class Flattener {
     while (!queued_.empty()) {
       const Item item = queued_.back();
       queued_.pop_back();
-      tree.push_back({item.node->place, item.node->is_operation, item.depth, item.Total()});
+      const Trie::Node& node = *item.node;
+      tree.push_back({node.place, node.is_operation, item.depth, item.Total(), node.kernel,
+                      item.trie != &outer_ ? std::optional{node.total} : std::nullopt,
+                      node.series});
       Queue(Under(item));
     }
     return tree;
@@ -207,7 +215,7 @@ class Flattener {
 }  // namespace
 
 CallTree GroupTree(const Analysis& analysis, const GroupReport& group, const TreeOptions& options) {
-  return Flattener(analysis, TrieOfGroup(analysis, group.id, options.direction), options).Run();
+  return Flattener(analysis, TrieOfGroup(analysis, group.id, options), options).Run();
 }
 
 CallTree GpuTree(const Analysis& analysis, const GpuReport& gpu, const TreeOptions& options) {
@@ -230,10 +238,6 @@ CallTrees BuildCallTrees(const Analysis& analysis, const TreeOptions& options, b
     trees.gpus.emplace_back(&gpu, GpuTree(analysis, gpu, options));
   }
   return trees;
-}
-
-CallTree KernelTree(const Analysis& analysis, const KernelReport& kernel) {
-  return Flattener(analysis, TrieOfKernel(analysis, kernel, TreeDirection::kCallees), {}).Run();
 }
 
 }  // namespace stackpoll

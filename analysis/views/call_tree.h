@@ -13,6 +13,9 @@ struct CallNode {
   bool is_operation = false;
   std::size_t depth = 0;
   Share total;
+  const KernelReport* kernel = nullptr;  // Of an operation that is no copy.
+  std::optional<Share> in_kernel;        // Of a kernel's line.
+  Series series;  // Of a node in a group's tree that is no kernel line, if there were `slots`.
 };
 
 // Each node comes before those under it, and siblings are in order of share.
@@ -20,7 +23,8 @@ using CallTree = std::vector<CallNode>;
 
 struct TreeOptions {
   TreeDirection direction = TreeDirection::kCallees;
-  double smallest = 0;  // Nodes under this share are left out.
+  double smallest = 0;                // Nodes under this share are left out.
+  std::span<const BucketSlot> slots;  // By instant.
 };
 
 // A tree for each thread group in view, and for each GPU.
@@ -38,8 +42,5 @@ CallTree GroupTree(const Analysis& analysis, const GroupReport& group, const Tre
 
 // As shares of wall time.
 CallTree GpuTree(const Analysis& analysis, const GpuReport& gpu, const TreeOptions& options);
-
-// As shares of the kernel, from its outermost lines in.
-CallTree KernelTree(const Analysis& analysis, const KernelReport& kernel);
 
 }  // namespace stackpoll

@@ -60,7 +60,7 @@ std::string Render(const Analysis& analysis, const ReportOptions& options, int f
     case Format::kCsv:
       return FormatCsv(analysis.report());
     case Format::kHtml:
-      return FormatHtml(analysis, idle);
+      return FormatHtml(analysis.report(), MakeTimeline(analysis, idle));
     case Format::kPprof:
       return FormatPprof(CountStacks(analysis, idle));
     case Format::kFolded:

@@ -3,12 +3,13 @@
 #include <string>
 #include <string_view>
 
-#include "analysis/analysis.h"
+#include "analysis/views/timeline.h"
 
 namespace stackpoll {
 
-// One page that needs nothing else. Its script counts the samples itself, to follow a selection.
-std::string FormatHtml(const Analysis& analysis, bool with_idle);
+// One page that needs nothing else. It shows the report's own figures, and adds up the timeline's
+// sums for a selected range.
+std::string FormatHtml(const Report& report, const Timeline& timeline);
 
 // page.html with its styles and scripts, as the build has joined them.
 std::string_view HtmlTemplate();

@@ -22,11 +22,8 @@ class GpuView {
   void Print() {
     page_.Heading(report_, gpu_);
     std::vector<std::string> totals;
-    // The GPU may have been busy for all of the unknown time.
-    if (gpu_.unknown.fraction < Page::kNegligible) {
-      totals.push_back("busy " + Page::FormatShare(gpu_.busy));
-    } else if (gpu_.busy.fraction >= Page::kNegligible) {
-      totals.push_back("busy at least " + Page::FormatShare(gpu_.busy));
+    if (const std::string_view busy = BusyLabel(gpu_); !busy.empty()) {
+      totals.push_back(fmt::format("{} {}", busy, Page::FormatShare(gpu_.busy)));
     }
     if (gpu_.communication)
       totals.push_back("communicating " + Page::FormatShare(*gpu_.communication));
@@ -127,6 +124,11 @@ class GpuView {
 };
 
 }  // namespace
+
+std::string_view BusyLabel(const GpuReport& gpu) {
+  if (gpu.unknown.fraction < Page::kNegligible) return "busy";
+  return gpu.busy.fraction >= Page::kNegligible ? "busy at least" : "";
+}
 
 void PrintGpu(Page& page, const Report& report, const GpuReport& gpu) {
   GpuView(page, report, gpu).Print();

@@ -25,8 +25,8 @@ std::string Point(const Share& share) {
   return Percent(tenths >= 1000 && share.fraction < 1 - 1e-9 ? 999 : tenths) + "%";
 }
 
-std::string Low(const Share& share) { return Percent(std::floor(share.low * 1000 + 1e-9)); }
-std::string High(const Share& share) { return Percent(std::ceil(share.high * 1000 - 1e-9)); }
+std::string Low(const Share& share) { return Percent(Page::LowTenths(share)); }
+std::string High(const Share& share) { return Percent(Page::HighTenths(share)); }
 
 std::string_view Escape(Page::Style style) {
   switch (style) {
@@ -59,6 +59,9 @@ std::string WhoWasSampled(const Report& report) {
 }
 
 }  // namespace
+
+double Page::LowTenths(const Share& share) { return std::floor(share.low * 1000 + 1e-9); }
+double Page::HighTenths(const Share& share) { return std::ceil(share.high * 1000 - 1e-9); }
 
 std::string Page::FormatShare(const Share& share) {
   return fmt::format("{} [{}, {}]", Point(share), Low(share), High(share));

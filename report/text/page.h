@@ -32,7 +32,11 @@ class Page {
   const TextOptions& options() const { return options_; }
   std::string Take() { return std::move(text_); }
 
-  // "41.0% [38.0, 44.1]". The bounds are rounded outwards.
+  // The bounds in tenths of a percent, rounded outwards.
+  static double LowTenths(const Share& share);
+  static double HighTenths(const Share& share);
+
+  // "41.0% [38.0, 44.1]".
   static std::string FormatShare(const Share& share);
   // The same, padded so that a column of them lines up.
   static std::string ShareCell(const Share& share);

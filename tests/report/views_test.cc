@@ -3,6 +3,7 @@
 
 #include <random>
 
+#include "analysis/views/timeline.h"
 #include "base/error.h"
 #include "report/export/exports.h"
 #include "tests/support/sketching.h"
@@ -152,6 +153,28 @@ TEST_F(Viewing, WindowsAddUpToTheWhole) {
       EXPECT_EQ(hits(early, line) + hits(late, line), hits(whole, line));
   }
   EXPECT_THROW(Result({}, {.from = 1h}), Error);
+}
+
+TEST_F(Viewing, TheTimelineBlamesAStallForTheInstantsThatWereMissed) {
+  // 5 s at 200 Hz, less the 200 instants from 2 s to 3 s.
+  Repeat(800, {At("f", 1)});
+  Profile profile = sketch_.Finish();
+  for (InstantRow& row : profile.instants) row.time_ns += row.id >= 400 ? 1'000'000'000 : 0;
+  profile.run.duration_ns = 5'000'000'000;
+  profile.run.missed = 200;
+  const Analysis analysis(profile, {});
+  const Timeline timeline = MakeTimeline(analysis, false);
+  const auto missed_between = [&](Duration from, Duration to) {
+    double missed = 0;
+    for (std::size_t i = 0; i < timeline.instants.size(); ++i) {
+      const Duration begin{timeline.edges_ns[i]};
+      if (begin >= from && begin < to) missed += timeline.groups.at(0).trials.uncertain[i];
+    }
+    return missed;
+  };
+  // An even spread would give each second 40. For that one, --from and --to give 158.
+  EXPECT_GT(missed_between(2s, 3s), 140);
+  EXPECT_NEAR(missed_between(0s, 1s), 40, 1);
 }
 
 TEST_F(Viewing, EverySampleIsAsLikelyToBeDrawn) {

@@ -1,54 +1,66 @@
 // What html_format.cc puts into the page. Numbers that name something index its list.
 
-interface Share {
-  fraction: number;
-  low: number;
-  high: number;
-  n: number;
-}
+/** A fraction, and its lower and upper bounds. */
+type PackedShare = [number, number, number];
 
+/** A line or function, or else a kernel or copy as a whole. */
 interface Place {
   file: number;
   line: number;
   location: string;
   name: string;
   function: string;
+  operation?: "kernel" | "copy";
 }
 
-/** What a thread is doing. Its stack is -1 if no frame is shown. */
-interface Path {
-  stack: number;
-  state: string;
-  waits: number[];
+interface Figure {
+  /** The report's own figure, for the whole run. */
+  whole: PackedShare;
+  series: number;
+  /** For a line in a kernel: its share of the kernel, whose series it has. */
+  inKernel?: PackedShare;
+  /** It is shown in a range in which it has no hits too. */
+  always?: boolean;
+  /** It is the section's `unknown` itself. */
+  isUnknown?: boolean;
 }
 
-interface Group {
+interface RowData extends Figure {
+  place: number;
+  /** Its self share of the whole run. */
+  self?: number;
+  trunk?: boolean;
+  /** The place of the kernel that it is in. */
+  kernel?: number;
+  stalls?: { name: string; words: string; share: PackedShare }[];
+}
+
+interface NodeData extends Figure {
+  place: number;
+  depth: number;
+}
+
+/** A thread group or a GPU. */
+interface SectionData {
   name: string;
-  threads: number;
-  /** Triples: first instant, count, path. In the file, the first is less that of the run before. */
-  runs: number[];
-}
-
-interface Gpu {
-  name: string;
-  knownNs: [number, number][];
-  activity: number[];
-}
-
-interface Stall {
-  name: string;
-  words: string;
-  share: Share;
-}
-
-/** A kernel or copy. Its shares are of itself, over the whole recording. */
-interface Operation {
-  name: string;
-  function: string;
-  kind: string;
-  lines: { place: number; share: Share; stalls: Stall[] }[];
-  /** Each node before those under it. */
-  tree: { place: number; depth: number; share: Share }[];
+  denominator: string;
+  /**
+   * Each has `width` numbers for a bucket: k, k² and km, or one for all three. A negative number
+   * skips that many buckets. Series 0 is that of the trials, and so has m, m² and m².
+   */
+  series: number[][];
+  width: 1 | 3;
+  /** A series that may belong to any figure, and so raises its upper bound. */
+  unknown?: number;
+  /** By bucket. Intervals are widened by Σuncertain / Σdue. */
+  uncertain: number[];
+  due: number[];
+  /** Of its lane in the timeline, from the bottom up. */
+  bands: { name: string; colour: string; series: number }[];
+  states: (Figure & { name: string })[];
+  rows: RowData[];
+  /** The call tree, with each node before those under it. */
+  nodes: NodeData[];
 }
 
 interface Data {
@@ -57,36 +69,42 @@ interface Data {
   selection: string;
   confidence: number;
   z: number;
-  beginNs: number;
-  endNs: number;
-  missed: number;
   verdict: string[];
   warnings: string[];
-  /** From each instant's predecessor, or from 0. */
-  gapsUs: number[];
-  /** Instants that were late or in doubt. */
-  doubtful: number[];
-  groups: Group[];
-  gpus: Gpu[];
-  operations: Operation[];
+  /** Of the buckets. */
+  edgesNs: number[];
+  /** By bucket. */
+  samples: number[];
   places: Place[];
-  /** Pairs: the calling stack or -1, and a place. */
-  stacks: [number, number][];
-  paths: Path[];
   sources: { path: string; lines: [number, string][] }[];
+  sections: SectionData[];
 }
 
-// What counting.js makes of it, for one range of time.
+// What the scripts make of it, for one range of time.
+
+interface Buckets {
+  first: number;
+  end: number;
+}
+
+interface Sums {
+  k: number;
+  kk: number;
+  km: number;
+}
+
+interface Share {
+  fraction: number;
+  low: number;
+  high: number;
+}
 
 interface Row {
-  /** Null for a kernel or copy as a whole. */
-  place: Place | null;
-  operation: Operation | null;
+  figure: RowData;
+  place: Place;
+  kernel: Place | null;
   share: Share;
-  self?: Share;
-  waits?: string[];
-  inKernel?: Share;
-  stalls?: Stall[];
+  waits: string[];
 }
 
 interface Frame {
@@ -102,11 +120,10 @@ interface Frame {
   children: Frame[];
 }
 
-/** A thread group or a GPU. */
 interface Section {
   name: string;
   denominator: string;
-  states: [string, Share][];
+  states: { name: string; share: Share }[];
   rows: Row[];
   root: Frame | null;
 }

@@ -53,18 +53,25 @@ function placeAt(element, left, width) {
 }
 
 /**
+ * "41.0% [38.0, 44.1]". The bounds are rounded outwards.
+ * @param {Share} share
+ * @returns {string}
+ */
+function formatShare({ fraction, low, high }) {
+  /** @type {(tenths: number) => string} */
+  const percent = (tenths) => (tenths >= 1000 ? "100" : (Math.max(tenths, 0) / 10).toFixed(1));
+  const tenths = Math.min(Math.round(fraction * 1000), fraction < 1 - 1e-9 ? 999 : 1000);
+  const point = tenths === 0 && fraction > 0 ? "<0.1" : percent(tenths);
+  return `${point}% [${percent(Math.floor(low * 1000 + 1e-9))}, ${percent(Math.ceil(high * 1000 - 1e-9))}]`;
+}
+
+/**
  * A share in figures, and as a bar with its error bar.
  * @param {Row} row
  * @returns {HTMLElement[]}
  */
-function shareCells({ share, operation, waits }) {
-  const colour = operation
-    ? operation.kind === "copy"
-      ? "copy"
-      : "kernel"
-    : waits?.length
-      ? "waiting"
-      : "running";
+function shareCells({ share, place, kernel, waits }) {
+  const colour = (kernel ?? place).operation ?? (waits.length > 0 ? "waiting" : "running");
   const [fill, whisker] = [paint(make("div", "fill"), colour), make("div", "whisker")];
   placeAt(fill, 0, share.fraction);
   placeAt(whisker, share.low, share.high - share.low);

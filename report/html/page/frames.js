@@ -2,53 +2,52 @@
 "use strict";
 
 /**
+ * Also tells the section's rows what they wait for.
+ * @param {Section} section
  * @param {string} key
- * @param {string} name
- * @param {string} denominator
- * @returns {Frame} The root of an empty section.
+ * @param {NodeData[]} nodes
+ * @param {Place[]} places
+ * @param {(figure: Figure) => Share | null} shareOf
+ * @returns {Frame} The root.
  */
-function newSection(key, name, denominator) {
-  /** @type {Section} */
-  const section = { name, denominator, states: [], rows: [], root: null };
-  const share = { fraction: 1, low: 1, high: 1, n: 0 };
-  section.root = {
-    key,
-    place: null,
-    name,
-    wholeName: name,
-    colour: "unknown",
-    share,
-    section,
-    parent: null,
-    children: [],
-  };
-  return section.root;
-}
-
-/**
- * @param {Frame} parent
- * @param {Omit<Frame, "section" | "parent" | "children">} fields
- * @returns {Frame}
- */
-function addFrame(parent, fields) {
-  const frame = { ...fields, section: parent.section, parent, children: [] };
-  parent.children.push(frame);
-  return frame;
-}
-
-/**
- * @param {Frame} parent
- * @param {string} key
- * @param {Place} place
- * @param {string} colour
- * @param {Share} share
- * @returns {Frame}
- */
-function addLine(parent, key, place, colour, share) {
-  const [name, wholeName] = [place.name, place.function].map((text) =>
-    `${text} ${place.location}`.trim(),
-  );
-  return addFrame(parent, { key, place, name, wholeName, colour, share });
+function flameOf(section, key, nodes, places, shareOf) {
+  const rows = new Map(section.rows.map((row) => [row.place, row]));
+  /** @type {Frame[]} The latest frame at each depth. */
+  const path = [
+    {
+      key,
+      place: null,
+      name: section.name,
+      wholeName: section.name,
+      colour: "unknown",
+      share: { fraction: 1, low: 1, high: 1 },
+      section,
+      parent: null,
+      children: [],
+    },
+  ];
+  nodes.forEach((node, i) => {
+    const share = shareOf(node);
+    if (!share) return;
+    const [parent, place] = [path[node.depth], places[node.place]];
+    if (place.operation && parent.place) {
+      parent.colour = "waiting";
+      rows.get(parent.place)?.waits.push(place.name);
+    }
+    path[node.depth + 1] = {
+      key: `${key} ${i}`,
+      place,
+      name: place.operation ? `[GPU] ${place.name}` : `${place.name} ${place.location}`.trim(),
+      wholeName: `${place.function} ${place.location}`.trim(),
+      colour: place.operation ?? (node.inKernel ? "kernel" : "running"),
+      share,
+      section,
+      parent,
+      children: [],
+    };
+    parent.children.push(path[node.depth + 1]);
+  });
+  return path[0];
 }
 
 /**

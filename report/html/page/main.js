@@ -25,11 +25,34 @@ function followTheme(onChange) {
   apply(system.matches);
 }
 
+/**
+ * @param {Data} data
+ * @param {Buckets | null} range
+ * @returns {string}
+ */
+function summaryOf({ samples, edgesNs, confidence, sections }, range) {
+  const all = { first: 0, end: samples.length };
+  const { first, end } = range ?? all;
+  const seconds = ((edgesNs[end] - edgesNs[first]) / 1e9).toFixed(2);
+  const count = `${sumOver(samples, all)} samples in ${seconds} s.`;
+  const ranges = `Ranges are ${Number((100 * confidence).toPrecision(12))}% confidence intervals`;
+  if (!range) return `${count} ${ranges}.`;
+  const points = 100 * Math.max(0, ...sections.map((section) => marginOver(section, range)));
+  const widened =
+    points >= 0.05
+      ? `, widened by up to ${points.toFixed(1)} points for late, missed and uncertain samples`
+      : "";
+  const kernels = sections.some(({ rows }) => rows.some(({ inKernel }) => inKernel));
+  const fixed = kernels
+    ? "The verdict, and how kernels divide among their lines, are"
+    : "The verdict is";
+  return `${sumOver(samples, range)} of ${count} ${ranges}${widened}. ${fixed} from all samples.`;
+}
+
 function main() {
   /** @type {Data} */
   const data = JSON.parse(byId("data").textContent ?? "");
   showFindings(data);
-  const counting = new Counting(data);
   const source = new SourceView(data);
   const table = new HotLines(source);
   /** @type {Section[]} */
@@ -41,26 +64,15 @@ function main() {
     );
     if (place?.line && owner) source.show(owner, place);
   });
-  const timeline = new Timeline(counting, (fromNs, toNs) => {
-    const counts = counting.count(fromNs, toNs);
-    sections = counts.sections;
-    const whole = counts.samples === counting.times.length;
-    const widened =
-      counts.doubt > 0
-        ? `, widened for the ${(100 * counts.doubt).toFixed(1)}% of instants that were late, missed or in doubt`
-        : "";
-    byId("summary").textContent =
-      `${counts.samples} ${whole ? "" : `of ${counting.times.length} `}samples in ${((toNs - fromNs) / 1e9).toFixed(2)} s. ` +
-      `Ranges are ${Number((100 * data.confidence).toPrecision(12))}% confidence intervals${widened}.` +
-      (whole
-        ? ""
-        : ` The verdict${data.gpus.length > 0 ? ", and how kernels divide among their lines, are" : " is"} from all samples.`);
+  const timeline = new Timeline(data, (range) => {
+    sections = sectionsFor(data, range);
+    byId("summary").textContent = summaryOf(data, range);
     table.show(sections);
     source.refresh(sections);
     flame.show(sections);
   });
   followTheme(() => timeline.draw());
-  timeline.select(data.beginNs, data.endNs);
+  timeline.selectAll();
   addEventListener("resize", () => {
     timeline.draw();
     flame.draw();

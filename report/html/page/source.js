@@ -27,8 +27,8 @@ class SourceView {
     if (kept && this.chosen) return this.show(kept, this.chosen.place);
     for (const section of sections) {
       const hottest = section.rows
-        .filter(({ place }) => place?.line)
-        .sort((a, b) => (b.self?.fraction ?? 0) - (a.self?.fraction ?? 0))[0];
+        .filter(({ place }) => place.line)
+        .sort((a, b) => (b.figure.self ?? 0) - (a.figure.self ?? 0))[0];
       if (hottest?.place) return this.show(section, hottest.place);
     }
     byId("source-about").textContent = "No sample here has a source line.";
@@ -45,7 +45,7 @@ class SourceView {
     /** @type {Map<number, Row[]>} */
     const rows = new Map();
     for (const row of section.rows) {
-      if (row.place?.file === chosen.file)
+      if (row.place.file === chosen.file)
         rows.set(row.place.line, [...(rows.get(row.place.line) ?? []), row]);
     }
     const table = shareTable("number-column");
@@ -88,16 +88,18 @@ class SourceView {
    * @param {boolean} shared Whether other rows have the same line.
    * @returns {string[]}
    */
-  static notesOn({ place, operation, inKernel, stalls = [] }, shared) {
-    const notes = shared ? [`in ${place?.name}`] : [];
+  static notesOn({ place, kernel, figure: { inKernel, stalls = [] } }, shared) {
+    const notes = shared ? [`in ${place.name}`] : [];
     if (inKernel)
       notes.push(
-        `${formatShare(inKernel)} of the kernel ${operation?.name}, over the whole recording`,
+        `${formatShare(unpackShare(inKernel))} of the kernel ${kernel?.name}, over the whole recording`,
       );
     for (const { name, words, share } of stalls.filter(
-      (stall, i) => i === 0 || stall.share.fraction >= 0.1,
+      (stall, i) => i === 0 || unpackShare(stall.share).fraction >= 0.1,
     )) {
-      notes.push(`${formatShare(share)} of the line: ${words ? `${words} (${name})` : name}`);
+      notes.push(
+        `${formatShare(unpackShare(share))} of the line: ${words ? `${words} (${name})` : name}`,
+      );
     }
     return notes;
   }

@@ -18,18 +18,15 @@ class HotLines {
 
   /**
    * @param {Section} section
-   * @returns {Row[]} Without cold rows, and the calls that every sample shares.
+   * @returns {Row[]} Without cold rows and the trunk.
    */
   static hottest({ rows }) {
-    /** @type {Map<Operation | null, number>} */
+    /** @type {Map<Place | null, number>} */
     const counts = new Map();
     return rows
-      .filter(({ share, self, operation }) => {
-        if (
-          share.fraction < 0.005 ||
-          (!operation && share.fraction >= 0.995 && (self?.fraction ?? 0) <= 0.005)
-        )
-          return false;
+      .filter(({ figure, share, place, kernel }) => {
+        if (figure.trunk || share.fraction < 0.005) return false;
+        const operation = place.operation ? place : kernel;
         counts.set(operation, (counts.get(operation) ?? 0) + 1);
         return (counts.get(operation) ?? 0) <= (operation ? 5 : 12);
       })
@@ -41,7 +38,7 @@ class HotLines {
    * @returns {HTMLElement}
    */
   table(section) {
-    const states = section.states.map(([name, share]) =>
+    const states = section.states.map(({ name, share }) =>
       make("span", "", `${name} ${formatShare(share)}`),
     );
     const table = shareTable("place-column");
@@ -81,11 +78,11 @@ class HotLines {
    * @returns {HTMLElement}
    */
   row(section, row) {
-    const { place, operation, waits } = row;
+    const { place, waits } = row;
     const line = make("tr", "", ...shareCells(row));
-    line.title = place?.function ?? operation?.function ?? "";
-    if (!place?.location) {
-      const name = make("td", "", place ? place.name : make("b", "", operation?.name ?? ""));
+    line.title = place.function;
+    if (!place.location) {
+      const name = make("td", "", place.operation ? make("b", "", place.name) : place.name);
       name.colSpan = 2;
       line.append(name);
       return line;
@@ -93,7 +90,7 @@ class HotLines {
     const link = make("button", "link", place.location);
     link.onclick = () => this.source.show(section, place);
     const text = make("td", "code", this.source.textOf(place).trim() || place.name);
-    if (waits?.length)
+    if (waits.length > 0)
       text.append(make("div", "note", `waits for ${[...new Set(waits)].join(", ")}`));
     line.append(make("td", "", link), text);
     return line;

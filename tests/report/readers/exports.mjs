@@ -5,7 +5,7 @@ import { test } from "node:test";
 
 import Ajv from "ajv";
 
-import { altered, exported, inSource, real, report, run } from "./support.mjs";
+import { altered, exported, real, report, run } from "./support.mjs";
 
 const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);
 const integer = (text) => Number(text.replaceAll(",", ""));

@@ -6,7 +6,7 @@ import { pathToFileURL } from "node:url";
 
 import { chromium } from "playwright-core";
 
-import { altered, exported, real, report, run } from "./support.mjs";
+import { altered, exported, inSource, real, report, run } from "./support.mjs";
 
 const browser = await chromium.launch({
   executablePath: run("sh", ["-c", "command -v chromium"]).trim(),
@@ -38,40 +38,96 @@ async function picture(page, name) {
   if (folder) await page.screenshot({ path: join(folder, `${name}.png`), fullPage: true });
 }
 
-const formatted = ({ fraction, low, high }) =>
-  [Math.round(1000 * fraction), Math.floor(1000 * low + 1e-9), Math.ceil(1000 * high - 1e-9)]
-    .map((tenths) => tenths / 10)
-    .join(" ");
+/** A share as the page prints it, in tenths of a percent. */
+const tenthsOf = ({ fraction, low, high }) => [
+  Math.min(Math.round(1000 * fraction), fraction < 1 - 1e-9 ? 999 : 1000),
+  Math.floor(1000 * low + 1e-9),
+  Math.ceil(1000 * high - 1e-9),
+];
 
-/** Every line's share and interval in the table must be the one that the command gives. */
-async function assertTableIs(page, json) {
+const tenthsIn = (text) =>
+  text
+    .replace("<0.1", "0")
+    .match(/[\d.]+/g)
+    .slice(-3)
+    .map((number) => Math.round(10 * number));
+
+/** For each section, its states, operations and lines, as pairs of a label and a share. */
+async function figuresOn(page) {
   for (const more of await page.getByRole("button", { name: "Show all" }).elementHandles())
     await more.click();
   const tables = await page.$$eval("#lines table", (all) =>
-    all.map((table) =>
-      [...table.rows]
-        .filter((row) => row.cells.length === 4)
-        .map(
-          (row) =>
-            `${row.cells[2].textContent} ${row.cells[0].textContent
-              .replace("<0.1", "0")
-              .match(/[\d.]+/g)
-              .map(Number)
-              .join(" ")}`,
-        ),
-    ),
+    all.map((table) => [
+      ...[...table.querySelectorAll(".states span")].map(({ textContent }) => [
+        "state",
+        textContent,
+      ]),
+      ...[...table.rows]
+        .filter((row) => row.cells.length === 4 || row.querySelector("b"))
+        .map(({ cells, title }) => [
+          `${title} ${cells.length === 4 ? cells[2].textContent : ""}`,
+          cells[0].textContent,
+        ]),
+    ]),
   );
-  const expected = [
-    ...json.groups.filter(({ idle }) => !idle).map(({ lines }) => lines),
-    ...(json.gpus ?? []).map(({ kernels }) => kernels.flatMap(({ lines }) => lines)),
-  ];
-  expected.forEach((lines, i) => {
-    const rows = lines
+  return tables.map((rows) => rows.map(([label, text]) => [label, tenthsIn(text)]));
+}
+
+/** The same from the command's JSON. */
+function figuresIn({ groups, gpus }) {
+  const states = (shares) =>
+    shares.filter((share) => share?.fraction > 0).map((share) => ["state", share]);
+  const lines = (rows) =>
+    rows
       .filter(({ file }) => file)
-      .map(({ file, line, total }) => `${file.split("/").pop()}:${line} ${formatted(total)}`);
-    assert.ok(rows.length > 0);
-    assert.deepEqual(tables[i].sort(), rows.sort());
+      .map((row) => [`${row.function} ${row.file.split("/").pop()}:${row.line}`, row.total]);
+  return [
+    ...groups
+      .filter(({ idle }) => !idle)
+      .map((group) => [...states(Object.values(group.states)), ...lines(group.lines)]),
+    ...gpus.map(({ busy, communication, unknown, kernels, copies }) => [
+      ...states([busy, communication, unknown]),
+      ...[...kernels, ...copies].map(({ name, total }) => [`${name} `, total]),
+      ...lines(kernels.flatMap((kernel) => kernel.lines)),
+    ]),
+  ].map((rows) => rows.map(([label, share]) => [label, tenthsOf(share)]));
+}
+
+const inOrder = (rows) =>
+  rows.sort(([a, x], [b, y]) => a.localeCompare(b) || x[0] - y[0] || x[1] - y[1]);
+
+async function assertFiguresAre(page, json) {
+  assert.deepEqual((await figuresOn(page)).map(inOrder), figuresIn(json).map(inOrder));
+}
+
+/**
+ * A selection has the command's shares to within `error`, and intervals that hold the command's and
+ * are at most `wider` on each side. Both are in tenths of a percent.
+ */
+async function assertFiguresAreNear(page, json, { error = 0, wider = 0 }) {
+  const [shown, expected] = [await figuresOn(page), figuresIn(json)];
+  assert.equal(shown.length, expected.length);
+  expected.map(inOrder).forEach((rows, section) => {
+    assert.deepEqual(
+      inOrder(shown[section]).map(([label]) => label),
+      rows.map(([label]) => label),
+    );
+    rows.forEach(([label, [share, low, high]], i) => {
+      const [ours, ourLow, ourHigh] = shown[section][i][1];
+      const what = `${label}: ${shown[section][i][1]} against ${[share, low, high]}`;
+      assert.ok(Math.abs(ours - share) <= error, what);
+      for (const excess of [low - ourLow, ourHigh - high])
+        assert.ok(excess >= -error && excess <= wider + error, what);
+    });
   });
+}
+
+async function typeRange(page, from, to) {
+  await page.click("#whole");
+  await page.fill("#to", to);
+  await page.fill("#from", from);
+  await page.keyboard.press("Enter");
+  return ["--from", await page.inputValue("#from"), "--to", await page.inputValue("#to")];
 }
 
 async function dragOver(page, from, to) {
@@ -95,7 +151,7 @@ test("the table has the report's intervals, in figures and drawn", () =>
     const { low, high } = json.groups[0].lines[0].total;
     assert.ok(Math.abs(whisker.x - gauge.x - low * gauge.width) < 1);
     assert.ok(Math.abs(whisker.width - (high - low) * gauge.width) < 1);
-    await assertTableIs(page, json);
+    await assertFiguresAre(page, json);
   }));
 
 test("a click on a line shows its source, with a kernel's stalls", () =>
@@ -120,22 +176,36 @@ test("dragging over the timeline recomputes the table", () =>
       new RegExp(`^${json.samples} of 1000 samples`),
     );
     await picture(page, "range");
-    const [kernel] = json.gpus[0].kernels;
-    const row = page.locator("#lines tr", { has: page.locator("b", { hasText: "fill_chip" }) });
-    assert.equal(
-      (await row.textContent())
-        .match(/[\d.]+/g)
-        .map(Number)
-        .join(" "),
-      formatted(kernel.total),
-    );
-    await assertTableIs(page, { groups: json.groups });
+    // The page divides kernels as the whole run does, and the command as the range's batches do.
+    const withoutKernelLines = ([host, gpu]) =>
+      [host, gpu.filter(([label]) => !/:\d+$/.test(label))].map(inOrder);
+    const shown = await figuresOn(page);
+    assert.deepEqual(withoutKernelLines(shown), withoutKernelLines(figuresIn(json)));
+    const [{ lines }] = report(real).gpus[0].kernels;
+    const [, [share]] = shown[1].find(([label]) => label.endsWith(`:${lines[0].line}`));
+    const kernel = json.gpus[0].kernels[0].total;
+    assert.equal(share, Math.round(1000 * kernel.fraction * lines[0].in_kernel.fraction));
     await page.click("#whole");
-    await assertTableIs(page, report(real));
-    await page.fill("#from", "99");
-    await page.keyboard.press("Enter");
-    assert.match(await page.textContent("#summary"), /^0 of 1000 samples/);
+    await assertFiguresAre(page, report(real));
+    assert.deepEqual(await typeRange(page, "1.02", "1.03"), ["--from", "1", "--to", "1.05"]);
   }));
+
+for (const versions of [[2], [3], [4], [3, 4], [1, 2], [1, 2, 3, 4]]) {
+  const profiles = versions.map((version) => inSource(`tests/data/format-${version}.db`));
+  test(`the page of formats ${versions} has the figures of the JSON`, () =>
+    withPage(profiles, async (page) => assertFiguresAre(page, report(profiles))));
+}
+
+test("a range of merged profiles counts from each one's start, and weighs each by its time", () => {
+  const profiles = [real, altered("sparse")];
+  return withPage(profiles, async (page) => {
+    await assertFiguresAre(page, report(profiles));
+    const json = report(profiles, ...(await typeRange(page, "0.5", "4")));
+    assert.match(await page.textContent("#summary"), new RegExp(`^${json.samples} of 1250`));
+    await assertFiguresAreNear(page, json, { error: 10, wider: 30 });
+    await picture(page, "merged");
+  });
+});
 
 test("the flame graph runs from host lines into kernels, zooms and is searched", () =>
   withPage(real, async (page) => {
@@ -218,13 +288,16 @@ test("100,000 samples of threads in step, some of them late, give the report's i
     );
     t.diagnostic(`first drawn after ${Math.round(milliseconds)} ms`);
     await picture(page, "large");
+    await assertFiguresAre(page, report(profile));
     for (const [from, to] of [
       [0.02, 0.19],
       [0.25, 0.4],
     ]) {
       const range = await dragOver(page, from, to);
-      await assertTableIs(page, report(profile, ...range));
-      assert.equal(/widened/.test(await page.textContent("#summary")), from < 0.2);
+      // The 0.2% that were missed widen the page's intervals even where the command leaves them.
+      const late = from < 0.2;
+      await assertFiguresAreNear(page, report(profile, ...range), { wider: late ? 24 : 3 });
+      assert.match(await page.textContent("#summary"), late ? /by up to 2\.\d/ : /by up to 0\.2/);
     }
   });
 });

@@ -26,12 +26,13 @@ export function altered(name) {
   return path;
 }
 
+/** Here and below, `profile` is a path, or a list of them to merge. */
 export const report = (profile, ...options) =>
-  JSON.parse(run(process.env.STACKPOLL, ["report", profile, "-f", "json", ...options]));
+  JSON.parse(run(process.env.STACKPOLL, ["report", profile, "-f", "json", ...options].flat()));
 
 /** Writes the format by its extension, and returns the file's path. */
 export function exported(profile, format, ...options) {
   const path = scratch(`out.${format}`);
-  run(process.env.STACKPOLL, ["report", profile, "-o", path, ...options]);
+  run(process.env.STACKPOLL, ["report", profile, "-o", path, ...options].flat());
   return path;
 }

@@ -1,0 +1,48 @@
+#include "analysis/gpu/gpu_tally.h"
+
+#include "runtimes/cuda.h"
+
+namespace stackpoll {
+namespace {
+
+// Returns whether the GPU was busy at the instant.
+bool TallyGpuWork(const Profile& profile, Id gpu, Id instant, GpuTally& counts) {
+  Tally& tally = counts.tally;
+  bool busy = false;
+  bool with_kernel = false;
+  bool communicating = false;
+  for (auto work = std::ranges::lower_bound(profile.activity, instant, {}, &ActivityRow::instant);
+       work != profile.activity.end() && work->instant == instant; ++work) {
+    if (work->gpu != gpu) continue;
+    const OperationRow& operation = profile.operations[Index(work->operation)];
+    busy = true;
+    with_kernel |= operation.kind != operation_kind::kCopy;
+    communicating |= IsCommunication(operation.name);
+    tally.Add(counts.operations.Of(work->operation, tally));
+    if (work->memory != 0) tally.Add(counts.by_memory.Of({work->operation, work->memory}, tally));
+  }
+  if (busy) tally.Add(with_kernel ? counts.with_kernel : counts.only_copies);
+  if (communicating) tally.Add(counts.communicating);
+  return busy;
+}
+
+}  // namespace
+
+GpuTally TallyGpu(const Dataset& profile, Id gpu, std::span<const BucketSlot> slots) {
+  GpuTally counts;
+  for (const GpuUse& use : profile.UsesOf(gpu)) {
+    for (Id id = use.first_instant; id < use.end_instant; ++id) {
+      if (TallyGpuWork(profile, gpu, id, counts)) {
+        counts.tally.Add(counts.busy);
+      } else {
+        const bool known = use.IsKnownAt(profile.instants[Index(id)].time_ns);
+        counts.tally.Add(known ? counts.idle : counts.unknown);
+      }
+      const BucketSlot slot{slots.empty() ? 0 : slots[Index(id)].bucket};
+      counts.tally.EndTrial(1, slots.empty() ? nullptr : &slot);
+    }
+  }
+  return counts;
+}
+
+}  // namespace stackpoll

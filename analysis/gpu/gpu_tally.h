@@ -1,0 +1,33 @@
+#pragma once
+
+#include <span>
+
+#include "analysis/dataset.h"
+#include "analysis/stats/tally.h"
+
+namespace stackpoll {
+
+// What one GPU was doing. Its trials are the instants of the files that have that GPU.
+struct GpuTally {
+  Tally tally;
+  // Each instant is one of these three.
+  Tally::Counter busy = tally.NewCounter();
+  Tally::Counter idle = tally.NewCounter();
+  Tally::Counter unknown = tally.NewCounter();
+  // Each busy one is one of these two.
+  Tally::Counter with_kernel = tally.NewCounter();
+  Tally::Counter only_copies = tally.NewCounter();
+  Tally::Counter communicating = tally.NewCounter();
+  Counters<Id> operations;
+  Counters<std::pair<Id, std::int64_t>> by_memory;  // An operation, and one of `host_memory`.
+
+  std::int64_t instants() const { return static_cast<std::int64_t>(tally.trials().count); }
+  std::int64_t HitsOf(Tally::Counter counter) const {
+    return static_cast<std::int64_t>(tally.hits(counter).k);
+  }
+};
+
+// The tally keeps series if there are `slots`, which are by instant. Their weights are not used.
+GpuTally TallyGpu(const Dataset& profile, Id gpu, std::span<const BucketSlot> slots = {});
+
+}  // namespace stackpoll
