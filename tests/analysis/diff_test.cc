@@ -167,7 +167,6 @@ TEST(Diffs, CompareKernelsAndTheirLines) {
 }
 
 TEST(Diffs, OfOneSteadyWorkloadFlagSomethingAtMostOnceInTwenty) {
-  const int pairs = IsStudy() ? 10'000 : 400;
   std::vector<double> tail(60);
   for (std::size_t i = 0; i < tail.size(); ++i) tail[i] = 1.0 / static_cast<double>(1 + i);
   struct Case {
@@ -175,12 +174,15 @@ TEST(Diffs, OfOneSteadyWorkloadFlagSomethingAtMostOnceInTwenty) {
     Id before;
     Id after;
     Id threads;
+    int pairs = 400;  // More go to the case that comes closest to the limit.
   };
   std::mt19937 random(6);
-  for (const auto& [weights, before, after, threads] : {Case{tail, 500, 500, 1},
-                                                        {tail, 50, 2000, 1},
-                                                        {std::vector(10, 1.0), 500, 500, 1},
-                                                        {{3, 2, 1}, 200, 200, 8}}) {
+  for (const auto& [weights, before, after, threads, usual_pairs] :
+       {Case{tail, 500, 500, 1},
+        {tail, 50, 2000, 1},
+        {std::vector(10, 1.0), 500, 500, 1, 2500},
+        {{3, 2, 1}, 200, 200, 8}}) {
+    const int pairs = IsStudy() ? 10'000 : usual_pairs;
     double flagged = 0;
     for (int i = 0; i < pairs; ++i) {
       Profile first = Simulate(weights, before, random, threads);

@@ -51,12 +51,14 @@ TEST(Intervals, HoldTheirEstimateAndMirrorEachOther) {
   }
 }
 
+// Four sigma of a coverage of 95% is then 0.9 points.
+constexpr int kCoverageRuns = 10'000;
+
 // How often the interval holds `truth`. `trial` gives the hits and the size of one trial.
 double Coverage(double truth, int trials, const std::function<std::pair<double, double>()>& trial,
                 const std::function<Share(const Hits&, const Trials&)>& estimate) {
-  constexpr int kRuns = 1000;
   int covered = 0;
-  for (int run = 0; run < kRuns; ++run) {
+  for (int run = 0; run < kCoverageRuns; ++run) {
     Tally tally;
     const Tally::Counter counter = tally.NewCounter();
     for (int i = 0; i < trials; ++i) {
@@ -67,7 +69,7 @@ double Coverage(double truth, int trials, const std::function<std::pair<double, 
     const Share share = estimate(tally.hits(counter), tally.trials());
     covered += share.low <= truth && truth <= share.high ? 1 : 0;
   }
-  return static_cast<double>(covered) / kRuns;
+  return static_cast<double>(covered) / kCoverageRuns;
 }
 
 Share OfInstants(const Hits& hits, const Trials& trials) {
@@ -79,7 +81,7 @@ TEST(Intervals, CoverEightThreadsInLockStep) {
   const auto trial = [&] {
     return std::pair{std::bernoulli_distribution(0.3)(random) ? 8.0 : 0.0, 8.0};
   };
-  EXPECT_NEAR(Coverage(0.3, 200, trial, OfInstants), 0.95, FourSigma(0.95, 1000));
+  EXPECT_NEAR(Coverage(0.3, 200, trial, OfInstants), 0.95, FourSigma(0.95, kCoverageRuns));
 }
 
 // The smaller of two trial counts errs on the wide side, so this coverage has only a floor.
@@ -92,8 +94,8 @@ TEST(Intervals, CoverAPoolThatBurstsWhichTheFirstCountAloneDoesNot) {
     return Wilson().Binomial(h.k / t.m, t.m * t.m / t.mm);
   };
   constexpr double kTruth = 0.24 / 1.21;
-  EXPECT_GT(Coverage(kTruth, 1000, trial, OfInstants), 0.95 - FourSigma(0.95, 1000));
-  EXPECT_LT(Coverage(kTruth, 1000, trial, first_alone), 0.95 - FourSigma(0.95, 1000));
+  EXPECT_GT(Coverage(kTruth, 500, trial, OfInstants), 0.95 - FourSigma(0.95, kCoverageRuns));
+  EXPECT_LT(Coverage(kTruth, 100, trial, first_alone), 0.95 - FourSigma(0.95, kCoverageRuns));
 }
 
 TEST(Intervals, CoverPcSamplesThatMoveInStep) {
@@ -105,7 +107,7 @@ TEST(Intervals, CoverPcSamplesThatMoveInStep) {
   const auto estimate = [](const Hits& h, const Trials& t) {
     return Wilson().OfBatches(h, t, t.m);
   };
-  EXPECT_NEAR(Coverage(0.7, 8, batch, estimate), 0.95, FourSigma(0.95, 1000));
+  EXPECT_NEAR(Coverage(0.7, 8, batch, estimate), 0.95, FourSigma(0.95, kCoverageRuns));
 }
 
 TEST(Intervals, OneBatchSaysNextToNothing) {
@@ -117,14 +119,14 @@ TEST(Intervals, OneBatchSaysNextToNothing) {
 TEST(Intervals, AProductCoversWithBothErrors) {
   std::mt19937 random(5);
   int covered = 0;
-  for (int run = 0; run < 1000; ++run) {
+  for (int run = 0; run < kCoverageRuns; ++run) {
     const Share product =
         Product(Wilson().OfInstants(std::binomial_distribution(500, 0.4)(random), 500),
                 Wilson().OfInstants(std::binomial_distribution(200, 0.6)(random), 200));
     covered += product.low <= 0.24 && 0.24 <= product.high ? 1 : 0;
     ASSERT_FALSE(product.hits);
   }
-  EXPECT_NEAR(covered / 1000.0, 0.95, FourSigma(0.95, 1000));
+  EXPECT_NEAR(static_cast<double>(covered) / kCoverageRuns, 0.95, FourSigma(0.95, kCoverageRuns));
 
   const Share unseen = Product(Wilson().OfInstants(0, 20), Wilson().OfInstants(10, 20));
   EXPECT_EQ(unseen.low, 0);

@@ -53,9 +53,11 @@ TEST(Merging, IntervalsCoverTheTruthAndAreNoWiderThanStrataAllow) {
                                                         {{0.99}, {0.0}, {0.0}},
                                                         {{0.6, 30}, {0.1, 500}, {0.1, 200, 0.5}},
                                                         std::vector<SimulatedRank>(20, {0.03, 30})};
-  const int trials = IsStudy() ? 10'000 : 600;
   std::mt19937_64 random(1);
   for (const std::vector<SimulatedRank>& job : jobs) {
+    // Shares near 0 and 1 are covered far more often than 95%, so trials are spent on the others.
+    const int usual_trials = job[0].share > 0.9 ? 600 : 2500;
+    const int trials = IsStudy() ? 10'000 : usual_trials;
     double time = 0;
     double truth = 0;
     for (const SimulatedRank& rank : job) time += rank.seconds;

@@ -108,7 +108,7 @@ double HowOftenToldApart(const std::vector<double>& weights, Id instants, Id thr
 }
 
 TEST(Leaders, ThatAreEqualAreToldApartAtMostOnceInTwenty) {
-  const int trials = IsStudy() ? 20'000 : 1000;
+  const int trials = IsStudy() ? 20'000 : 4000;
   for (const auto& [weights, threads] :
        {std::pair{std::vector{1.0, 1.0}, 1}, {{4, 4, 4, 1}, 1}, {{1, 1}, 8}}) {
     const double rate = HowOftenToldApart(weights, 200, threads, trials);
@@ -144,7 +144,10 @@ TEST_F(Judging, PrecisionWaitsForEnoughBatchesOfPcSamples) {
 
 // One line alone decides when to stop, which is the worst case, and is looked at all the time.
 TEST(Precision, StoppingOnItKeepsTheCoverage) {
-  const int trials = IsStudy() ? 20'000 : 4000;
+  // The floor, 94.0%, is kept in a study too: with whole counts, Wilson's coverage swings by half a
+  // point around 95%.
+  constexpr int kTrials = 8000;
+  const int trials = IsStudy() ? 20'000 : kTrials;
   const Estimator estimator(0.95, IntervalMethod::kWilson);
   std::mt19937 random(5);
   for (const auto& [margin, step] : {std::pair{0.05, 5}, {0.01, 100}}) {
@@ -159,9 +162,7 @@ TEST(Precision, StoppingOnItKeepsTheCoverage) {
         ASSERT_LE(std::max(share.high - share.fraction, share.fraction - share.low), margin);
         covered += share.low <= truth && truth <= share.high ? 1 : 0;
       }
-      // Wilson's coverage swings about 95% with n, so the floor is that of a fixed number of
-      // samples.
-      EXPECT_GE(covered / trials, 0.93 - FourSigma(0.93, trials)) << margin << " " << truth;
+      EXPECT_GE(covered / trials, 0.95 - FourSigma(0.95, kTrials)) << margin << " " << truth;
       fmt::print("precision {}, share {}: {:.1f}%\n", margin, truth, 100 * covered / trials);
     }
   }
