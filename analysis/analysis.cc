@@ -61,9 +61,9 @@ std::vector<GroupRole> RolesOf(const std::vector<ThreadGroup>& groups,
   for (std::size_t i = 0; i < groups.size(); ++i) {
     roles[i].helper = !shares[i].has_own_code() && kinds_with_own_code.contains(groups[i].kind);
     const bool foreign = !shares[i].has_own_code() && !kinds_with_own_code.empty();
-    roles[i].idle =
-        static_cast<double>(shares[i].active_instants()) <
-        (foreign ? kIdleHelperShare : kIdleShare) * static_cast<double>(shares[i].chances());
+    roles[i].idle = static_cast<double>(shares[i].active_instants()) <
+                    (foreign ? kIdleHelperShare : kIdleShare) *
+                        static_cast<double>(shares[i].possible_instants());
     if (!roles[i].idle) active_kinds.insert(groups[i].kind);
   }
   for (std::size_t i = 0; i < groups.size(); ++i) {
@@ -79,10 +79,11 @@ void ReportGroups(const GroupedProfile& grouped, Report& report) {
   const Dataset& profile = grouped.profile();
   const std::deque<GroupShares> shares = CountGroups(profile, grouped.own_code(), grouped.groups());
   const std::vector<GroupRole> roles = RolesOf(grouped.groups(), shares);
-  const std::vector<double> doubts = DoubtByProcess(profile);
+  const std::vector<double> uncertainties = UncertaintyByProcess(profile);
   std::optional<std::string> drift;
   for (std::size_t i = 0; i < shares.size(); ++i) {
-    GroupReport& group = report.groups.emplace_back(shares[i].Finish(grouped.estimator(), doubts));
+    GroupReport& group =
+        report.groups.emplace_back(shares[i].Finish(grouped.estimator(), uncertainties));
     group.id = static_cast<Id>(i);
     group.idle = roles[i].idle;
     group.helper = roles[i].helper;

@@ -60,7 +60,7 @@ void ForEachInstant(const Dataset& profile, const std::function<void(const Insta
     for (const SampleRow* run : runs) {
       std::vector<Id> operations = OperationsSeenBy(profile, *run, id, {first, last});
       const std::int64_t tid = profile.threads[Index(run->thread)].tid;
-      // A launch or copy call that drags on while the GPU works is held up by that work.
+      // A launch or copy call that is slow while the GPU works is waiting for that work.
       const bool held = !operations.empty() && run->state == state::kCudaApi &&
                         std::ranges::binary_search(profile.slow_calls, SlowCallRow{id, tid});
       const bool polls =

@@ -13,8 +13,8 @@ namespace stackpoll {
 struct Observation {
   const SampleRow* run = nullptr;
   Id thread = 0;
-  Id stack = kNoId;        // None if it is filtered out.
-  std::string_view state;  // As recorded, but for calls that the timeline shows to be waits.
+  Id stack = kNoId;                // None if it is filtered out.
+  std::string_view state;          // As recorded, except that a slow or polling call is a wait.
   std::vector<Id> gpu_operations;  // In a CUDA call: what was running when the stack was taken.
   std::span<const RangeSampleRow> ranges;  // None if it is filtered out.
 

@@ -55,11 +55,11 @@ struct ProcessShare {
 
 // How a share varies over a group's processes. Its intervals hold for all of them at once.
 struct Spread {
-  std::int64_t processes = 0;  // That have samples enough to compare.
+  std::int64_t processes = 0;  // Those with enough samples to compare.
   ProcessShare lowest;
   ProcessShare median;
   ProcessShare highest;
-  std::vector<ProcessShare> differing;  // From the median, beyond doubt. The furthest come first.
+  std::vector<ProcessShare> differing;  // Significantly, from the median. Furthest first.
 };
 
 struct NamedShare {
@@ -88,7 +88,8 @@ struct GroupReport {
   std::string name;
   std::string entry;  // The function that its threads start in.
   std::vector<Id> processes;
-  std::string program;  // What those are called, if the profile has other kinds of process too.
+  std::string
+      program;  // The name of those processes, if the profile has other kinds of process too.
   bool of_first_kind = true;
   bool main = false;
   std::int64_t tid = 0;  // Of its first thread.
@@ -155,7 +156,7 @@ struct KernelReport {
   std::vector<KernelLine> functions;
   std::vector<KernelLine> lines;
   Launchers launchers;
-  double blur = 0;  // The part of its time that its PC samples may stand for wrongly.
+  double blur = 0;  // The part of its time that its PC samples may misattribute.
   // For the views that divide it in other ways.
   std::vector<WeightedBatch> batches;
   double pc_samples = 0;
@@ -177,7 +178,7 @@ struct GpuReport {
   std::vector<KernelReport> kernels;
   Launchers launchers;
   std::optional<std::vector<Starvation>> starved_by;  // None if the profile cannot tell.
-  // Device functions whose kernel cannot be told, as shares of all PC samples with a place.
+  // Device functions whose kernel is unknown, as shares of all PC samples with a place.
   std::vector<NamedShare> device_functions;
   std::int64_t pc_samples = 0;
   std::int64_t dropped_samples = 0;
@@ -198,11 +199,12 @@ struct RunShare {
   Share self;
 };
 
-// Whether the top line of a group takes more than the largest line apart from it.
+// Whether a group's top line costs more than the runner-up, the largest line that is neither its
+// caller nor its callee.
 struct Lead {
-  Place rival;
-  bool told_apart = false;
-  std::optional<double> samples_needed;  // To tell, if the gap is as it looks and is not tiny.
+  Place runner_up;
+  bool significant = false;
+  std::optional<double> samples_needed;  // To confirm a gap of the observed size.
 };
 
 // Some of a group's processes wait in MPI for another.
@@ -214,7 +216,7 @@ struct Imbalance {
 
 struct Verdict {
   std::size_t group = 0;  // The one of `groups` that it is about.
-  // "imbalance" or one of the names of `causes`, if the intervals show that it sets the pace.
+  // "imbalance" or one of the names of `causes`, if the intervals show that it is the bottleneck.
   std::string bound_by;
   std::vector<NamedShare> causes;  // Of the group's time.
   std::optional<Imbalance> imbalance;
@@ -228,11 +230,11 @@ struct Verdict {
 
 struct Report {
   RunRow run;
-  std::int64_t files = 0;       // That were merged; 0 for one alone.
-  std::int64_t longest_ns = 0;  // Of their durations, which `run` adds up.
+  std::int64_t files = 0;       // How many were merged; 0 for a single file.
+  std::int64_t longest_ns = 0;  // The longest of their durations; `run` has the sum.
   std::int64_t samples = 0;
   std::int64_t late = 0;
-  std::int64_t uncertain = 0;  // Instants that were on time, but have a presumed sample.
+  std::int64_t uncertain = 0;  // Instants that were on time, but have an uncertain sample.
   double confidence = 0;
   std::vector<Warning> warnings;
   std::vector<ProcessRow> processes;

@@ -10,7 +10,7 @@
 
 namespace stackpoll {
 
-// The state of samples, and the kind of GPU operations, that `focus` or `ignore` has set aside.
+// The state of samples, and the kind of GPU operations, that `focus` or `ignore` has excluded.
 // They stay in the denominator, so that a share means the same with and without a filter.
 inline constexpr std::string_view kFilteredOut = state::kFilteredOut;
 

@@ -13,8 +13,8 @@ namespace stackpoll {
 // so a file whose writer was killed holds everything up to the last commit.
 class ProfileWriter {
  public:
-  // `path` is an empty file, or one that an earlier writer left. Failures throw Error, which calls
-  // it `shown`.
+  // `path` is an empty file, or one that an earlier writer left. Failures throw Error, which names
+  // the file as `shown`.
   ProfileWriter(const std::string& path, std::string shown);
   explicit ProfileWriter(const std::string& path) : ProfileWriter(path, path) {}
 

@@ -29,14 +29,14 @@ struct Half {
 struct Section {
   std::string label;
   bool idle = false;
-  double seconds = 0;  // That a share of 1 stands for.
+  double seconds = 0;  // What a share of 1 stands for.
   bool has_lines = true;
   Share absent;  // The share of a row that it lacks.
   std::map<std::string, Half> rows;
   std::set<std::string> undivided;  // Kernels that ran, and whose lines are not known.
 };
 
-// Of merged files, the mean.
+// For merged files, their mean duration.
 double DurationOf(const Report& report) {
   return Seconds(Duration{report.run.duration_ns / std::max<std::int64_t>(report.files, 1)});
 }
@@ -79,7 +79,7 @@ class SectionMaker {
  private:
   // A thread that has not named itself has the name of the program's file, which may differ.
   std::string KeyOf(const GroupReport& group) const {
-    // So may the wrapper around it, which is idle and comes later.
+    // The leading program's name may differ too, as may that of an idle wrapper around it.
     const bool leads = group.program == analysis_.report().groups.front().program;
     const std::string program = leads ? "" : " in " + group.program;
     if (group.main) return "main" + program;
@@ -164,10 +164,10 @@ void CompareSections(const Section& before, const Section& after, Diff& diff) {
     const Half& known = later != nullptr ? *later : *earlier;
     DiffRow row = known.identity;
     if (before.undivided.contains(row.kernel) || after.undivided.contains(row.kernel)) continue;
-    row.came = earlier == nullptr;
-    row.went = later == nullptr;
+    row.added = earlier == nullptr;
+    row.removed = later == nullptr;
     // That is a change in what is known, and not in the program.
-    if ((row.came || row.went) && before.has_lines != after.has_lines) continue;
+    if ((row.added || row.removed) && before.has_lines != after.has_lines) continue;
     row.line_before = earlier != nullptr ? earlier->identity.place.line : 0;
     row.before = earlier != nullptr ? earlier->share : before.absent;
     row.after = later != nullptr ? later->share : after.absent;
@@ -259,11 +259,11 @@ const DiffRow* FindRiseAbove(const Diff& diff, double fraction) {
     return std::tuple{row.group, row.kernel, row.place.function};
   };
   std::map<decltype(function_of({})), double> gone;
-  for (const DiffRow& row : diff.lines) gone[function_of(row)] -= row.went ? row.change.low : 0;
+  for (const DiffRow& row : diff.lines) gone[function_of(row)] -= row.removed ? row.change.low : 0;
   const DiffRow* surest = nullptr;
   for (const RowTable table : kDiffTables) {
     for (const DiffRow& row : diff.*table) {
-      const double replaced = row.came && table == &Diff::lines ? gone[function_of(row)] : 0;
+      const double replaced = row.added && table == &Diff::lines ? gone[function_of(row)] : 0;
       if (row.change.low - replaced <= fraction) continue;
       if (surest == nullptr || row.change.low > surest->change.low) surest = &row;
     }

@@ -20,8 +20,8 @@ struct DiffRow {
   std::string kernel;  // Of a line in one.
   std::string source;
   std::int64_t line_before = 0;
-  bool came = false;  // Only the later profile has it.
-  bool went = false;
+  bool added = false;  // Only the later profile has it.
+  bool removed = false;
 
   Share before;
   Share after;
@@ -60,8 +60,8 @@ struct Diff {
 Diff Compare(Dataset before, Dataset after, const AnalysisOptions& options,
              const Selection& selection = {});
 
-// The row with the surest rise, if its lower bound is over `fraction`. A line that came
-// may be an edit of those that went from its function, so it has to rise above theirs.
+// The row with the most certain rise, if its lower bound is over `fraction`. An added line may be
+// an edit of lines that were removed from its function, so it has to exceed their share.
 const DiffRow* FindRiseAbove(const Diff& diff, double fraction);
 
 }  // namespace stackpoll

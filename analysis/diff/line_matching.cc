@@ -77,8 +77,8 @@ LineMatcher::LineMatcher(Profile& before, Profile& after) : names_(before, after
                                [](const FrameRow& frame) { return frame.line > 0; });
   };
   lacks_source_ = (before_.empty() && has_lines(before)) || (after_.empty() && has_lines(after));
-  MergeTwins(before, Side::kBefore);
-  MergeTwins(after, Side::kAfter);
+  MergeIdenticalLines(before, Side::kBefore);
+  MergeIdenticalLines(after, Side::kAfter);
 }
 
 std::string LineMatcher::KeyOf(const Place& place, Side side) const {
@@ -91,7 +91,7 @@ std::string LineMatcher::KeyOf(const Place& place, Side side) const {
                      by_text ? "=" + WithoutBlanks(text->second) : std::to_string(place.line));
 }
 
-void LineMatcher::MergeTwins(Profile& profile, Side side) {
+void LineMatcher::MergeIdenticalLines(Profile& profile, Side side) {
   std::map<std::string, Place> firsts;
   for (const FrameRow& frame : profile.frames) {
     const Place place = Place::Of(frame);

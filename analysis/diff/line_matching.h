@@ -9,7 +9,7 @@
 namespace stackpoll {
 
 // The two profiles may be from different checkouts, so a file goes by the end of its path: its base
-// name, with as many folders as tell it from its namesakes.
+// name, with as many folders as distinguish it from other files of that name.
 class FileNames {
  public:
   FileNames(const Profile& before, const Profile& after);
@@ -33,7 +33,7 @@ class LineMatcher {
   bool lacks_source() const { return lacks_source_; }
 
  private:
-  void MergeTwins(Profile& profile, Side side);
+  void MergeIdenticalLines(Profile& profile, Side side);
 
   using Sources = std::map<std::pair<std::string, std::int64_t>, std::string>;
   Sources before_;

@@ -45,15 +45,16 @@ class SampleSorter {
 
   BatchesByKernel& kernels() { return kernels_; }
 
-  std::vector<NamedShare> LooseFunctions(const Dataset& profile, const Estimator& estimator) const {
+  std::vector<NamedShare> UnattributedFunctions(const Dataset& profile,
+                                                const Estimator& estimator) const {
     Tally tally;
     Counters<Id> functions;
     for (const auto& [batch, samples] : by_batch_) {
       double size = 0;
-      for (const auto& [sample, loose] : samples) {
+      for (const auto& [sample, unattributed] : samples) {
         const auto count = static_cast<double>(sample->count);
         size += count;
-        if (loose) tally.Add(functions.Of(sample->operation, tally), count);
+        if (unattributed) tally.Add(functions.Of(sample->operation, tally), count);
       }
       tally.EndTrial(size);
     }
@@ -124,7 +125,7 @@ GpuReport AnalyzeGpu(const Dataset& profile, const OwnCode& own_code, const Esti
   }
   SortByShare(report.kernels, &KernelReport::total);
   SortByShare(report.copies, &NamedShare::share);
-  report.device_functions = sorter.LooseFunctions(profile, estimator);
+  report.device_functions = sorter.UnattributedFunctions(profile, estimator);
 
   for (const BatchRow& batch : profile.batches) {
     if (batch.gpu != gpu.id) continue;

@@ -18,7 +18,7 @@ struct KernelBatch {
 //
 // PC samples count busy SMs, not time: a launch with a large grid yields far more of them than one
 // with a small grid that runs as long. So each batch is weighted by the kernel's traced time in it.
-// What that cannot mend, within one batch, widens the intervals.
+// Bias that remains within one batch widens the intervals.
 void DivideKernel(const Profile& profile, const OwnCode& own_code, const Estimator& estimator,
                   const std::map<Id, KernelBatch>& batches, KernelReport& kernel);
 

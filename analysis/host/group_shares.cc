@@ -89,7 +89,8 @@ void GroupShares::EndInstant() {
   active_instants_ += std::exchange(active_now_, false) ? 1 : 0;
 }
 
-GroupReport GroupShares::Finish(const Estimator& estimator, std::span<const double> doubts) const {
+GroupReport GroupShares::Finish(const Estimator& estimator,
+                                std::span<const double> uncertainties) const {
   const auto share = [&](Tally::Counter counter) { return tally_.ShareOf(counter, estimator); };
   GroupReport report{
       .name = group_.name,
@@ -121,14 +122,14 @@ GroupReport GroupShares::Finish(const Estimator& estimator, std::span<const doub
   SortByShare(report.ranges, &NamedShare::share);
   SortByShare(report.states, &NamedShare::share);
   SortByShare(report.functions, &FunctionShare::total);
-  if (by_process_) AddSpreads(report, estimator, doubts);
+  if (by_process_) AddSpreads(report, estimator, uncertainties);
   return report;
 }
 
 void GroupShares::AddSpreads(GroupReport& report, const Estimator& estimator,
-                             std::span<const double> doubts) const {
+                             std::span<const double> uncertainties) const {
   auto spreads = by_process_->Spreads(
-      [this](Id stack) { return std::span{stacks_.at(stack).lines}; }, estimator, doubts);
+      [this](Id stack) { return std::span{stacks_.at(stack).lines}; }, estimator, uncertainties);
   const auto take = [&](Tally::Counter counter) {
     auto entry = spreads.extract(counter);
     return entry ? std::optional{std::move(entry.mapped())} : std::nullopt;

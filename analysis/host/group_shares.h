@@ -16,8 +16,8 @@ class GroupShares {
  public:
   GroupShares(const Dataset& profile, const OwnCode& own_code, const ThreadGroup& group);
 
-  // Call Add() for each of the group's threads at an instant, then EndInstant(), as often as
-  // you like.
+  // Call Add() for each of the group's threads at an instant, then EndInstant(). Calling that
+  // again does nothing.
   void Add(const Observation& thread);
   void EndInstant();
   void EndPart(const Part* part) { tally_.EndPart(part); }
@@ -30,16 +30,16 @@ class GroupShares {
   // Remembers the counts so far, for FindDrift().
   void MarkHalfway() { first_half_ = tally_; }
 
-  // `doubts` are by process.
-  GroupReport Finish(const Estimator& estimator, std::span<const double> doubts) const;
+  // `uncertainties` are by process.
+  GroupReport Finish(const Estimator& estimator, std::span<const double> uncertainties) const;
   std::vector<LineShare> Lines(const Estimator& estimator) const;
 
-  // Says what changed most between the halves of the run, if anything changed beyond doubt.
+  // Says what changed most between the halves of the run, if anything changed significantly.
   std::optional<std::string> FindDrift() const;
 
   std::int64_t active_instants() const { return active_instants_; }
-  // Those at which it could have been seen: all, or those of its parts of a merged profile.
-  Id chances() const {
+  // All instants, or in a merged profile those of the files that have the group.
+  Id possible_instants() const {
     return profile_.parts.empty() ? std::ssize(profile_.instants) : tally_.strata().instants();
   }
   bool has_own_code() const { return has_own_code_; }
@@ -54,7 +54,7 @@ class GroupShares {
 
   const StackCounters& CountersOf(Id stack);
   void AddSpreads(GroupReport& report, const Estimator& estimator,
-                  std::span<const double> doubts) const;
+                  std::span<const double> uncertainties) const;
 
   const Dataset& profile_;
   const OwnCode& own_code_;

@@ -26,7 +26,7 @@ std::string_view PythonRoleOf(const Profile& profile, const OwnCode& own_code, I
   return script;
 }
 
-// By process: the commonest in its main thread.
+// By process: the most common one in its main thread.
 std::vector<std::string_view> PythonRoles(const Profile& profile, const OwnCode& own_code) {
   std::vector<std::string_view> roles(profile.processes.size());
   if (roles.size() < 2 || std::ranges::none_of(profile.frames, &FrameRow::python)) return roles;

@@ -52,14 +52,14 @@ Votes CountEntries(const Profile& profile, const OwnCode& own_code, const Thread
   return votes;
 }
 
-std::string Commonest(const Votes& votes) {
+std::string MostCommon(const Votes& votes) {
   const auto best = std::ranges::max_element(votes, {}, [](const auto& v) { return v.second; });
   return best != votes.end() ? best->first : "";
 }
 
-// The entries of like, brief threads. After a tail call, a thread seems to have started elsewhere,
-// so they would be sorted by the moment at which they were sampled. Entries that one thread has
-// been seen in therefore count as one.
+// The entries of short-lived threads of one name. After a tail call, a thread seems to have started
+// elsewhere, so they would be sorted by the moment at which they were sampled. Entries that one
+// thread has been seen in therefore count as one.
 class LinkedEntries {
  public:
   void Add(const Votes& votes) {
@@ -70,9 +70,10 @@ class LinkedEntries {
     }
   }
 
-  // The commonest of the entries that are linked to this one. Call it after the last Add().
-  const std::string& StandIn(const std::string& entry) {
-    if (const auto known = stand_ins_.find(entry); known != stand_ins_.end()) return known->second;
+  // The most common of the entries that are linked to this one. Call it after the last Add().
+  const std::string& Representative(const std::string& entry) {
+    if (const auto known = representatives_.find(entry); known != representatives_.end())
+      return known->second;
     Votes linked;
     for (std::vector<std::string> open = {entry}; !open.empty();) {
       const std::string next = std::move(open.back());
@@ -80,18 +81,18 @@ class LinkedEntries {
       if (!linked.emplace(next, votes_[next]).second) continue;
       open.insert(open.end(), links_[next].begin(), links_[next].end());
     }
-    const std::string commonest = Commonest(linked);
-    for (const auto& [member, count] : linked) stand_ins_[member] = commonest;
-    return stand_ins_.at(entry);
+    const std::string most_common = MostCommon(linked);
+    for (const auto& [member, count] : linked) representatives_[member] = most_common;
+    return representatives_.at(entry);
   }
 
  private:
   Votes votes_;
   std::map<std::string, std::set<std::string>> links_;
-  std::map<std::string, std::string> stand_ins_;
+  std::map<std::string, std::string> representatives_;
 };
 
-// Leaves out a thread that came and went, and was seen only on its way into or out of its function.
+// Leaves out a short-lived thread that was seen only on its way into or out of its function.
 std::map<Id, std::string> FindEntries(const Profile& profile, const OwnCode& own_code,
                                       const ProcessKinds& kinds,
                                       const std::map<Id, ThreadHistory>& histories) {
@@ -103,13 +104,13 @@ std::map<Id, std::string> FindEntries(const Profile& profile, const OwnCode& own
     const bool brief = !thread.main && IsBrief(profile, history);
     if (brief && !history.has_own_code) continue;
     const Votes votes = CountEntries(profile, own_code, history);
-    entries[id] = Commonest(votes);
+    entries[id] = MostCommon(votes);
     if (!brief) continue;
     const Id kind = kinds.of_process[Index(thread.process)];
     links_of_brief[id] = &links_by_kind_and_name[{kind, WithoutNumber(thread.name)}];
     links_of_brief[id]->Add(votes);
   }
-  for (const auto& [id, links] : links_of_brief) entries[id] = links->StandIn(entries[id]);
+  for (const auto& [id, links] : links_of_brief) entries[id] = links->Representative(entries[id]);
   return entries;
 }
 

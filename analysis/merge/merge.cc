@@ -44,7 +44,7 @@ void Merger::Renumbering::Move(std::vector<Row>& from, std::vector<Row>& into) c
 }
 
 void Merger::Add(Profile file, const std::string& path) {
-  // Its samples would pass for independent ones.
+  // A copy's samples would be taken for independent ones.
   const bool repeats =
       !file.processes.empty() &&
       !recordings_.emplace(file.processes[0].host, file.processes[0].pid, file.run.started_unix_ns)
@@ -106,7 +106,7 @@ Merger::Renumbering Merger::AddNames(const Profile& file) {
   return to;
 }
 
-// GPUs are alike if they are of one model and level, and have the same place among those in a file.
+// GPUs match if they are of one model and level, and have the same place among those in a file.
 void Merger::AddGpus(Profile& file, Renumbering& to) {
   std::map<std::pair<std::string, std::string>, int> places;
   const auto shifted = [&](std::int64_t ns) {
@@ -117,10 +117,10 @@ void Merger::AddGpus(Profile& file, Renumbering& to) {
         {gpu.name, gpu.level, places[{gpu.name, gpu.level}]++}, std::ssize(gpus_));
     if (is_new)
       out_.gpus.push_back({entry->second, gpu.process + to.process, gpu.name, gpu.uuid, gpu.level});
-    GpuRow& like = out_.gpus[Index(to.gpus.emplace_back(entry->second))];
-    if (like.uuid != gpu.uuid) like.uuid.clear();
+    GpuRow& shared = out_.gpus[Index(to.gpus.emplace_back(entry->second))];
+    if (shared.uuid != gpu.uuid) shared.uuid.clear();
     out_.gpu_uses.resize(out_.gpus.size());
-    out_.gpu_uses[Index(like.id)].push_back(
+    out_.gpu_uses[Index(shared.id)].push_back(
         {gpu.process + to.process, to.instant, to.instant + std::ssize(file.instants),
          shifted(gpu.known_from_ns), shifted(gpu.known_until_ns)});
   }

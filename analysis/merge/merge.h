@@ -10,7 +10,7 @@
 namespace stackpoll {
 
 // Lays the profiles of a job's ranks end to end, as the parts of one. Frames, stacks, names and
-// like GPUs are shared, so that all of them take little more memory than their samples do.
+// matching GPUs are shared, so that all of them take little more memory than their samples do.
 class Merger {
  public:
   // Each file is cut to the selection's times, which are its own.

@@ -35,7 +35,7 @@ void RankCensus::Add(const Profile& file) {
   earliest_end_s_ = std::min(earliest_end_s_, start_s + length_s);
 }
 
-std::string RankCensus::SignOfMixing() const {
+std::string RankCensus::EvidenceOfMixing() const {
   constexpr double kClocksDifferS = 60;
   for (const auto& [rank, files] : files_by_rank_) {
     if (files > 1) return fmt::format("rank {} is there more than once", rank);
@@ -47,7 +47,7 @@ std::string RankCensus::SignOfMixing() const {
 }
 
 std::optional<Warning> RankCensus::ExplainMixedJobs() const {
-  const std::string sign = SignOfMixing();
+  const std::string sign = EvidenceOfMixing();
   if (sign.empty()) return std::nullopt;
   return Warning{"mixed-jobs", "these profiles are of more than one run, since " + sign +
                                    "; give each run a folder of its own"};

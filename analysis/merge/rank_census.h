@@ -20,7 +20,7 @@ class RankCensus {
 
  private:
   // Empty if there is none.
-  std::string SignOfMixing() const;
+  std::string EvidenceOfMixing() const;
 
   std::map<std::int64_t, int> files_by_rank_;
   std::set<std::int64_t> rank_counts_;

@@ -17,7 +17,7 @@ std::string Location(const Place& place);
 // Its location, or else its function or offset.
 std::string ShortLabel(const Place& place);
 
-// A thread's or process's name, less the number that tells it from its like.
+// A thread's or process's name, without the number that distinguishes it from its siblings.
 std::string WithoutNumber(std::string_view name);
 
 // "main thread", perhaps of some program, or the group's name.

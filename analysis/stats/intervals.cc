@@ -70,18 +70,18 @@ Share Estimator::OfInstants(const Hits& hits, const Trials& instants) const {
   if (instants.m <= 0) return Share{.hits = 0};
   Share share = Binomial(Ratio(hits, instants), EffectiveTrials(hits, instants));
   share.hits = std::llround(hits.k);
-  return WithDoubt(share, instants);
+  return WithUncertainty(share, instants);
 }
 
-double Estimator::DoubtOf(const Trials& instants) const {
+double Estimator::UncertaintyOf(const Trials& instants) const {
   const double crowding = Crowding(instants);
-  const double doubt = doubt_ * crowding / (1 + doubt_ * (crowding - 1));
-  return doubt > least_doubt_ ? doubt : 0;
+  const double uncertainty = uncertainty_ * crowding / (1 + uncertainty_ * (crowding - 1));
+  return uncertainty > least_uncertainty_ ? uncertainty : 0;
 }
 
-Share Estimator::WithDoubt(const Share& share, const Trials& instants) const {
-  const double doubt = DoubtOf(instants);
-  return doubt <= (share.high - share.low) / 2 ? share : Widened(share, doubt);
+Share Estimator::WithUncertainty(const Share& share, const Trials& instants) const {
+  const double uncertainty = UncertaintyOf(instants);
+  return uncertainty <= (share.high - share.low) / 2 ? share : Widened(share, uncertainty);
 }
 
 Estimator Estimator::Simultaneous(double count) const {
@@ -118,9 +118,9 @@ Estimate GainWithout(const Share& share) {
   return {1 / (1 - share.fraction), 1 / (1 - share.low), 1 / (1 - share.high)};
 }
 
-Share Widened(Share share, double doubt) {
-  share.low = std::max(share.low - doubt, 0.0);
-  share.high = std::min(share.high + doubt, 1.0);
+Share Widened(Share share, double uncertainty) {
+  share.low = std::max(share.low - uncertainty, 0.0);
+  share.high = std::min(share.high + uncertainty, 1.0);
   return share;
 }
 

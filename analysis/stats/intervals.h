@@ -64,16 +64,16 @@ class Estimator {
   // between batches.
   Share OfBatches(const Hits& hits, const Trials& batches, double samples) const;
 
-  // From now on, this fraction of the instants might have fallen anywhere. It widens the intervals
-  // whose margin is less than that, if it is over `least`.
-  void set_doubt(double doubt, double least = 0) {
-    doubt_ = doubt;
-    least_doubt_ = least;
+  // This fraction of the instants might belong to any row. If it is over `least`, it widens each
+  // interval whose margin is smaller.
+  void set_uncertainty(double uncertainty, double least = 0) {
+    uncertainty_ = uncertainty;
+    least_uncertainty_ = least;
   }
-  double doubt() const { return doubt_; }
+  double uncertainty() const { return uncertainty_; }
   // The part of a group's thread-time that those instants may hold, or 0 if that is too little.
-  double DoubtOf(const Trials& instants) const;
-  Share WithDoubt(const Share& share, const Trials& instants = {}) const;
+  double UncertaintyOf(const Trials& instants) const;
+  Share WithUncertainty(const Share& share, const Trials& instants = {}) const;
 
   // For one of `count` intervals that are all to hold at once, by Bonferroni's correction.
   Estimator Simultaneous(double count) const;
@@ -88,8 +88,8 @@ class Estimator {
   double confidence_;
   IntervalMethod method_;
   double z_;
-  double doubt_ = 0;
-  double least_doubt_ = 0;
+  double uncertainty_ = 0;
+  double least_uncertainty_ = 0;
 };
 
 struct Estimate {
@@ -108,8 +108,8 @@ Estimate Difference(const Estimate& a, const Estimate& b);
 // How many times as fast something gets when this share of its time is taken away.
 Estimate GainWithout(const Share& share);
 
-// For when `doubt` of what was counted might belong anywhere.
-Share Widened(Share share, double doubt);
+// For when `uncertainty` of what was counted might belong anywhere.
+Share Widened(Share share, double uncertainty);
 
 // The product of two independent shares, with both their errors (MOVER on the log scale).
 Share Product(const Share& a, const Share& b);

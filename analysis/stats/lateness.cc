@@ -7,8 +7,8 @@
 namespace stackpoll {
 namespace {
 
-// Nobody acts on half a point.
-constexpr double kLeastDoubt = 0.005;
+// Less than half a percentage point changes no decision.
+constexpr double kLeastUncertainty = 0.005;
 
 // Lateness biases shares only if it depends on what the target does. A timer that fires late on an
 // idle core does not, and in virtual machines 100 µs of that is common. Waiting for a core does:
@@ -34,28 +34,28 @@ std::string_view Remedy(const Report& report, bool python) {
 
 bool MayBeBiased(const InstantRow& instant) { return instant.uncertain || IsLate(instant); }
 
-std::vector<double> DoubtByProcess(const Dataset& profile) {
-  std::vector<double> doubts(profile.processes.size());
+std::vector<double> UncertaintyByProcess(const Dataset& profile) {
+  std::vector<double> uncertainties(profile.processes.size());
   for (const Part& part : profile.Files()) {
     const auto count = std::count_if(profile.instants.begin() + part.first_instant,
                                      profile.instants.begin() + part.end_instant, MayBeBiased);
     const std::int64_t due =
         std::max<std::int64_t>(part.end_instant - part.first_instant + part.missed, 1);
-    std::fill(doubts.begin() + part.first_process, doubts.end(),
+    std::fill(uncertainties.begin() + part.first_process, uncertainties.end(),
               static_cast<double>(count + part.missed) / static_cast<double>(due));
   }
-  return doubts;
+  return uncertainties;
 }
 
 Estimator EstimatorFor(const Dataset& profile, const AnalysisOptions& options) {
   Estimator estimator(options.confidence, options.method);
   const std::int64_t biased = std::ranges::count_if(profile.instants, MayBeBiased);
   const std::int64_t due = std::ssize(profile.instants) + profile.run.missed;
-  const double doubt = static_cast<double>(biased + profile.run.missed) /
-                       static_cast<double>(std::max<std::int64_t>(due, 1));
+  const double uncertainty = static_cast<double>(biased + profile.run.missed) /
+                             static_cast<double>(std::max<std::int64_t>(due, 1));
   // The smaller a share, the narrower its interval; nobody acts on one under 1%.
   const Share smallest = estimator.Binomial(0.01, static_cast<double>(profile.instants.size()));
-  estimator.set_doubt(doubt, std::max(smallest.high - smallest.low, kLeastDoubt));
+  estimator.set_uncertainty(uncertainty, std::max(smallest.high - smallest.low, kLeastUncertainty));
   return estimator;
 }
 
@@ -63,12 +63,12 @@ void ReportLateness(const Profile& profile, const Estimator& estimator, Report& 
   report.late = std::ranges::count_if(profile.instants, IsLate);
   report.uncertain = std::ranges::count_if(
       profile.instants, [](const InstantRow& row) { return row.uncertain && !IsLate(row); });
-  const auto doubt_of = [&](const GroupReport& group) {
-    return group.idle ? 0 : estimator.DoubtOf(group.trials);
+  const auto uncertainty_of = [&](const GroupReport& group) {
+    return group.idle ? 0 : estimator.UncertaintyOf(group.trials);
   };
-  const auto worst = std::ranges::max_element(report.groups, {}, doubt_of);
-  const double most = worst == report.groups.end() ? 0 : doubt_of(*worst);
-  if (estimator.DoubtOf({}) == 0 && most == 0) return;
+  const auto worst = std::ranges::max_element(report.groups, {}, uncertainty_of);
+  const double most = worst == report.groups.end() ? 0 : uncertainty_of(*worst);
+  if (estimator.UncertaintyOf({}) == 0 && most == 0) return;
 
   const std::int64_t uncertain = report.uncertain;
   std::string counts =
@@ -82,8 +82,8 @@ void ReportLateness(const Profile& profile, const Estimator& estimator, Report& 
         "stop would disturb, so that its place is in doubt",
         uncertain);
   }
-  std::string points = fmt::format("{:.1f} points", 100 * estimator.doubt());
-  if (most >= estimator.doubt() + 0.001) {
+  std::string points = fmt::format("{:.1f} points", 100 * estimator.uncertainty());
+  if (most >= estimator.uncertainty() + 0.001) {
     points += fmt::format(", or by {:.1f} in {}, whose number of threads varies", 100 * most,
                           GroupLabel(*worst));
   }

@@ -5,7 +5,7 @@
 
 namespace stackpoll {
 
-// Whether it was served late, or a thread's place in it is in doubt.
+// Whether the instant was served late, or has an uncertain sample.
 bool MayBeBiased(const InstantRow& instant);
 
 // It widens any interval whose margin is less than what the late, missed and uncertain instants
@@ -15,7 +15,7 @@ Estimator EstimatorFor(const Dataset& profile, const AnalysisOptions& options);
 // Counts those instants, and warns if they matter. The report must have its groups.
 void ReportLateness(const Profile& profile, const Estimator& estimator, Report& report);
 
-// For each process: the part of its file's instants that were late, missed or in doubt.
-std::vector<double> DoubtByProcess(const Dataset& profile);
+// For each process: the part of its file's instants that were late, missed or uncertain.
+std::vector<double> UncertaintyByProcess(const Dataset& profile);
 
 }  // namespace stackpoll

@@ -13,7 +13,7 @@ struct Compared {
   Id process;
   double samples;
   double trials;
-  double doubt;
+  double uncertainty;
 };
 
 class SpreadFinder {
@@ -47,8 +47,8 @@ class SpreadFinder {
 
  private:
   Share ShareOf(std::size_t i, double fraction, Estimator estimator) const {
-    estimator.set_doubt(processes_[i].doubt);
-    return estimator.WithDoubt(estimator.Binomial(fraction, processes_[i].trials));
+    estimator.set_uncertainty(processes_[i].uncertainty);
+    return estimator.WithUncertainty(estimator.Binomial(fraction, processes_[i].trials));
   }
 
   bool Exceeds(std::size_t a, std::size_t b, const std::vector<double>& fractions) const {
@@ -84,9 +84,9 @@ void ProcessCounts::EndInstant() {
   present_.clear();
 }
 
-std::map<Tally::Counter, Spread> ProcessCounts::Spreads(const LinesOf& lines_of,
-                                                        const Estimator& estimator,
-                                                        std::span<const double> doubts) const {
+std::map<Tally::Counter, Spread> ProcessCounts::Spreads(
+    const LinesOf& lines_of, const Estimator& estimator,
+    std::span<const double> uncertainties) const {
   std::vector<Compared> compared;
   std::unordered_map<Tally::Counter, std::vector<std::pair<std::size_t, double>>> hits;
   for (const auto& [process, counts] : processes_) {
@@ -102,8 +102,8 @@ std::map<Tally::Counter, Spread> ProcessCounts::Spreads(const LinesOf& lines_of,
       for (const Tally::Counter line : lines_of(stack)) add(line, samples);
     }
     // No burst of threads in step can make the instants worth fewer trials than this.
-    compared.push_back(
-        {process, counts.samples, counts.samples / counts.most_threads, doubts[Index(process)]});
+    compared.push_back({process, counts.samples, counts.samples / counts.most_threads,
+                        uncertainties[Index(process)]});
   }
   std::map<Tally::Counter, Spread> spreads;
   if (compared.size() < 2) return spreads;

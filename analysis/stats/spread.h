@@ -16,10 +16,10 @@ class ProcessCounts {
   void Add(Id process, Id stack, Tally::Counter state);
   void EndInstant();
 
-  // By counter, for states and for what `lines_of` gives. `doubts` are by process.
+  // By counter, for states and for what `lines_of` gives. `uncertainties` are by process.
   using LinesOf = std::function<std::span<const Tally::Counter>(Id stack)>;
   std::map<Tally::Counter, Spread> Spreads(const LinesOf& lines_of, const Estimator& estimator,
-                                           std::span<const double> doubts) const;
+                                           std::span<const double> uncertainties) const;
 
  private:
   struct Counts {

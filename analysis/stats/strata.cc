@@ -44,7 +44,7 @@ Share Strata::ShareOf(std::size_t counter, const Estimator& estimator) const {
       std::max(sums.unsteady_pp - 2 * p * sums.unsteady_p + p * p * unsteady_, 0.0);
   const double n =
       time_ * time_ * (spread > 0 ? spread / (within + between) : 1 / sums.unit_variance);
-  return estimator.WithDoubt(estimator.Binomial(p, n), so_far_);
+  return estimator.WithUncertainty(estimator.Binomial(p, n), so_far_);
 }
 
 }  // namespace stackpoll

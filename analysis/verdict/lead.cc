@@ -44,8 +44,8 @@ class RowSets {
 };
 
 // The largest row that is neither a caller nor a callee of the top one, for the most part.
-std::optional<std::size_t> FindRival(const RowSets& sets, const GroupReport& group,
-                                     std::size_t top) {
+std::optional<std::size_t> FindRunnerUp(const RowSets& sets, const GroupReport& group,
+                                        std::size_t top) {
   std::vector<std::int64_t> together(group.lines.size());
   for (const auto& [stack, set] : sets.by_stack()) {
     if (!set.Has(top)) continue;
@@ -60,7 +60,7 @@ std::optional<std::size_t> FindRival(const RowSets& sets, const GroupReport& gro
 
 // McNemar's test, with the instant as the pair.
 Lead TestLead(const GroupedProfile& grouped, const RowSets& sets, const GroupReport& group,
-              std::size_t top, std::size_t rival) {
+              std::size_t top, std::size_t runner_up) {
   double sum = 0;
   double squares = 0;
   double largest = 0;  // For the continuity correction.
@@ -69,21 +69,21 @@ Lead TestLead(const GroupedProfile& grouped, const RowSets& sets, const GroupRep
     for (const Observation& thread : instant.threads) {
       if (grouped.GroupOf(thread) != group.id) continue;
       const RowSets::Set& set = sets.by_stack().at(thread.stack);
-      difference += (set.Has(top) ? 1 : 0) - (set.Has(rival) ? 1 : 0);
+      difference += (set.Has(top) ? 1 : 0) - (set.Has(runner_up) ? 1 : 0);
     }
     sum += difference;
     largest = std::max(largest, std::abs(difference));
     squares += difference * difference;
   });
-  Lead lead{.rival = group.lines[rival].place};
-  // Each instant in doubt could pass from the one line to the other.
-  const double gap = sum - 2 * grouped.estimator().DoubtOf(group.trials) * group.trials.m;
+  Lead lead{.runner_up = group.lines[runner_up].place};
+  // Each uncertain instant could move from one line to the other.
+  const double gap = sum - 2 * grouped.estimator().UncertaintyOf(group.trials) * group.trials.m;
   if (gap <= 0) return lead;
   const double z = grouped.estimator().z();
-  lead.told_apart = gap - largest > z * std::sqrt(squares);
+  lead.significant = gap - largest > z * std::sqrt(squares);
   constexpr double kPowerOfEightyPercent = 0.8416;
   const double times = std::pow(z + kPowerOfEightyPercent, 2) * squares / (gap * gap);
-  if (!lead.told_apart)
+  if (!lead.significant)
     lead.samples_needed = times * static_cast<double>(grouped.profile().instants.size());
   return lead;
 }
@@ -93,8 +93,8 @@ Lead TestLead(const GroupedProfile& grouped, const RowSets& sets, const GroupRep
 std::optional<Lead> FindLead(const GroupedProfile& grouped, const GroupReport& group,
                              std::size_t top) {
   const RowSets sets(grouped, group);
-  const std::optional<std::size_t> rival = FindRival(sets, group, top);
-  return rival ? std::optional{TestLead(grouped, sets, group, top, *rival)} : std::nullopt;
+  const std::optional<std::size_t> runner_up = FindRunnerUp(sets, group, top);
+  return runner_up ? std::optional{TestLead(grouped, sets, group, top, *runner_up)} : std::nullopt;
 }
 
 }  // namespace stackpoll

@@ -6,7 +6,7 @@
 
 namespace stackpoll {
 
-// Tests `group.lines[top]` against the largest line apart from it, if there is one.
+// Tests `group.lines[top]` against the runner-up, if there is one.
 std::optional<Lead> FindLead(const GroupedProfile& grouped, const GroupReport& group,
                              std::size_t top);
 

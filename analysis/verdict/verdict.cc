@@ -11,12 +11,12 @@
 namespace stackpoll {
 namespace {
 
-// A GPU that is surely busier than this sets the pace, whatever the host does meanwhile.
+// A GPU that is surely busier than this is the bottleneck, whatever the host does meanwhile.
 constexpr double kSaturated = 0.9;
 constexpr std::string_view kGpuCause = DescribeState(state::kGpuWait).cause.name;
 
 // The main thread, unless it mostly sleeps while another group is shown to work most of the time.
-std::size_t PaceSetter(const GroupedProfile& grouped, const Report& report) {
+std::size_t BottleneckGroup(const GroupedProfile& grouped, const Report& report) {
   const std::vector<GroupReport>& groups = report.groups;
   std::size_t best = 0;
   if (groups[0].main && 2 * groups[0].active_instants >= report.samples) return best;
@@ -78,8 +78,8 @@ std::string_view WorkOfSaturated(const GroupedProfile& grouped, const GpuReport&
   return mostly_without(with_kernel) ? kCopiesCause.name : kGpuCause;
 }
 
-// What all of them wait is the cost of communicating. What the others wait beyond the one that
-// waits least is lost to imbalance.
+// The wait of the rank that waits least is the cost of communicating. What the other ranks wait
+// beyond that is lost to imbalance.
 std::optional<Imbalance> FindImbalance(const GroupReport& group) {
   constexpr double kWorthSaying = 0.1;
   const auto found_spread = group.state_spreads.find(std::string{state::kMpiWait});
@@ -141,7 +141,7 @@ void PickTopLine(const GroupedProfile& grouped, const GroupReport& group, Verdic
 
 std::optional<Verdict> Judge(const GroupedProfile& grouped, const Report& report) {
   if (report.groups.empty()) return std::nullopt;
-  Verdict verdict{.group = PaceSetter(grouped, report)};
+  Verdict verdict{.group = BottleneckGroup(grouped, report)};
   const GroupReport& group = report.groups[verdict.group];
 
   verdict.causes = CountCauses(grouped, group.id);

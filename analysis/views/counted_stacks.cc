@@ -10,7 +10,7 @@
 namespace stackpoll {
 namespace {
 
-// Deals a kernel's samples out to its stacks in proportion. Multiples of the golden ratio spread
+// Apportions a kernel's samples among its stacks. Multiples of the golden ratio spread
 // evenly over any stretch of turns, so each waiting line gets a fair mix too.
 class Apportioner {
  public:

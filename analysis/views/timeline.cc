@@ -9,7 +9,7 @@
 namespace stackpoll {
 namespace {
 
-// Estimator::DoubtOf(), as two sums.
+// Estimator::UncertaintyOf(), as two sums.
 TimelineTrials TrialsOverTime(const Tally& tally, const TimeBuckets& buckets) {
   TimelineTrials trials{tally.trial_series()};
   for (std::size_t i = 0; i < buckets.taken.size(); ++i) {

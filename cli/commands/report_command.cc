@@ -38,7 +38,7 @@ void CheckIsNoProfile(const std::string& output, const std::vector<std::string>&
   }
 }
 
-// Returns false if the reader has gone.
+// Returns false if the pipe was closed.
 bool SaveReport(const ReportOptions& options, std::string_view bytes) {
   // These two hold neither source nor a command line.
   const bool open = options.format == Format::kPprof || options.format == Format::kFolded;

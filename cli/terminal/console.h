@@ -15,10 +15,10 @@ std::size_t TerminalWidth(int fd);
 // Whether `fd` is a terminal that takes escape sequences.
 bool TakesEscapes(int fd);
 
-// Whether `fd` is a terminal that some other job has.
+// Whether `fd` is a terminal with another job in its foreground.
 bool IsInBackground(int fd);
 
-// Returns false if the reader has gone, which is no failure. Anything else throws Error, which
+// Returns false if the pipe was closed, which is no failure. Anything else throws Error, which
 // calls `fd` by `name`.
 bool Print(int fd, std::string_view text, std::string_view name);
 

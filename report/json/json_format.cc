@@ -192,9 +192,9 @@ Json VerdictJson(const Report& report) {
          {"gain", verdict.gain ? EstimateJson(*verdict.gain, "times") : Json()}});
   }
   if (const std::optional<Lead>& lead = verdict.lead) {
-    json["rival"] = PlaceJson(lead->rival);
+    json["rival"] = PlaceJson(lead->runner_up);
     json["rival"].update(
-        {{"told_apart", lead->told_apart},
+        {{"told_apart", lead->significant},
          {"samples_needed",
           lead->samples_needed ? Json(std::llround(*lead->samples_needed)) : Json()}});
   }

@@ -59,12 +59,12 @@ std::string CauseSentence(const Report& report, const Verdict& verdict) {
 }
 
 std::string LeadSentence(const Place& top, const Lead& lead) {
-  const bool alike = ShortLabel(top) == ShortLabel(lead.rival);
+  const bool alike = ShortLabel(top) == ShortLabel(lead.runner_up);
   const std::string rival = alike ? fmt::format("the same line of {} in {}",
-                                                KeepStart(DisplayName(lead.rival.function), 40),
-                                                KeepEnd(lead.rival.file, 30))
-                                  : KeepEnd(ShortLabel(lead.rival), 40);
-  if (lead.told_apart) return fmt::format("It takes more than {}, the next.", rival);
+                                                KeepStart(DisplayName(lead.runner_up.function), 40),
+                                                KeepEnd(lead.runner_up.file, 30))
+                                  : KeepEnd(ShortLabel(lead.runner_up), 40);
+  if (lead.significant) return fmt::format("It takes more than {}, the next.", rival);
   if (!lead.samples_needed)
     return fmt::format("It cannot be told from {}; they may be equal.", rival);
   const double unit = std::pow(10, std::max(std::floor(std::log10(*lead.samples_needed)) - 1, 0.0));

@@ -102,7 +102,7 @@ double HowOftenToldApart(const std::vector<double>& weights, Id instants, Id thr
   double told = 0;
   for (int i = 0; i < trials; ++i) {
     const Report report = Analyze(Simulate(weights, instants, random, threads), {});
-    told += report.verdict.value().lead.value().told_apart ? 1 : 0;
+    told += report.verdict.value().lead.value().significant ? 1 : 0;
   }
   return told / trials;
 }
