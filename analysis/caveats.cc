@@ -42,8 +42,8 @@ void WarnOfIncompleteStacks(Report& report) {
   }
   report.warnings.push_back(
       {"incomplete-stacks",
-       fmt::format("{} of {} stacks could not be followed to their start, so {}", incomplete, all,
-                   effect)});
+       fmt::format("{} of {} stacks could not be unwound to their outermost frame, so {}",
+                   incomplete, all, effect)});
 }
 
 void WarnOfMissingHostLines(Report& report) {

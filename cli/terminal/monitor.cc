@@ -71,7 +71,7 @@ std::optional<Warning> Monitor::ExplainImprecision() const {
   return Warning{
       "precision-not-reached",
       precise_ ? "some intervals are wider than --precision, because of late samples, unknown GPU "
-                 "time or threads that are seldom there; more samples might never mend that"
+                 "time or threads that are seldom there; more samples might never narrow them"
                : "sampling ended before every interval was within --precision; allow more "
                  "time, or raise --rate"};
 }

@@ -77,7 +77,7 @@ class GpuView {
   void SampleNotes() {
     for (const auto& [name, share] : gpu_.device_functions) {
       page_.Blank();
-      page_.Paragraph(fmt::format("{} has {} of the PC samples. Its kernel cannot be told, so the "
+      page_.Paragraph(fmt::format("{} has {} of the PC samples. Its kernel is unknown, so the "
                                   "lines above divide their kernels' time without it.",
                                   KeepStart(page_.Name(name), 60), Page::FormatShare(share)),
                       "  ");
