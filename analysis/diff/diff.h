@@ -1,4 +1,4 @@
-// What changed between two profiles. docs/statistics.md has the method.
+// What changed between two profiles. docs/design/statistics.md has the method.
 #pragma once
 
 #include <optional>

@@ -14,7 +14,7 @@ namespace stackpoll {
 //
 // Every piece of work has a traced time, but only the calls that were picked have a stack. So their
 // time is known exactly, and the rest is divided as the picked calls that resemble it are.
-// docs/statistics.md gives the reasoning.
+// docs/design/statistics.md gives the reasoning.
 class LaunchShares {
  public:
   LaunchShares(const Dataset& profile, const OwnCode& own_code, const Estimator& estimator, Id gpu);

@@ -1,4 +1,4 @@
-// Confidence intervals for shares. docs/statistics.md gives the reasoning.
+// Confidence intervals for shares. docs/design/statistics.md gives the reasoning.
 #pragma once
 
 #include <cstdint>

@@ -5,7 +5,7 @@
 namespace stackpoll {
 
 // Whether sampling error alone leaves `share` within `margin` of both its bounds, wherever in its
-// interval the truth lies. docs/statistics.md says why stopping on this keeps the coverage.
+// interval the truth lies. docs/design/statistics.md says why stopping on this keeps the coverage.
 bool IsPrecise(const Share& share, const Estimator& estimator, double margin);
 
 // The same for every state, line and kernel that more samples would tell more about.

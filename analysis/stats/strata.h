@@ -9,7 +9,8 @@
 namespace stackpoll {
 
 // Shares over the parts of a merged profile. Each part counts by its thread-time, whatever its rate
-// was, and differences between parts are no part of the error. docs/statistics.md has the formulas.
+// was, and differences between parts are no part of the error. docs/design/statistics.md has the
+// formulas.
 class Strata {
  public:
   // `hits`, by counter, and `trials` are the sums up to the end of this part.

@@ -8,8 +8,8 @@
 
 namespace stackpoll {
 
-// What the intervals support about the group that is the bottleneck. docs/statistics.md has the
-// rules.
+// What the intervals support about the group that is the bottleneck. docs/design/statistics.md has
+// the rules.
 std::optional<Verdict> Judge(const GroupedProfile& grouped, const Report& report);
 
 }  // namespace stackpoll
