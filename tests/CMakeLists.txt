@@ -33,16 +33,16 @@ endfunction()
 add_test_program(e2e _e2e_test.cc)
 discover_e2e_tests(e2e_tests)
 add_test_program(gpu ^gpu/hardware/)
-discover_tests(gpu_tests alone *)
+discover_tests(gpu_tests * alone RUN_SERIAL ON)
 if(TARGET portable_launcher)
   add_test_program(packaging ^packaging/)
-  discover_tests(packaging_tests one-core *)
+  discover_tests(packaging_tests * one-core)
   target_compile_definitions(packaging_tests PRIVATE STACKPOLL_CPACK="${CMAKE_CPACK_COMMAND}")
 endif()
 list(FILTER all_tests EXCLUDE REGEX ^packaging/)
 add_test_program(unit . ../gpu/agent/collectors/launch_picker.cc ../gpu/agent/session/session.cc
   ../gpu/agent/session/session_start.cc ../gpu/agent/session/session_stop.cc)
-discover_tests(unit_tests unit *)
+discover_unit_tests(unit_tests)
 
 # The gate is tested under TSan in every build.
 add_executable(gate_tests

@@ -1,33 +1,48 @@
-# Which tests may run beside which. Each list holds GoogleTest filters. A test that is in neither
-# measures no share, and runs beside several others.
+# Which tests may run beside which. Each list holds GoogleTest filters, and the first list that
+# matches a test decides. One that is in none measures no share, and runs beside several others.
 
-# These need every core to be idle, or bind programs to cores.
+# These bind a target and the profiler to one core, which CTest picks.
+set(bound_tests */Unbiased.WithNoIdleCore* */Unbiased.*InNaps*)
+
+# These need every core to be idle, or choose cores for themselves.
 set(alone_tests
-  */Unbiased.* */Probes.* Naps.* IdleCore.* RankCores.* BusyRank.* Parallel.*
+  */Unbiased.With* */Unbiased.Stops* */Unbiased.*Pool* */Unbiased.TooMany* */Unbiased.*/unprivileged
+  */Probes.* Naps.* IdleCore.* RankCores.* BusyRank.* Parallel.* */Lifetimes.ThreadsThatYield*
   */Sampling.Recovers*/unprivileged */Sampling.Sees*/unprivileged */Sampling.Splits*/unprivileged
   */Sampling.Groups*/unprivileged */Sampling.FallsBack*/unprivileged
   */StoppedCalls.GetTheirShare*/unprivileged Python.GivesKnownSharesOnEachEngine
   Python.WorkersOfAPool* */Processes.ThatAreNamedTogether*)
 
-# These hold the shares of one busy thread to the truth, so they need a core each.
+# These need a core each. They hold the shares of one busy thread to the truth, or, in the last
+# line, have so many busy threads that they would starve the tests beside them.
 set(one_core_tests
-  */Sampling.Recovers* */Sampling.Sees* */Sampling.Splits* */Sampling.Groups* */Sampling.FallsBack*
-  */Harmless.WorkThat* */Harmless.AnOldTransfer* */Harmless.Timeouts* */StoppedCalls.GetTheirShare*
-  */Processes.OfAWrapperScript* */EachPython.GivesKnownShares* */EachPython.ShowsWho*
-  Python.AgreesWithPySpy* */States.* Polling.* Agent.*OutOfTheShares AgentAnswers.TwoLines*
-  AgentAnswers.PythonLines* AgentAnswers.Nvtx* Command.ABarePid* Command.Duration* Command.Delay*
-  FilesOfTheTarget.TwoLibraries*)
+  */Unbiased.* */Sampling.Recovers* */Sampling.Sees* */Sampling.Splits* */Sampling.Groups*
+  */Sampling.FallsBack* */Harmless.WorkThat* */Harmless.AnOldTransfer* */Harmless.Timeouts*
+  */StoppedCalls.GetTheirShare* */Processes.OfAWrapperScript* */EachPython.GivesKnownShares*
+  */EachPython.ShowsWho* Python.AgreesWithPySpy* Python.Charges* Python.IsFoundIn* */States.*
+  Polling.* Agent.*OutOfTheShares AgentAnswers.TwoLines* AgentAnswers.PythonLines*
+  AgentAnswers.Nvtx* Command.ABarePid* Command.Duration* Command.Delay* FilesOfTheTarget.TwoLibraries*
+  */HarmlessEnd.* */Lifetimes.SamplingEnds*)
 
-# Gives the tests that match `filter` one label. scripts/test runs the labels in turn.
-function(discover_tests program label filter)
+# Simulations that take too long for scripts/test-quick.
+set(long_unit_tests Diffs.OfOneSteadyWorkload* Merging.IntervalsCover* Leaders.ThatAreEqual*)
+
+# Gives the tests that match `filter` a label and any further properties. scripts/test runs the
+# labels in turn.
+function(discover_tests program filter label)
+  string(REPLACE ";" ":" filter "${filter}")
   gtest_discover_tests(${program} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES TEST_FILTER "${filter}"
-    PROPERTIES LABELS ${label} RUN_SERIAL $<STREQUAL:${label},alone>)
+    PROPERTIES LABELS ${label} ${ARGN})
+endfunction()
+
+function(discover_unit_tests program)
+  discover_tests(${program} "-${long_unit_tests}" unit)
+  discover_tests(${program} "${long_unit_tests}" shared)
 endfunction()
 
 function(discover_e2e_tests program)
-  list(JOIN alone_tests ":" alone)
-  list(JOIN one_core_tests ":" one_core)
-  discover_tests(${program} shared "-${alone}:${one_core}")
-  discover_tests(${program} one-core "${one_core}-${alone}")
-  discover_tests(${program} alone "${alone}")
+  discover_tests(${program} "${bound_tests}" one-core PROCESSOR_AFFINITY ON)
+  discover_tests(${program} "${alone_tests}-${bound_tests}" alone RUN_SERIAL ON)
+  discover_tests(${program} "${one_core_tests}-${bound_tests};${alone_tests}" one-core)
+  discover_tests(${program} "-${bound_tests};${alone_tests};${one_core_tests}" shared)
 endfunction()

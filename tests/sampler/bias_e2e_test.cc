@@ -265,7 +265,12 @@ TEST_P(Unbiased, StopsThatComeAfterTheWorkAreReported) {
 TEST_P(Unbiased, AtALowRate) {
   if (setting() != Setting::kPerf) GTEST_SKIP() << "only the perf engine has timers";
   ExpectRightShares("locked_1ms", true, 600, 50);
-  ExpectRightShares("locked_10ms", false, 600, 90);  // And this one leaves them longest unattended.
+}
+
+// This program leaves the timers unattended for longest.
+TEST_P(Unbiased, InNapsAtALowRate) {
+  if (setting() != Setting::kPerf) GTEST_SKIP() << "only the perf engine has timers";
+  ExpectRightShares("locked_10ms", false, 600, 90);
 }
 
 TEST_P(Unbiased, InNapsWithASmallRing) {
