@@ -53,7 +53,7 @@ std::string CauseSentence(const Report& report, const Verdict& verdict) {
     return fmt::format("Bound by {}: {} spends {}.", DescribeCause(verdict.bound_by).bound_by,
                        subject, spent(0, " of its time"));
   }
-  return fmt::format("No single bottleneck stands out: {} spends {}{}.", subject,
+  return fmt::format("No one cause is shown to set the pace: {} spends {}{}.", subject,
                      spent(0, " of its time"),
                      verdict.causes.size() > 1 ? " and " + spent(1, "") : "");
 }
@@ -68,12 +68,12 @@ std::string LeadSentence(const Place& top, const Lead& lead) {
             : KeepEnd(ShortLabel(lead.runner_up), 40);
   if (lead.significant)
     return fmt::format("{} costs more than the runner-up, {}.", name, runner_up);
-  const std::string tie =
-      fmt::format("{} and the runner-up, {}, may cost the same", name, runner_up);
-  if (!lead.samples_needed) return tie + ".";
+  if (!lead.samples_needed)
+    return fmt::format("It cannot be told from {}; they may be equal.", runner_up);
   const double unit = std::pow(10, std::max(std::floor(std::log10(*lead.samples_needed)) - 1, 0.0));
-  return fmt::format("{}; confirming a gap of this size takes about {:.0f} samples.", tie,
-                     std::ceil(*lead.samples_needed / unit) * unit);
+  return fmt::format(
+      "It cannot be told from {} yet; a gap of this size takes about {:.0f} samples.", runner_up,
+      std::ceil(*lead.samples_needed / unit) * unit);
 }
 
 std::string GainSentence(const Report& report, const Verdict& verdict, const LineShare& line) {
