@@ -6,22 +6,19 @@ set(bound_tests */Unbiased.WithNoIdleCore* */Unbiased.*InNaps*)
 
 # These need every core to be idle, or choose cores for themselves.
 set(alone_tests
-  */Unbiased.With* */Unbiased.Stops* */Unbiased.*Pool* */Unbiased.TooMany* */Unbiased.*/unprivileged
-  */Probes.* Naps.* IdleCore.* RankCores.* BusyRank.* Parallel.* */Lifetimes.ThreadsThatYield*
-  */Sampling.Recovers*/unprivileged */Sampling.Sees*/unprivileged */Sampling.Splits*/unprivileged
-  */Sampling.Groups*/unprivileged */Sampling.FallsBack*/unprivileged
+  */Unbiased.With* */Unbiased.*Pool* */Unbiased.Intervals*/unprivileged */Probes.* Naps.* IdleCore.*
+  RankCores.* BusyRank.* Parallel.* */Lifetimes.ThreadsThatYield* */Processes.ThatAreNamedTogether*
   */StoppedCalls.GetTheirShare*/unprivileged Python.GivesKnownSharesOnEachEngine
-  Python.WorkersOfAPool* */Processes.ThatAreNamedTogether*)
+  Python.WorkersOfAPool* */EachPython.ShowsWho*)
 
 # These need a core each. They hold the shares of one busy thread to the truth, or, in the last
 # line, have so many busy threads that they would starve the tests beside them.
 set(one_core_tests
-  */Unbiased.* */Sampling.Recovers* */Sampling.Sees* */Sampling.Splits* */Sampling.Groups*
-  */Sampling.FallsBack* */Harmless.WorkThat* */Harmless.AnOldTransfer* */Harmless.Timeouts*
+  */Unbiased.* */Attribution.* */Harmless.WorkThat* */Harmless.AnOldTransfer* */Harmless.Timeouts*
   */StoppedCalls.GetTheirShare* */Processes.OfAWrapperScript* */EachPython.GivesKnownShares*
-  */EachPython.ShowsWho* Python.AgreesWithPySpy* Python.Charges* Python.IsFoundIn* */States.*
-  Polling.* Agent.*OutOfTheShares AgentAnswers.TwoLines* AgentAnswers.PythonLines*
-  AgentAnswers.Nvtx* Command.ABarePid* Command.Duration* Command.Delay* FilesOfTheTarget.TwoLibraries*
+  Python.AgreesWithPySpy* Python.Charges* Python.IsFoundIn* */States.*
+  Polling.* Agent.*OutOfTheShares AgentAnswers.TwoLines* AgentAnswers.PythonLines* AgentAnswers.Nvtx*
+  Command.ABarePid* Command.Duration* Command.Delay* FilesOfTheTarget.TwoLibraries*
   */HarmlessEnd.* */Lifetimes.SamplingEnds*)
 
 # Simulations that take too long for scripts/test-quick.

@@ -18,10 +18,15 @@ class Sampling : public OnEachEngine {
 };
 INSTANTIATE_ON_EACH_ENGINE(Sampling);
 
+// Which row a sample counts for does not depend on the user's rights. Its timing does, and
+// bias_e2e_test.cc tests that.
+using Attribution = Sampling;
+INSTANTIATE_ON(Attribution, Setting::kPerf, Setting::kPtrace);
+
 // The same program with and without frame pointers.
 constexpr std::array kBuilds = {"shares", "shares_frame_pointers"};
 
-TEST_P(Sampling, RecoversAThreeToOneSplit) {
+TEST_P(Attribution, RecoversAThreeToOneSplit) {
   for (const char* build : kBuilds) {
     const Json report = Sample({build, "three-to-one"}, 2000);
     const Json& main = MainGroup(report);
@@ -65,7 +70,7 @@ TEST_P(Sampling, NeverTakesItsOwnStopForBlocking) {
   EXPECT_EQ(StateShare(MainGroup(report), "blocked"), 0);
 }
 
-TEST_P(Sampling, SeesTimeAsleep) {
+TEST_P(Attribution, SeesTimeAsleep) {
   // Without -n, which would make up for missed instants past the end of the last whole period.
   const Json report = Attach(*StartTarget({"shares", "half-asleep"}), {"-d", "2s", "-r", "1000"});
   const Json& main = MainGroup(report);
@@ -74,14 +79,14 @@ TEST_P(Sampling, SeesTimeAsleep) {
   EXPECT_DOUBLE_EQ(StateShare(main, "blocked") + StateShare(main, "cpu"), 1);
 }
 
-TEST_P(Sampling, SeesTimeInsideLongSystemCalls) {
+TEST_P(Attribution, SeesTimeInsideLongSystemCalls) {
   const auto target = StartTarget({"shares", "long-system-calls"});
   const Json report = Attach(*target, {"-n", "2000", "-r", "1000"});
   const double truth = std::stod(target->Terminate().out.substr(sizeof "ready"));
   EXPECT_NEAR(FunctionShare(MainGroup(report), "InKernel("), truth, FourSigma(truth, 2000));
 }
 
-TEST_P(Sampling, SplitsAnInlinedFunctionBetweenItsCallSites) {
+TEST_P(Attribution, SplitsAnInlinedFunctionBetweenItsCallSites) {
   const Json report = Sample({"shares", "two-call-sites"}, 2000);
   const Json& lines = MainGroup(report)["lines"];
   EXPECT_NEAR(LineShare(lines, kShares, "Four fifths"), 0.8, FourSigma(0.8, 2000));
@@ -95,7 +100,7 @@ TEST_P(Sampling, CountsARecursiveLineOncePerStack) {
   EXPECT_EQ(LineShare(MainGroup(report)["lines"], kShares, "The recursion"), 1);
 }
 
-TEST_P(Sampling, GroupsThreadsAndFoldsIdleOnes) {
+TEST_P(Attribution, GroupsThreadsAndFoldsIdleOnes) {
   const Json report = Sample({"shares", "pool"}, 2000);
   const Json& workers = Named(report["groups"], "name", "worker");
   EXPECT_EQ(workers["name"], "worker");
@@ -129,7 +134,7 @@ TEST_P(Sampling, NamesALibraryThatIsLoadedMeanwhile) {
   EXPECT_THAT(WarningCodes(report), Not(testing::Contains("incomplete-stacks")));
 }
 
-TEST_P(Sampling, FallsBackToFunctionsAndThenToOffsets) {
+TEST_P(Attribution, FallsBackToFunctionsAndThenToOffsets) {
   const Json named = Sample({"shares_no_lines", "three-to-one"}, 1000);
   const Json& heavy = Named(MainGroup(named)["lines"], "function", "Heavy(");
   EXPECT_TRUE(heavy["file"].is_null() && heavy["line"].is_null());
