@@ -59,7 +59,6 @@ std::string Recording::Run() {
   recorder_.Start({output_.path(), start, job_.roots(), row, config_.save_source, by_range,
                    config_.plan, [this](const std::string& text) { observer_.OnDownload(text); }});
   const SamplingEnd end = Sample(start);
-  observer_.OnStage(Stage::kFinishing);
   AddClosingWarnings(end);
   gpu_.Finish();
   const bool whole = command_ != nullptr && end == SamplingEnd::kTargetExited &&
@@ -151,6 +150,7 @@ SamplingEnd Recording::Sample(Time start) {
     Listen(NextMultiple(Clock::now(), interval), sampler_.done_fd());
     ReviewRanksCores(job_, progress.napping);
   }
+  observer_.OnStage(Stage::kFinishing);
   return sampler_.Join();
 }
 

@@ -12,7 +12,6 @@ namespace {
 constexpr auto kLibcModules =
     std::to_array<std::string_view>({"libc.so", "libc-2.", "libpthread.so", "libpthread-2.",
                                      "libdl.so", "libdl-2.", "librt.so", "librt-2.", "ld-musl"});
-constexpr auto kLoaders = std::to_array<std::string_view>({"ld-linux", "ld-2.", "ld-musl"});
 constexpr auto kMathLibraries = std::to_array<std::string_view>({"libm.so", "libm-2."});
 constexpr auto kCompilerRuntimes = std::to_array<std::string_view>({"libstdc++.so", "libgcc_s"});
 constexpr std::string_view kVdso = "[vdso]";
@@ -64,7 +63,9 @@ bool IsLibc(std::string_view module) { return StartsWithAny(BaseName(module), kL
 
 bool IsLibcOrVdso(std::string_view module) { return IsLibc(module) || module == kVdso; }
 
-bool IsLoader(std::string_view module) { return StartsWithAny(BaseName(module), kLoaders); }
+bool IsLoader(std::string_view module) {
+  return BaseName(module).starts_with("ld-") && Contains(BaseName(module), ".so");
+}
 
 bool IsMathLibrary(std::string_view module) {
   return StartsWithAny(BaseName(module), kMathLibraries);

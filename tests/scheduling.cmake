@@ -9,16 +9,17 @@ set(alone_tests
   */Unbiased.With* */Unbiased.*Pool* */Unbiased.Intervals*/unprivileged */Probes.* Naps.* IdleCore.*
   RankCores.* BusyRank.* Parallel.* */Lifetimes.ThreadsThatYield* */Processes.ThatAreNamedTogether*
   */StoppedCalls.GetTheirShare*/unprivileged Python.GivesKnownSharesOnEachEngine
-  Python.WorkersOfAPool* */EachPython.ShowsWho*)
+  Python.WorkersOfAPool* */EachPython.ShowsWho* */Sampling.Sees*/unprivileged)
 
-# These need a core each. They hold the shares of one busy thread to the truth, or, in the last
-# line, have so many busy threads that they would starve the tests beside them.
+# These need a core each. They check the shares of one busy thread, or race against the clock. Those
+# in the last line have so many busy threads that they would starve the tests beside them.
 set(one_core_tests
   */Unbiased.* */Attribution.* */Harmless.WorkThat* */Harmless.AnOldTransfer* */Harmless.Timeouts*
   */StoppedCalls.GetTheirShare* */Processes.OfAWrapperScript* */EachPython.GivesKnownShares*
-  Python.AgreesWithPySpy* Python.Charges* Python.IsFoundIn* */States.*
+  */Sampling.Sees* Python.AgreesWithPySpy* Python.Charges* Python.IsFoundIn* */States.*
   Polling.* Agent.*OutOfTheShares AgentAnswers.TwoLines* AgentAnswers.PythonLines* AgentAnswers.Nvtx*
   Command.ABarePid* Command.Duration* Command.Delay* FilesOfTheTarget.TwoLibraries*
+  Python.NeverTakesNewCode* */Lifetimes.AnyThreadMayExec* Loader.TheProfilerCanBeKilled*
   */HarmlessEnd.* */Lifetimes.SamplingEnds*)
 
 # Simulations that take too long for scripts/test-quick.
@@ -28,6 +29,9 @@ set(long_unit_tests Diffs.OfOneSteadyWorkload* Merging.IntervalsCover* Leaders.T
 # labels in turn.
 function(discover_tests program filter label)
   string(REPLACE ";" ":" filter "${filter}")
+  if(STACKPOLL_SANITIZE AND label MATCHES "one-core|alone")
+    list(APPEND ARGN ENVIRONMENT "STACKPOLL_SKIP=a sanitizer makes stackpoll too slow for this test")
+  endif()
   gtest_discover_tests(${program} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES TEST_FILTER "${filter}"
     PROPERTIES LABELS ${label} ${ARGN})
 endfunction()

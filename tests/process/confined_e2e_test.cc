@@ -31,6 +31,7 @@ TEST_F(Confined, WithoutProcessVmReadvStacksAreWhole) {
 }
 
 TEST_F(Confined, WithoutPtraceTheFilterIsNamed) {
+  if (kUnderAsan) GTEST_SKIP() << "ASan's leak check needs ptrace";
   const Outcome outcome =
       Stackpoll({"record", "--engine", "ptrace", "--", "true"}, WithCallDenied(SYS_ptrace));
   EXPECT_EQ(outcome.status, 125);

@@ -51,9 +51,10 @@ TEST_F(LaunchSetting, OddStackLimitsAreTheCommandsAlone) {
   for (const char* limits :
        {"ulimit -s 512", "ulimit -s 128", "ulimit -s 4000000; ulimit -v 8000000"}) {
     SCOPED_TRACE(limits);
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-    if (std::string_view{limits}.find("-v") != std::string_view::npos) continue;
-#endif
+    if (kUnderSanitizer && Contains(limits, "-v")) {
+      NoteSkippedPart("the sanitizers need terabytes of address space");
+      continue;
+    }
     if (Child({"sh", "-ec", limits}).Wait().status != 0) continue;  // Above the hard limit.
     const std::string command = "sh -c 'sleep 0.1; cat /proc/self/limits'";
     EXPECT_EQ(Shell(fmt::format("{}; {} -- {}", limits, Record(), command)),
@@ -67,9 +68,7 @@ TEST_F(LaunchSetting, OddStackLimitsAreTheCommandsAlone) {
 }
 
 TEST_F(LaunchSetting, TooFewDescriptorsAreAnErrorAndNoCrash) {
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-  GTEST_SKIP() << "the sanitizers need descriptors of their own";
-#endif
+  if (kUnderSanitizer) GTEST_SKIP() << "the sanitizers need descriptors of their own";
   for (rlim_t most = 10; most < 24; ++most) {
     const Outcome outcome = Stackpoll({"record", "-q", "--", "true"}, {.before_exec = [most] {
                                         const rlimit limit{most, most};

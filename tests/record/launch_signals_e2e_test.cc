@@ -194,6 +194,7 @@ TEST_F(LaunchSignals, AnEarlyOneEndsTheCommandAndALateOneSparesTheProfile) {
 }
 
 TEST_F(LaunchSignals, TheCommandInheritsMasksDispositionsAndPendingTimers) {
+  if (kUnderSanitizer) GTEST_SKIP() << "the sanitizers handle SIGBUS, so it cannot stay ignored";
   const ChildOptions odd{.before_exec = [] {
     for (const int signal : {SIGHUP, SIGINT, SIGCHLD, SIGPIPE, SIGBUS, SIGTSTP})
       static_cast<void>(std::signal(signal, SIG_IGN));

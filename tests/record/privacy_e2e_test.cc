@@ -76,6 +76,7 @@ TEST_F(Privacy, ExportsWithoutSourceOrCommandFollowTheUmask) {
 }
 
 TEST_F(Privacy, EveryFileIsPrivateFromItsCreation) {
+  if (kUnderAsan) GTEST_SKIP() << "ASan's leak check cannot run under strace";
   SKIP_WITHOUT("strace");
   const auto target = StartTarget({"shares", "blocked"});
   const std::string calls =

@@ -161,6 +161,7 @@ class Unbiased : public OnEachEngine {
       }
       ExpectKnownFault("without an idle core or real-time priority, ptrace samples come late",
                        expect_right);
+      EXPECT_LE(std::abs(error), kWorstKnownError) << kPhases[i];
       EXPECT_LE(std::abs(error), chance + (warned ? doubt : 0)) << "the report must admit it";
     }
     if (setting() == Setting::kPerf) {

@@ -31,6 +31,7 @@ class Probes : public OnEachEngine {
       const double chance = FourSigma(truth.at(i), kSamples);
       ExpectKnownFault("the start and the end of a brief thread are not sampled",
                        [&] { EXPECT_NEAR(Fraction(share), truth[i], chance) << kPhases[i]; });
+      EXPECT_NEAR(Fraction(share), truth[i], kWorstKnownError) << kPhases[i];
       // The report must admit it.
       EXPECT_LT(share["low"].get<double>(), truth[i] + chance) << kPhases[i];
       EXPECT_GT(share["high"].get<double>(), truth[i] - chance) << kPhases[i];

@@ -18,8 +18,7 @@ class Sampling : public OnEachEngine {
 };
 INSTANTIATE_ON_EACH_ENGINE(Sampling);
 
-// Which row a sample counts for does not depend on the user's rights. Its timing does, and
-// bias_e2e_test.cc tests that.
+// Which row a sample counts for does not depend on the user's rights, though its timing does.
 using Attribution = Sampling;
 INSTANTIATE_ON(Attribution, Setting::kPerf, Setting::kPtrace);
 
@@ -70,7 +69,7 @@ TEST_P(Sampling, NeverTakesItsOwnStopForBlocking) {
   EXPECT_EQ(StateShare(MainGroup(report), "blocked"), 0);
 }
 
-TEST_P(Attribution, SeesTimeAsleep) {
+TEST_P(Sampling, SeesTimeAsleep) {
   // Without -n, which would make up for missed instants past the end of the last whole period.
   const Json report = Attach(*StartTarget({"shares", "half-asleep"}), {"-d", "2s", "-r", "1000"});
   const Json& main = MainGroup(report);
@@ -79,7 +78,7 @@ TEST_P(Attribution, SeesTimeAsleep) {
   EXPECT_DOUBLE_EQ(StateShare(main, "blocked") + StateShare(main, "cpu"), 1);
 }
 
-TEST_P(Attribution, SeesTimeInsideLongSystemCalls) {
+TEST_P(Sampling, SeesTimeInsideLongSystemCalls) {
   const auto target = StartTarget({"shares", "long-system-calls"});
   const Json report = Attach(*target, {"-n", "2000", "-r", "1000"});
   const double truth = std::stod(target->Terminate().out.substr(sizeof "ready"));

@@ -11,6 +11,7 @@
 #include "tests/support/child.h"
 #include "tests/support/files.h"
 #include "tests/support/matchers.h"
+#include "tests/support/skips.h"
 
 namespace stackpoll::test {
 

@@ -7,7 +7,6 @@
 
 #include "profile/profile.h"
 #include "tests/support/end_to_end.h"
-#include "tests/support/skips.h"
 
 namespace stackpoll::test {
 

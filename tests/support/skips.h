@@ -6,9 +6,24 @@
 
 namespace stackpoll::test {
 
+#ifdef __SANITIZE_ADDRESS__
+inline constexpr bool kUnderAsan = true;
+#else
+inline constexpr bool kUnderAsan = false;
+#endif
+#ifdef __SANITIZE_THREAD__
+inline constexpr bool kUnderTsan = true;
+#else
+inline constexpr bool kUnderTsan = false;
+#endif
+inline constexpr bool kUnderSanitizer = kUnderAsan || kUnderTsan;
+
 // Marks the running test as skipped, for a part of it that cannot run here. The rest goes on, and
 // can still fail it.
 void NoteSkippedPart(const std::string& reason);
+
+// No share is to be further off than this, even in a test of a known fault.
+inline constexpr double kWorstKnownError = 0.35;
 
 // For checks that the product is known to fail, always or by chance, because of `fault`. If they
 // do, the test is marked as skipped with that text.

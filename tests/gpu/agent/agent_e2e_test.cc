@@ -134,6 +134,8 @@ TEST_F(Agent, AKernelThatOutlastsTheProfileIsNotIdleness) {
 }
 
 TEST_F(Agent, EndsAfterAMillionRecordsBehindAnUnfinishedOne) {
+  if (kUnderSanitizer)
+    GTEST_SKIP() << "a sanitizer makes stackpoll too slow to read a million records";
   const auto target = StartTarget({"fake_cuda_program", "long-beside-short"},
                                   {.environment = {"FAKE_CUPTI_FAULT=prolific"}});
   const auto profiler = StartStackpoll({target->pid_text(), "-q", "-d", "10m"}, WithDoubles());
