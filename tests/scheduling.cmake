@@ -20,6 +20,7 @@ set(one_core_tests
   Polling.* Agent.*OutOfTheShares AgentAnswers.TwoLines* AgentAnswers.PythonLines* AgentAnswers.Nvtx*
   Command.ABarePid* Command.Duration* Command.Delay* FilesOfTheTarget.TwoLibraries*
   Python.NeverTakesNewCode* */Lifetimes.AnyThreadMayExec* Loader.TheProfilerCanBeKilled*
+  Agent.ReopensTheGate* */Sampling.FollowsThreads* */Processes.ThatHaveDied*
   */HarmlessEnd.* */Lifetimes.SamplingEnds*)
 
 # Simulations that take too long for scripts/test-quick.
@@ -38,7 +39,7 @@ endfunction()
 
 function(discover_unit_tests program)
   discover_tests(${program} "-${long_unit_tests}" unit)
-  discover_tests(${program} "${long_unit_tests}" shared)
+  discover_tests(${program} "${long_unit_tests}" one-core)
 endfunction()
 
 function(discover_e2e_tests program)

@@ -138,6 +138,7 @@ TEST_P(StoppedCalls, AreFinishedWhenEvenTheTracerIsKilled) {
 }
 
 TEST_P(StoppedCalls, AreFinishedWhenTheProfilerIsEndedOrSuspendedAtAnyMoment) {
+  if (kUnderTsan) GTEST_SKIP() << "under TSan no tracer process outlives stackpoll";
   const auto target = StartTarget({"long_calls", "slow-reader"});
   std::mt19937 random(3);
   for (std::size_t i = 0; i < 60; ++i) {

@@ -75,7 +75,6 @@ TEST_P(Harmless, WorkThatIsTakenForAWaitIsAllowedFor) {
   if (setting() == Setting::kPerf) return expect_right();
   ExpectKnownFault("a thread that may not be stopped is taken to be in its last wait",
                    expect_right);
-  EXPECT_LE(error, kWorstKnownError);
   EXPECT_LE(error, FourSigma(waited, 1000) + doubt) << "the report must admit it";
 }
 

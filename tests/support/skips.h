@@ -22,8 +22,8 @@ inline constexpr bool kUnderSanitizer = kUnderAsan || kUnderTsan;
 // can still fail it.
 void NoteSkippedPart(const std::string& reason);
 
-// No share is to be further off than this, even in a test of a known fault.
-inline constexpr double kWorstKnownError = 0.35;
+// A known fault that puts a share further off than this has got worse.
+inline constexpr double kWorstKnownError = 0.3;
 
 // For checks that the product is known to fail, always or by chance, because of `fault`. If they
 // do, the test is marked as skipped with that text.
