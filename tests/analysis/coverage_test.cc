@@ -18,8 +18,7 @@ void ExpectCoverageOf95Percent(Id threads) {
     const double truth = std::uniform_real_distribution(0.25, 0.75)(random);
     const Report report = Analyze(Simulate({truth, 1 - truth}, 40 + i % 40, random, threads), {});
     const auto& lines = report.groups.at(0).lines;
-    const auto first =
-        std::ranges::find(lines, 1, [](const auto& row) { return row.place.line; });
+    const auto first = std::ranges::find(lines, 1, [](const auto& row) { return row.place.line; });
     covered +=
         first != lines.end() && first->total.low <= truth && truth <= first->total.high ? 1 : 0;
   }
