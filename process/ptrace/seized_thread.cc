@@ -78,6 +78,7 @@ SeizedThread::SeizedThread(SeizedThread&& other) noexcept
       repair_(other.repair_),
       registers_(other.registers_) {}
 
+// NOLINTNEXTLINE(bugprone-exception-escape): fmt throws only for a format that ProcPath never has.
 SeizedThread::~SeizedThread() {
   if (entry_ == nullptr) return;
   Detach();

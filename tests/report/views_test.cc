@@ -163,7 +163,7 @@ TEST_F(Viewing, TheTimelineBlamesAStallForTheInstantsThatWereMissed) {
   profile.run.duration_ns = 5'000'000'000;
   profile.run.missed = 200;
   const Analysis analysis(profile, {});
-  const Timeline timeline = MakeTimeline(analysis, false);
+  const auto timeline = MakeTimeline(analysis, false);
   const auto missed_between = [&](Duration from, Duration to) {
     double missed = 0;
     for (std::size_t i = 0; i < timeline.instants.size(); ++i) {
