@@ -100,6 +100,7 @@ struct GroupReport {
   std::int64_t thread_samples = 0;
   std::int64_t active_instants = 0;  // At which some thread did anything but block.
   Trials trials;
+  double uncertain_samples = 0;  // Of `thread_samples`.
   std::int64_t incomplete_stacks = 0;
   std::int64_t cut_stacks = 0;     // Among the incomplete ones.
   std::int64_t unread_stacks = 0;  // Likewise; they have no frame at all.
@@ -234,7 +235,7 @@ struct Report {
   std::int64_t longest_ns = 0;  // The longest of their durations; `run` has the sum.
   std::int64_t samples = 0;
   std::int64_t late = 0;
-  std::int64_t uncertain = 0;  // Instants that were on time, but have an uncertain sample.
+  std::int64_t uncertain = 0;  // Instants that are not late, but have an uncertain sample.
   double confidence = 0;
   std::vector<Warning> warnings;
   std::vector<ProcessRow> processes;

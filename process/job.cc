@@ -132,16 +132,17 @@ void Job::Adopt(pid_t pid, const TargetPtr& parent) {
     target->serial = next_serial_++;
 }
 
-void Job::Prune() {
-  for (const TargetPtr& target : Targets()) {
-    target->exited = !target->process.LiveThread();
-    if (!target->exited && !target->lost_access) continue;
-    const pid_t pid = target->process.pid();
-    const std::lock_guard lock(mutex_);
-    targets_.erase(pid);
-    if (target->lost_access && target->parent)
-      Refuse(pid, fmt::format("process {} changed its privileges; use sudo", pid));
-  }
+bool Job::Prune(const TargetPtr& target) {
+  target->exited = !target->process.LiveThread();
+  if (!target->exited && !target->lost_access) return false;
+  const pid_t pid = target->process.pid();
+  const std::lock_guard lock(mutex_);
+  const auto listed = targets_.find(pid);
+  if (listed == targets_.end() || listed->second != target) return true;
+  targets_.erase(listed);
+  if (target->lost_access && target->parent)
+    Refuse(pid, fmt::format("process {} changed its privileges; use sudo", pid));
+  return true;
 }
 
 void Job::Refuse(pid_t pid, std::string cause) {

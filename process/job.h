@@ -54,8 +54,8 @@ class Job {
   // For one thread to call at intervals. It seldom rescans while no pid is being allocated.
   void RescanIfDue();
 
-  // Forgets the processes that have exited, or that we may no longer read.
-  void Prune();
+  // Forgets the process, and returns true, if it has exited or we may no longer read it.
+  bool Prune(const TargetPtr& target);
 
   // Why descendants have been left out: the first cause, and how many they were.
   struct Skipped {

@@ -29,6 +29,7 @@ void SetStatusField(ProcStatus& status, std::string_view key, std::string_view v
   if (key == "TracerPid") SetNumber(status.tracer, value);
   if (key == "NSpid") SetNumber(status.inner_id, value.substr(value.rfind('\t') + 1));
   if (key == "Threads") SetNumber(status.threads, value);
+  if (key == "voluntary_ctxt_switches") SetNumber(status.sleeps, value);
   if (key == "VmSize") status.has_memory = true;
   if (key == "x86_Thread_features") status.has_shadow_stack = Contains(value, "shstk");
   if (key == "Uid") status.uid = ParseIds(value);
@@ -78,6 +79,8 @@ ProcStat ParseStat(std::string_view text) {
     const std::string_view field = TakeUntil(text, ' ');
     if (number == 3) stat.state = ParseRunState(field);
     if (number == 9) SetNumber(stat.flags, field);
+    if (number == 14) SetNumber(stat.user_ticks, field);
+    if (number == 15) SetNumber(stat.system_ticks, field);
     if (number == 22) SetNumber(stat.start_ticks, field);
     if (number == 48) SetNumber(stat.arguments_start, field);
     if (number == 49) SetNumber(stat.arguments_end, field);

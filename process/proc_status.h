@@ -64,7 +64,8 @@ struct ProcStatus {
   pid_t tracer = 0;
   pid_t inner_id = 0;  // In its own pid namespace.
   int threads = 0;
-  bool has_memory = false;  // False for a kernel thread, and for one that is exiting.
+  std::uint64_t sleeps = 0;  // Voluntary context switches.
+  bool has_memory = false;   // False for a kernel thread, and for one that is exiting.
   bool has_shadow_stack = false;
   Ids uid;
   Ids gid;
@@ -92,8 +93,11 @@ struct ProcStat {
   bool exists() const { return state != RunState::kGone; }
 
   RunState state = RunState::kGone;
-  unsigned flags = 0;            // The kernel's PF_ flags.
-  std::int64_t start_ticks = 0;  // Since boot, in units of _SC_CLK_TCK.
+  unsigned flags = 0;  // The kernel's PF_ flags.
+  // In units of _SC_CLK_TCK. The kernel divides CPU time between the first two by its ticks.
+  std::int64_t user_ticks = 0;
+  std::int64_t system_ticks = 0;
+  std::int64_t start_ticks = 0;  // Since boot.
   // Where the command line is in its memory.
   std::uintptr_t arguments_start = 0;
   std::uintptr_t arguments_end = 0;

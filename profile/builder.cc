@@ -7,7 +7,7 @@ namespace stackpoll {
 
 bool ExtendRun(SampleRow& run, const SampleRow& next) {
   const auto content = [](const SampleRow& row) {
-    return std::tie(row.stack, row.state, row.complete, row.cut, row.skidded);
+    return std::tie(row.stack, row.state, row.complete, row.cut, row.skidded, row.uncertain);
   };
   const bool continues = run.count > 0 && run.first_instant + run.count == next.first_instant &&
                          content(run) == content(next);
@@ -48,19 +48,30 @@ Id ProfileBuilder::AddInstant(InstantRow instant) {
   return instant.id;
 }
 
-void ProfileBuilder::AddSample(SampleRow sample) {
+void ProfileBuilder::AddSample(SampleRow sample, bool stays) {
   sample.first_instant = instants_ - 1;
   sample.count = 1;
-  SampleRow& run = open_runs_[sample.thread];
+  OpenRun& open = open_runs_[sample.thread];
+  SampleRow& run = open.row;
+  if (std::exchange(open.stays, stays)) run.count = sample.first_instant - run.first_instant;
   if (ExtendRun(run, sample)) return;
   if (run.count > 0) out_.samples.push_back(std::move(run));
   run = std::move(sample);
 }
 
+void ProfileBuilder::EndRun(Id thread) {
+  const auto open = open_runs_.find(thread);
+  if (open != open_runs_.end() && std::exchange(open->second.stays, false))
+    open->second.row.count = instants_ - open->second.row.first_instant;
+}
+
 void ProfileBuilder::FlushOpenRuns() {
-  for (const auto& [thread, run] : open_runs_) out_.samples.push_back(run);
+  for (auto& [thread, open] : open_runs_) {
+    if (open.stays) open.row.count = instants_ - open.row.first_instant;
+    out_.samples.push_back(open.row);
+  }
   std::erase_if(open_runs_, [this](const auto& entry) {
-    return entry.second.first_instant + entry.second.count < instants_;
+    return entry.second.row.first_instant + entry.second.row.count < instants_;
   });
 }
 

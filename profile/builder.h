@@ -33,8 +33,10 @@ class ProfileBuilder {
 
   // The id in `instant` is ignored.
   Id AddInstant(InstantRow instant);
-  // Of the latest instant, whatever `sample` says.
-  void AddSample(SampleRow sample);
+  // Of the latest instant, whatever `sample` says. One that `stays` is of all later instants too,
+  // until the thread's next sample or EndRun().
+  void AddSample(SampleRow sample, bool stays = false);
+  void EndRun(Id thread);
 
   // Appends the runs that may yet grow, as they stand. In a file, a later version replaces them.
   void FlushOpenRuns();
@@ -48,7 +50,11 @@ class ProfileBuilder {
   std::map<std::pair<std::string, std::string>, Id> operations_;
   std::map<std::string, Id> ranges_;
   std::map<std::type_index, Id> next_ids_;
-  std::map<Id, SampleRow> open_runs_;  // By thread.
+  struct OpenRun {
+    SampleRow row;
+    bool stays = false;
+  };
+  std::map<Id, OpenRun> open_runs_;  // By thread.
   std::vector<Warning> warnings_;
   Id instants_ = 0;
 };

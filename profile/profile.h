@@ -85,7 +85,12 @@ struct InstantRow {
   std::int64_t time_ns = 0;  // Since sampling started.
   std::int64_t lateness_ns = 0;
   std::int64_t queued_ns = 0;  // The part of the lateness that was spent waiting for a core.
-  bool uncertain = false;      // Some thread may not have been where its sample says.
+  // Any of its samples may be wrong. Files before format 5 have this in place of the samples' own.
+  bool uncertain = false;
+
+  // A timer that fires late on an idle core has nothing to do with the target, and in virtual
+  // machines 100 µs of that is common. A wait for a core tends to end when the target sleeps.
+  bool IsLate() const { return queued_ns > 50'000 || lateness_ns > 1'000'000; }
 };
 
 // One thread with the same stack and state at `count` consecutive instants.
@@ -96,8 +101,9 @@ struct SampleRow {
   Id stack = kNoId;
   std::string state;
   bool complete = false;
-  bool cut = false;      // It is incomplete because it is too deep.
-  bool skidded = false;  // The stack was taken a little before its instant.
+  bool cut = false;        // It is incomplete because it is too deep.
+  bool skidded = false;    // The stack was taken a little before or after its instant.
+  bool uncertain = false;  // The thread may have had another stack.
 };
 
 struct GpuRow {

@@ -75,6 +75,9 @@ Profile ReadDatabase(const std::string& path, Database::Access access, const std
   profile.has_thread_gpus = version >= FirstVersionWith(Table<ThreadGpuRow>::kName);
   ForEachTable(profile, [&](auto& rows) { ReadTable(database, version, rows); });
   if (const auto fault = FindInconsistency(profile)) throw DatabaseError(*fault);
+  if (version < FirstVersionWith("samples.uncertain")) {
+    for (InstantRow& instant : profile.instants) instant.uncertain |= instant.IsLate();
+  }
   // Up to release 0.4, they were stored as they were.
   for (ProcessRow& process : profile.processes) process.command = MaskSecrets(process.command);
   return profile;

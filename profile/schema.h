@@ -9,7 +9,7 @@
 namespace stackpoll {
 
 inline constexpr std::int64_t kApplicationId = 0x53504f4c;  // "SPOL"
-inline constexpr std::int64_t kFormatVersion = 4;
+inline constexpr std::int64_t kFormatVersion = 5;
 
 // The first version that has this table, or "table.column". In an older file, a table is read as
 // empty and a column as 0 or null.
@@ -21,6 +21,7 @@ constexpr std::int64_t FirstVersionWith(std::string_view name) {
                      name == "ranges" || name == "range_samples" || name == "range_launches" ||
                      name == "activity.memory" || name == "batch_times.blurred_ns";
   if (name == "processes.parent" || name == "processes.ranks" || name == "frames.python") return 4;
+  if (name == "samples.uncertain") return 5;
   return third ? 3 : (second ? 2 : 1);
 }
 
@@ -66,7 +67,7 @@ STACKPOLL_TABLE(InstantRow, "instants", "id",
                 Column{"presumed", &Row::uncertain});
 STACKPOLL_TABLE(SampleRow, "samples", "first_instant, thread",
                 C(first_instant), C(thread), C(count), C(stack), C(state), C(complete), C(cut),
-                Column{"displaced", &Row::skidded});
+                Column{"displaced", &Row::skidded}, C(uncertain));
 STACKPOLL_TABLE(GpuRow, "gpus", "id",
                 C(id), C(process), C(name), C(uuid), C(level), C(known_from_ns), C(known_until_ns));
 STACKPOLL_TABLE(OperationRow, "operations", "id",

@@ -16,6 +16,7 @@ inline constexpr std::string_view kOpenClWait = "opencl_wait";
 inline constexpr std::string_view kMpiWait = "mpi_wait";
 inline constexpr std::string_view kOpenMpWait = "openmp_wait";
 inline constexpr std::string_view kGilWait = "gil_wait";
+inline constexpr std::string_view kRunnable = "runnable";
 inline constexpr std::string_view kBlocked = "blocked";
 // Never saved: a selection has set the sample aside.
 inline constexpr std::string_view kFilteredOut = "filtered_out";
@@ -54,6 +55,8 @@ inline constexpr auto kThreadStates = std::to_array<ThreadState>({
      {"openmp", "OpenMP's waits", "waiting in OpenMP"}, false},
     {state::kGilWait, "waiting for the GIL", "peers",
      {"gil", "the GIL", "waiting for the GIL"}},
+    {state::kRunnable, "waiting for a core", "peers",
+     {"cores", "the lack of cores", "waiting for a core"}},
     {state::kBlocked, "blocked", "blocked",
      {"blocking", "blocking", "blocked"}, false, true},
     {state::kFilteredOut, "filtered out", "", {}, false},

@@ -11,25 +11,6 @@ constexpr int kMostListEntries = 20'000;
 // From 3.14 on, the lowest bits of a reference say how it is counted.
 constexpr std::uint64_t kTagBits = 3;
 
-bool RunsOn(const Layout& layout, PagedMemory& memory, std::uint64_t state,
-            const ThreadMarks& marks) {
-  if (layout.thread_cframe == 0) {
-    return memory.Get(state + layout.thread_id) == marks.id &&
-           memory.Get(state + layout.thread_frame) != 0;
-  }
-  // 3.10 keeps no such id, and early releases of 3.11 do not renew it after a fork.
-  const std::uint64_t cframe = memory.Get(state + layout.thread_cframe);
-  return cframe >= marks.stack_from && cframe < marks.stack_until;
-}
-
-RawFrame ReadFrame(const Layout& layout, PagedMemory& memory, std::uint64_t frame) {
-  RawFrame raw{.code = memory.Get(frame + layout.frame_code) & ~kTagBits};
-  const std::uint64_t position = frame + layout.frame_position;
-  raw.position = layout.minor == 10 ? memory.Get<std::uint32_t>(position) : memory.Get(position);
-  if (layout.frame_copy != 0) raw.copy = memory.Get<std::uint32_t>(frame + layout.frame_copy);
-  return raw;
-}
-
 // The chain ends with one inside the thread's state, whose own link 3.10 leaves unset.
 std::vector<std::uint64_t> CFramesOf(const Layout& layout, PagedMemory& memory,
                                      std::uint64_t state) {
@@ -58,6 +39,31 @@ bool AnchorEach(std::vector<RawFrame>& frames, const std::vector<std::uint64_t>&
 
 }  // namespace
 
+bool RunsOn(const Layout& layout, PagedMemory& memory, std::uint64_t state,
+            const ThreadMarks& marks) {
+  if (layout.thread_cframe == 0) {
+    return memory.Get(state + layout.thread_id) == marks.id &&
+           memory.Get(state + layout.thread_frame) != 0;
+  }
+  // 3.10 keeps no such id, and early releases of 3.11 do not renew it after a fork.
+  const std::uint64_t cframe = memory.Get(state + layout.thread_cframe);
+  return cframe >= marks.stack_from && cframe < marks.stack_until;
+}
+
+RawFrame ReadFrame(const Layout& layout, PagedMemory& memory, std::uint64_t frame) {
+  RawFrame raw{.code = memory.Get(frame + layout.frame_code) & ~kTagBits};
+  const std::uint64_t position = frame + layout.frame_position;
+  raw.position = layout.minor == 10 ? memory.Get<std::uint32_t>(position) : memory.Get(position);
+  if (layout.frame_copy != 0) raw.copy = memory.Get<std::uint32_t>(frame + layout.frame_copy);
+  return raw;
+}
+
+std::uint64_t InnermostFrame(const Layout& layout, PagedMemory& memory, std::uint64_t state) {
+  return layout.thread_frame != 0
+             ? memory.Get(state + layout.thread_frame)
+             : memory.Get(memory.Get(state + layout.thread_cframe) + layout.cframe_frame);
+}
+
 std::optional<std::uint64_t> FindThreadState(const Runtime& runtime, PagedMemory& memory,
                                              const ThreadMarks& marks, std::uint64_t last) {
   const Layout& layout = runtime.layout;
@@ -78,10 +84,7 @@ std::optional<std::uint64_t> FindThreadState(const Runtime& runtime, PagedMemory
 
 std::optional<std::vector<RawFrame>> WalkFrames(const Layout& layout, PagedMemory& memory,
                                                 std::uint64_t thread_state) {
-  std::uint64_t frame =
-      layout.thread_frame != 0
-          ? memory.Get(thread_state + layout.thread_frame)
-          : memory.Get(memory.Get(thread_state + layout.thread_cframe) + layout.cframe_frame);
+  std::uint64_t frame = InnermostFrame(layout, memory, thread_state);
   const bool has_entry_frames = layout.least_entry != 0;
   const std::vector<std::uint64_t> cframes =
       has_entry_frames ? std::vector<std::uint64_t>{} : CFramesOf(layout, memory, thread_state);

@@ -34,6 +34,15 @@ struct ThreadMarks {
   std::uint64_t stack_until = 0;
 };
 
+// Whether the PyThreadState at `state` is that thread's, and has frames.
+bool RunsOn(const Layout& layout, PagedMemory& memory, std::uint64_t state,
+            const ThreadMarks& marks);
+
+std::uint64_t InnermostFrame(const Layout& layout, PagedMemory& memory, std::uint64_t state);
+
+// Without its anchor.
+RawFrame ReadFrame(const Layout& layout, PagedMemory& memory, std::uint64_t frame);
+
 // The address of the thread's PyThreadState, or 0 if it runs no Python. `last` is tried first.
 // Nothing if the lists of threads could not be read.
 std::optional<std::uint64_t> FindThreadState(const Runtime& runtime, PagedMemory& memory,

@@ -8,6 +8,9 @@ namespace {
 // The caches of threads and of code objects are cleared at this size.
 constexpr std::size_t kMostKnown = 50'000;
 
+// Enough for a code object's header. The running thread writes to what lies around it.
+constexpr std::size_t kCodeBlockBytes = 256;
+
 std::int64_t PositionOf(const Layout& layout, PagedMemory& memory, const RawFrame& frame) {
   if (layout.code_instructions == 0) return static_cast<std::int32_t>(frame.position);
   // The copies follow their count, and the first is the code's own.
@@ -26,35 +29,69 @@ Interpreter::Interpreter(const Exports& exports, std::uint64_t load_bias,
       code_type_(Raw(ToRuntimeAddress(exports.code_type, load_bias))),
       inner_id_(std::move(inner_id)) {}
 
+std::optional<std::uint64_t> Interpreter::FindLocked(PagedMemory& memory, std::uint64_t stack_from,
+                                                     std::uint64_t stack_until) {
+  if (threads_.size() > kMostKnown) threads_.clear();
+  KnownThread& thread = threads_[memory.tid()];
+  ThreadMarks marks{thread.marks.id, stack_from, stack_until};
+  if (thread.state == 0 && runtime_.layout.thread_id != 0) {
+    marks.id = static_cast<std::uint64_t>(inner_id_(memory.tid()));
+  }
+  const std::optional<std::uint64_t> state = FindThreadState(runtime_, memory, marks, thread.state);
+  // As it runs on, its stack can grow.
+  constexpr std::uint64_t kGrowth = 64 << 10;
+  marks.stack_from -= kGrowth;
+  if (state == thread.state && thread.marks.stack_until == stack_until)
+    marks.stack_from = std::min(marks.stack_from, thread.marks.stack_from);
+  thread.marks = marks;
+  thread.state = state.value_or(0);
+  return state;
+}
+
 std::optional<Frames> Interpreter::ReadStill(pid_t tid, std::uint64_t stack_from,
                                              std::uint64_t stack_until) {
   const std::lock_guard lock(mutex_);
-  if (threads_.size() > kMostKnown) threads_.clear();
-  KnownThread& thread = threads_[tid];
-  if (thread.state == 0 && runtime_.layout.thread_id != 0) {
-    thread.inner_id = static_cast<std::uint64_t>(inner_id_(tid));
-  }
   PagedMemory memory(tid);
-  const std::optional<std::uint64_t> state =
-      FindThreadState(runtime_, memory, {thread.inner_id, stack_from, stack_until}, thread.state);
-  thread.state = state.value_or(0);
-  if (thread.state == 0) return state ? std::optional{Frames{}} : std::nullopt;
-  const std::optional<std::vector<RawFrame>> raw =
-      WalkFrames(runtime_.layout, memory, thread.state);
+  const std::optional<std::uint64_t> state = FindLocked(memory, stack_from, stack_until);
+  if (!state) return std::nullopt;
+  if (*state == 0) return Frames{};
+  const std::optional<std::vector<RawFrame>> raw = WalkFrames(runtime_.layout, memory, *state);
+  threads_[tid].last_read = raw.value_or(std::vector<RawFrame>{});
   return raw ? ResolveLocked(memory, *raw) : std::nullopt;
 }
 
-std::optional<Frames> Interpreter::ReadRunning(pid_t tid) {
+void Interpreter::LearnCalls(pid_t tid) {
   const std::lock_guard lock(mutex_);
   const auto thread = threads_.find(tid);
-  if (thread == threads_.end() || thread->second.state == 0) return std::nullopt;
+  if (thread == threads_.end()) return;
+  calls_.Learn(thread->second.last_read);
+  calls_.CountStillRead();
+}
+
+bool Interpreter::Locate(pid_t tid, std::uint64_t stack_from, std::uint64_t stack_until) {
+  const std::lock_guard lock(mutex_);
   PagedMemory memory(tid);
-  PagedMemory later(tid);
-  const auto first = WalkFrames(runtime_.layout, memory, thread->second.state);
-  auto second = WalkFrames(runtime_.layout, later, thread->second.state);
-  if (!first || !second || first->empty() || second->empty()) return std::nullopt;
-  second->front().position = first->front().position;
-  return first == second ? ResolveLocked(memory, *first) : std::nullopt;
+  return FindLocked(memory, stack_from, stack_until).value_or(0) != 0;
+}
+
+std::optional<RunningFrames> Interpreter::ReadRunning(pid_t tid) {
+  const std::lock_guard lock(mutex_);
+  const auto found = threads_.find(tid);
+  if (found == threads_.end() || found->second.state == 0) return std::nullopt;
+  KnownThread& thread = found->second;
+  const std::optional<RunningWalker::Walk> walk =
+      thread.walker.Read(runtime_.layout, tid, thread.state, thread.marks, calls_);
+  if (!walk) return std::nullopt;
+  PagedMemory memory(tid, kCodeBlockBytes);
+  // A frame that is being set up has the code of one call, and the position of another.
+  constexpr std::size_t kMostUnfinished = 1;
+  for (std::size_t skip = 0; skip <= kMostUnfinished && skip < walk->frames.size(); ++skip) {
+    memory.ForgetFailure();
+    std::optional<Frames> frames = ResolveLocked(memory, std::span{walk->frames}.subspan(skip));
+    if (frames && !frames->empty())
+      return RunningFrames{std::move(*frames), walk->lasts && skip == 0, walk->whole};
+  }
+  return std::nullopt;
 }
 
 std::optional<Frames> Interpreter::Resolve(pid_t tid, std::span<const RawFrame> raw) {

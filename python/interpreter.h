@@ -7,7 +7,7 @@
 
 #include "python/code.h"
 #include "python/exports.h"
-#include "python/frame_walker.h"
+#include "python/running_walker.h"
 
 namespace stackpoll::python {
 
@@ -19,6 +19,13 @@ struct Frame {
   bool operator==(const Frame&) const = default;
 };
 using Frames = std::vector<Frame>;  // Innermost first.
+
+// See RunningWalker::Walk.
+struct RunningFrames {
+  Frames frames;
+  bool lasts = false;
+  bool whole = true;
+};
 
 // The CPython in one process, read from outside. Thread-safe. Each method gives nothing if the
 // frames could not be read, as when they changed meanwhile.
@@ -33,16 +40,24 @@ class Interpreter {
   // For a thread that is blocked or stopped, and whose stack in use is within these addresses.
   std::optional<Frames> ReadStill(pid_t tid, std::uint64_t stack_from, std::uint64_t stack_until);
 
-  // For one that runs, and has been read before. Two walks must agree on all the calls.
-  std::optional<Frames> ReadRunning(pid_t tid);
+  // Call once it is certain that the thread did not run during that read.
+  void LearnCalls(pid_t tid);
+
+  // For one that runs: whether it runs Python.
+  bool Locate(pid_t tid, std::uint64_t stack_from, std::uint64_t stack_until);
+
+  // For one that runs, and that either of those has found.
+  std::optional<RunningFrames> ReadRunning(pid_t tid);
 
   // For frames that were walked a moment ago.
   std::optional<Frames> Resolve(pid_t tid, std::span<const RawFrame> raw);
 
  private:
   struct KnownThread {
-    std::uint64_t inner_id = 0;
+    ThreadMarks marks;
     std::uint64_t state = 0;
+    std::vector<RawFrame> last_read;  // By ReadStill().
+    RunningWalker walker;
   };
   struct KnownCode {
     CodeHeader header;
@@ -51,6 +66,8 @@ class Interpreter {
     bool replaced = false;  // Other code has been seen at this address.
   };
 
+  std::optional<std::uint64_t> FindLocked(PagedMemory& memory, std::uint64_t stack_from,
+                                          std::uint64_t stack_until);
   std::optional<Frames> ResolveLocked(PagedMemory& memory, std::span<const RawFrame> raw);
   std::shared_ptr<const Code> CodeAt(PagedMemory& memory, std::uint64_t address);
 
@@ -60,6 +77,7 @@ class Interpreter {
   std::mutex mutex_;
   std::unordered_map<pid_t, KnownThread> threads_;
   std::unordered_map<std::uint64_t, KnownCode> codes_;
+  KnownCalls calls_;
 };
 
 }  // namespace stackpoll::python

@@ -1,7 +1,5 @@
 #include "record/profile_stream.h"
 
-#include <fmt/format.h>
-
 #include "base/secrets/secrets.h"
 #include "base/text.h"
 #include "process/rank.h"
@@ -57,12 +55,20 @@ void ProfileStream::Describe(Member& member, const std::string& name) {
 }
 
 void ProfileStream::operator()(const InstantSample& instant) {
-  const Id id = builder_.AddInstant({.time_ns = (instant.time - setting_.start).count(),
-                                     .lateness_ns = instant.lateness.count(),
-                                     .queued_ns = instant.queued.count(),
-                                     .uncertain = instant.uncertain});
-  sample_times_.AddInstant(MonotonicNs(instant.time));
-  for (const ThreadSample& sample : instant.threads) AddSample(sample, id, instant.time);
+  const auto forget = [&](std::uint64_t serial) {
+    const auto thread = threads_.find(serial);
+    if (thread != threads_.end()) builder_.EndRun(thread->second.row.id);
+  };
+  std::ranges::for_each(instant.gone, forget);
+  // An instant at which no thread was left is no sample.
+  if (!instant.threads.empty() || instant.has_staying) {
+    const Id id = builder_.AddInstant({.time_ns = (instant.time - setting_.start).count(),
+                                       .lateness_ns = instant.lateness.count(),
+                                       .queued_ns = instant.queued.count()});
+    sample_times_.AddInstant(MonotonicNs(instant.time));
+    for (const ThreadSample& sample : instant.threads) AddSample(sample, id);
+  }
+  for (const std::uint64_t serial : instant.gone) threads_.erase(serial);
   SetProgress(instant.progress);
   latest_ = instant.time;
   // Each process holds two files open, and a build or a script can start hundreds in a second.
@@ -74,7 +80,7 @@ void ProfileStream::operator()(AgentData& agent) {
   if (!member.correlator) {
     member.correlator =
         std::make_unique<Correlator>(builder_, sample_times_, agent.names, member.row.id);
-    if (member.row.engine == "perf") member.correlator->ExpectSkid();
+    member.correlator->ExpectSkid();
     if (setting_.by_range) member.correlator->ExpectRanges();
     member.correlator->SetStart(setting_.start);
   }
@@ -87,11 +93,10 @@ void ProfileStream::operator()(AgentData& agent) {
   sources_.SaveAroundNewFrames(member.files, stack_symbolizer_.build_times());
 }
 
-void ProfileStream::AddSample(const ThreadSample& sample, Id instant, Time time) {
+void ProfileStream::AddSample(const ThreadSample& sample, Id instant) {
   Member& member = MemberOf(sample.thread.target);
   const auto [entry, is_new] = threads_.try_emplace(sample.thread.serial);
   Thread& thread = entry->second;
-  thread.last_seen = time;
   if (is_new) {
     thread.row = {.id = builder_.NewId<ThreadRow>(),
                   .process = member.row.id,
@@ -106,10 +111,11 @@ void ProfileStream::AddSample(const ThreadSample& sample, Id instant, Time time)
     if (thread.row.main) Describe(member, thread.row.name);
   }
   bool profiler = thread.row.profiler;
-  if (thread.stack != sample.stack || thread.blocked != sample.blocked) {
+  const bool blocked = sample.state == CoreState::kBlocked;
+  if (thread.stack != sample.stack || thread.blocked != blocked) {
     thread.stack = sample.stack;
-    thread.blocked = sample.blocked;
-    thread.symbolized = stack_symbolizer_.Symbolize(*sample.stack, sample.blocked, member.files);
+    thread.blocked = blocked;
+    thread.symbolized = stack_symbolizer_.Symbolize(*sample.stack, blocked, member.files);
     sources_.SaveAroundNewFrames(member.files, stack_symbolizer_.build_times());
     profiler |= !thread.row.main && IsProfilerThread(sample.thread.name, *sample.stack);
   }
@@ -117,18 +123,20 @@ void ProfileStream::AddSample(const ThreadSample& sample, Id instant, Time time)
     thread.row.profiler = profiler;
     writer_.pending().threads.push_back(thread.row);
   }
-  if (const Module* interpreter = sample.stack->interpreter;
-      !sample.blocked && interpreter != nullptr && interpreter->python()->layout) {
-    ++python_samples_;
-    python_unread_ += sample.stack->python_unread ? 1 : 0;
-  }
-  const std::string_view state = thread.symbolized.state;
+  const bool unnamed = thread.symbolized.state == state::kCpu;
+  const std::string_view state =
+      unnamed && sample.state == CoreState::kRunnable ? state::kRunnable : thread.symbolized.state;
+  // A runtime that spins in a wait makes quick calls, with no code of the user's between them.
+  const bool uncertain =
+      sample.doubt == Doubt::kDrawnToCall ? unnamed : sample.doubt != Doubt::kNone;
   builder_.AddSample({.thread = thread.row.id,
                       .stack = thread.symbolized.stack,
                       .state = std::string{state},
                       .complete = sample.stack->complete && !thread.symbolized.cut,
                       .cut = sample.stack->cut || thread.symbolized.cut,
-                      .skidded = sample.skidded_to.has_value()});
+                      .skidded = sample.skidded_to.has_value(),
+                      .uncertain = uncertain},
+                     sample.stays);
   if (!sample.skidded_to) return;
   const bool in_cuda_call = state == state::kGpuWait || state == state::kCudaApi;
   sample_times_.AddSkidded({instant, thread.row.id, thread.row.tid, in_cuda_call, member.row.id},
@@ -154,7 +162,6 @@ void ProfileStream::ForgetGoneProcesses() {
 }
 
 void ProfileStream::Commit() {
-  std::erase_if(threads_, [this](const auto& entry) { return entry.second.last_seen < latest_; });
   ForgetGoneProcesses();
   builder_.FlushOpenRuns();
   for (auto& [serial, member] : members_) {
@@ -176,15 +183,6 @@ void ProfileStream::Finish(const SamplingProgress& progress, bool whole) {
   builder_.FlushOpenRuns();
   for (auto& [serial, member] : members_) {
     if (member.correlator) member.correlator->Finish(member.target->exited);
-  }
-  constexpr std::int64_t kFewAtTheStart = 5;
-  if (python_unread_ > kFewAtTheStart + python_samples_ / 100) {
-    builder_.Warn(
-        {"python-frames-changed",
-         fmt::format(
-             "in {} of {} samples of running Python, its frames changed while they were read, so "
-             "those have native frames only. A stop prevents that: use --engine auto or ptrace",
-             python_unread_, python_samples_)});
   }
   SetProgress(progress);
   writer_.pending().run.finished = true;

@@ -32,7 +32,6 @@ class ProfileStream {
   struct Thread {
     ThreadRow row;
     std::string own_name;  // Not masked.
-    Time last_seen;
     std::shared_ptr<const CallStack> stack;
     bool blocked = false;
     StackSymbolizer::Symbolized symbolized;
@@ -40,7 +39,7 @@ class ProfileStream {
 
   Member& MemberOf(const TargetPtr& target);
   void Describe(Member& member, const std::string& name);
-  void AddSample(const ThreadSample& sample, Id instant, Time time);
+  void AddSample(const ThreadSample& sample, Id instant);
   void SetProgress(const SamplingProgress& progress);
   void ForgetGoneProcesses();
   void Write();
@@ -54,8 +53,6 @@ class ProfileStream {
   SampleTimeIndex sample_times_;
   Time latest_;
   Time pruned_at_;
-  std::int64_t python_samples_ = 0;
-  std::int64_t python_unread_ = 0;
   // Both by serial.
   std::map<std::uint64_t, Member> members_;
   std::unordered_map<std::uint64_t, Thread> threads_;

@@ -8,7 +8,7 @@
 #include "elf/debug_files.h"
 #include "gpu/session/gpu_config.h"
 #include "process/rank.h"
-#include "sampler/engines.h"
+#include "sampler/engine.h"
 #include "sampler/sample.h"
 #include "sampler/schedule.h"
 

@@ -1,6 +1,5 @@
 #include "record/recorder.h"
 
-#include "process/rank_cores.h"
 #include "record/profile_stream.h"
 
 namespace stackpoll {
@@ -32,7 +31,7 @@ std::size_t BytesOf(const InstantSample& instant) {
   std::size_t bytes = 0;
   for (const ThreadSample& thread : instant.threads) {
     bytes += sizeof thread;
-    if (thread.blocked) continue;
+    if (thread.state == CoreState::kBlocked) continue;
     bytes +=
         std::span{thread.stack->frames}.size_bytes() + std::span{thread.stack->python}.size_bytes();
   }
@@ -72,25 +71,23 @@ void Recorder::Add(Event event) {
 void Recorder::Run(const Plan& plan) {
   try {
     Time next_commit = Clock::now();
-    bool napping = false;
+    bool batching = false;
     while (!queue_.finished()) {
-      queue_.Gather(std::min(plan.Stretch(kGatheringTime, napping), next_commit - Clock::now()));
+      queue_.Gather(std::min(plan.Stretch(kGatheringTime, batching), next_commit - Clock::now()));
       // What has gathered goes into this commit, unless there is no end to it.
       const Time latest = next_commit + kGatheringTime;
       while (std::optional<Event> event = queue_.TryPop()) {
         if (const auto* instant = std::get_if<InstantSample>(&*event))
-          napping = instant->progress.napping;
+          batching = instant->progress.batching;
         std::visit(*stream_, *event);
         if (Clock::now() >= latest) break;
       }
-      KeepToRanksCores(napping);
       if (Clock::now() < next_commit) continue;
       stream_->Commit();
       next_commit =
-          napping ? NextMultiple(Clock::now(), kCommitInterval) : Clock::now() + kCommitInterval;
+          batching ? NextMultiple(Clock::now(), kCommitInterval) : Clock::now() + kCommitInterval;
     }
   } catch (const std::exception&) {
-    KeepToRanksCores(false);
     failure_ = std::current_exception();
     failed_ = true;
     queue_.Close();

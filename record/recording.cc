@@ -8,7 +8,6 @@
 #include "base/secrets/secrets.h"
 #include "process/permission.h"
 #include "process/rank.h"
-#include "process/rank_cores.h"
 #include "record/output_name.h"
 
 namespace stackpoll {
@@ -38,7 +37,7 @@ Recording::Recording(const RecordConfig& config, RecordObserver& observer, const
       job_(command != nullptr ? std::vector{command->pid()} : config.pids, config.search,
            config.children),
       output_(OutputPath(config, job_.roots().front()->process)),
-      sampler_(job_, MakeEngine(config.engine, job_, config.plan.MeanRate()),
+      sampler_(job_, config.engine, config.plan.MeanRate(),
                command != nullptr ? Sampler::Until::kFirstIsGone : Sampler::Until::kAllAreGone),
       gpu_(std::move(gpu), job_, sampler_,
            {.data = [this](AgentData data) { recorder_.Add(std::move(data)); },
@@ -145,10 +144,9 @@ SamplingEnd Recording::Sample(Time start) {
     }
     gpu_.WatchForCuda();
     // The agent pauses the sampler and takes snapshots, at times of its own.
-    if (gpu_.met_cuda()) sampler_.ForbidNaps();
-    const Duration interval = unattended ? config_.plan.Stretch(100ms, progress.napping) : 100ms;
+    if (gpu_.met_cuda()) sampler_.ForbidBatches();
+    const Duration interval = unattended ? config_.plan.Stretch(100ms, progress.batching) : 100ms;
     Listen(NextMultiple(Clock::now(), interval), sampler_.done_fd());
-    ReviewRanksCores(job_, progress.napping);
   }
   observer_.OnStage(Stage::kFinishing);
   return sampler_.Join();

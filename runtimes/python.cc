@@ -21,23 +21,6 @@ constexpr auto kTypedIn =
 constexpr auto kCpythonFolders =
     std::to_array<std::string_view>({"Objects/", "Python/", "Modules/", "Include/"});
 
-// They fit if the same calls of the interpreter run them, and if they would not pass for the
-// callers of some other library's code.
-bool FitsDespiteMoving(const CallStack& stack) {
-  if (stack.python.empty() || !stack.complete) return false;
-  const auto helps = [&](const CodeLocation& code) {
-    if (code.module == nullptr) return false;
-    const std::string& path = code.module->path();
-    return code.module == stack.interpreter || IsLibc(path) || IsMathLibrary(path) ||
-           IsLoader(path);
-  };
-  return std::ranges::all_of(std::span{stack.frames}.first(stack.python.front().runner), helps) &&
-         std::ranges::all_of(stack.python, [&](const PythonCall& call) {
-           return stack.frames[call.runner].module == stack.interpreter &&
-                  call.runner + 1 < stack.frames.size();
-         });
-}
-
 }  // namespace
 
 constinit const Runtime kPython{.owns = [](std::string_view function, std::string_view module) {
@@ -67,10 +50,22 @@ bool StartsPythonWorker(std::string_view file, std::string_view function) {
   return file.ends_with("multiprocessing/process.py") && function.ends_with("run");
 }
 
-void CheckMovedPythonFrames(CallStack& stack) {
-  if (!stack.python_moved || FitsDespiteMoving(stack)) return;
-  stack.python.clear();
-  stack.python_unread = true;
+bool IsPartOfPython(const Module* module) {
+  return module != nullptr &&
+         (python::IsInterpreterAlone(module->path()) || Contains(module->path(), "/lib-dynload/"));
+}
+
+bool ServesPython(const Module* module) {
+  if (module == nullptr) return false;
+  const std::string& path = module->path();
+  return IsPartOfPython(module) || IsLibc(path) || IsMathLibrary(path) || IsLoader(path) ||
+         path == "[vdso]";
+}
+
+bool IsPythonCalledByOtherCode(const CallStack& stack) {
+  if (stack.python.empty() || stack.frames.empty()) return false;
+  return !std::ranges::all_of(std::span{stack.frames}.subspan(stack.python.front().runner),
+                              ServesPython, &CodeLocation::module);
 }
 
 }  // namespace stackpoll

@@ -25,8 +25,13 @@ bool IsCpythonSource(std::string_view file);
 // Whether this is the function with which multiprocessing calls a worker's.
 bool StartsPythonWorker(std::string_view file, std::string_view function);
 
-// Drops Python frames that were read a moment before the stack was copied, unless they still fit
-// it.
-void CheckMovedPythonFrames(CallStack& stack);
+// Whether the module is the interpreter, in a file of its own, or an extension that comes with it.
+bool IsPartOfPython(const Module* module);
+
+// The same, or the C library.
+bool ServesPython(const Module* module);
+
+// Whether any other native code is among the callers of the stack's Python frames.
+bool IsPythonCalledByOtherCode(const CallStack& stack);
 
 }  // namespace stackpoll

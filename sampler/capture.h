@@ -6,6 +6,15 @@
 
 namespace stackpoll {
 
+struct Captured {
+  std::shared_ptr<const StackCopy> stack;
+  bool waking = false;  // It had been woken in a call, and had not yet got a core to leave it on.
+  // It was on a core, and stopped at once on its way out of a system call.
+  bool at_quick_call = false;
+  bool was_on_core = true;
+  Time held_from = Time::max();  // About when it stopped.
+};
+
 // One request for the stack of a thread that /proc cannot show, because it is running.
 class Capture {
  public:
@@ -19,7 +28,7 @@ class Capture {
   virtual Status Poll() = 0;
 
   // Call once, after kReady. Nothing if the tid had been reused by another thread.
-  virtual std::optional<ThreadSnapshot> Take(ThreadWatch& watch, const MemoryMap& map) = 0;
+  virtual std::optional<Captured> Take(ThreadWatch& watch, const MemoryMap& map) = 0;
 
   // After Take(): whether the thread is in a call that must be left alone. If so, the capture
   // begins again, and is ready when the call has ended, or soon after Recall().

@@ -1,97 +1,116 @@
 #pragma once
 
-#include <sys/types.h>
-
+#include <deque>
+#include <list>
+#include <map>
 #include <memory>
 #include <optional>
-#include <string>
 #include <string_view>
-#include <vector>
 
-#include "base/clock.h"
 #include "process/job.h"
-#include "unwind/stack_copy.h"
+#include "sampler/thread_tracker.h"
 
 namespace stackpoll {
 
-// An instant that needs a /proc poll is missed if that cannot be done within this time.
 inline constexpr Duration kMaxLateness = std::chrono::milliseconds(2);
 
-struct ThreadIdentity {
-  std::uint64_t serial = 0;  // Unlike a tid, never used for a second thread.
-  pid_t tid = 0;
-  std::string name;
-  TargetPtr target;
-};
+enum class EngineChoice { kAuto, kPtrace, kPerf };
 
-struct ThreadSnapshot {
-  ThreadIdentity thread;
-  bool blocked = false;
-  // The same object for as long as the thread has not run. Null if it could not be read.
-  std::shared_ptr<const StackCopy> stack;
-  // When the thread had this stack, if that was not at the snapshot's time.
-  std::optional<Time> skidded_to;
-  bool uncertain = false;  // The thread may have been elsewhere at that time.
-};
-
-// Every thread of the job at one instant.
-struct Snapshot {
-  Time time;
-  // When the last thread was polled. Nothing if all were known from the kernel's records, or had
-  // not run since an earlier poll, so that it does not matter how late we were.
-  std::optional<Time> polled_at;
-  std::vector<ThreadSnapshot> threads;
-  // A thread has exited, and the samples miss about an instant's worth of its life: see "Brief
-  // threads" in docs/design/capture.md.
-  bool lost_thread = false;
-};
-
-// How threads are observed. An engine never waits: it starts on an instant, and completes it when
-// the kernel reports progress. All calls come from one thread.
+// Takes snapshots of all threads of a job. It never waits: it starts on an instant, and completes
+// it when the kernel reports progress. All calls come from one thread, and SIGCHLD must be blocked
+// in every thread of this process.
 class Engine {
  public:
-  Engine() = default;
-  Engine(const Engine&) = delete;
-  Engine& operator=(const Engine&) = delete;
-  virtual ~Engine() = default;
+  // Throws Error if that choice is not allowed here.
+  Engine(EngineChoice choice, Job& job, double rate_hz);
 
-  virtual std::string_view name() const = 0;
+  std::string_view name() const { return setting_.has_perf ? "perf" : "ptrace"; }
 
-  // Starts on the instant that was `due`. Returns false if it is too late for that.
-  virtual bool Begin(Time due) = 0;
+  // Starts on the instant that was `due`, on the way to which we have waited so long for a core.
+  // Returns false if it is too late for that.
+  bool Begin(Time due, Duration queued);
 
-  // Starts on a snapshot in which every stack is one that its thread has now or later.
-  virtual void BeginSnapshot() = 0;
+  // Starts on a snapshot of every thread, in which each stack is one that it has now or later.
+  void BeginInspection();
 
-  // Advance() has work to do when the descriptor is readable, and at the deadline. No instant that
+  // Advance() has work to do when a descriptor is readable, and at the deadline. No instant that
   // is still to begin is due before `horizon`.
-  virtual int fd() const = 0;
-  virtual Time deadline() const = 0;
-  virtual void Advance(Time horizon) = 0;
+  std::array<int, 2> fds() const { return {child_signals_.get(), setting_.wakers.fd()}; }
+  Time deadline() const;
+  void Advance(Time horizon);
 
   // Snapshots come out in the order they were begun.
-  virtual std::optional<Snapshot> TakeFinished() = 0;
+  std::optional<Snapshot> TakeFinished();
 
   // No instant will begin for a while, and the target should pay nothing meanwhile.
-  virtual void Rest() = 0;
+  void Rest();
 
   // Begins to release the threads that it follows through a call.
-  virtual void Recall() {}
+  void Recall();
 
   // Whether a thread of the target could be left stopped if the caller stopped calling Advance().
   // Those that it follows count only after Recall().
-  virtual bool holds_threads() const = 0;
+  bool holds_threads() const;
 
-  // Whether running threads are answered from perf records, so that it need not be woken on time.
-  virtual bool follows_records() const { return false; }
+  bool has_streams() const { return setting_.streams.open > 0; }
 
-  // An engine that naps needs no Begin() before its deadline, or until its descriptor is readable.
-  // It must then get all instants that have fallen due before any other call but Advance().
-  virtual void AllowNaps(bool /*allowed*/) {}
-  virtual bool napping() const { return false; }
+  // Whether instants can wait, to be begun in a batch: every thread has a stream or is dormant, and
+  // none has started another for some time.
+  bool CanBatch(Time now) const;
 
   // Completes all snapshots with what is known of them.
-  virtual void Abandon() = 0;
+  void Abandon();
+
+ private:
+  struct Member {
+    TargetPtr target;
+    std::map<pid_t, ThreadTracker> threads;
+    std::set<pid_t> dead;  // Found gone, but perhaps still listed.
+    std::string newest_name;
+    // Only a process that runs can start threads or map code.
+    bool has_run = true;     // Since its threads were last listed.
+    bool ran_lately = true;  // Before that.
+  };
+  struct Entry {
+    Member* member;
+    ThreadTracker* thread;
+  };
+
+  template <typename Visit>
+  void Sweep(const Visit& visit);
+  template <typename Visit>
+  bool VisitOne(const Entry& entry, const Visit& visit);
+  template <typename Visit>
+  void AddThread(Member& member, pid_t tid, const Visit& visit);
+  void AddNewMembers();
+  void ForgetEmptyMembers();
+  void PrepareForStops();
+  void PollDormant(Snapshot& snapshot, const Timing& timing);
+  void CollectCaptures();
+
+  Job& job_;
+  CaptureSetting setting_;
+  std::optional<PerfEvent> kept_open_;
+  UniqueFd child_signals_;
+  std::map<std::uint64_t, Member> members_;  // By serial.
+  std::uint64_t next_member_ = 0;
+  std::uint64_t next_serial_ = 0;
+  // Each thread is in one of these two. The dormant ones take turns to be polled.
+  std::vector<Entry> active_;
+  std::deque<Entry> dormant_;
+  std::vector<ThreadTracker*> capturing_;
+  std::list<std::unique_ptr<Capture>> stops_of_gone_threads_;
+  std::vector<ThreadSnapshot> found_too_late_;
+  std::deque<Snapshot> open_;
+  std::vector<std::uint64_t> gone_;  // Not yet in a snapshot.
+
+  std::uint64_t instants_ = 0;
+  bool has_listed_ = false;
+  bool prepared_for_stops_ = false;
+  Duration usually_queued_{};
+  Time last_on_time_;  // When an instant was last begun without delay.
+  Time retry_from_;    // Late instants due before this are dropped.
+  Time last_new_thread_;
 };
 
 }  // namespace stackpoll

@@ -7,7 +7,6 @@
 
 #include "base/files/files.h"
 #include "base/text.h"
-#include "process/rank_cores.h"
 
 namespace stackpoll {
 namespace {
@@ -33,7 +32,6 @@ void IdleCoreSeeker::Seek(Time now, bool may_move) {
       Seconds(now - std::exchange(polled_at_, now)) * static_cast<double>(sysconf(_SC_CLK_TCK));
   interval_ = std::min<Duration>(2 * interval_, std::chrono::seconds(2));
   const std::map<std::size_t, std::int64_t> before = std::exchange(idle_ticks_, ReadIdleTicks());
-  KeepToRanksCores(false);
   cpu_set_t allowed;
   if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
   cpu_set_t idle{};

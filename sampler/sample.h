@@ -1,21 +1,73 @@
 // What the sampler hands to the rest of the pipeline.
 #pragma once
 
+#include <sys/types.h>
+
 #include <memory>
+#include <optional>
+#include <string>
 #include <vector>
 
 #include "base/clock.h"
-#include "sampler/engine.h"
-#include "unwind/unwinder.h"
+#include "process/job.h"
+#include "unwind/call_stack.h"
+#include "unwind/stack_copy.h"
 
 namespace stackpoll {
 
+struct ThreadIdentity {
+  std::uint64_t serial = 0;  // Unlike a tid, never used for a second thread.
+  pid_t tid = 0;
+  std::string name;
+  TargetPtr target;
+};
+
+enum class CoreState { kRunning, kRunnable, kBlocked };
+
+// Why a thread may not have had the stack of its sample. Its CoreState is not in doubt.
+enum class Doubt {
+  kNone,
+  // A stop found it leaving a system call, and it may have been in the work just before that.
+  kDrawnToCall,
+  // The stack has served other instants, for want of a new one.
+  kReused,
+  kGuessed,
+};
+
+// A thread's stack, before it is unwound.
+struct RawStack {
+  // The same object for as long as the thread has not run. Null if it could not be read.
+  std::shared_ptr<const StackCopy> copy;
+  // Read without a stop. If set, only the native frames that call the interpreter are from `copy`.
+  std::shared_ptr<const PythonCopy> python;
+  Doubt doubt = Doubt::kNone;
+  std::optional<Time> skidded_to;  // When the thread had it, if that was not at the instant.
+};
+
+struct ThreadSnapshot {
+  ThreadIdentity thread;
+  CoreState state = CoreState::kRunning;
+  RawStack stack;
+  bool stays = false;  // It holds for later instants too, until the thread is listed again.
+};
+
+// The threads of the job at one instant, other than those that stay as they were.
+struct Snapshot {
+  Time time;
+  std::vector<ThreadSnapshot> threads;
+  std::vector<std::uint64_t> gone;  // The serials of threads that no later snapshot has.
+  bool has_staying = false;         // Whether any thread is left out.
+  int awaited = 0;                  // How many are still to be added.
+};
+
 struct ThreadSample {
   ThreadIdentity thread;
-  bool blocked = false;
+  CoreState state = CoreState::kRunning;
   // Never null, and the same object for as long as the thread has not run.
   std::shared_ptr<const CallStack> stack;
-  std::optional<Time> skidded_to;  // When it had that stack, if not at the instant.
+  Doubt doubt = Doubt::kNone;
+  std::optional<Time> skidded_to;
+  bool stays = false;
 };
 
 struct SamplingProgress {
@@ -23,16 +75,18 @@ struct SamplingProgress {
   std::uint64_t missed = 0;
   Duration elapsed{};  // Since the schedule started, pauses included.
   Duration paused{};
-  bool napping = false;  // See Engine.
+  bool batching = false;  // See Engine.
 };
 
+// A Snapshot, unwound.
 struct InstantSample {
   Time time;
   Duration lateness{};
-  Duration queued{};  // The part of the lateness that was spent waiting for a core.
-  bool uncertain = false;
+  Duration queued{};          // The part of the lateness that was spent waiting for a core.
   SamplingProgress progress;  // As of this instant.
   std::vector<ThreadSample> threads;
+  std::vector<std::uint64_t> gone;
+  bool has_staying = false;
 };
 
 }  // namespace stackpoll

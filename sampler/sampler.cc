@@ -7,7 +7,6 @@
 #include <future>
 
 #include "process/ptrace/tracer_process.h"
-#include "process/rank_cores.h"
 #include "sampler/idle_core.h"
 
 namespace stackpoll {
@@ -19,6 +18,10 @@ using namespace std::chrono_literals;
 constexpr Duration kCheckInterval = 50ms;
 
 constexpr Duration kReadAheadInterval = 10ms;
+
+// Timers get new periods only between batches.
+constexpr double kInstantsPerBatch = 12;
+constexpr Duration kLongestBatch = 100ms;
 
 // How long missed instants may delay the periodic work.
 constexpr Duration kCatchUpLimit = 1ms;
@@ -33,10 +36,10 @@ std::uint64_t RandomSeed() {
 
 }  // namespace
 
-Sampler::Sampler(Job& job, std::unique_ptr<Engine> engine, Until until)
+Sampler::Sampler(Job& job, EngineChoice engine, double rate_hz, Until until)
     : job_(job),
       until_(until),
-      engine_(std::move(engine)),
+      engine_(engine, job, rate_hz),
       unwinding_(std::make_unique<UnwindStage>()),
       thread_([this] { Run(); }) {}
 
@@ -78,8 +81,8 @@ void Sampler::AwaitRest(Duration limit) {
 std::optional<Time> Sampler::NextDueLocked() const {
   if (!due_) return std::nullopt;
   const Time due = *due_ + progress_.paused;
-  // A nap may have put off some from before the pause.
-  if (pauses_ > 0 && !(progress_.napping && due < paused_at_)) return std::nullopt;
+  // A batch may have put off some from before the pause.
+  if (pauses_ > 0 && !(progress_.batching && due < paused_at_)) return std::nullopt;
   return due;
 }
 
@@ -134,7 +137,6 @@ void Sampler::Run() {
   };
   const auto sample = [&] {
     keep_failure([this] { end_ = Loop(); });
-    KeepToRanksCores(false);
     {
       const std::lock_guard lock(mutex_);
       ended_at_ = Clock::now();
@@ -160,23 +162,24 @@ SamplingEnd Sampler::Loop() {
     ServeInstants(punctual);
     ServeRequests();
     const Time now = Clock::now();
-    if (!engine_->holds_threads() || now >= checked_at + 2 * kCheckInterval) punctual.Restrain(now);
+    if (!engine_.holds_threads() || now >= checked_at + 2 * kCheckInterval) punctual.Restrain(now);
     const Time next_check = checked_at + (first_exit_ ? interval : kCheckInterval);
-    if (now >= next_check && (!engine_->holds_threads() || now >= next_check + kCheckInterval)) {
+    if (now >= next_check && (!engine_.holds_threads() || now >= next_check + kCheckInterval)) {
       if (const std::optional<SamplingEnd> end = CheckJob()) return *end;
       // An idle core wakes late more often than a busy one.
-      if (engine_->follows_records()) seeker.Seek(now, punctual.real_time());
+      if (engine_.has_streams()) seeker.Seek(now, punctual.real_time());
       checked_at = now;
     }
     // Only then is each of our wake-ups at the target's cost.
-    engine_->AllowNaps(seeker.all_busy() && !naps_forbidden_);
-    KeepToRanksCores(seeker.all_busy() && engine_->napping());
+    batching_ = seeker.all_busy() && !batches_forbidden_ && engine_.CanBatch(now);
     Time horizon = Time::max();
     Time end = Time::max();
+    Duration batch_time{};
     {
       const std::lock_guard lock(mutex_);
-      progress_.napping = engine_->napping();
-      interval = first_exit_ ? plan_.Stretch(kCheckInterval, progress_.napping) : kCheckInterval;
+      progress_.batching = batching_;
+      interval = first_exit_ ? plan_.Stretch(kCheckInterval, progress_.batching) : kCheckInterval;
+      batch_time = std::min(FromSeconds(kInstantsPerBatch / plan_.MeanRate()), kLongestBatch);
       if (stop_) return SamplingEnd::kStopped;
       if (schedule_ && pauses_ == 0) {
         horizon = NextDueLocked().value_or(earliest_end_ + progress_.paused);
@@ -185,13 +188,19 @@ SamplingEnd Sampler::Loop() {
       }
     }
     const bool first_was_alive = !!first_exit_;
-    Wait(engine_->napping() && now < horizon ? end : std::min(now + interval, horizon), horizon);
+    // The profilers of a job's ranks then wake together.
+    const Time batch = std::max(NextMultiple(now, batch_time), horizon);
+    Wait(std::min(now + interval, batching_ && now < horizon ? std::min(batch, end) : horizon),
+         horizon);
     if (first_was_alive && !first_exit_) checked_at = {};
   }
 }
 
 std::optional<SamplingEnd> Sampler::CheckJob() {
-  job_.Prune();
+  // The engine prunes the descendants as it finds their threads gone, unless it is paused.
+  const auto prune = [this](const TargetPtr& target) { return job_.Prune(target); };
+  if (std::ranges::count_if(job_.roots(), prune) == std::ssize(job_.roots()))
+    std::ranges::for_each(job_.Targets(), prune);
   const Target& first = *job_.roots().front();
   if (until_ == Until::kFirstIsGone ? !first.exited && !first.lost_access : !job_.Targets().empty())
     return std::nullopt;
@@ -205,8 +214,8 @@ std::optional<SamplingEnd> Sampler::CheckJob() {
 void Sampler::ServeInstants(PunctualThread& punctual) {
   const Time limit = Clock::now() + kCatchUpLimit;
   for (Served served; (served = ServeInstant(punctual)) != Served::kNoneDue;) {
-    if (engine_->napping()) continue;
-    if (served == Served::kBegun || engine_->holds_threads() || Clock::now() > limit) return;
+    if (batching_) continue;
+    if (served == Served::kBegun || engine_.holds_threads() || Clock::now() > limit) return;
   }
 }
 
@@ -216,9 +225,10 @@ Sampler::Served Sampler::ServeInstant(PunctualThread& punctual) {
   if (!due || *due > Clock::now()) return Served::kNoneDue;
   lock.unlock();
   const Time began = Clock::now();
-  const bool begun = !unwinding_->full() && engine_->Begin(*due);
-  const std::optional<Duration> queued =
-      engine_->napping() ? Duration{0} : punctual.TakeTimeQueued(*due);
+  const Duration queued =
+      batching_ ? Duration{0}
+                : std::min(punctual.TakeTimeQueued(*due).value_or(Duration::max()), began - *due);
+  const bool begun = !unwinding_->full() && engine_.Begin(*due, queued);
   lock.lock();
   // The first instant sets the engine up, which has taken 25 ms in a virtual machine.
   if (progress_.taken == 0 && Clock::now() - began > kMaxLateness) {
@@ -227,23 +237,20 @@ Sampler::Served Sampler::ServeInstant(PunctualThread& punctual) {
   ++(begun ? progress_.taken : progress_.missed);
   due_ = schedule_->Next(progress_.taken);
   if (!begun) return Served::kMissed;
-  // An instant at which no thread was left is no sample.
-  const auto sink = [this](InstantSample unwound) {
-    if (!unwound.threads.empty()) sink_(std::move(unwound));
-  };
   begun_.push_back({.due = *due,
-                    .sample = {.queued = queued.value_or(Duration::max()),
+                    .sample = {.lateness = batching_ ? Duration{0} : began - *due,
+                               .queued = queued,
                                .progress = ProgressLocked(Clock::now())},
-                    .sink = sink,
-                    .leisure = plan_.Leisure(engine_->napping())});
+                    .sink = [this](InstantSample unwound) { sink_(std::move(unwound)); },
+                    .leisure = plan_.Leisure(batching_)});
   return Served::kBegun;
 }
 
 void Sampler::RestIfPausedLocked() {
   if (pauses_ == 0) return;
-  engine_->Recall();
-  if (resting_ || engine_->holds_threads()) return;
-  engine_->Rest();
+  engine_.Recall();
+  if (resting_ || engine_.holds_threads()) return;
+  engine_.Rest();
   resting_ = true;
   rested_.notify_all();
 }
@@ -255,14 +262,14 @@ void Sampler::ServeRequests() {
   lock.unlock();
   for (UnwindStage::Sink& sink : requests) {
     begun_.push_back({.due = Clock::now(), .sink = std::move(sink)});
-    engine_->BeginSnapshot();
+    engine_.BeginInspection();
   }
 }
 
 void Sampler::SubmitFinished() {
   const std::size_t before = begun_.size();
   while (!begun_.empty()) {
-    std::optional<Snapshot> snapshot = engine_->TakeFinished();
+    std::optional<Snapshot> snapshot = engine_.TakeFinished();
     if (!snapshot) break;
     begun_.front().snapshot = std::move(*snapshot);
     unwinding_->Submit(std::move(begun_.front()));
@@ -282,34 +289,35 @@ void Sampler::ReadAhead() {
 
 void Sampler::Wait(Time deadline, Time horizon) {
   SubmitFinished();
-  std::array<pollfd, 3> events{
-      {{engine_->fd(), POLLIN, 0}, {wakeup_.fd(), POLLIN, 0}, {first_exit_.get(), POLLIN, 0}}};
-  const timespec timeout = TimeoutUntil(std::min(deadline, engine_->deadline()));
+  const auto [stops, rings] = engine_.fds();
+  std::array<pollfd, 4> events{{{stops, POLLIN, 0},
+                                {rings, POLLIN, 0},
+                                {wakeup_.fd(), POLLIN, 0},
+                                {first_exit_.get(), POLLIN, 0}}};
+  const Time engine_deadline = engine_.deadline();
+  const timespec timeout = TimeoutUntil(std::min(deadline, engine_deadline));
   ppoll(events.data(), events.size(), &timeout, nullptr);
-  if (events[1].revents != 0) wakeup_.Clear();
-  if (events[2].revents != 0) first_exit_.Reset();
-  // An instant that is due comes first.
-  const Time now = Clock::now();
-  if (events[0].revents != 0 || (now >= engine_->deadline() && now < horizon)) {
-    engine_->Advance(horizon);
+  if (events[2].revents != 0) wakeup_.Clear();
+  if (events[3].revents != 0) first_exit_.Reset();
+  if (events[0].revents != 0 || events[1].revents != 0 || Clock::now() >= engine_deadline) {
+    engine_.Advance(horizon);
   }
 }
 
 void Sampler::Drain() {
-  engine_->AllowNaps(false);
   const Time limit = Clock::now() + kDrainLimit;
   const auto is_over = [&] {
     SubmitFinished();
-    engine_->Recall();
-    return (!engine_->holds_threads() && begun_.empty()) || Clock::now() >= limit;
+    engine_.Recall();
+    return (!engine_.holds_threads() && begun_.empty()) || Clock::now() >= limit;
   };
   while (!is_over()) {
     Wait(limit, Time::max());
     const std::lock_guard lock(mutex_);
     RestIfPausedLocked();
   }
-  engine_->Rest();
-  engine_->Abandon();
+  engine_.Rest();
+  engine_.Abandon();
   SubmitFinished();
 }
 

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "base/wakeup.h"
+#include "sampler/engine.h"
 #include "sampler/priority.h"
 #include "sampler/schedule.h"
 #include "sampler/unwind_stage.h"
@@ -25,7 +26,8 @@ class Sampler {
  public:
   // Sampling lasts while any process of the job does, or else only the first.
   enum class Until { kAllAreGone, kFirstIsGone };
-  Sampler(Job& job, std::unique_ptr<Engine> engine, Until until = Until::kAllAreGone);
+  // Throws Error if that engine is not allowed here.
+  Sampler(Job& job, EngineChoice engine, double rate_hz, Until until = Until::kAllAreGone);
   ~Sampler();
 
   void Start(const Plan& plan, Time start, UnwindStage::Sink sink);
@@ -42,7 +44,7 @@ class Sampler {
   std::optional<std::vector<ThreadSample>> TakeSnapshot(Duration timeout);
 
   // From now on, every instant is served when it is due.
-  void ForbidNaps() { naps_forbidden_ = true; }
+  void ForbidBatches() { batches_forbidden_ = true; }
 
   void Stop();
 
@@ -54,7 +56,7 @@ class Sampler {
   SamplingEnd Join();
 
   SamplingProgress progress() const;
-  std::string_view engine_name() const { return engine_->name(); }
+  std::string_view engine_name() const { return engine_.name(); }
 
  private:
   enum class Served { kNoneDue, kMissed, kBegun };
@@ -78,10 +80,11 @@ class Sampler {
   Wakeup wakeup_;
   Wakeup done_;
   std::atomic<bool> is_done_ = false;
-  std::atomic<bool> naps_forbidden_ = false;
+  std::atomic<bool> batches_forbidden_ = false;
 
   // Used by the capture thread alone.
-  std::unique_ptr<Engine> engine_;
+  Engine engine_;
+  bool batching_ = false;
   std::unique_ptr<UnwindStage> unwinding_;
   std::deque<UnwindStage::Job> begun_;
   Time read_ahead_at_;

@@ -20,19 +20,19 @@ struct Plan {
   }
 
   // How many times rarer than by default the chores that go by the clock are to be, from 1 to 10.
-  // The point of a low rate or a nap is a low cost, and they would be most of it.
-  double Leisure(bool napping) const {
-    return napping ? 10 : std::clamp(Plan{}.rate_hz / MeanRate(), 1.0, 10.0);
+  // The point of a low rate or of batches is a low cost, and they would be most of it.
+  double Leisure(bool batching) const {
+    return batching ? 10 : std::clamp(Plan{}.rate_hz / MeanRate(), 1.0, 10.0);
   }
 
   // The same for one chore, which is still done twice a second.
-  Duration Stretch(Duration usual, bool napping = false) const {
-    return FromSeconds(std::min(Seconds(usual) * Leisure(napping), 0.5));
+  Duration Stretch(Duration usual, bool batching = false) const {
+    return FromSeconds(std::min(Seconds(usual) * Leisure(batching), 0.5));
   }
 };
 
-// The instants at which to sample: a Poisson process on absolute times, so that neither the
-// target's periodicity nor the time taken to serve one instant affects when the next one falls.
+// The instants at which to sample: one at a random point of each equal step of time. No rhythm of
+// the target's can fall into step with them, and serving one does not affect when the next falls.
 class Schedule {
  public:
   Schedule(const Plan& plan, Time start, std::uint64_t seed);
@@ -42,12 +42,9 @@ class Schedule {
   std::optional<Time> Next(std::uint64_t taken);
 
  private:
-  double DrawGapSeconds();
-
   Plan plan_;
   Time start_;
   std::mt19937_64 random_;
-  double elapsed_s_ = 0;
   std::uint64_t drawn_ = 0;
 };
 

@@ -14,7 +14,7 @@ UniqueFd OpenThreadFile(const Process& process, pid_t tid, const char* name) {
   UniqueFd file = OpenToRead(fmt::format("task/{}/{}", tid, name), process.directory());
   if (!file && (errno == EMFILE || errno == ENFILE)) {
     throw Error("too many open files to follow the target's threads",
-                "raise `ulimit -Hn`; each thread takes two, and a busy one up to fifty");
+                "raise `ulimit -Hn`; each thread takes two, and a busy one four");
   }
   return file;
 }
@@ -37,6 +37,14 @@ ThreadWatch::ThreadWatch(const TargetPtr& target, pid_t tid, std::uint64_t seria
       schedstat_(OpenThreadFile(process_, tid, "schedstat")) {}
 
 ThreadWatch::Activity ThreadWatch::Poll() {
+  const std::uint64_t runs = counts_.runs;
+  const Activity activity = PollOnce();
+  const bool running = activity != Activity::kBlocked;
+  unchanged_ = std::exchange(was_running_, running) == running && runs == counts_.runs && runs > 0;
+  return activity;
+}
+
+ThreadWatch::Activity ThreadWatch::PollOnce() {
   const std::shared_ptr<const MemoryMap> current = target().space.current();
   const MemoryMap& map = *current;
   // A copy from before the interpreter was found lacks its frames.
@@ -47,7 +55,7 @@ ThreadWatch::Activity ThreadWatch::Poll() {
   still_at_.reset();
   ran_since_name_read_ = true;
 
-  // A thread that wakes while its stack is being copied spoils the copy, and is polled again.
+  // A thread that wakes while its stack is being copied spoils the copy.
   constexpr int kAttempts = 5;
   for (int attempt = 0; attempt < kAttempts; ++attempt) {
     runs_at_poll_ = run_count.value_or(0);
@@ -72,6 +80,13 @@ ThreadWatch::Activity ThreadWatch::Poll() {
       Keep(std::move(copy), *state);
       return activity_ = Activity::kBlocked;
     }
+    // Another poll would miss the shortest sleeps most.
+    const auto earlier = std::ranges::find_if(blocked_at_, [&](const auto& stack) {
+      return stack->registers.pc() == state->pc && stack->registers.sp() == state->sp;
+    });
+    if (earlier == blocked_at_.end()) continue;
+    stack_ = *earlier;
+    return Activity::kBlocked;
   }
   // Stopping a thread that blocks this often could harm it, so it goes without a stack.
   stack_.reset();
@@ -84,15 +99,20 @@ void ThreadWatch::Keep(StackCopy copy, const SyscallState& call) {
     copy.registers.values[Registers::kFramePointer] = known.frame_pointer;
     break;
   }
-  still_since_ = copy.copied_at;
   stack_ = std::make_shared<StackCopy>(std::move(copy));
   call_ = call;
-  RememberRecent(blocked_at_, call.pc);
+  std::erase_if(blocked_at_, [&](const auto& stack) {
+    return stack->registers.pc() == call.pc && stack->registers.sp() == call.sp;
+  });
+  RememberRecent(blocked_at_, stack_);
+  LearnPythonCalls();
   if (still_at_) timeouts_.Note(call, stack_, counts_);
 }
 
-bool ThreadWatch::HasBeenStillSince(Time time) const {
-  return still_at_ && still_since_ <= time && still_at_ == ReadRunCount();
+void ThreadWatch::LearnPythonCalls() const {
+  if (!stack_->python) return;
+  if (const auto interpreter = target().space.current()->python.interpreter)
+    interpreter->LearnCalls(identity_.tid);
 }
 
 void ThreadWatch::NoteStop(std::shared_ptr<const StackCopy> stack, bool blocked) {
@@ -101,24 +121,33 @@ void ThreadWatch::NoteStop(std::shared_ptr<const StackCopy> stack, bool blocked)
     RememberRecent(known_frames_, KnownFrame::Of(*stack, *frame_pointer));
   }
   timeouts_.Forget();
-  UpdateRunRate();
+  ++stops_;
   still_at_ = UpdateCounts();
-  still_since_ = stack->copied_at;
   stack_ = std::move(stack);
   activity_ = blocked ? Activity::kBlocked : Activity::kReleased;
+  LearnPythonCalls();
 }
 
-void ThreadWatch::UpdateRunRate() {
-  const Time now = Clock::now();
-  const std::optional<std::uint64_t> runs = ReadRunCount();
-  if (!runs) return;
-  if (rate_from_) {
-    const auto [then, runs_then] = *rate_from_;
-    constexpr std::uint64_t kEnoughRuns = 200;
-    if (now - then < std::chrono::milliseconds(20) && *runs - runs_then < kEnoughRuns) return;
-    run_hz_ = static_cast<double>(*runs - runs_then) / Seconds(now - then);
-  }
-  rate_from_ = {now, *runs};
+void ThreadWatch::UpdateRates(Time now) {
+  if (!rates_from_) rates_from_ = {.time = now, .counts = counts_};
+  const std::uint64_t runs = counts_.runs - rates_from_->counts.runs;
+  constexpr std::uint64_t kEnoughRuns = 200;
+  // The count of sleeps is slow to read, so an idle thread's never is.
+  const bool begins = !rates_from_->sleeps && runs > 0;
+  if (!begins && now - rates_from_->time < std::chrono::milliseconds(100) && runs < kEnoughRuns)
+    return;
+  Mark mark{now, counts_, rates_from_->sleeps};
+  if (runs > 0) mark.sleeps = process_.ReadStatus(identity_.tid).sleeps - stops_;
+  const double seconds = Seconds(now - rates_from_->time);
+  const auto sleeps =
+      static_cast<std::int64_t>(mark.sleeps.value_or(0) - rates_from_->sleeps.value_or(0));
+  // One in a short time says little of the rate.
+  rates_.runs = static_cast<double>(std::max<std::uint64_t>(runs, 1) - 1) / seconds;
+  rates_.sleeps = begins ? 0 : static_cast<double>(std::max<std::int64_t>(sleeps - 1, 0)) / seconds;
+  const double queued = Seconds(counts_.queued - rates_from_->counts.queued);
+  const double awake = queued + Seconds(counts_.cpu_time - rates_from_->counts.cpu_time);
+  rates_.queued = awake > 0 ? queued / awake : 0;
+  rates_from_ = mark;
 }
 
 bool ThreadWatch::WantsStop() const {
@@ -134,10 +163,6 @@ void ThreadWatch::RefreshName(Time now) {
   if (!ran_since_name_read_ || now < next_name_read_) return;
   ran_since_name_read_ = false;
   next_name_read_ = now + std::min<Duration>(now - first_seen_, std::chrono::milliseconds(250));
-  ReadName();
-}
-
-void ThreadWatch::ReadName() {
   std::string name = process_.ReadThreadFile(identity_.tid, "comm");
   if (name.empty()) return;
   name.pop_back();
@@ -157,7 +182,8 @@ std::optional<std::uint64_t> ThreadWatch::UpdateCounts() {
 }
 
 bool ThreadWatch::HasBlockedAt(std::uint64_t pc) const {
-  return std::ranges::find(blocked_at_, pc) != blocked_at_.end();
+  return std::ranges::any_of(blocked_at_,
+                             [pc](const auto& stack) { return stack->registers.pc() == pc; });
 }
 
 ThreadWatch::KnownFrame ThreadWatch::KnownFrame::Of(const StackCopy& copy,

@@ -8,8 +8,8 @@
 #include "base/files/files.h"
 #include "process/process.h"
 #include "process/procfs.h"
-#include "sampler/engine.h"
 #include "sampler/ptrace/timeout_guard.h"
+#include "sampler/sample.h"
 
 namespace stackpoll {
 
@@ -31,16 +31,9 @@ class ThreadWatch {
   // After kBlocked and kReleased, stack() is the thread's stack.
   Activity Poll();
 
-  // Whether the thread has not run since some poll before `time`.
-  bool HasBeenStillSince(Time time) const;
-  // Whether the last poll found it blocked, and it has not run since.
-  bool IsStillAsleep() const {
-    return activity_ == Activity::kBlocked && HasBeenStillSince(Time::max());
-  }
-  // Whether the last poll found it off its core.
-  bool is_still() const { return still_at_.has_value(); }
-  // Of the poll or stop that gave stack().
-  Time still_since() const { return still_since_; }
+  // Whether the last poll found it as the one before did, and it was not put on a core in between.
+  bool unchanged() const { return unchanged_; }
+  bool is_asleep() const { return !was_running_; }  // As of the last poll.
 
   // Call while the thread is in a stop of ours, which /proc shows as blocked until it runs again.
   void NoteStop(std::shared_ptr<const StackCopy> stack, bool blocked);
@@ -52,11 +45,10 @@ class ThreadWatch {
   bool WantsStop() const;
 
   // After kRunning: what to take in place of a stop, if that could prolong a timeout.
-  std::optional<ThreadSnapshot> StandInForStop() { return timeouts_.StandIn(identity_, counts_); }
+  std::optional<RawStack> StandInForStop() { return timeouts_.StandIn(identity_, counts_); }
 
   // Threads name themselves after they start, so the name is read again now and then.
   void RefreshName(Time now);
-  void ReadName();
   void NoteActivity() { ran_since_name_read_ = true; }
 
   bool Exists() const { return !Reread(syscall_).empty(); }
@@ -66,9 +58,18 @@ class ThreadWatch {
   // As of the last poll or stop.
   const SchedulerCounts& counts() const { return counts_; }
 
-  // How often a second it has lately been put on a core, as of the last update or stop.
-  double run_hz() const { return run_hz_; }
-  void UpdateRunRate();
+  // Brings counts() up to date, and returns the run count.
+  std::optional<std::uint64_t> UpdateCounts();
+
+  // How often a second it has lately been put on a core, and gone to sleep other than in our stops.
+  struct Rates {
+    double runs = 0;
+    double sleeps = 0;
+    double queued = 0;  // The share of its time awake in which it has waited for a core.
+  };
+  const Rates& rates() const { return rates_; }
+  // Call after counts() has been brought up to date.
+  void UpdateRates(Time now);
 
   bool HasBlockedAt(std::uint64_t pc) const;
 
@@ -90,8 +91,9 @@ class ThreadWatch {
     bool operator==(const KnownFrame&) const = default;
   };
 
-  std::optional<std::uint64_t> UpdateCounts();  // Returns the run count.
+  Activity PollOnce();
   void Keep(StackCopy copy, const SyscallState& call);
+  void LearnPythonCalls() const;
 
   const Process& process_;
   ThreadIdentity identity_;
@@ -101,12 +103,19 @@ class ThreadWatch {
   std::optional<bool> io_worker_;
   std::uint64_t runs_at_poll_ = 0;
   SchedulerCounts counts_;
-  std::optional<std::pair<Time, std::uint64_t>> rate_from_;  // With the run count then.
-  double run_hz_ = 0;
+  struct Mark {
+    Time time;
+    SchedulerCounts counts;
+    std::optional<std::uint64_t> sleeps;
+  };
+  std::optional<Mark> rates_from_;
+  std::uint64_t stops_ = 0;
+  Rates rates_;
+  bool unchanged_ = false;
+  bool was_running_ = false;
 
   // These hold for as long as the thread's run count is `still_at_`.
   std::optional<std::uint64_t> still_at_;
-  Time still_since_;
   std::shared_ptr<const StackCopy> stack_;
   SyscallState call_;
   bool knew_python_ = false;
@@ -115,7 +124,7 @@ class ThreadWatch {
   std::shared_ptr<CaptureHints> hints_ = std::make_shared<CaptureHints>();
   TimeoutGuard timeouts_;
   std::deque<KnownFrame> known_frames_;
-  std::deque<std::uint64_t> blocked_at_;
+  std::deque<std::shared_ptr<const StackCopy>> blocked_at_;  // The latest at each place.
 
   bool ran_since_name_read_ = true;
   Time first_seen_ = Clock::now();

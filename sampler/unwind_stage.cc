@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "process/rank_cores.h"
 #include "runtimes/python.h"
+#include "unwind/python_frames.h"
 
 namespace stackpoll {
 namespace {
@@ -22,10 +22,13 @@ UnwindStage::~UnwindStage() {
 void UnwindStage::Submit(Job job) {
   std::size_t bytes = sizeof job;
   for (const ThreadSnapshot& thread : job.snapshot.threads) {
-    // A copy that is shared further than with its thread's watch has been counted already.
-    const bool is_new = thread.stack && thread.stack.use_count() <= 2;
-    bytes += sizeof thread + (is_new ? thread.stack->size() : 0);
+    // A copy that is shared has been counted already.
+    const bool is_new = thread.stack.copy && !thread.stack.python &&
+                        std::exchange(submitted_[thread.thread.serial], thread.stack.copy.get()) !=
+                            thread.stack.copy.get();
+    bytes += sizeof thread + (is_new ? thread.stack.copy->size() : 0);
   }
+  for (const std::uint64_t serial : job.snapshot.gone) submitted_.erase(serial);
   queue_.PushQuietly(std::move(job), bytes);
 }
 
@@ -38,7 +41,6 @@ void UnwindStage::Run() {
     auto item = queue_.Pop(std::chrono::seconds(1));
     if (!item) continue;
     if (Job* job = std::get_if<Job>(&*item)) {
-      KeepToRanksCores(job->sample.progress.napping);
       Complete(*job);
     } else if (AddressSpace& space = std::get<TargetPtr>(*item)->space; space.IsStale()) {
       space.Refresh();
@@ -46,34 +48,57 @@ void UnwindStage::Run() {
   }
 }
 
-void UnwindStage::Complete(Job& job) {
-  std::unordered_map<std::uint64_t, Unwound> present;
-  for (ThreadSnapshot& thread : job.snapshot.threads) {
-    auto known = latest_.extract(thread.thread.serial);
-    Unwound& unwound =
-        known ? present.insert(std::move(known)).position->second : present[thread.thread.serial];
-    if (!unwound.stack || unwound.copy != thread.stack) {
-      unwound.copy = thread.stack;
-      const TargetPtr& target = thread.thread.target;
-      Unwinder& unwinder = unwinders_.try_emplace(target, target->space).first->second;
-      CallStack stack = thread.stack ? unwinder.Unwind(*thread.stack, job.leisure) : CallStack{};
-      CheckMovedPythonFrames(stack);
-      unwound.stack = std::make_shared<CallStack>(std::move(stack));
-    }
-    // It was running some line of Python, and unread frames are not lost at random.
-    thread.uncertain |= unwound.stack->python_unread && !thread.blocked &&
-                        unwound.stack->interpreter->python()->layout;
-    job.sample.threads.push_back(
-        {std::move(thread.thread), thread.blocked, unwound.stack, thread.skidded_to});
+std::shared_ptr<const CallStack> UnwindStage::Unwind(const ThreadSnapshot& thread, double leisure) {
+  Unwound& unwound = latest_[thread.thread.serial];
+  const std::shared_ptr<const StackCopy>& copy = thread.stack.copy;
+  if (!unwound.stack || unwound.copy != copy) {
+    const TargetPtr& target = thread.thread.target;
+    Unwinder& unwinder = unwinders_.try_emplace(target, target->space).first->second;
+    unwound.copy = copy;
+    unwound.stack =
+        std::make_shared<CallStack>(copy ? unwinder.Unwind(*copy, leisure) : CallStack{});
+    if (copy && !unwound.stack->python.empty())
+      copy->hints->python_under_native = IsPythonCalledByOtherCode(*unwound.stack);
   }
-  latest_ = std::move(present);
-  std::erase_if(unwinders_,
-                [](const auto& entry) { return entry.first->exited || entry.first->lost_access; });
+  if (!thread.stack.python) return unwound.stack;
+  return std::make_shared<CallStack>(WithPythonFrames(*unwound.stack, *thread.stack.python));
+}
+
+// Using a stack again loses nothing if the thread always blocks there.
+Doubt UnwindStage::DoubtOf(const ThreadSnapshot& thread,
+                           const std::shared_ptr<const CallStack>& stack) {
+  if (thread.state != CoreState::kBlocked) return thread.stack.doubt;
+  Unwound& unwound = latest_[thread.thread.serial];
+  constexpr int kAlways = 8;
+  if (thread.stack.doubt == Doubt::kReused && unwound.same_waits >= kAlways) return Doubt::kNone;
+  if (thread.stack.doubt != Doubt::kNone) return thread.stack.doubt;
+  const bool same = unwound.last_wait && unwound.last_wait->frames == stack->frames &&
+                    std::ranges::equal(unwound.last_wait->python, stack->python, {},
+                                       &PythonCall::frame, &PythonCall::frame);
+  unwound.same_waits = same ? std::min(unwound.same_waits + 1, kAlways) : 0;
+  unwound.last_wait = stack;
+  return Doubt::kNone;
+}
+
+void UnwindStage::Complete(Job& job) {
+  for (ThreadSnapshot& thread : job.snapshot.threads) {
+    std::shared_ptr<const CallStack> stack = Unwind(thread, job.leisure);
+    // It was running some line of Python, and unread frames are not lost at random.
+    const bool lacks_python = stack->python_unread && thread.state != CoreState::kBlocked &&
+                              stack->interpreter->python()->layout;
+    const Doubt doubt = lacks_python ? Doubt::kGuessed : DoubtOf(thread, stack);
+    job.sample.threads.push_back({std::move(thread.thread), thread.state, std::move(stack), doubt,
+                                  thread.stack.skidded_to, thread.stays});
+  }
+  for (const std::uint64_t serial : job.snapshot.gone) latest_.erase(serial);
+  if (!job.snapshot.gone.empty()) {
+    std::erase_if(unwinders_, [](const auto& entry) {
+      return entry.first->exited || entry.first->lost_access;
+    });
+  }
   job.sample.time = job.snapshot.time;
-  job.sample.uncertain = job.snapshot.lost_thread ||
-                         std::ranges::any_of(job.snapshot.threads, &ThreadSnapshot::uncertain);
-  job.sample.lateness = job.snapshot.polled_at.value_or(job.due) - job.due;
-  job.sample.queued = std::min(job.sample.queued, job.sample.lateness);
+  job.sample.gone = std::move(job.snapshot.gone);
+  job.sample.has_staying = job.snapshot.has_staying;
   job.sink(std::move(job.sample));
 }
 

@@ -7,6 +7,7 @@
 
 #include "base/bounded_queue.h"
 #include "sampler/sample.h"
+#include "unwind/unwinder.h"
 
 namespace stackpoll {
 
@@ -41,13 +42,19 @@ class UnwindStage {
   struct Unwound {
     std::shared_ptr<const StackCopy> copy;
     std::shared_ptr<const CallStack> stack;
+    std::shared_ptr<const CallStack> last_wait;
+    int same_waits = 0;  // In a row.
   };
 
   void Run();
+  std::shared_ptr<const CallStack> Unwind(const ThreadSnapshot& thread, double leisure);
+  Doubt DoubtOf(const ThreadSnapshot& thread, const std::shared_ptr<const CallStack>& stack);
   void Complete(Job& job);
 
   std::map<TargetPtr, Unwinder> unwinders_;
-  std::unordered_map<std::uint64_t, Unwound> latest_;  // By thread serial.
+  // Both by thread serial. The first is for Submit() alone.
+  std::unordered_map<std::uint64_t, const StackCopy*> submitted_;
+  std::unordered_map<std::uint64_t, Unwound> latest_;
   BoundedQueue<std::variant<Job, TargetPtr>> queue_;
   std::thread thread_;
 };

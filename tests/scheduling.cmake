@@ -2,12 +2,12 @@
 # matches a test decides. One that is in none measures no share, and runs beside several others.
 
 # These bind a target and the profiler to one core, which CTest picks.
-set(bound_tests */Unbiased.WithNoIdleCore* */Unbiased.*InNaps*)
+set(bound_tests */Unbiased.WithNoIdleCore* */Unbiased.*InBatches*)
 
 # These need every core to be idle, or choose cores for themselves.
 set(alone_tests
-  */Unbiased.With* */Unbiased.*Pool* */Unbiased.Intervals*/unprivileged */Probes.* Naps.* IdleCore.*
-  RankCores.* BusyRank.* Parallel.* */Lifetimes.ThreadsThatYield* */Processes.ThatAreNamedTogether*
+  */Unbiased.With* */Unbiased.*Pool* */Unbiased.Intervals*/unprivileged */Probes.* IdleCore.*
+  RankCores.* */Totals.* Crowds.* */QuickPython.* Parallel.* */Lifetimes.ThreadsThatYield* */Processes.ThatAreNamedTogether*
   */StoppedCalls.GetTheirShare*/unprivileged Python.GivesKnownSharesOnEachEngine
   Python.WorkersOfAPool* */EachPython.ShowsWho* */Sampling.Sees*/unprivileged)
 

@@ -32,7 +32,6 @@ struct CallStack {
   std::vector<PythonCall> python;       // Innermost first.
   const Module* interpreter = nullptr;  // Of Python, if the stack passes through one.
   bool python_unread = false;
-  bool python_moved = false;  // Read a moment earlier; see CheckMovedPythonFrames().
 
   // Removes that many of the innermost native frames.
   void DropInnermost(std::size_t count) {

@@ -38,13 +38,25 @@ void CopyPythonFrames(pid_t tid, const MemoryMap& map, StackCopy& copy) {
   copy.python = PythonCopy{map.python.code.module, std::move(*frames)};
 }
 
-void CopyRunningPythonFrames(pid_t tid, const MemoryMap& map, std::optional<python::Frames> before,
-                             StackCopy& copy) {
-  CopyPythonFrames(tid, map, copy);
-  const bool same = copy.python && copy.python->frames == before.value_or(python::Frames{});
-  if (same) return;
-  copy.python.reset();
-  if (before) copy.python = PythonCopy{map.python.code.module, std::move(*before), true};
+void LocatePythonThread(pid_t tid, const MemoryMap& map, const StackCopy& copy) {
+  if (map.python.interpreter && MayReturnInto(map.python.code, copy) &&
+      map.python.interpreter->Locate(tid, Raw(copy.top.base), Raw(copy.top.end()))) {
+    copy.hints->runs_python = true;
+  }
+}
+
+CallStack WithPythonFrames(CallStack stack, const PythonCopy& python) {
+  // The last frame is the program's entry point, which may be in the interpreter's file too.
+  std::size_t outermost = 0;
+  for (std::size_t i = 0; i + 1 < stack.frames.size(); ++i) {
+    if (stack.frames[i].module == python.interpreter) outermost = i;
+  }
+  stack.DropInnermost(stack.python.empty() ? outermost : stack.python.back().runner);
+  stack.python.clear();
+  for (const python::Frame& frame : python.frames) stack.python.push_back({frame});
+  stack.interpreter = python.interpreter;
+  stack.python_unread = stack.in_signal_handler = false;
+  return stack;
 }
 
 void PlacePythonFrames(const StackCopy& copy, std::span<const std::uint64_t> sps,
@@ -67,7 +79,6 @@ void PlacePythonFrames(const StackCopy& copy, std::span<const std::uint64_t> sps
   for (const python::Frame& frame : copy.python->frames) {
     stack.python.push_back({frame, runner = RunnerOf(frame.anchor, sps, runner)});
   }
-  stack.python_moved = copy.python->moved;
   if (stack.python.size() < python::kMostFrames) return;
   stack.complete = false;
   stack.cut = true;

@@ -30,6 +30,7 @@ struct CaptureHints {
   std::atomic<bool> beyond_perf = false;  // It goes on past what the kernel copies, or elsewhere.
   std::atomic<std::uint64_t> frame_pointer_at = 0;  // Blocked at this pc, it needed that register.
   std::atomic<bool> runs_python = false;            // The kernel copies no Python frames.
+  std::atomic<bool> python_under_native = false;    // Other code than the interpreter calls Python.
   std::optional<double> recent_short_copies;        // For the unwinder alone: a decaying count.
 };
 
@@ -45,7 +46,6 @@ struct StackRegion {
 struct PythonCopy {
   const Module* interpreter = nullptr;
   python::Frames frames;
-  bool moved = false;  // The thread ran Python between this reading and the copy of its stack.
 };
 
 // All that is needed to unwind a thread after it has run on.

@@ -62,6 +62,7 @@ const GroupShares::StackCounters& GroupShares::CountersOf(Id stack) {
 
 void GroupShares::Add(const Observation& thread) {
   ++threads_now_;
+  tally_.BeginSample(thread.state, thread.run->uncertain);
   active_now_ = active_now_ || DescribeState(thread.state).active;
   incomplete_ += thread.run->complete ? 0 : 1;
   cut_ += thread.run->cut ? 1 : 0;
@@ -69,7 +70,8 @@ void GroupShares::Add(const Observation& thread) {
   const Tally::Counter state = states_.Of(thread.state, tally_);
   tally_.Add(state);
   if (by_process_)
-    by_process_->Add(profile_.threads[Index(thread.thread)].process, thread.stack, state);
+    by_process_->Add(profile_.threads[Index(thread.thread)].process, thread.stack, state,
+                     thread.run->uncertain);
   const StackCounters& counters = CountersOf(thread.stack);
   // Python frames reach their start even where the native ones do not.
   rootless_ += !thread.run->complete && (thread.run->cut || !counters.has_python) ? 1 : 0;
@@ -105,12 +107,13 @@ GroupReport GroupShares::Finish(const Estimator& estimator,
       .thread_samples = static_cast<std::int64_t>(tally_.trials().m),
       .active_instants = active_instants_,
       .trials = tally_.trials(),
+      .uncertain_samples = tally_.uncertain_samples(),
       .incomplete_stacks = incomplete_,
       .cut_stacks = cut_,
       .unread_stacks = unread_,
       .lines = Lines(estimator)};
   for (const auto& [name, counter] : states_) {
-    report.states.push_back({std::string{name}, share(counter)});
+    report.states.push_back({std::string{name}, tally_.ShareOfState(counter, estimator)});
   }
   for (const auto& [function, counter] : function_totals_) {
     report.functions.push_back(

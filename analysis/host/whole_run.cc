@@ -28,10 +28,12 @@ std::vector<RunShare> WholeRunShares(const GroupedProfile& grouped, const Report
   const std::vector<const GroupReport*> groups = report.GroupsInView(false);
   std::map<std::pair<std::string, std::string>, FunctionCounts> functions;
   std::map<std::pair<Id, Id>, std::vector<FunctionCounts*>> stacks;
+  InstantCount uncertain;
   ForEachInstant(profile, [&](const Instant& instant) {
     for (const Observation& thread : instant.threads) {
       const Id group = grouped.GroupOf(thread);
       if (groups[Index(group)] == nullptr) continue;
+      if (thread.run->uncertain) uncertain.Hit(instant.id);
       const auto [stack, is_new] = stacks.try_emplace({thread.stack, group});
       for (const FrameRow* frame : is_new ? grouped.Shown(group, thread.stack) : Frames{}) {
         stack->second.push_back(&functions[{FunctionOrOffset(Place::Of(*frame)), frame->module}]);
@@ -44,10 +46,13 @@ std::vector<RunShare> WholeRunShares(const GroupedProfile& grouped, const Report
   std::vector<RunShare> rows;
   rows.reserve(functions.size());
   const std::int64_t instants = std::ssize(profile.instants);
+  const auto share = [&](const InstantCount& count) {
+    return Widened(estimator.OfInstants(count.hits, instants),
+                   static_cast<double>(uncertain.hits) / static_cast<double>(instants));
+  };
   for (const auto& [function, counts] : functions) {
-    rows.push_back({function.first, function.second, kNoId,
-                    estimator.OfInstants(counts.total.hits, instants),
-                    estimator.OfInstants(counts.self.hits, instants)});
+    rows.push_back(
+        {function.first, function.second, kNoId, share(counts.total), share(counts.self)});
   }
   for (const GpuReport& gpu : report.gpus) {
     for (const KernelReport& kernel : gpu.kernels) {

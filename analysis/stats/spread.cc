@@ -67,11 +67,12 @@ class SpreadFinder {
 
 }  // namespace
 
-void ProcessCounts::Add(Id process, Id stack, Tally::Counter state) {
+void ProcessCounts::Add(Id process, Id stack, Tally::Counter state, bool uncertain) {
   Counts& counts = processes_[process];
   if (counts.now++ == 0) present_.push_back(&counts);
   ++counts.stacks[stack];
   ++counts.states[state];
+  counts.uncertain += uncertain ? 1 : 0;
 }
 
 void ProcessCounts::EndInstant() {
@@ -103,7 +104,7 @@ std::map<Tally::Counter, Spread> ProcessCounts::Spreads(
     }
     // No burst of threads in step can make the instants worth fewer trials than this.
     compared.push_back({process, counts.samples, counts.samples / counts.most_threads,
-                        uncertainties[Index(process)]});
+                        uncertainties[Index(process)] + counts.uncertain / counts.samples});
   }
   std::map<Tally::Counter, Spread> spreads;
   if (compared.size() < 2) return spreads;

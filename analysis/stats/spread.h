@@ -13,7 +13,7 @@ namespace stackpoll {
 class ProcessCounts {
  public:
   // As for a Tally, with the instant as the trial.
-  void Add(Id process, Id stack, Tally::Counter state);
+  void Add(Id process, Id stack, Tally::Counter state, bool uncertain);
   void EndInstant();
 
   // By counter, for states and for what `lines_of` gives. `uncertainties` are by process.
@@ -27,6 +27,7 @@ class ProcessCounts {
     std::map<Tally::Counter, double> states;
     double instants = 0;
     double samples = 0;
+    double uncertain = 0;
     double most_threads = 0;
     double now = 0;
   };

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "analysis/stats/doubts.h"
 #include "analysis/stats/series.h"
 #include "analysis/stats/strata.h"
 
@@ -22,10 +23,16 @@ class Tally {
     return hits_.size() - 1;
   }
 
+  // Where trials are instants: call before the hits of each thread's sample.
+  void BeginSample(std::string_view state, bool uncertain) {
+    doubts_.BeginSample(state, uncertain);
+  }
+
   // Adds to the current trial. `amount` must be above 0.
   void Add(Counter counter, double amount = 1) {
     if (current_[counter] == 0) touched_.push_back(counter);
     current_[counter] += amount;
+    doubts_.Hit(counter, amount);
   }
 
   // Ends a trial of `size`, of which one counter could have had all. With a `slot`, the trial is
@@ -52,9 +59,14 @@ class Tally {
 
   // Of thread-time.
   Share ShareOf(Counter counter, const Estimator& estimator) const {
-    if (strata_.instants() > 0) return strata_.ShareOf(counter, estimator);
-    return estimator.OfInstants(hits(counter), trials_);
+    return doubts_.Widen(CountedShareOf(counter, estimator), counter, trials_.m);
   }
+  // For a counter that goes by the state of samples, and not by their stacks.
+  Share ShareOfState(Counter counter, const Estimator& estimator) const {
+    return doubts_.has_state_from_stack() ? ShareOf(counter, estimator)
+                                          : CountedShareOf(counter, estimator);
+  }
+  double uncertain_samples() const { return doubts_.count(); }
 
   Hits hits(Counter counter) const { return counter < size() ? hits_[counter] : Hits{}; }
   Series series(Counter counter) const {
@@ -67,11 +79,17 @@ class Tally {
   const Trials& trials() const { return trials_; }
 
  private:
+  Share CountedShareOf(Counter counter, const Estimator& estimator) const {
+    if (strata_.instants() > 0) return strata_.ShareOf(counter, estimator);
+    return estimator.OfInstants(hits(counter), trials_);
+  }
+
   std::vector<double> current_;
   std::vector<Hits> hits_;
   std::vector<Series> series_;
   Series trial_series_;
   Strata strata_;
+  Doubts doubts_;
   std::vector<Counter> touched_;
   Trials trials_;
 };

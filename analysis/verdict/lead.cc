@@ -76,8 +76,9 @@ Lead TestLead(const GroupedProfile& grouped, const RowSets& sets, const GroupRep
     squares += difference * difference;
   });
   Lead lead{.runner_up = group.lines[runner_up].place};
-  // Each uncertain instant could move from one line to the other.
-  const double gap = sum - 2 * grouped.estimator().UncertaintyOf(group.trials) * group.trials.m;
+  // Each uncertain sample could move from one line to the other.
+  const double gap = sum - 2 * (grouped.estimator().UncertaintyOf(group.trials) * group.trials.m +
+                                group.uncertain_samples);
   if (gap <= 0) return lead;
   const double z = grouped.estimator().z();
   lead.significant = gap - largest > z * std::sqrt(squares);

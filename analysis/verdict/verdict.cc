@@ -52,7 +52,7 @@ std::vector<NamedShare> CountCauses(const GroupedProfile& grouped, Id group) {
   });
   std::vector<NamedShare> shares;
   for (const auto& [cause, counter] : causes) {
-    shares.push_back({std::string{cause}, tally.ShareOf(counter, grouped.estimator())});
+    shares.push_back({std::string{cause}, tally.ShareOfState(counter, grouped.estimator())});
   }
   SortByShare(shares, &NamedShare::share);
   return shares;

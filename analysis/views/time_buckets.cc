@@ -2,7 +2,6 @@
 
 #include <numeric>
 
-#include "analysis/stats/lateness.h"
 #include "analysis/window.h"
 
 namespace stackpoll {
@@ -91,7 +90,7 @@ TimeBuckets MakeTimeBuckets(const GroupedProfile& grouped) {
       const std::size_t bucket = Index(time_ns / length - begin_ns / length);
       buckets.slots.push_back({bucket, NsPerInstant(file) / least_ns});
       ++taken[bucket];
-      buckets.biased[bucket] += MayBeBiased(instant) ? 1 : 0;
+      buckets.biased[bucket] += instant.uncertain ? 1 : 0;
     }
     const std::vector<double> missed =
         MissedByBucket(file, EndOfFile(profile, file, begin_ns), buckets.edges_ns, taken);

@@ -9,12 +9,13 @@
 namespace stackpoll {
 namespace {
 
-// Estimator::UncertaintyOf(), as two sums.
-TimelineTrials TrialsOverTime(const Tally& tally, const TimeBuckets& buckets) {
+// Estimator::UncertaintyOf(), and the share of samples that are uncertain, as two sums.
+TimelineTrials TrialsOverTime(const Tally& tally, const TimeBuckets& buckets,
+                              double uncertain_share = 0) {
   TimelineTrials trials{tally.trial_series()};
   for (std::size_t i = 0; i < buckets.taken.size(); ++i) {
     const double uncertain = (buckets.biased[i] + buckets.missed[i]) * Crowding(tally.trials());
-    trials.uncertain.push_back(uncertain);
+    trials.uncertain.push_back(uncertain + uncertain_share * buckets.taken[i]);
     trials.due.push_back(uncertain + buckets.taken[i] - buckets.biased[i]);
   }
   return trials;
@@ -48,9 +49,10 @@ GroupTimeline TimelineOfGroup(const Analysis& analysis, const GroupReport& group
   };
   analysis.TallyGroup(group.id, tally, add, buckets.slots);
 
-  GroupTimeline timeline{.group = &group,
-                         .trials = TrialsOverTime(tally, buckets),
-                         .tree = GroupTree(analysis, group, TimelineTreeOptions(tally, buckets))};
+  GroupTimeline timeline{
+      .group = &group,
+      .trials = TrialsOverTime(tally, buckets, group.uncertain_samples / group.trials.m),
+      .tree = GroupTree(analysis, group, TimelineTreeOptions(tally, buckets))};
   for (const auto& [name, counter] : states) timeline.states.emplace(name, tally.series(counter));
   for (const auto& [place, counter] : lines) timeline.lines.emplace(place, tally.series(counter));
   return timeline;

@@ -15,7 +15,7 @@
 #include "profile/reader.h"
 #include "record/launch/launcher.h"
 #include "record/record.h"
-#include "sampler/perf/perf_engine.h"
+#include "sampler/perf/perf_events.h"
 #include "sampler/priority.h"
 
 namespace stackpoll {

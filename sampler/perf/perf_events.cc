@@ -10,6 +10,7 @@
 #include <atomic>
 
 #include "base/byte_reader.h"
+#include "process/permission.h"
 
 namespace stackpoll {
 namespace {
@@ -31,15 +32,6 @@ perf_event_attr SamplingAttributes(std::uint64_t counter, std::uint64_t period) 
   attributes.use_clockid = 1;
   attributes.clockid = CLOCK_MONOTONIC;
   attributes.disabled = 1;
-  return attributes;
-}
-
-perf_event_attr SwitchAttributes(std::uint64_t period) {
-  perf_event_attr attributes = SamplingAttributes(PERF_COUNT_SW_CONTEXT_SWITCHES, period);
-  attributes.mmap = 1;
-  attributes.comm = 1;
-  attributes.comm_exec = 1;
-  attributes.task = 1;
   return attributes;
 }
 
@@ -86,20 +78,37 @@ std::optional<PerfEvent> PerfEvent::OpenTimer(pid_t tid, Duration period) {
 }
 
 std::optional<PerfEvent> PerfEvent::OpenSwitches(pid_t tid) {
-  perf_event_attr attributes = SwitchAttributes(1);
+  perf_event_attr attributes = SamplingAttributes(PERF_COUNT_SW_CONTEXT_SWITCHES, 1);
+  attributes.mmap = 1;
+  attributes.comm = 1;
+  attributes.comm_exec = 1;
+  attributes.task = 1;
   attributes.context_switch = 1;
   UniqueFd fd = OpenEvent(attributes, tid);
   return fd ? std::optional{PerfEvent{std::move(fd)}} : std::nullopt;
 }
 
-std::optional<PerfEvent> PerfEvent::OpenAlarm(pid_t tid, std::uint64_t switches) {
-  perf_event_attr attributes = SwitchAttributes(switches);
-  attributes.sample_type = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_TIME;
-  attributes.context_switch = switches == 0 ? 1 : 0;
-  attributes.watermark = 1;
-  attributes.wakeup_watermark = 1;
+std::optional<PerfEvent> PerfEvent::OpenProbe(pid_t tid, Duration period) {
+  perf_event_attr attributes =
+      SamplingAttributes(PERF_COUNT_SW_CPU_CLOCK, static_cast<std::uint64_t>(period.count()));
+  attributes.task = 1;
+  attributes.wakeup_events = 1;
   UniqueFd fd = OpenEvent(attributes, tid);
   return fd ? std::optional{PerfEvent{std::move(fd)}} : std::nullopt;
+}
+
+PerfEvent OpenIdleEvent(const Process& process) {
+  constexpr Duration kPeriod = std::chrono::seconds(1);
+  // An event on ourselves outlives any thread of the target, whose own rights are tried next.
+  // It is a timer, since an event on switches slows every switch on the machine, even when idle.
+  std::optional<PerfEvent> own = PerfEvent::OpenTimer(0, kPeriod);
+  if (!own || !PerfEvent::OpenSwitches(0)) throw ExplainPerfRefusal(errno);
+  const pid_t tid = process.AnyThread();
+  if (!PerfEvent::OpenTimer(tid, kPeriod) && errno != ESRCH) throw ExplainPerfRefusal(errno);
+  if (!PerfRing::Map(*own, 512 << 10)) {
+    throw Error("cannot lock memory for the kernel's samples", "raise `ulimit -l`");
+  }
+  return std::move(*own);
 }
 
 PerfEvent::PerfEvent(UniqueFd fd) : fd_(std::move(fd)) {
@@ -143,10 +152,7 @@ PerfRecord ParsePerfRecord(std::span<const std::byte> bytes, const MemoryMap& ma
       if ((header.misc & PERF_RECORD_MISC_COMM_EXEC) != 0) record.kind = Kind::kExec;
       break;
     case PERF_RECORD_FORK:
-      // The child's process id, and then the parent's.
-      if (const auto ids = reader.Take<std::array<std::uint32_t, 2>>(); ids[0] == ids[1]) {
-        record.kind = Kind::kNewThread;
-      }
+      record.kind = Kind::kNewThread;
       break;
     case PERF_RECORD_EXIT:
       record.kind = Kind::kExit;

@@ -10,6 +10,7 @@
 
 #include "base/clock.h"
 #include "base/unique_fd.h"
+#include "process/process.h"
 #include "unwind/stack_copy.h"
 
 // NOLINTNEXTLINE(readability-identifier-naming): the kernel's name.
@@ -28,10 +29,8 @@ class PerfEvent {
   static std::optional<PerfEvent> OpenTimer(pid_t tid, Duration period);
   // A sample whenever the thread leaves a core, and records of switches, new code and its exit.
   static std::optional<PerfEvent> OpenSwitches(pid_t tid);
-  // Records of new threads and processes, new code, names and its exit, each of which makes the
-  // descriptor readable. So does a sample without a stack after every so many `switches`, or with 0
-  // a record of each.
-  static std::optional<PerfEvent> OpenAlarm(pid_t tid, std::uint64_t switches);
+  // The timer again, but each sample makes the descriptor readable, and its exit is recorded.
+  static std::optional<PerfEvent> OpenProbe(pid_t tid, Duration period);
 
   int fd() const { return fd_.get(); }
   std::uint64_t id() const { return id_; }
@@ -49,6 +48,10 @@ class PerfEvent {
   UniqueFd fd_;
   std::uint64_t id_ = 0;
 };
+
+// Throws Error, with cause and remedy, unless the kernel lets us sample `process`. The first event
+// on a machine, and the last, make the kernel patch its code, which takes 10 ms, so keep this open.
+PerfEvent OpenIdleEvent(const Process& process);
 
 struct PerfRecord {
   enum class Kind {
@@ -76,7 +79,8 @@ PerfRecord ParsePerfRecord(std::span<const std::byte> bytes, const MemoryMap& ma
 // The buffer that the kernel writes an event's records into.
 class PerfRing {
  public:
-  // `bytes` is a power of two. Nothing if that much memory may not be locked.
+  // `bytes` is a power of two. The event's descriptor is readable whenever another half of that has
+  // been written. Nothing if that much memory may not be locked.
   static std::optional<PerfRing> Map(const PerfEvent& event, std::size_t bytes);
 
   PerfRing(PerfRing&& other) noexcept;
@@ -89,7 +93,6 @@ class PerfRing {
   bool empty() const { return used() == 0; }
   // Whether a sample may have found no room. The kernel says so only once it has room again.
   bool full() const;
-  std::size_t size() const { return bytes_; }
 
  private:
   PerfRing(perf_event_mmap_page* page, std::size_t bytes) : page_(page), bytes_(bytes) {}

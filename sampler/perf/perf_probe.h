@@ -2,12 +2,14 @@
 
 #include <memory>
 
+#include "base/poll_set.h"
 #include "sampler/capture.h"
 
 namespace stackpoll {
 
-// Has the kernel copy a running thread's stack: after 100 µs on a core, or when it leaves the core
-// if that is sooner. Null, with errno set, if it refuses.
-std::unique_ptr<Capture> StartProbe(const ThreadWatch& watch);
+// Has the kernel copy a thread's stack once it has spent `delay` on a core, and then makes `wakers`
+// readable. Null if the kernel refuses.
+std::unique_ptr<Capture> StartProbe(const ThreadWatch& watch, Duration delay,
+                                    const PollSet& wakers);
 
 }  // namespace stackpoll

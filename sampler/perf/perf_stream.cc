@@ -1,20 +1,40 @@
 #include "sampler/perf/perf_stream.h"
 
+#include <sys/resource.h>
+
 #include <algorithm>
+
+#include "process/permission.h"
 
 namespace stackpoll {
 namespace {
 
-// A timer can only be given one period at a time, and by us. With four, the next four points are
-// always set, so that they do not depend on when we get a core. With eight, we need come only a
-// third as often, but each switch of the thread costs more, and more samples wait in the ring.
-constexpr std::size_t kFewTimers = 4;
-constexpr std::size_t kManyTimers = 8;
-constexpr std::size_t kLeastRingBytesForMany = 2 << 20;
-
+// A sample takes 64 KB of its ring, whatever it holds, and rings are locked memory.
+constexpr std::size_t kMostStreams = 256;
 constexpr std::size_t kSmallestRingBytes = 512 << 10;
 
-std::optional<PerfRing> MapLargestRing(const PerfEvent& event, std::size_t bytes) {
+// With more, a period that falls into step with the program's would count for too much.
+constexpr int kSamplesPerPeriod = 12;
+
+// Skid costs the end of a thread's life a few of the timer's periods. So the timer runs faster
+// until those are a small part of the samples so far. A thread that has begun during the recording
+// is likely to end in it too, as one of many.
+constexpr double kSamplesToMature = 120;
+constexpr double kSamplesForNewThreadToMature = 500;
+constexpr double kMostOversampling = 5;
+constexpr Duration kShortestMeanPeriod = std::chrono::microseconds(250);
+
+bool MayLockPlenty() {
+  rlimit limit{};
+  getrlimit(RLIMIT_MEMLOCK, &limit);
+  return limit.rlim_cur >= (256 << 20) || OwnCapabilities().Has(CAP_IPC_LOCK);
+}
+
+std::optional<PerfRing> MapRing(const PerfEvent& event, std::size_t streams) {
+  static const bool plenty = MayLockPlenty();
+  // The usual allowance is 8 MiB and half a MiB for each core, and probes need their share too.
+  std::size_t bytes = streams == 0 ? 2 << 20 : kSmallestRingBytes;
+  if (plenty && streams < 32) bytes = streams < 8 ? 4 << 20 : 1 << 20;
   for (; bytes > kSmallestRingBytes; bytes /= 2) {
     if (std::optional<PerfRing> ring = PerfRing::Map(event, bytes)) return ring;
   }
@@ -23,79 +43,60 @@ std::optional<PerfRing> MapLargestRing(const PerfEvent& event, std::size_t bytes
 
 }  // namespace
 
-std::unique_ptr<PerfStream> PerfStream::Open(const ThreadWatch& watch, OverdueFilter& overdue,
-                                             double timer_hz, std::size_t ring_bytes,
-                                             bool leisurely) {
+std::unique_ptr<PerfStream> PerfStream::Open(const ThreadWatch& watch, StreamPool& pool,
+                                             const PollSet& wakers, Duration gap, bool new_thread) {
+  if (pool.open >= kMostStreams) return nullptr;
   std::optional<PerfEvent> switches = PerfEvent::OpenSwitches(watch.identity().tid);
-  if (!switches) return nullptr;
-  std::optional<PerfRing> ring = MapLargestRing(*switches, ring_bytes);
-  if (!ring) return nullptr;
-  const bool many = leisurely && ring->size() >= kLeastRingBytesForMany;
-  std::unique_ptr<PerfStream> stream{
-      new PerfStream(watch, overdue, timer_hz, std::move(*switches), std::move(*ring))};
-  stream->least_timers_ = many ? kManyTimers : kFewTimers;
-  while (stream->timers_.size() < stream->least_timers_) {
-    if (!stream->AddTimer()) return nullptr;
-  }
+  std::optional<PerfRing> ring = switches ? MapRing(*switches, pool.open) : std::nullopt;
+  std::optional<PerfEvent> timer = PerfEvent::OpenTimer(watch.identity().tid, gap);
   // If the thread still exists, its tid had not been reused when the events were opened.
-  if (!watch.Exists() || !stream->switches_.Enable()) return nullptr;
-  stream->SetTimers();
-  for (const Timer& timer : stream->timers_) timer.event.Enable();
-  return stream;
+  if (!ring || !timer || !timer->WriteToRingOf(*switches) || !watch.Exists() ||
+      !wakers.Add(switches->fd())) {
+    return nullptr;
+  }
+  std::unique_ptr<PerfStream> stream{new PerfStream(
+      watch, pool, {std::move(*switches), std::move(*timer), std::move(*ring)}, gap, new_thread)};
+  stream->DrawPeriod(0);
+  const Events& events = stream->events_;
+  return events.switches.Enable() && events.timer.Enable() ? std::move(stream) : nullptr;
 }
 
-PerfStream::PerfStream(const ThreadWatch& watch, OverdueFilter& overdue, double timer_hz,
-                       PerfEvent switches, PerfRing ring)
+PerfStream::PerfStream(const ThreadWatch& watch, StreamPool& pool, Events events, Duration gap,
+                       bool new_thread)
     : tid_(watch.identity().tid),
       hints_(watch.hints()),
       target_(watch.identity().target),
-      switches_(std::move(switches)),
-      ring_(std::move(ring)),
-      timeline_(timer_hz, overdue) {}
-
-Duration PerfStream::LongestNeglect() const {
-  return FromSeconds((least_timers_ == kManyTimers ? 4.5 : 1.5) / timeline_.timer_hz());
-}
-
-// The points must not run out, and no timer repeat more than once, which would fill the ring.
-Duration PerfStream::Endurance() const {
-  if (!ring_.empty()) return LongestNeglect();
-  Duration until = last_point_;
-  for (const Timer& timer : timers_) until = std::min(until, timer.point + 2 * timer.period);
-  return std::max(until - timeline_.CpuTime(Clock::now()), LongestNeglect());
-}
-
-// The kernel lets only this thread's events write to its ring, whoever has got its id.
-bool PerfStream::AddTimer() {
-  std::optional<PerfEvent> event =
-      PerfEvent::OpenTimer(tid_, FromSeconds(static_cast<double>(least_timers_) / timer_hz()));
-  if (!event || !event->WriteToRingOf(switches_)) return false;
-  timers_.push_back({.event = std::move(*event), .fired = true});
-  return true;
+      pool_(pool),
+      events_(std::move(events)),
+      timeline_(pool.overdue),
+      gap_(gap),
+      samples_to_mature_(new_thread ? kSamplesForNewThreadToMature : kSamplesToMature) {
+  ++pool_.open;
 }
 
 void PerfStream::Read(Time horizon) {
+  PerfRing& ring = events_.ring;
+  if (ring.empty()) return;
   const std::shared_ptr<const MemoryMap> map = target_->space.current();
-  overflowed_ |= ring_.full();
-  while (std::optional<PerfRecord> record = ring_.Pop(horizon, *map)) Take(std::move(*record));
-  if (!overflowed_ || !ring_.empty()) return;
+  overflowed_ |= ring.full();
+  while (std::optional<PerfRecord> record = ring.Pop(horizon, *map)) Take(std::move(*record));
+  if (!overflowed_ || !ring.empty()) return;
   overflowed_ = false;
-  Forget();
-}
-
-// The timeline's CPU time falls back to its last switch. Timers that were set from the old last
-// point would then be silent for as long as the thread had been on its core.
-void PerfStream::Forget() {
   timeline_.Forget();
-  last_point_ = {};
 }
 
 void PerfStream::Take(PerfRecord record) {
   using Kind = PerfRecord::Kind;
   last_record_ = record.time;
   switch (record.kind) {
-    case Kind::kSample:
-      return TakeSample(std::move(record));
+    case Kind::kSample: {
+      if (!record.stack) return;
+      record.stack->hints = hints_;
+      auto stack = std::make_shared<const StackCopy>(std::move(*record.stack));
+      if (record.event == events_.switches.id()) return timeline_.OnSwitchSample(std::move(stack));
+      ++samples_in_period_;
+      return timeline_.OnTimerSample(std::move(stack));
+    }
     case Kind::kSwitchIn:
       return timeline_.OnSwitchIn(record.time);
     case Kind::kSwitchOut:
@@ -103,85 +104,58 @@ void PerfStream::Take(PerfRecord record) {
     case Kind::kNewCode:
       return target_->space.NoteNewCode(record.address, record.time);
     case Kind::kNewThread:
-      last_new_thread_ = record.time;
+      pool_.last_fork = std::max(pool_.last_fork, record.time);
       return;
     case Kind::kExec:
     case Kind::kExit:
       ended_ = true;
-      return Forget();
+      return timeline_.Forget();
     case Kind::kLost:
-      return Forget();
+      return timeline_.Forget();
     case Kind::kOther:
       return;
   }
 }
 
-void PerfStream::TakeSample(PerfRecord record) {
-  const auto timer =
-      std::ranges::find(timers_, record.event, [](const Timer& t) { return t.event.id(); });
-  if (timer != timers_.end()) {
-    if (!std::exchange(timer->fired, true)) {
-      timeline_.OnTimerFired(record.time, timer->point, timer->period);
-    } else if (!KeepsRepeat()) {
-      return;
-    }
-  }
-  if (!record.stack) return;
-  record.stack->hints = hints_;
-  auto stack = std::make_shared<const StackCopy>(std::move(*record.stack));
-  if (timer != timers_.end()) return timeline_.OnTimerSample(std::move(stack));
-  // A timer may have repeated just before it was closed.
-  if (record.event == switches_.id()) timeline_.OnSwitchSample(std::move(stack));
+// A new period starts from nothing, which leaves the next stretch of CPU time without a sample. In
+// a sleep, that would always be the code that follows the sleep.
+void PerfStream::Retune(std::size_t waiting) {
+  const int enough = kSamplesPerPeriod * (state() == CoreState::kBlocked ? 4 : 1);
+  if (samples_in_period_ >= enough) DrawPeriod(waiting);
 }
 
-// A timer that we have not reset in time repeats. That must not raise the rate, since on a busy
-// machine it happens most just before the thread sleeps. So repeats only stand in for points that
-// were not set.
-bool PerfStream::KeepsRepeat() {
-  if (!std::ranges::all_of(timers_, &Timer::fired)) return false;
-  double repeat_hz = 0;
-  for (const Timer& timer : timers_) repeat_hz += 1 / Seconds(timer.period);
-  return std::bernoulli_distribution(std::min(timeline_.timer_hz() / repeat_hz, 1.0))(random_);
+// Periods from 0.5 to 1.5 times the mean fall at any phase of a rhythm. Choosing the half by the
+// number of unused samples makes the timer give just as many as the instants need.
+void PerfStream::DrawPeriod(std::size_t waiting) {
+  const double maturity =
+      std::clamp(samples_taken_ / samples_to_mature_, 1 / kMostOversampling, 1.0);
+  const Duration mean =
+      std::max(FromSeconds(maturity * Seconds(gap_)), std::min(kShortestMeanPeriod, gap_));
+  const bool lacking = timeline_.samples().unused() < 2 || waiting > 0;
+  const double least = lacking || 3 * mean < 2 * gap_ ? 0.5 : 1;
+  const double most = lacking ? 1 : 1.5;
+  const Duration period =
+      FromSeconds(std::uniform_real_distribution<double>(least, most)(random_) * Seconds(mean));
+  events_.timer.SetPeriod(period);
+  timeline_.set_timer_period(period);
+  samples_in_period_ = 0;
 }
 
-void PerfStream::SetTimers() {
-  // With records unread, we do not know how far the thread's CPU time has got.
-  if (!ring_.empty()) return;
-  // Only those that have fired are closed, so that no point is left out.
-  while (timers_.size() > std::max(wanted_timers_, least_timers_)) {
-    const auto spent = std::ranges::find_if(timers_, &Timer::fired);
-    if (spent == timers_.end()) break;
-    timers_.erase(spent);
-  }
-  for (Timer& timer : timers_) {
-    if (timer.fired) SetNextPoint(timer);
-  }
-  while (timers_.size() < wanted_timers_ && AddTimer()) {
-    SetNextPoint(timers_.back());
-    timers_.back().event.Enable();
-  }
+std::optional<RawStack> PerfStream::TakeSample() {
+  std::optional<RawStack> sample = timeline_.samples().TakeUnused();
+  if (sample) ++samples_taken_;
+  return sample;
 }
 
-void PerfStream::SetNextPoint(Timer& timer) {
-  const Duration now = timeline_.CpuTime(Clock::now());
-  const Duration gap = FromSeconds(std::exponential_distribution<double>(timer_hz())(random_));
-  last_point_ = std::max(last_point_, now) + gap;
-  // A short period would flood the ring if it were left to repeat.
-  timer.period = std::max(last_point_ - now, FromSeconds(0.25 / timer_hz()));
-  timer.point = now + timer.period;
-  timer.fired = false;
-  timer.event.SetPeriod(timer.period);
-}
-
-std::optional<ThreadTimeline::Answer> PerfStream::TakeAnswer() {
-  // What the kernel left out of a descheduled thread's stack is still there to be read.
-  ThreadTimeline::Stack* resting = timeline_.resting_stack();
-  if (resting != nullptr && (*resting)->by_kernel &&
-      ((*resting)->top.at_limit || hints_->beyond_perf) && ring_.empty()) {
-    StackCopy whole = CopyStack(tid_, (*resting)->registers, *target_->space.current(), hints_);
-    if (ring_.empty()) *resting = std::make_shared<const StackCopy>(std::move(whole));
+// What the kernel left out of a descheduled thread's stack is still there to be read.
+ThreadTimeline::Stack PerfStream::RestingStack() {
+  ThreadTimeline::Stack& resting = timeline_.resting_stack();
+  if (resting->by_kernel && (resting->top.at_limit || hints_->beyond_perf) &&
+      events_.ring.empty()) {
+    StackCopy whole = CopyStack(tid_, resting->registers, *target_->space.current(), hints_);
+    if (events_.ring.empty()) resting = std::make_shared<const StackCopy>(std::move(whole));
   }
-  return timeline_.TakeAnswer();
+  return resting;
 }
 
 }  // namespace stackpoll

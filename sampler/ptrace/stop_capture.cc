@@ -6,40 +6,47 @@
 namespace stackpoll {
 namespace {
 
+// A stop that takes longer has met a long call, in which the thread was when it was asked to stop.
+constexpr Duration kQuickStop = std::chrono::microseconds(200);
+
+// The most that it usually takes us to hear of a stop.
+constexpr Duration kOwnWakeUp = std::chrono::microseconds(50);
+
 class StopCapture final : public Capture {
  public:
   StopCapture(SeizedThread thread, const ThreadWatch& watch, bool blocked)
       : thread_(std::move(thread)), runs_at_poll_(watch.runs_at_poll()), blocked_(blocked) {}
 
   Status Poll() override {
+    const Time now = Clock::now();
     const SeizedThread::Status status = thread_.Poll();
-    if (status == SeizedThread::Status::kRunning) return Status::kWaiting;
+    if (status == SeizedThread::Status::kRunning) {
+      running_at_ = now;
+      return Status::kWaiting;
+    }
+    seen_stopped_at_ = std::min(seen_stopped_at_, now);
     return status == SeizedThread::Status::kStopped ? Status::kReady : Status::kGone;
   }
 
-  std::optional<ThreadSnapshot> Take(ThreadWatch& watch, const MemoryMap& map) override {
+  std::optional<Captured> Take(ThreadWatch& watch, const MemoryMap& map) override {
     const std::optional<std::uint64_t> runs = watch.ReadRunCount();
     if (!runs && !watch.Exists()) return std::nullopt;
     const auto [call, result] = CallAtStop(thread_.registers());
     StackCopy copy = CopyStoppedStack(thread_, map, watch.hints());
     copy.in_system_call = call.number >= 0;
-    const auto stack = std::make_shared<const StackCopy>(std::move(copy));
 
-    // A thread that has been woken counts as blocked until it runs. Our own timer often wakes it:
-    // the kernel serves a sleep's timer early, within its slack, when another fires on that core.
-    const bool woken = runs > runs_at_poll_ && IsWait(call) && watch.HasBlockedAt(call.pc);
-    watch.NoteStop(stack, blocked_ || woken);
+    Captured captured{.stack = std::make_shared<const StackCopy>(std::move(copy)),
+                      .was_on_core = !blocked_ && runs <= runs_at_poll_,
+                      .held_from = std::max(running_at_, seen_stopped_at_ - kOwnWakeUp)};
+    // Our own timer often wakes it: the kernel serves a sleep's timer early, within its slack, when
+    // another fires on that core.
+    captured.waking =
+        blocked_ || (!captured.was_on_core && call.number >= 0 && watch.HasBlockedAt(call.pc));
+    captured.at_quick_call =
+        captured.was_on_core && call.number >= 0 && seen_stopped_at_ - asked_at_ < kQuickStop;
+    watch.NoteStop(captured.stack, captured.waking);
     if (WasInterrupted(result) || thread_.in_fragile_call()) watch.NoteRepeatedCall(call);
-    // It went to sleep after the poll, and may have been working before. That misattributes about
-    // 10 µs for each sleep, or one percentage point at this rate. The uncertain flag covers a whole
-    // instant, so setting it for many slower threads would far overstate their error.
-    constexpr double kHighSwitchHz = 1000;
-    const bool uncertain =
-        !blocked_ && call.number >= 0 && WasInterrupted(result) && watch.run_hz() > kHighSwitchHz;
-    return ThreadSnapshot{.thread = watch.identity(),
-                          .blocked = blocked_ || woken,
-                          .stack = stack,
-                          .uncertain = uncertain};
+    return captured;
   }
 
   bool FollowCall() override { return thread_.in_fragile_call() && thread_.FollowCall(); }
@@ -50,6 +57,9 @@ class StopCapture final : public Capture {
   SeizedThread thread_;
   std::uint64_t runs_at_poll_;
   bool blocked_;
+  Time asked_at_ = Clock::now();
+  Time running_at_ = asked_at_;
+  Time seen_stopped_at_ = Time::max();
 };
 
 }  // namespace

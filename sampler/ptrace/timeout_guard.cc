@@ -91,8 +91,8 @@ void TimeoutGuard::NoteRepeat(const SyscallState& call, std::shared_ptr<const St
   restarts_work_ = !LosesNoWorkWhenRepeated(call.number);
 }
 
-std::optional<ThreadSnapshot> TimeoutGuard::StandIn(const ThreadIdentity& thread,
-                                                    const SchedulerCounts& counts) {
+std::optional<RawStack> TimeoutGuard::StandIn(const ThreadIdentity& thread,
+                                              const SchedulerCounts& counts) {
   const Duration used = counts.cpu_time - counts_.cpu_time;
   const Duration most = restarts_work_ ? kLongestWork : MostTimeInside(counts.runs - counts_.runs);
   if (!stack_ || used > most || !(restarts_work_ || StopRestartsTimeout(thread.tid, call_)) ||
@@ -103,8 +103,7 @@ std::optional<ThreadSnapshot> TimeoutGuard::StandIn(const ThreadIdentity& thread
   // It could also be in code after the call that has not made another yet.
   const double busy =
       Seconds(counts.cpu_time - older_.cpu_time) / Seconds(Clock::now() - older_.time);
-  return ThreadSnapshot{
-      .thread = thread, .blocked = IsWait(call_), .stack = stack_, .uncertain = busy > kNegligible};
+  return RawStack{.copy = stack_, .doubt = busy > kNegligible ? Doubt::kGuessed : Doubt::kNone};
 }
 
 // Only return addresses count, since other threads may write to its variables while it waits.

@@ -9,7 +9,7 @@
 #include "process/process.h"
 #include "process/procfs.h"
 #include "process/ptrace/seized_thread.h"
-#include "sampler/engine.h"
+#include "sampler/sample.h"
 
 namespace stackpoll {
 
@@ -34,8 +34,7 @@ class TimeoutGuard {
   void Forget() { stack_.reset(); }
 
   // For a thread that is running: if it may still be in that call, what to take in place of a stop.
-  std::optional<ThreadSnapshot> StandIn(const ThreadIdentity& thread,
-                                        const SchedulerCounts& counts);
+  std::optional<RawStack> StandIn(const ThreadIdentity& thread, const SchedulerCounts& counts);
 
  private:
   struct Mark {

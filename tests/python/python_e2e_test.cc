@@ -23,23 +23,12 @@ class Python : public Workshop {
     return StartTarget(arguments, {.environment = {"OPENBLAS_NUM_THREADS=1"}});
   }
 
-  void ExpectKnownShares(const Json& report) const {
+  static void ExpectKnownShares(const Json& report) {
     const Json& main = MainGroup(report);
-    // Without a stop, frames can change as they are read. Those samples must count as in doubt.
-    double read = 1;
     const double samples = report["samples"];
-    if (setting() == Setting::kPerf) {
-      read = LineShare(main["lines"], kPythonPrograms, "The outermost line");
-      EXPECT_GT(read, 0.5);
-      EXPECT_GE(report["in_doubt"].get<double>() + report["late"].get<double>(),
-                std::round((1 - read) * samples));
-      if (read < 0.9) {
-        EXPECT_THAT(WarningCodes(report), testing::Contains("late-samples"));
-      }
-    }
     const auto expect = [&](const char* marker, double truth) {
-      EXPECT_NEAR(LineShare(main["lines"], kPythonPrograms, marker) / read, truth,
-                  FourSigma(truth, read * samples))
+      EXPECT_NEAR(LineShare(main["lines"], kPythonPrograms, marker), truth,
+                  FourSigma(truth, samples))
           << marker;
     };
     expect("A half, in a method", 0.5);

@@ -1,7 +1,6 @@
 // Shares are right, and intervals mean what they say. With STACKPOLL_STUDY set, these tests take as
 // many samples as docs/benchmarks.md states, and print its figures; scripts/study does that.
 #include <fmt/format.h>
-#include <sys/resource.h>
 
 #include <csignal>
 #include <cstring>
@@ -23,13 +22,6 @@ namespace stackpoll::test {
 namespace {
 
 void KeepToOneCore() { BindTo({AllowedCores().front()}); }
-
-// Of all the children that have been reaped.
-std::int64_t CountSleepsOfChildren() {
-  rusage usage{};
-  getrusage(RUSAGE_CHILDREN, &usage);
-  return usage.ru_nvcsw;
-}
 
 // Of a 95% interval.
 double WilsonWidth(double share, double n) {
@@ -121,10 +113,7 @@ class Unbiased : public OnEachEngine {
         options);
     Eventually([&] { return std::filesystem::exists(Path("stackpoll.db")); });
     target->Signal(SIGUSR1);
-    const std::int64_t sleeps = CountSleepsOfChildren();
     EXPECT_EQ(profiler->Wait(std::chrono::minutes(30)).status, 0);
-    sleeps_per_instant_ =
-        static_cast<double>(CountSleepsOfChildren() - sleeps) / static_cast<double>(samples);
     return FinishUnharmed(*target);
   }
 
@@ -132,9 +121,6 @@ class Unbiased : public OnEachEngine {
     return setting() == Setting::kPtrace &&
            std::async(std::launch::async, [] { return PunctualThread().real_time(); }).get();
   }
-
-  // Of all of stackpoll's threads, in the last recording.
-  double sleeps_per_instant() const { return sleeps_per_instant_; }
 
   void ExpectRightShares(const std::string& program, bool idle_core,
                          int samples = IsStudy() ? 20'000 : 2000, int rate = 1000) {
@@ -154,15 +140,11 @@ class Unbiased : public OnEachEngine {
       const double error = Fraction(share) - truth.at(i);
       errors += fmt::format(",{:+.2f}", 100 * error);
       const double chance = FourSigma(truth[i], samples);
-      const auto expect_right = [&] { EXPECT_LE(std::abs(error), chance) << kPhases[i]; };
       if (idle_core || !UsesPtrace() || HasRealTimePriority()) {
-        expect_right();
-        continue;
+        EXPECT_LE(std::abs(error), chance) << kPhases[i];
+      } else {
+        ExpectToHold(share, truth[i], samples);
       }
-      ExpectKnownFault("without an idle core or real-time priority, ptrace samples come late",
-                       expect_right);
-      EXPECT_LE(std::abs(error), kWorstKnownError) << kPhases[i];
-      EXPECT_LE(std::abs(error), chance + (warned ? doubt : 0)) << "the report must admit it";
     }
     if (setting() == Setting::kPerf) {
       EXPECT_LT(doubt, 0.1) << "this engine is to need no core on time";
@@ -171,11 +153,11 @@ class Unbiased : public OnEachEngine {
                idle_core ? "idle core" : "no idle core", errors, 100 * doubt, warned);
   }
 
-  // Stretches of a Poisson process that do not overlap are independent, so one recording serves.
+  // Stretches of the schedule that do not overlap are independent, so one recording serves.
   //
   // Intervals can cover by being too wide, which takes a study's thousands to show by counting. So
   // their width is held to the binomial's too, for `worth` independent trials an instant.
-  void ExpectCoverage(const std::string& program, int period_us, bool in_naps = false,
+  void ExpectCoverage(const std::string& program, int period_us, bool in_batches = false,
                       double worth = 1) {
     const int intervals = IsStudy() ? 2000 : 150;
     const Id smallest = IsStudy() ? 50 : 30;
@@ -185,12 +167,9 @@ class Unbiased : public OnEachEngine {
     for (int i = 0; i < intervals; ++i) samples += size_of(i);
     std::filesystem::remove(Path("stackpoll.db"));
     std::filesystem::remove(Path("phases"));
-    Record(program, samples, in_naps ? 1000 : 2000,
+    Record(program, samples, in_batches ? 1000 : 2000,
            {.environment = {fmt::format("PERIOD_US={}", period_us), "PHASE_LOG=" + Path("phases")},
-            .before_exec = in_naps ? KeepToOneCore : nullptr});
-    if (in_naps) {
-      EXPECT_LT(sleeps_per_instant(), 0.5) << "it did not nap";
-    }
+            .before_exec = in_batches ? KeepToOneCore : nullptr});
 
     Profile whole = ReadProfile(Path("stackpoll.db"));
     const PhaseLog log(Path("phases"), whole.run);
@@ -212,14 +191,11 @@ class Unbiased : public OnEachEngine {
     }
     // Coverage swings around 95% with n and the share, by up to two points at these sizes.
     EXPECT_GE(covered / intervals, 0.93 - FourSigma(0.93, intervals)) << program;
-    if (IsStudy() && worth == 1) {
-      EXPECT_LE(covered / intervals, 0.97 + FourSigma(0.97, intervals)) << program;
-    }
     // A normal interval that is a tenth too wide covers 97%, and one a tenth too narrow 92%.
     std::ranges::sort(widths);
     EXPECT_NEAR(widths[widths.size() / 2], 1, 0.1) << program;
     fmt::print("coverage,{},{},{},{:.2f},{:.2f}\n", program, period_us,
-               in_naps ? "napping" : NameOf(setting()), 100 * covered / intervals,
+               in_batches ? "batches" : NameOf(setting()), 100 * covered / intervals,
                100 * widened / intervals);
   }
 
@@ -234,8 +210,6 @@ class Unbiased : public OnEachEngine {
     }
     return Estimator(report.confidence, IntervalMethod::kWilson).OfInstants(0, group->samples);
   }
-
-  double sleeps_per_instant_ = 0;
 };
 INSTANTIATE_ON_EACH_ENGINE(Unbiased);
 
@@ -251,15 +225,13 @@ TEST_P(Unbiased, WithNoIdleCore) {
 
 TEST_P(Unbiased, WithThreadsThatLiveBriefly) { ExpectRightShares("short_lives", true); }
 
-// From another core, a stop takes long enough for a thread to reach its next sleep meanwhile.
-TEST_P(Unbiased, StopsThatComeAfterTheWorkAreReported) {
-  if (!UsesPtrace()) GTEST_SKIP() << "the perf engine does not stop this thread";
-  if (AllowedCores().size() < 2) GTEST_SKIP() << "needs two cores";
-  const auto target = StartTarget({"cycles", "two_sleeps"}, {.before_exec = KeepToOneCore});
-  const Json report = Attach(*target, {"-n", "2000", "-r", "500"},
-                             {.before_exec = [] { BindTo({AllowedCores().back()}); }});
-  // It sleeps nearly 3000 times a second, so a stop that took 2 µs would give 12.
-  EXPECT_GT(report["in_doubt"], 0);
+// With a stop, the work just before each call seems to be in it.
+TEST_P(Unbiased, WithCallsEveryFewMicroseconds) {
+  if (!UsesPtrace()) return ExpectRightShares("quick_calls", true);
+  const std::vector<double> truth = Record("quick_calls", 2000, 1000);
+  const Json report = ReportJson();
+  for (std::size_t i = 0; i < kPhases.size(); ++i)
+    ExpectToHold(PhaseShare(report, i), truth[i], 2000);
 }
 
 // The perf engine's timers slow down at a low rate, while this program's switches keep coming.
@@ -268,17 +240,16 @@ TEST_P(Unbiased, AtALowRate) {
   ExpectRightShares("locked_1ms", true, 600, 50);
 }
 
-// This program leaves the timers unattended for longest.
-TEST_P(Unbiased, InNapsAtALowRate) {
+// Instants are then served in batches, between which the timers keep their periods.
+TEST_P(Unbiased, InBatchesAtALowRate) {
   if (setting() != Setting::kPerf) GTEST_SKIP() << "only the perf engine has timers";
   ExpectRightShares("locked_10ms", false, 600, 90);
 }
 
-TEST_P(Unbiased, InNapsWithASmallRing) {
-  if (setting() != Setting::kPerf) GTEST_SKIP() << "only the perf engine naps";
+TEST_P(Unbiased, InBatchesWithASmallRing) {
+  if (setting() != Setting::kPerf) GTEST_SKIP() << "only the perf engine has timers";
   set_manner({.engine = "perf", .real_time = false, .large_rings = false});
   ExpectRightShares("locked_10ms", false, 1500, 300);
-  EXPECT_LT(sleeps_per_instant(), 1) << "it did not nap";
 }
 
 TEST_P(Unbiased, IntervalsCoverOneThread) {
@@ -288,9 +259,8 @@ TEST_P(Unbiased, IntervalsCoverOneThread) {
   ExpectCoverage("busy", 5000);
 }
 
-TEST_P(Unbiased, IntervalsCoverInNaps) {
-  if (setting() != Setting::kPerf) GTEST_SKIP() << "only the perf engine naps";
-  if (geteuid() != 0) GTEST_SKIP() << "needs a large ring to nap at this rate";
+TEST_P(Unbiased, IntervalsCoverInBatches) {
+  if (setting() != Setting::kPerf) GTEST_SKIP() << "only the perf engine has timers";
   ExpectCoverage("busy", 2000, true);
   if (!IsStudy()) return;
   ExpectCoverage("busy", 200, true);

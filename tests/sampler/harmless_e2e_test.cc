@@ -62,20 +62,12 @@ TEST_P(Harmless, TimeoutsExpireInAThreadThatIsWokenForNothing) {
   EXPECT_GE(FinishUnharmed(*target).at(0), 4);
 }
 
-TEST_P(Harmless, WorkThatIsTakenForAWaitIsAllowedFor) {
+TEST_P(Harmless, WorkThatMakesNoCallIsNotTakenForTheWaitBeforeIt) {
   const auto target = StartTarget({"calls", "work-without-a-call"});
   const Json report = Attach(*target, {"-n", "1000", "-r", "1000"});
-  const double doubt =
-      std::ranges::count(WarningCodes(report), "late-samples") > 0
-          ? (report["in_doubt"].get<double>() + report["late"].get<double>()) / 1000
-          : 0;
   const double waited = FinishUnharmed(*target).at(0);
-  const double error = std::abs(StateShare(MainGroup(report), "blocked") - waited);
-  const auto expect_right = [&] { EXPECT_LE(error, FourSigma(waited, 1000)); };
-  if (setting() == Setting::kPerf) return expect_right();
-  ExpectKnownFault("a thread that may not be stopped is taken to be in its last wait",
-                   expect_right);
-  EXPECT_LE(error, FourSigma(waited, 1000) + doubt) << "the report must admit it";
+  const Json& main = MainGroup(report);
+  EXPECT_NEAR(StateShare(main, "blocked"), waited, FourSigma(waited, 1000));
 }
 
 TEST_P(Harmless, AnOldTransferDoesNotHideLaterWork) {

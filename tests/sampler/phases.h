@@ -21,4 +21,10 @@ inline const Json& PhaseShare(const Json& report, std::size_t phase) {
   throw std::runtime_error("no group runs the first phase");
 }
 
+// A 95% interval reaches two standard deviations, and this allows the other two.
+inline void ExpectToHold(const Json& share, double truth, double samples) {
+  EXPECT_LE(share["low"].get<double>(), truth + FourSigma(truth, samples) / 2) << share;
+  EXPECT_GE(share["high"].get<double>(), truth - FourSigma(truth, samples) / 2) << share;
+}
+
 }  // namespace stackpoll::test

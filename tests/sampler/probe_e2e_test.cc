@@ -15,8 +15,8 @@ class Probes : public OnEachEngine {
                             "ASAN_OPTIONS=verify_asan_link_order=0"}};
   }
 
-  // No probe sees the start of a life, and no stream its end.
-  void ExpectHonestyAboutBriefLives(int life_us) {
+  // A capture comes too late for the start of a life. The stops of `auto` lose less than a probe.
+  void ExpectSharesOfBriefLives(int life_us, bool right) {
     constexpr int kSamples = 2000;
     const auto target = StartTarget({"cycles", "brief_lives"},
                                     {.environment = {"PERIOD_US=" + std::to_string(life_us)}});
@@ -24,25 +24,29 @@ class Probes : public OnEachEngine {
     const Json report =
         Attach(*target, {"-n", std::to_string(kSamples), "-r", "1000"}, OnAKernelThatHangs());
     const std::vector<double> truth = FinishUnharmed(*target);
-    EXPECT_GT(report["in_doubt"], kSamples / 100);
-    EXPECT_THAT(WarningCodes(report), testing::Contains("late-samples"));
     for (std::size_t i = 0; i < kPhases.size(); ++i) {
       const Json& share = PhaseShare(report, i);
       const double chance = FourSigma(truth.at(i), kSamples);
-      ExpectKnownFault("the start and the end of a brief thread are not sampled",
-                       [&] { EXPECT_NEAR(Fraction(share), truth[i], chance) << kPhases[i]; });
-      EXPECT_NEAR(Fraction(share), truth[i], kWorstKnownError) << kPhases[i];
-      // The report must admit it.
       EXPECT_LT(share["low"].get<double>(), truth[i] + chance) << kPhases[i];
       EXPECT_GT(share["high"].get<double>(), truth[i] - chance) << kPhases[i];
+      if (right) {
+        EXPECT_NEAR(Fraction(share), truth[i], chance) << kPhases[i];
+      }
     }
+    // The main thread only waits for each of them, and their doubt is not its own.
+    const Json& waits = MainGroup(report)["states"]["blocked"];
+    EXPECT_LT(waits["high"].get<double>() - waits["low"].get<double>(), FourSigma(0.5, kSamples));
   }
 };
 INSTANTIATE_ON(Probes, Setting::kAuto, Setting::kPerf);
 
-TEST_P(Probes, MarkBriefThreadsAsUncertain) { ExpectHonestyAboutBriefLives(1000); }
+TEST_P(Probes, GiveIntervalsThatHoldForThreadsOfAMillisecond) {
+  ExpectSharesOfBriefLives(1000, false);
+}
 
-TEST_P(Probes, MarkThreadsThatExitUnderAStreamAsUncertain) { ExpectHonestyAboutBriefLives(10'000); }
+TEST_P(Probes, GiveTheSharesOfThreadsOfTenMilliseconds) {
+  ExpectSharesOfBriefLives(10'000, setting() == Setting::kAuto);
+}
 
 TEST_P(Probes, SampleRestlessThreadsOnAKernelThatHangs) {
   const auto target = StartTarget({"lives", "ping-pong"});

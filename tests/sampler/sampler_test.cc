@@ -5,6 +5,8 @@
 
 #include "process/arch/arch.h"
 #include "sampler/schedule.h"
+#include "sampler/stack_stock.h"
+#include "sampler/time_account.h"
 #include "tests/support/files.h"
 
 namespace stackpoll::test {
@@ -21,14 +23,13 @@ std::vector<double> Instants(const Plan& plan, std::uint64_t seed, std::uint64_t
   return times;
 }
 
-TEST(Schedule, GapsAreExponential) {
+TEST(Schedule, FallsAtAnyPhaseOfARhythmOfItsOwnRate) {
   const std::vector<double> times = Instants({.rate_hz = 200, .samples = 20'000}, 1);
   ASSERT_EQ(times.size(), 20'000);
-  for (const double gaps : {0.1, 1.0, 3.0}) {
-    double longer = 0;
-    for (std::size_t i = 1; i < times.size(); ++i)
-      longer += times[i] - times[i - 1] > gaps / 200 ? 1 : 0;
-    EXPECT_NEAR(longer / 20'000, std::exp(-gaps), FourSigma(std::exp(-gaps), 20'000));
+  for (const double part : {0.1, 0.5, 0.8}) {
+    const auto early =
+        std::ranges::count_if(times, [&](double time) { return std::fmod(time * 200, 1) < part; });
+    EXPECT_NEAR(static_cast<double>(early) / 20'000, part, FourSigma(part, 20'000));
   }
 }
 
@@ -49,13 +50,44 @@ TEST(Schedule, ReplacesLostInstantsAtTheEndAndAtTheSameRate) {
   EXPECT_NEAR(times.back(), 1.4, 4 * std::sqrt(400) / 1000);
 }
 
-TEST(Plan, OnlyALowRateOrANapStretchesChoresAndOnlyToHalfASecond) {
+TEST(Plan, OnlyALowRateOrBatchesStretchChoresAndOnlyToHalfASecond) {
   EXPECT_EQ(Plan{}.Stretch(50ms), 50ms);
   EXPECT_EQ(Plan{.rate_hz = 5000}.Stretch(50ms), 50ms);
   EXPECT_EQ(Plan{.rate_hz = 50}.Stretch(50ms), 200ms);
   EXPECT_EQ((Plan{.samples = 100, .duration = 1s}.Stretch(50ms)), 100ms);
   EXPECT_EQ(Plan{.rate_hz = 0.1}.Stretch(100ms), 500ms);
   EXPECT_EQ(Plan{}.Stretch(50ms, true), 500ms);
+}
+
+TEST(TimeAccount, OwesAnInstantForEachGapAwakeAndNoneForAPause) {
+  TimeAccount account(5ms, 0);
+  account.Update({.cpu_time = 1s, .queued = 1s, .runs = 1}, true);
+  account.Update({.cpu_time = 1020ms, .queued = 1011ms, .runs = 12}, true);
+  EXPECT_NEAR(account.awake_owed(), 6.2, 1e-9);
+  EXPECT_EQ(account.mean_wait(), 1ms);
+  EXPECT_TRUE(account.TakeRunnable());
+  EXPECT_TRUE(account.TakeRunnable());
+  EXPECT_FALSE(account.TakeRunnable());
+
+  account.Skip();
+  account.Update({.cpu_time = 9s, .queued = 9s, .runs = 99}, true);
+  EXPECT_NEAR(account.awake_owed(), 6.2, 1e-9);
+  EXPECT_FALSE(account.TakeRunnable());
+}
+
+TEST(StackStock, GivesEachStackOnceAndAdmitsToUsingOneOftener) {
+  StackStock stock;
+  EXPECT_EQ(stock.Take().doubt, Doubt::kGuessed);
+  const auto first = std::make_shared<const StackCopy>();
+  const auto second = std::make_shared<const StackCopy>();
+  stock.Put({.copy = first});
+  stock.Put({.copy = second});
+  EXPECT_EQ(stock.Take().copy, second);
+  const RawStack older = stock.Take();
+  EXPECT_EQ(older.copy, first);
+  EXPECT_EQ(older.skidded_to, first->copied_at);
+  EXPECT_EQ(older.doubt, Doubt::kNone);
+  EXPECT_EQ(stock.Take().doubt, Doubt::kReused);
 }
 
 std::optional<std::uint64_t> HeightAtEnd(std::vector<std::uint8_t> code) {

@@ -1,9 +1,7 @@
 // How the perf engine answers instants from the kernel's records, and which code was where.
 #include <gmock/gmock.h>
 
-#include <deque>
 #include <random>
-#include <vector>
 
 #include "process/memory/code_history.h"
 #include "sampler/perf/thread_timeline.h"
@@ -21,88 +19,55 @@ ThreadTimeline::Stack StackAt(Time time, std::uint64_t pc) {
 
 TEST(ThreadTimeline, AnswersOnlyWhatTheRecordsTell) {
   OverdueFilter filter;
-  ThreadTimeline timeline(1000, filter);
-  EXPECT_FALSE(timeline.TakeAnswer());
+  ThreadTimeline timeline(filter);
+  EXPECT_FALSE(timeline.state());
   timeline.OnTimerSample(StackAt(Time{1ms}, 1));
   timeline.OnTimerSample(StackAt(Time{2ms}, 2));
-  EXPECT_EQ(timeline.TakeAnswer().value().stack->registers.pc(), 2);
-  EXPECT_EQ(timeline.TakeAnswer().value().stack->registers.pc(), 1);
-  EXPECT_FALSE(timeline.TakeAnswer().value().stack) << "no sample may be used twice";
-  timeline.OnTimerSample(StackAt(Time{2500us}, 4));
-  EXPECT_EQ(timeline.TakeUnusedSample()->registers.pc(), 4);
-  EXPECT_FALSE(timeline.TakeUnusedSample());
+  EXPECT_EQ(timeline.state(), CoreState::kRunning);
+  EXPECT_EQ(timeline.samples().TakeUnused().value().copy->registers.pc(), 2);
+  EXPECT_EQ(timeline.samples().TakeUnused().value().copy->registers.pc(), 1);
+  EXPECT_FALSE(timeline.samples().TakeUnused()) << "no sample may be used twice";
 
   for (const bool preempted : {true, false}) {
     timeline.OnSwitchSample(StackAt(Time{3ms}, 3));
     timeline.OnSwitchOut(Time{3ms}, preempted);
-    const ThreadTimeline::Answer answer = timeline.TakeAnswer().value();
-    EXPECT_EQ(std::tuple(answer.blocked, answer.skidded, answer.stack->registers.pc()),
-              std::tuple(!preempted, false, 3));
+    EXPECT_EQ(timeline.state(), preempted ? CoreState::kRunnable : CoreState::kBlocked);
+    EXPECT_EQ(timeline.resting_stack()->registers.pc(), 3);
   }
   timeline.Forget();
-  EXPECT_FALSE(timeline.TakeAnswer());
+  EXPECT_FALSE(timeline.state());
 }
 
 // The thread runs 200 µs of each millisecond: 180 in its work, and 20 in falling asleep, where the
-// kernel holds a timer over until 10 µs after the next wake-up. The timers run on for `unrecorded`
-// after the record of the switch.
-void ExpectTrueShareOfFallingAsleep(std::chrono::microseconds unrecorded) {
+// kernel holds a timer over until 10 µs after the next wake-up.
+TEST(ThreadTimeline, GivesOverdueSamplesToTheSleepThatTheyWereDueIn) {
   constexpr std::uint64_t kWork = 1;
   constexpr std::uint64_t kSleep = 2;
-  constexpr double kTimerHz = 1500;
-  struct Setting {
-    Duration timed{};
-    Duration recorded{};
-  };
   std::mt19937 random(4);
-  std::bernoulli_distribution timer_in_a_microsecond(kTimerHz / 1e6);
-  std::bernoulli_distribution instant_in_a_microsecond(1000 / 1e6);
+  std::bernoulli_distribution timer_in_a_microsecond(1 / 500.0);
   OverdueFilter filter;
-  ThreadTimeline timeline(kTimerHz, filter);
-  std::deque<Setting> timers(4);
-  std::vector<Duration> due;
-  Duration timed{};
+  ThreadTimeline timeline(filter);
+  timeline.set_timer_period(500us);
+  bool overdue = false;
   double answers = 0;
   double in_sleep = 0;
-  const auto tick = [&] {
-    timed += 1us;
-    if (timer_in_a_microsecond(random)) due.push_back(timed);
-  };
   const auto fire = [&](Time now) {
-    for (const Duration at : std::exchange(due, {})) {
-      const Duration period = at - timers.front().timed;
-      timeline.OnTimerFired(now, timers.front().recorded + period, period);
-      timeline.OnTimerSample(StackAt(now, kWork));
-      timers.pop_front();
-      timers.push_back({.timed = timed, .recorded = timeline.CpuTime(now)});
-    }
+    timeline.OnTimerSample(StackAt(now, kWork));
+    ++answers;
+    in_sleep += timeline.samples().Take().copy->registers.pc() == kSleep ? 1 : 0;
   };
   for (Time wake{}; wake < Time{20s}; wake += 1ms) {
     timeline.OnSwitchIn(wake);
-    const std::vector<Duration> overdue = std::exchange(due, {});
     for (auto awake = 0us; awake < 200us; ++awake) {
-      tick();
-      if (awake == 10us) due.insert(due.begin(), overdue.begin(), overdue.end());
+      if (awake == 10us && std::exchange(overdue, false)) fire(wake + awake);
+      if (!timer_in_a_microsecond(random)) continue;
       if (awake < 180us) fire(wake + awake);
-      if (const auto stack =
-              instant_in_a_microsecond(random) ? timeline.TakeUnusedSample() : nullptr) {
-        ++answers;
-        in_sleep += stack->registers.pc() == kSleep ? 1 : 0;
-      }
+      overdue |= awake >= 180us;
     }
     timeline.OnSwitchSample(StackAt(wake + 195us, kSleep));
     timeline.OnSwitchOut(wake + 200us, false);
-    for (auto asleep = 0us; asleep < unrecorded; ++asleep) tick();
   }
   EXPECT_NEAR(in_sleep / answers, 0.1, FourSigma(0.1, answers));
-}
-
-TEST(ThreadTimeline, GivesOverdueSamplesToTheSleepThatTheyWereDueIn) {
-  ExpectTrueShareOfFallingAsleep(0us);
-}
-
-TEST(ThreadTimeline, LeavesOutSamplesThatFellDueAfterTheRecordOfASwitch) {
-  ExpectTrueShareOfFallingAsleep(20us);
 }
 
 class CodeAtOnePlace : public testing::Test {

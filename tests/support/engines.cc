@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "profile/reader.h"
-#include "sampler/perf/perf_engine.h"
+#include "sampler/perf/perf_events.h"
 
 namespace stackpoll::test {
 

@@ -4,6 +4,8 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
 
 #include <array>
 #include <cstdlib>
@@ -97,6 +99,36 @@ void TwoSleeps() {
   }
 }
 
+// A few microseconds of work between two system calls.
+void QuickCalls() {
+  const int null = open("/dev/null", O_WRONLY);
+  while (running) {
+    First([=] { Require(write(null, "x", 1) == 1, "write"); });
+    Second([] { SpinFor(3us); });
+    Third([] { SpinFor(1us); });
+  }
+}
+
+// Answers a client in another process, which takes longer to ask than it takes to answer.
+void Server() {
+  std::array<int, 2> ends{};
+  Require(socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()) == 0, "socketpair");
+  char byte = 0;
+  if (fork() == 0) {
+    close(ends[0]);
+    while (SpinFor(60us), send(ends[1], &byte, 1, MSG_NOSIGNAL) == 1) {
+      while (recv(ends[1], &byte, 1, MSG_DONTWAIT) > 0) {
+      }
+    }
+    _exit(0);
+  }
+  while (running) {
+    First([&] { static_cast<void>(recv(ends[0], &byte, 1, 0)); });
+    Second([] { SpinFor(35us); });
+    Third([&] { static_cast<void>(send(ends[0], &byte, 1, 0)); });
+  }
+}
+
 // The same kind of rhythm, in threads that each live for a tenth of a second.
 void ShortLives() {
   while (running) {
@@ -125,6 +157,23 @@ void BriefLives() {
       Second([=] { SpinFor(life / 2); });
       Third([=] { SpinFor(life / 5); });
     }).join();
+  }
+}
+
+// Processes that each work for $PERIOD_US in Second(). The rest of a life counts as the first
+// phase. Seen from here it seems longer than it is, so the second's share is a lower bound.
+void BriefChildren() {
+  const std::chrono::nanoseconds life = GivenPeriod();
+  while (running) {
+    const pid_t child = fork();
+    if (child == 0) {
+      Second([=] { SpinFor(life); });
+      _exit(0);
+    }
+    const Moment start = TargetClock::now();
+    waitpid(child, nullptr, 0);
+    phase_ns[kFirst] += std::max(TargetClock::now() - start - life, 0ns).count();
+    phase_ns[kSecond] += life.count();
   }
 }
 
@@ -185,6 +234,9 @@ int main(int argc, char** argv) {
            {"locked_10ms", Locked<10>},
            {"system_calls", InSystemCalls},
            {"two_sleeps", TwoSleeps},
+           {"quick_calls", QuickCalls},
+           {"server", Server},
+           {"brief_children", BriefChildren},
            {"short_lives", ShortLives},
            {"brief_lives", BriefLives},
            {"busy", Busy},

@@ -5,7 +5,6 @@
 #include <csignal>
 
 #include "gpu/session/attach.h"
-#include "sampler/ptrace/ptrace_engine.h"
 #include "tests/support/files.h"
 
 int main(int argc, char** argv) try {
@@ -19,7 +18,7 @@ int main(int argc, char** argv) try {
   Job job({std::stoi(argv[1])});
   const Process& process = job.roots()[0]->process;
   AddressSpace& space = job.roots()[0]->space;
-  Sampler sampler(job, std::make_unique<PtraceEngine>(job));
+  Sampler sampler(job, EngineChoice::kPtrace, Plan{}.rate_hz);
   NameTable names;
   std::string bytes;
   Container container(process, space);

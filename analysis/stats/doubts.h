@@ -1,0 +1,39 @@
+#pragma once
+
+#include <array>
+#include <string_view>
+#include <vector>
+
+#include "analysis/stats/intervals.h"
+
+namespace stackpoll {
+
+// Counts the samples of a tally whose stacks are uncertain. Whether their thread was blocked is
+// certain, so they are doubt only for the rows that have been seen on the same side of that.
+class Doubts {
+ public:
+  // The hits until the next call are of this sample.
+  void BeginSample(std::string_view state, bool uncertain);
+  void Hit(std::size_t counter, double amount);
+
+  // `size` is that of all trials together.
+  Share Widen(Share share, std::size_t counter, double size) const;
+
+  // Whether some state has been told from a stack, as a wait for the GPU is.
+  bool has_state_from_stack() const { return has_state_from_stack_; }
+  double count() const { return by_side_[0] + by_side_[1]; }
+
+ private:
+  struct Row {
+    std::array<bool, 2> sides{};
+    double own = 0;
+  };
+
+  std::vector<Row> rows_;
+  std::array<double, 2> by_side_{};  // Awake, and blocked.
+  std::size_t side_ = 0;
+  bool uncertain_ = false;
+  bool has_state_from_stack_ = false;
+};
+
+}  // namespace stackpoll

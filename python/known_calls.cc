@@ -1,0 +1,35 @@
+#include "python/known_calls.h"
+
+namespace stackpoll::python {
+namespace {
+
+constexpr std::size_t kMostCalls = 100'000;
+
+}  // namespace
+
+void KnownCalls::Learn(std::span<const RawFrame> frames) {
+  if (calls_.size() + stable_once_.size() + unconfirmed_.size() > kMostCalls) *this = {};
+  for (std::size_t i = 0; i < frames.size(); ++i) {
+    const RawFrame caller = i + 1 < frames.size() ? frames[i + 1] : RawFrame{};
+    calls_.insert({caller.code, frames[i].code, caller.position});
+  }
+}
+
+bool KnownCalls::SeemsTorn(const RawFrame& caller, const RawFrame& callee) {
+  // Usually the callee has just returned, and its caller has gone on to another instruction.
+  const auto next = calls_.lower_bound({caller.code, callee.code, 0});
+  if (next != calls_.end() && std::get<0>(*next) == caller.code &&
+      std::get<1>(*next) == callee.code)
+    return true;
+  // So many stops would have found a frequent call.
+  constexpr std::uint64_t kEnoughStops = 32;
+  const auto first = unconfirmed_.try_emplace({caller.code, callee.code}, still_reads_).first;
+  return still_reads_ - first->second >= kEnoughStops;
+}
+
+void KnownCalls::NoteStable(const RawFrame& caller, const RawFrame& callee) {
+  const Call call{caller.code, callee.code, caller.position};
+  if (!stable_once_.insert(call).second) calls_.insert(call);
+}
+
+}  // namespace stackpoll::python

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <span>
+#include <tuple>
+
+#include "python/frame_walker.h"
+
+namespace stackpoll::python {
+
+// The calls that a program is known to make: which instruction calls which code. A read of a
+// running thread can pair a caller with a callee from another moment, and this tells such pairs.
+class KnownCalls {
+ public:
+  // The thread's first frame has an empty caller.
+  bool Has(const RawFrame& caller, const RawFrame& callee) const {
+    return calls_.contains({caller.code, callee.code, caller.position});
+  }
+
+  // For frames that were all there at once, innermost first.
+  void Learn(std::span<const RawFrame> frames);
+
+  // For a call that several reads in a row have agreed on. It is learnt the second time.
+  void NoteStable(const RawFrame& caller, const RawFrame& callee);
+  void CountStillRead() { ++still_reads_; }
+
+  // For a call that is not known: whether it is to be put down to a torn read, and not to a call
+  // that is still to be learnt.
+  bool SeemsTorn(const RawFrame& caller, const RawFrame& callee);
+
+ private:
+  using Call = std::tuple<std::uint64_t, std::uint64_t, std::uint64_t>;
+
+  std::set<Call> calls_;
+  std::set<Call> stable_once_;
+  // By the two code objects: the count of still reads when they were first seen together.
+  std::map<std::pair<std::uint64_t, std::uint64_t>, std::uint64_t> unconfirmed_;
+  std::uint64_t still_reads_ = 0;
+};
+
+}  // namespace stackpoll::python

@@ -1,0 +1,147 @@
+#include "python/running_walker.h"
+
+#include <algorithm>
+#include <array>
+
+namespace stackpoll::python {
+namespace {
+
+// Each cache line that we read costs the thread a miss when it next writes there.
+constexpr std::size_t kSmallBlockBytes = 128;
+
+// How many calls the thread may have made between our reads of its frame pointer and of its frames.
+constexpr std::size_t kMostMissedCalls = 8;
+
+constexpr int kReadsToLearn = 24;
+
+struct Link {
+  std::uint64_t address = 0;
+  RawFrame frame;
+
+  bool operator==(const Link&) const = default;
+};
+using Chain = std::vector<Link>;  // Outermost first.
+
+// From `frame` up to `until`, which is left out. Empty if that is not reached in `most` frames.
+Chain ChainBetween(const Layout& layout, PagedMemory& memory, std::uint64_t frame,
+                   std::uint64_t until, std::size_t most) {
+  Chain chain;
+  memory.ForgetFailure();
+  for (; frame != until; frame = memory.Get(frame + layout.frame_previous)) {
+    if (frame == 0 || most-- == 0 || memory.failed()) return {};
+    const bool marks_entry =
+        layout.least_entry != 0 &&
+        memory.Get<std::uint8_t>(frame + layout.frame_entry) >= layout.least_entry;
+    if (!marks_entry) chain.push_back({frame, ReadFrame(layout, memory, frame)});
+  }
+  std::ranges::reverse(chain);
+  return memory.failed() ? Chain{} : chain;
+}
+
+RawFrame CallerIn(const Chain& chain, std::size_t depth) {
+  return depth > 0 ? chain[depth - 1].frame : RawFrame{};
+}
+
+// How many outer frames the two have in common, but for the position in the last of them.
+std::size_t CommonDepth(const Chain& a, const Chain& b) {
+  const auto [in_a, in_b] = std::ranges::mismatch(a, b);
+  const bool same_call = in_a != a.end() && in_b != b.end() && in_a->address == in_b->address &&
+                         in_a->frame.code == in_b->frame.code;
+  return static_cast<std::size_t>(in_a - a.begin()) + (same_call ? 1 : 0);
+}
+
+std::size_t KnownDepth(const Chain& chain, const KnownCalls& calls) {
+  std::size_t depth = 0;
+  while (depth < chain.size() && calls.Has(CallerIn(chain, depth), chain[depth].frame)) ++depth;
+  return depth;
+}
+
+// The same, with the further calls that all three reads agree on, which it notes. A suspended
+// generator's frame has no caller, and must not pass for the thread's first.
+std::size_t StableDepth(const Chain& a, const Chain& b, const Chain& c, KnownCalls& calls) {
+  const std::size_t stable = std::min(CommonDepth(a, b), CommonDepth(a, c));
+  std::size_t depth = KnownDepth(a, calls);
+  for (; depth > 0 && depth < stable; ++depth) calls.NoteStable(CallerIn(a, depth), a[depth].frame);
+  return depth;
+}
+
+std::vector<RawFrame> InnermostFirst(std::span<const Link> chain) {
+  std::vector<RawFrame> frames;
+  for (auto link = chain.rbegin(); link != chain.rend(); ++link) frames.push_back(link->frame);
+  return frames;
+}
+
+bool AreAlike(std::span<const RawFrame> anchored, std::span<const RawFrame> plain) {
+  return std::ranges::equal(anchored, plain, [](const RawFrame& a, const RawFrame& b) {
+    return a.code == b.code && a.position == b.position;
+  });
+}
+
+}  // namespace
+
+std::optional<RunningWalker::Walk> RunningWalker::Read(const Layout& layout, pid_t tid,
+                                                       std::uint64_t state,
+                                                       const ThreadMarks& marks,
+                                                       KnownCalls& calls) {
+  const auto read = [&](PagedMemory& memory) {
+    memory.Prefetch(blocks_);
+    Chain chain =
+        ChainBetween(layout, memory, InnermostFrame(layout, memory, state), 0, kMostFrames);
+    if (!chain.empty()) Remember(chain.back().address);
+    return chain;
+  };
+  PagedMemory first(tid, kSmallBlockBytes);
+  PagedMemory second(tid, kSmallBlockBytes);
+  PagedMemory third(tid, kSmallBlockBytes);
+  Chain chain = read(first);
+  if (!RunsOn(layout, first, state, marks)) return std::nullopt;
+  const Chain again = read(second);
+
+  std::size_t depth = KnownDepth(chain, calls);
+  if (!chain.empty() && (chain == again || CommonDepth(chain, again) > depth)) {
+    const Chain last = read(third);
+    if (chain == again && chain == last) {
+      std::optional<std::vector<RawFrame>> frames = WalkFrames(layout, third, state);
+      if (frames && AreAlike(*frames, InnermostFirst(chain))) {
+        calls.Learn(*frames);
+        blocks_ = first.UsedBlocks();
+        return Walk{.frames = std::move(*frames), .lasts = true};
+      }
+    }
+    depth = StableDepth(chain, again, last, calls);
+  }
+  const bool whole =
+      depth == chain.size() || calls.SeemsTorn(CallerIn(chain, depth), chain[depth].frame);
+  chain.resize(depth);
+  // Where no stop can show a new call, only a run of reads that agree on it does.
+  std::array<Chain, 3> recent;
+  for (int i = 0; !whole && i < kReadsToLearn; ++i) {
+    PagedMemory memory(tid, kSmallBlockBytes);
+    std::ranges::rotate(recent, recent.begin() + 1);
+    recent.back() = read(memory);
+    StableDepth(recent[0], recent[1], recent[2], calls);
+  }
+
+  // A frame that is at a known call is waiting for its callee, wherever the pointer said it was.
+  for (const std::uint64_t candidate : innermost_) {
+    const Chain more = chain.empty() ? ChainBetween(layout, first, candidate, 0, kMostFrames)
+                                     : ChainBetween(layout, first, candidate, chain.back().address,
+                                                    kMostMissedCalls);
+    for (const Link& link : more) {
+      if (!calls.Has(CallerIn(chain, chain.size()), link.frame)) break;
+      chain.push_back(link);
+    }
+  }
+  blocks_ = first.UsedBlocks();
+  if (chain.empty()) return std::nullopt;
+  return Walk{.frames = InnermostFirst(chain), .whole = whole};
+}
+
+void RunningWalker::Remember(std::uint64_t innermost) {
+  constexpr std::size_t kMostRemembered = 8;
+  std::erase(innermost_, innermost);
+  innermost_.push_front(innermost);
+  if (innermost_.size() > kMostRemembered) innermost_.pop_back();
+}
+
+}  // namespace stackpoll::python
