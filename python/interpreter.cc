@@ -87,9 +87,14 @@ std::optional<RunningFrames> Interpreter::ReadRunning(pid_t tid) {
   constexpr std::size_t kMostUnfinished = 1;
   for (std::size_t skip = 0; skip <= kMostUnfinished && skip < walk->frames.size(); ++skip) {
     memory.ForgetFailure();
-    std::optional<Frames> frames = ResolveLocked(memory, std::span{walk->frames}.subspan(skip));
-    if (frames && !frames->empty())
-      return RunningFrames{std::move(*frames), walk->lasts && skip == 0, walk->whole};
+    const auto raw = std::span{walk->frames}.subspan(skip);
+    const std::uint64_t codes_read = codes_read_;
+    std::optional<Frames> frames = ResolveLocked(memory, raw);
+    if (!frames || frames->empty()) continue;
+    // Code can be dropped, and other code made in its place, while it is being read.
+    PagedMemory later(tid, kCodeBlockBytes);
+    if (codes_read != codes_read_ && frames != ResolveLocked(later, raw)) continue;
+    return RunningFrames{std::move(*frames), walk->lasts && skip == 0, walk->whole};
   }
   return std::nullopt;
 }
@@ -126,6 +131,7 @@ std::shared_ptr<const Code> Interpreter::CodeAt(PagedMemory& memory, std::uint64
   constexpr std::uint64_t kProof = 32;
   const bool lasts = !known.replaced && ++known.uses > kProof && known.uses % kProof != 0;
   if (lasts && known.code && known.header == header) return known.code;
+  ++codes_read_;
   std::optional<Code> code = ReadCode(layout, memory, header);
   if (!code) return nullptr;
   known.header = header;

@@ -77,6 +77,7 @@ class Interpreter {
   std::mutex mutex_;
   std::unordered_map<pid_t, KnownThread> threads_;
   std::unordered_map<std::uint64_t, KnownCode> codes_;
+  std::uint64_t codes_read_ = 0;
   KnownCalls calls_;
 };
 

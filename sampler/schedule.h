@@ -31,8 +31,9 @@ struct Plan {
   }
 };
 
-// The instants at which to sample: one at a random point of each equal step of time. No rhythm of
-// the target's can fall into step with them, and serving one does not affect when the next falls.
+// The instants at which to sample: 16 uniform points in each equal block of time. Close up, that is
+// a Poisson process, which no rhythm of the target's can fall into step with. Over longer times the
+// count is steady, so that a free-running timer can keep pace with it.
 class Schedule {
  public:
   Schedule(const Plan& plan, Time start, std::uint64_t seed);
@@ -42,10 +43,14 @@ class Schedule {
   std::optional<Time> Next(std::uint64_t taken);
 
  private:
+  static constexpr std::uint64_t kBlock = 16;
+
   Plan plan_;
   Time start_;
   std::mt19937_64 random_;
   std::uint64_t drawn_ = 0;
+  std::uint64_t block_end_ = 0;
+  double gaps_ = 0;  // The time of the last, in mean gaps.
 };
 
 }  // namespace stackpoll

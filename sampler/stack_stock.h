@@ -52,7 +52,7 @@ class StackStock {
   std::size_t unused() const { return unused_.size(); }
 
  private:
-  static constexpr std::size_t kMostUnused = 8;
+  static constexpr std::size_t kMostUnused = 12;
 
   std::deque<RawStack> unused_;
   RawStack latest_;

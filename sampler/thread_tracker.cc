@@ -217,8 +217,8 @@ void ThreadTracker::DeliverWaking(const Request& request, RawStack stack) {
   if ((!draws_ || state == CoreState::kRunning) && account_.TakeRunnable())
     state = CoreState::kRunnable;
   if (draws_ && state == CoreState::kBlocked) account_.CountAwake(-1);
-  if (state != CoreState::kRunning) stack.doubt = Doubt::kNone;
-  if (request.guesses) stack.doubt = Doubt::kGuessed;
+  // Time on a core is seldom that of waking up.
+  stack.doubt = request.guesses || state == CoreState::kRunning ? Doubt::kGuessed : Doubt::kNone;
   Add(*request.snapshot, state, std::move(stack));
 }
 

@@ -7,7 +7,7 @@ set(bound_tests */Unbiased.WithNoIdleCore* */Unbiased.*InBatches*)
 # These need every core to be idle, or choose cores for themselves.
 set(alone_tests
   */Unbiased.With* */Unbiased.*Pool* */Unbiased.Intervals*/unprivileged */Probes.* IdleCore.*
-  RankCores.* */Totals.* Crowds.* */QuickPython.* Parallel.* */Lifetimes.ThreadsThatYield* */Processes.ThatAreNamedTogether*
+  RankCores.* */Totals.* */Crowds.* */QuickPython.* Parallel.* */Lifetimes.ThreadsThatYield* */Processes.ThatAreNamedTogether*
   */StoppedCalls.GetTheirShare*/unprivileged Python.GivesKnownSharesOnEachEngine
   Python.WorkersOfAPool* */EachPython.ShowsWho* */Sampling.Sees*/unprivileged)
 
@@ -21,7 +21,7 @@ set(one_core_tests
   Command.ABarePid* Command.Duration* Command.Delay* FilesOfTheTarget.TwoLibraries*
   Python.NeverTakesNewCode* */Lifetimes.AnyThreadMayExec* Loader.TheProfilerCanBeKilled*
   Agent.ReopensTheGate* */Sampling.FollowsThreads* */Processes.ThatHaveDied*
-  */HarmlessEnd.* */Lifetimes.SamplingEnds*)
+  */RunningPython.* */PlainPython.* */HarmlessEnd.* */Lifetimes.SamplingEnds*)
 
 # Simulations that take too long for scripts/test-quick.
 set(long_unit_tests Diffs.OfOneSteadyWorkload* Merging.IntervalsCover* Leaders.ThatAreEqual*)

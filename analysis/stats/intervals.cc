@@ -75,11 +75,13 @@ Share Estimator::OfInstants(const Hits& hits, const Trials& instants) const {
 
 double Estimator::UncertaintyOf(const Trials& instants) const {
   const double crowding = Crowding(instants);
-  return uncertainty_ * crowding / (1 + uncertainty_ * (crowding - 1));
+  const double uncertainty = uncertainty_ * crowding / (1 + uncertainty_ * (crowding - 1));
+  return uncertainty > least_uncertainty_ ? uncertainty : 0;
 }
 
 Share Estimator::WithUncertainty(const Share& share, const Trials& instants) const {
-  return Widened(share, UncertaintyOf(instants));
+  const double uncertainty = UncertaintyOf(instants);
+  return uncertainty <= (share.high - share.low) / 2 ? share : Widened(share, uncertainty);
 }
 
 Estimator Estimator::Simultaneous(double count) const {

@@ -64,10 +64,14 @@ class Estimator {
   // between batches.
   Share OfBatches(const Hits& hits, const Trials& batches, double samples) const;
 
-  // This fraction of the instants might belong to any row, and widens every interval.
-  void set_uncertainty(double uncertainty) { uncertainty_ = uncertainty; }
+  // This fraction of the instants might belong to any row. If it is over `least`, it widens each
+  // interval whose margin is smaller.
+  void set_uncertainty(double uncertainty, double least = 0) {
+    uncertainty_ = uncertainty;
+    least_uncertainty_ = least;
+  }
   double uncertainty() const { return uncertainty_; }
-  // The part of a group's thread-time that those instants may hold.
+  // The part of a group's thread-time that those instants may hold, or 0 if that is too little.
   double UncertaintyOf(const Trials& instants) const;
   Share WithUncertainty(const Share& share, const Trials& instants = {}) const;
 
@@ -85,6 +89,7 @@ class Estimator {
   IntervalMethod method_;
   double z_;
   double uncertainty_ = 0;
+  double least_uncertainty_ = 0;
 };
 
 struct Estimate {

@@ -22,13 +22,63 @@ std::int64_t CountUncertain(const Profile& profile) {
                                });
 }
 
-std::string_view Remedy(const Report& report, bool from_lateness) {
-  if (from_lateness) return "Leave stackpoll a free core, run it as root, or lower --rate";
+// The smaller a share, the narrower its interval; nobody acts on one under 1%.
+double LeastThatMatters(const Estimator& estimator, double instants) {
+  const Share smallest = estimator.Binomial(0.01, instants);
+  return std::max(smallest.high - smallest.low, kLeastUncertainty);
+}
+
+std::string_view Remedy(const Report& report, bool for_lateness) {
+  if (for_lateness) return "Leave stackpoll a free core, run it as root, or lower --rate";
   if (std::ranges::count(report.processes, "perf", &ProcessRow::engine) > 0) {
     return "That happens to threads that live for only milliseconds, or that switch all the time "
            "and lack a core";
   }
   return "The perf engine is free of most of that; `stackpoll doctor` says how to get it";
+}
+
+// Of the doubt that is about whole instants. Empty if it is too little to matter.
+std::string DescribeInstants(const Profile& profile, const Estimator& estimator,
+                             const Report& report) {
+  const auto uncertainty_of = [&](const GroupReport& group) {
+    return group.idle ? 0 : estimator.UncertaintyOf(group.trials);
+  };
+  const auto worst = std::ranges::max_element(report.groups, {}, uncertainty_of);
+  const double most = worst == report.groups.end() ? 0 : uncertainty_of(*worst);
+  if (estimator.UncertaintyOf({}) == 0 && most == 0) return "";
+
+  const std::int64_t marked = std::ranges::count_if(profile.instants, &InstantRow::uncertain);
+  const std::int64_t late = std::min(report.late, marked);
+  std::string counts =
+      marked > 0 ? fmt::format("{} were served late and {} missed", late, report.run.missed)
+                 : fmt::format("{} were missed", report.run.missed);
+  if (marked > late)
+    counts += fmt::format(", and at {} a thread's place is in doubt", marked - late);
+  std::string points = fmt::format("{:.1f} points", 100 * estimator.uncertainty());
+  if (most >= estimator.uncertainty() + 0.001) {
+    points += fmt::format(", or by {:.1f} in {}, whose number of threads varies", 100 * most,
+                          GroupLabel(*worst));
+  }
+  return fmt::format(
+      "of {} instants, {}, which could move any share by {}; narrower intervals are widened by "
+      "that. {}",
+      report.samples + report.run.missed, counts, points,
+      Remedy(report, marked - late <= late + report.run.missed));
+}
+
+// The same for single samples.
+std::string DescribeSamples(const Estimator& estimator, const Report& report) {
+  const auto doubt_of = [&](const GroupReport& group) {
+    const double doubt = group.idle ? 0 : group.uncertain_samples / group.trials.m;
+    return doubt > LeastThatMatters(estimator, group.trials.count) ? doubt : 0;
+  };
+  const auto worst = std::ranges::max_element(report.groups, {}, doubt_of);
+  if (worst == report.groups.end() || doubt_of(*worst) == 0) return "";
+  return fmt::format(
+      "{} of the {} samples of {} may have the wrong stack, which could move its lines by {:.1f} "
+      "points; their intervals allow for that. {}",
+      worst->uncertain_samples, worst->thread_samples, GroupLabel(*worst), 100 * doubt_of(*worst),
+      Remedy(report, report.late > report.uncertain));
 }
 
 }  // namespace
@@ -53,47 +103,18 @@ Estimator EstimatorFor(const Dataset& profile, const AnalysisOptions& options) {
   const std::int64_t due = std::ssize(profile.instants) + profile.run.missed;
   const double uncertainty = static_cast<double>(biased + profile.run.missed) /
                              static_cast<double>(std::max<std::int64_t>(due, 1));
-  estimator.set_uncertainty(uncertainty);
+  estimator.set_uncertainty(
+      uncertainty, LeastThatMatters(estimator, static_cast<double>(profile.instants.size())));
   return estimator;
 }
 
 void ReportLateness(const Profile& profile, const Estimator& estimator, Report& report) {
   report.late = std::ranges::count_if(profile.instants, &InstantRow::IsLate);
   report.uncertain = CountUncertain(profile);
-  const auto doubt_of = [&](const GroupReport& group) {
-    return group.idle
-               ? 0
-               : estimator.UncertaintyOf(group.trials) + group.uncertain_samples / group.trials.m;
-  };
-  // The smaller a share, the narrower its interval; nobody acts on one under 1%.
-  const auto matters = [&](const GroupReport& group) {
-    const Share smallest = estimator.Binomial(0.01, group.trials.count);
-    return doubt_of(group) > std::max(smallest.high - smallest.low, kLeastUncertainty);
-  };
-  const auto worst = std::ranges::max_element(report.groups, {}, [&](const GroupReport& group) {
-    return matters(group) ? doubt_of(group) : 0;
-  });
-  if (worst == report.groups.end() || !matters(*worst)) return;
-
-  const std::int64_t affected =
-      std::ranges::count_if(profile.instants, &InstantRow::uncertain) + report.run.missed;
-  std::vector<std::string> causes;
-  if (affected > 0) {
-    causes.push_back(fmt::format("{} of {} instants were missed, late or in doubt", affected,
-                                 report.samples + report.run.missed));
-  }
-  if (worst->uncertain_samples > 0) {
-    causes.push_back(
-        fmt::format("in {} of its {} samples, the stack could not be taken at the right moment",
-                    worst->uncertain_samples, worst->thread_samples));
-  }
-  const bool from_lateness = report.late + report.run.missed >= report.uncertain;
-  report.warnings.push_back(
-      {"late-samples",
-       fmt::format(
-           "shares of {} may be off by {:.1f} points, which their intervals allow for: {}. {}",
-           GroupLabel(*worst), 100 * std::min(doubt_of(*worst), 1.0), fmt::join(causes, ", and "),
-           Remedy(report, from_lateness))});
+  std::string message = DescribeInstants(profile, estimator, report);
+  const std::string samples = DescribeSamples(estimator, report);
+  message += (message.empty() || samples.empty() ? "" : ". Also, ") + samples;
+  if (!message.empty()) report.warnings.push_back({"late-samples", std::move(message)});
 }
 
 }  // namespace stackpoll

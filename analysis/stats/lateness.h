@@ -5,7 +5,7 @@
 
 namespace stackpoll {
 
-// It widens every interval by what the late, missed and uncertain instants
+// It widens any interval whose margin is less than what the late, missed and uncertain instants
 // could move a share by.
 Estimator EstimatorFor(const Dataset& profile, const AnalysisOptions& options);
 

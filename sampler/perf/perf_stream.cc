@@ -137,7 +137,7 @@ void PerfStream::DrawPeriod(std::size_t waiting) {
   const Duration period =
       FromSeconds(std::uniform_real_distribution<double>(least, most)(random_) * Seconds(mean));
   events_.timer.SetPeriod(period);
-  timeline_.set_timer_period(period);
+  timeline_.OnNewPeriod(period);
   samples_in_period_ = 0;
 }
 

@@ -15,7 +15,7 @@ class ThreadTimeline {
 
   explicit ThreadTimeline(OverdueFilter& overdue) : overdue_(overdue) {}
 
-  void set_timer_period(Duration period) { timer_hz_ = 1 / Seconds(period); }
+  void OnNewPeriod(Duration period);
 
   void OnTimerSample(Stack stack);
   void OnSwitchSample(Stack stack) { leaving_ = std::move(stack); }
@@ -32,8 +32,13 @@ class ThreadTimeline {
   StackStock& samples() { return samples_; }
 
  private:
+  void NoteTick(Time time);
+
   OverdueFilter& overdue_;
   double timer_hz_ = 0;
+  Duration cpu_time_{};                // By the records, up to the last switch.
+  std::optional<Duration> last_tick_;  // On that clock.
+  double surplus_ = 0;  // Of samples that fell due while the records had the thread off its core.
   std::optional<Time> on_core_since_;
   Stack leaving_;
   Stack left_;  // At the latest switch.

@@ -148,13 +148,16 @@ TEST_P(Lifetimes, ThreadsThatSwitchAllTheTimeAreSampled) {
   EXPECT_GT(FinishUnharmed(*target).at(0), 1000);
 }
 
-// A feed would have the kernel copy a stack at each of their switches.
+// A stream would have the kernel copy a stack at each of their switches.
 TEST_P(Lifetimes, ThreadsThatYieldAllTheTimeKeepNoStream) {
   const auto target = StartTarget({"lives", "yields"});
   Attach(*target, {"-n", "300", "-r", "1000"});
+  // Only a stream's samples of a running thread are from another time than their instant.
   const Profile profile = ReadProfile(Path("stackpoll.db"));
-  const auto polled_at = [](const InstantRow& instant) { return instant.lateness_ns > 0; };
-  EXPECT_GT(std::ranges::count_if(profile.instants, polled_at), 250);
+  const auto from_stream = [](const SampleRow& run) {
+    return run.skidded && run.first_instant > 50;
+  };
+  EXPECT_LT(std::ranges::count_if(profile.samples, from_stream), 10);
   FinishUnharmed(*target);
 }
 

@@ -136,10 +136,10 @@ TEST_F(Parallel, OpenMpThreadsThatSpinOrSleepAtABarrierAreWaiting) {
       const std::vector<double> worked = FinishUnharmed(*team);
       EXPECT_NEAR(StateShare(report["groups"][1], "openmp_wait"), 1 - worked.at(1),
                   FourSigma(0.75, 1000));
-      EXPECT_GT(StateShare(MainGroup(report), "cpu"), worked.at(0) - 0.1);
+      EXPECT_GT(AwakeShare(MainGroup(report)), worked.at(0) - 0.1);
     }
     const Json busy = Attach(*StartTarget({Path("team"), "dynamic"}), {"-n", "200", "-d", "400ms"});
-    EXPECT_GT(StateShare(MainGroup(busy), "cpu"), 0.95) << compiler << ": sharing out is no wait";
+    EXPECT_GT(AwakeShare(MainGroup(busy)), 0.95) << compiler << ": sharing out is no wait";
   }
 }
 

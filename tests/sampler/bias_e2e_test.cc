@@ -23,6 +23,13 @@ namespace {
 
 void KeepToOneCore() { BindTo({AllowedCores().front()}); }
 
+double CountUncertain(const Profile& profile) {
+  double count = 0;
+  for (const SampleRow& run : profile.samples)
+    count += run.uncertain ? static_cast<double>(run.count) : 0;
+  return count;
+}
+
 // Of a 95% interval.
 double WilsonWidth(double share, double n) {
   constexpr double kZ = 1.96;
@@ -132,8 +139,7 @@ class Unbiased : public OnEachEngine {
     const bool warned = std::ranges::count(WarningCodes(report), "late-samples") > 0;
     const double missed = report["missed"];
     const double doubt =
-        (report["late"].get<double>() + report["in_doubt"].get<double>() + missed) /
-        (samples + missed);
+        (CountUncertain(ReadProfile(Path("stackpoll.db"))) + missed) / (samples + missed);
     std::string errors;
     for (std::size_t i = 0; i < kPhases.size(); ++i) {
       const Json& share = PhaseShare(report, i);

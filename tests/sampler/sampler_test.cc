@@ -33,6 +33,15 @@ TEST(Schedule, FallsAtAnyPhaseOfARhythmOfItsOwnRate) {
   }
 }
 
+// With even gaps, what a sample does to the program would be over before the next could see it.
+TEST(Schedule, HasShortGapsAboutAsOftenAsAPoissonProcess) {
+  const std::vector<double> times = Instants({.rate_hz = 200, .samples = 5000}, 1);
+  double short_gaps = 0;
+  for (std::size_t i = 1; i < times.size(); ++i)
+    short_gaps += times[i] - times[i - 1] < 0.1 / 200 ? 1 : 0;
+  EXPECT_NEAR(short_gaps / 5000, -std::expm1(-0.1), FourSigma(0.1, 5000));
+}
+
 TEST(Schedule, SpreadsACountUniformlyOverADuration) {
   const std::vector<double> times = Instants({.samples = 10'000, .duration = 8s}, 2);
   ASSERT_EQ(times.size(), 10'000);

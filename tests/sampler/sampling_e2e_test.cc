@@ -75,7 +75,7 @@ TEST_P(Sampling, SeesTimeAsleep) {
   const Json& main = MainGroup(report);
   EXPECT_NEAR(StateShare(main, "blocked"), 0.5, FourSigma(0.5, 2000));
   EXPECT_NEAR(LineShare(main["lines"], kShares, "The nap", "self"), 0.5, FourSigma(0.5, 2000));
-  EXPECT_DOUBLE_EQ(StateShare(main, "blocked") + StateShare(main, "cpu"), 1);
+  EXPECT_DOUBLE_EQ(StateShare(main, "blocked") + AwakeShare(main), 1);
 }
 
 TEST_P(Sampling, SeesTimeInsideLongSystemCalls) {

@@ -39,35 +39,56 @@ TEST(ThreadTimeline, AnswersOnlyWhatTheRecordsTell) {
 }
 
 // The thread runs 200 µs of each millisecond: 180 in its work, and 20 in falling asleep, where the
-// kernel holds a timer over until 10 µs after the next wake-up.
-TEST(ThreadTimeline, GivesOverdueSamplesToTheSleepThatTheyWereDueIn) {
+// kernel holds a timer over until 10 µs after the next wake-up. The timer runs on for `unrecorded`
+// after the record of the switch.
+void ExpectTrueShareOfFallingAsleep(std::chrono::microseconds unrecorded) {
   constexpr std::uint64_t kWork = 1;
   constexpr std::uint64_t kSleep = 2;
   std::mt19937 random(4);
-  std::bernoulli_distribution timer_in_a_microsecond(1 / 500.0);
   OverdueFilter filter;
   ThreadTimeline timeline(filter);
-  timeline.set_timer_period(500us);
-  bool overdue = false;
+  int period_us = 1;
+  int left_us = 1;
+  int ticks = 0;
+  bool due = false;
   double answers = 0;
   double in_sleep = 0;
+  const auto tick = [&] {
+    if (--left_us > 0) return;
+    due = true;
+    left_us = period_us;
+  };
   const auto fire = [&](Time now) {
+    if (!std::exchange(due, false)) return;
     timeline.OnTimerSample(StackAt(now, kWork));
-    ++answers;
-    in_sleep += timeline.samples().Take().copy->registers.pc() == kSleep ? 1 : 0;
+    if (const std::optional<RawStack> sample = timeline.samples().TakeUnused()) {
+      ++answers;
+      in_sleep += sample->copy->registers.pc() == kSleep ? 1 : 0;
+    }
+    if (ticks++ % 12 != 0) return;
+    left_us = period_us = std::uniform_int_distribution(500, 1500)(random);
+    timeline.OnNewPeriod(period_us * 1us);
   };
   for (Time wake{}; wake < Time{20s}; wake += 1ms) {
     timeline.OnSwitchIn(wake);
+    const bool overdue = due;
     for (auto awake = 0us; awake < 200us; ++awake) {
-      if (awake == 10us && std::exchange(overdue, false)) fire(wake + awake);
-      if (!timer_in_a_microsecond(random)) continue;
-      if (awake < 180us) fire(wake + awake);
-      overdue |= awake >= 180us;
+      tick();
+      if (awake < 180us && (!overdue || awake >= 10us)) fire(wake + awake);
     }
     timeline.OnSwitchSample(StackAt(wake + 195us, kSleep));
     timeline.OnSwitchOut(wake + 200us, false);
+    for (auto asleep = 0us; asleep < unrecorded; ++asleep) tick();
   }
   EXPECT_NEAR(in_sleep / answers, 0.1, FourSigma(0.1, answers));
+}
+
+TEST(ThreadTimeline, GivesOverdueSamplesToTheSleepThatTheyWereDueIn) {
+  ExpectTrueShareOfFallingAsleep(0us);
+}
+
+TEST(ThreadTimeline, LeavesOutSamplesThatFellDueAfterTheRecordOfASwitch) {
+  ExpectTrueShareOfFallingAsleep(20us);
 }
 
 class CodeAtOnePlace : public testing::Test {

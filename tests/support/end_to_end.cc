@@ -158,6 +158,12 @@ double StateShare(const Json& group, const std::string& state) {
   return Fraction(group.at("states").at(state));
 }
 
+double RunnableShare(const Json& group) {
+  return group.at("states").contains("runnable") ? StateShare(group, "runnable") : 0;
+}
+
+double AwakeShare(const Json& group) { return StateShare(group, "cpu") + RunnableShare(group); }
+
 double Fraction(const Json& share) { return share.at("fraction").get<double>(); }
 
 std::vector<std::string> WarningCodes(const Json& report) {

@@ -70,6 +70,9 @@ double LineShare(const Json& rows, std::string_view source_path, std::string_vie
 double FunctionShare(const Json& group, std::string_view prefix,
                      const std::string& field = "total");
 double StateShare(const Json& group, const std::string& state);
+double RunnableShare(const Json& group);
+// In host code, with or without a core.
+double AwakeShare(const Json& group);
 double Fraction(const Json& share);
 
 std::vector<std::string> WarningCodes(const Json& report);

@@ -31,7 +31,10 @@ Id Sketch::Stack(std::vector<FrameRow> frames) {
 
 Id Sketch::Instant(std::int64_t queued_ns) {
   const Id id = std::ssize(rows_.instants);
-  builder_.AddInstant({.time_ns = id * kGapNs, .lateness_ns = queued_ns, .queued_ns = queued_ns});
+  builder_.AddInstant({.time_ns = id * kGapNs,
+                       .lateness_ns = queued_ns,
+                       .queued_ns = queued_ns,
+                       .uncertain = queued_ns > 0});
   return id;
 }
 

@@ -19,6 +19,7 @@ class Sketch {
   Id Stack(std::vector<FrameRow> frames);
 
   // Instants are 5 ms apart. Returns the new one.
+  // A late one is uncertain as a whole, as before format 5.
   Id Instant(std::int64_t queued_ns = 0);
   void Sample(Id thread, Id stack, std::string_view state = state::kCpu, bool complete = true);
 

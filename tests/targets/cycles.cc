@@ -208,6 +208,21 @@ void RunWorkers(int count, Moment burst_end) {
   for (std::thread& worker : workers) worker.join();
 }
 
+void StartIdleThreads() {
+  constexpr int kThreads = 3000;
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, 64 << 10);
+  for (int i = 0; i < kThreads; ++i) {
+    pthread_t thread{};
+    const auto idle = [](void*) -> void* {
+      while (true) pause();
+    };
+    Require(pthread_create(&thread, &attributes, idle, nullptr) == 0, "pthread_create");
+    pthread_setname_np(thread, "idle");
+  }
+}
+
 // One worker always, and seven more for a quarter of the time.
 void Bursts() {
   std::thread steady(Worker, true, Moment{});
@@ -228,10 +243,12 @@ int main(int argc, char** argv) {
   }));
   const char* log = std::getenv("PHASE_LOG");
   if (log != nullptr) logged.resize(2'000'000);
+  if (argc > 1 && std::string_view{argv[1]} == "among_idle_threads") StartIdleThreads();
   Ready();
   RunCase(argc, argv,
           {{"locked_1ms", Locked<1>},
            {"locked_10ms", Locked<10>},
+           {"among_idle_threads", Locked<10>},
            {"system_calls", InSystemCalls},
            {"two_sleeps", TwoSleeps},
            {"quick_calls", QuickCalls},

@@ -21,7 +21,7 @@ void ExpectHostShares(const Json& report) {
   const Json& main = MainGroup(report);
   EXPECT_NEAR(StateShare(main, "gpu_wait"), 0.6, FourSigma(0.6, kSamples));
   EXPECT_NEAR(StateShare(main, "cuda_api"), 0.1, FourSigma(0.1, kSamples));
-  EXPECT_NEAR(StateShare(main, "cpu"), 0.3, FourSigma(0.3, kSamples));
+  EXPECT_NEAR(AwakeShare(main), 0.3, FourSigma(0.3, kSamples));
   EXPECT_NEAR(LineShare(main["lines"], kSource, "The wait", "self"), 0.6, FourSigma(0.6, kSamples));
 }
 

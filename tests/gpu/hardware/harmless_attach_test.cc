@@ -53,7 +53,7 @@ TEST_F(HarmlessAttach, TheExampleHasHostWaitingAndKernelLines) {
   std::this_thread::sleep_for(std::chrono::seconds(2));
   const Json report = Attach(target, {"-d", "2s"});
   PrintReport();
-  EXPECT_GT(StateShare(MainGroup(report), "cpu"), 0.2);
+  EXPECT_GT(AwakeShare(MainGroup(report)), 0.2);
   EXPECT_GT(StateShare(MainGroup(report), "gpu_wait"), 0.2);
   EXPECT_FALSE(KernelLines(report, "fill_chip").empty());
   EXPECT_GT(Fraction(TheGpu(report)["idle"]), 0.2);

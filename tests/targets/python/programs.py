@@ -1,6 +1,7 @@
 """Python programs with known answers. `programs.py CASE [ARGUMENT]` runs until SIGTERM."""
 
 import ctypes
+import functools
 import multiprocessing
 import os
 import signal
@@ -8,6 +9,7 @@ import statistics
 import sys
 import threading
 import time
+import timeit
 
 PERIOD = 0.02
 
@@ -49,6 +51,57 @@ def shares():
         Solver(start)  # Calls the method.
         list(steps(start))  # Calls the generator.
         größe_数(start)
+
+
+def makes_a_call(null):
+    os.write(null, b"x")
+
+
+def computes():
+    total = 0
+    for number in range(60):
+        total += number
+
+
+def quick_calls():
+    """Prints the share of makes_a_call(), by the least time that a run of each call takes."""
+    null = os.open(os.devnull, os.O_WRONLY)
+    runs = [
+        (
+            timeit.timeit(functools.partial(makes_a_call, null), number=200),
+            timeit.timeit(computes, number=200),
+        )
+        for _ in range(200)
+    ]
+    calling, computing = map(min, zip(*runs))
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    print("ready", calling / (calling + computing), sep="\n", flush=True)
+    while True:
+        makes_a_call(null)  # Makes a quick call.
+        computes()
+
+
+def left_inner():
+    return 1
+
+
+def right_inner():
+    return 2
+
+
+def left():
+    return left_inner()  # Calls the left leaf.
+
+
+def right():
+    return right_inner()  # Calls the right leaf.
+
+
+def alternates():
+    ready()
+    while True:
+        left()  # Goes left.
+        right()  # Goes right.
 
 
 def called_back():

@@ -1,0 +1,77 @@
+// Python frames, read while the thread runs on.
+#include <map>
+#include <set>
+
+#include "process/process.h"
+#include "tests/support/engines.h"
+#include "tests/support/files.h"
+#include "tests/support/pythons.h"
+
+namespace stackpoll::test {
+namespace {
+
+class QuickPython : public OnEachEngine {
+ protected:
+  std::unique_ptr<Child> Run(const std::string& python, const char* program) const {
+    std::filesystem::permissions(Path("."), std::filesystem::perms::all);
+    std::filesystem::copy_file(Source(kPythonPrograms), Path("programs.py"),
+                               std::filesystem::copy_options::skip_existing);
+    return StartTarget({python, Path("programs.py"), program});
+  }
+};
+INSTANTIATE_ON_EACH_ENGINE_AND_AUTO(QuickPython);
+
+// A stop would find it in the call three times in four.
+TEST_P(QuickPython, IsNotDrawnToASystemCall) {
+  constexpr int kSamples = 1000;
+  const auto target = Run("/usr/bin/python3", "quick_calls");
+  const Json report = Attach(*target, {"-n", std::to_string(kSamples), "-r", "1000"});
+  const double truth = FinishUnharmed(*target).at(0);
+  const double share = LineShare(MainGroup(report)["lines"], "programs.py",
+                                 LineWith(kPythonPrograms, "Makes a quick call"));
+  EXPECT_NEAR(share, truth, FourSigma(truth, kSamples));
+}
+
+using RunningPython = QuickPython;
+INSTANTIATE_ON(RunningPython, Setting::kAuto, Setting::kPtrace);
+
+// Its frames change many times during each read.
+TEST_P(RunningPython, ShowsNoStackThatNeverExisted) {
+  const std::map<std::string, std::int64_t> calling_lines = {
+      {"left", LineWith(kPythonPrograms, "Goes left")},
+      {"right", LineWith(kPythonPrograms, "Goes right")},
+      {"left_inner", LineWith(kPythonPrograms, "Calls the left leaf")},
+      {"right_inner", LineWith(kPythonPrograms, "Calls the right leaf")},
+      {"alternates", LineWith(kPythonPrograms, "The outermost line")}};
+  for (const std::string& python : Pythons()) {
+    SCOPED_TRACE(python);
+    std::filesystem::remove(Path("stackpoll.db"));
+    Attach(*Run(python, "alternates"), {"-n", "400", "-r", "1000"});
+    std::set<std::string> seen;
+    for (Stack& stack : MainStacks()) {
+      std::erase_if(stack.frames, [](const FrameRow& frame) { return !frame.python; });
+      for (std::size_t i = 0; i + 1 < stack.frames.size(); ++i) {
+        const auto line = calling_lines.find(stack.frames[i].function);
+        if (line == calling_lines.end()) continue;
+        seen.insert(line->first);
+        EXPECT_EQ(stack.frames[i + 1].line, line->second) << line->first;
+      }
+    }
+    EXPECT_EQ(seen.size(), calling_lines.size());
+  }
+}
+
+using PlainPython = QuickPython;
+INSTANTIATE_ON(PlainPython, Setting::kAuto, Setting::kPtrace);
+
+TEST_P(PlainPython, IsSeldomStopped) {
+  const auto target = Run("/usr/bin/python3", "quick_calls");
+  const auto stops = [&] { return Process(target->pid()).ReadStatus(target->pid()).sleeps; };
+  const std::uint64_t before = stops();
+  Attach(*target, {"-n", "2000", "-r", "1000"});
+  EXPECT_LT(stops() - before, 2000 / 4);
+}
+
+}  // namespace
+
+}  // namespace stackpoll::test
