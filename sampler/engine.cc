@@ -87,9 +87,9 @@ void Engine::AddThread(Member& member, pid_t tid, const Visit& visit) {
   }
 }
 
-// Visits the active threads, and then any new ones.
+// Visits the active threads, and then perhaps the new ones.
 template <typename Visit>
-void Engine::Sweep(const Visit& visit) {
+void Engine::Sweep(const Visit& visit, bool with_new) {
   CollectCaptures();
   AddNewMembers();
   for (auto& [serial, member] : members_) {
@@ -97,6 +97,7 @@ void Engine::Sweep(const Visit& visit) {
   }
   // Known threads come first, so that the time to list the rest does not delay them.
   std::erase_if(active_, [&](const Entry& entry) { return !VisitOne(entry, visit); });
+  if (!with_new) return;
   for (auto& [serial, member] : members_) {
     member.ran_lately = std::exchange(member.has_run, false);
     const Process& process = member.target->process;
@@ -124,7 +125,9 @@ void Engine::ForgetEmptyMembers() {
   for (auto entry = members_.begin(); entry != members_.end();) {
     Member& member = entry->second;
     member.has_run |= member.threads.empty();
-    const bool gone = member.threads.empty() && job_.Prune(member.target);
+    const bool pruned =
+        (member.threads.empty() || member.target->lost_access) && job_.Prune(member.target);
+    const bool gone = pruned && member.threads.empty();
     entry = gone ? members_.erase(entry) : std::next(entry);
   }
 }
@@ -138,7 +141,7 @@ void Engine::PrepareForStops() {
   PollUntilStateIsKnown(std::move(watches));
 }
 
-bool Engine::Begin(Time due, Duration queued) {
+bool Engine::Begin(Time due, Duration queued, bool in_batch) {
   Timing timing{.number = instants_, .now = Clock::now(), .queued = queued};
   const bool late = timing.now - due > kMaxLateness;
   if (timing.now - due > kMostBacklog || (late && due < retry_from_)) return false;
@@ -154,7 +157,8 @@ bool Engine::Begin(Time due, Duration queued) {
   Snapshot& snapshot = open_.emplace_back(Snapshot{.time = setting_.has_perf ? due : Clock::now()});
   const auto observe = [&](ThreadTracker& thread) { return thread.Observe(snapshot, timing); };
   found_too_late_.clear();
-  Sweep(observe);
+  // A thread that is new now may not have been there at the instant.
+  Sweep(observe, !(in_batch && late));
   std::ranges::move(found_too_late_, std::back_inserter(snapshot.threads));
   // A sweep must reduce the backlog, or every instant from now on is late.
   if (late) retry_from_ = due + 2 * (Clock::now() - timing.now);
@@ -166,7 +170,8 @@ bool Engine::Begin(Time due, Duration queued) {
     return true;
   });
   for (const auto& [serial, member] : members_) {
-    if (member.ran_lately && has_streams()) member.target->space.NoteMmapRecordsUntil(due);
+    if (has_streams() && (member.ran_lately || member.has_run))
+      member.target->space.NoteMmapRecordsUntil(due);
   }
   snapshot.gone = std::exchange(gone_, {});
   return true;

@@ -28,7 +28,7 @@ class Engine {
 
   // Starts on the instant that was `due`, on the way to which we have waited so long for a core.
   // Returns false if it is too late for that.
-  bool Begin(Time due, Duration queued);
+  bool Begin(Time due, Duration queued, bool in_batch);
 
   // Starts on a snapshot of every thread, in which each stack is one that it has now or later.
   void BeginInspection();
@@ -77,7 +77,7 @@ class Engine {
   };
 
   template <typename Visit>
-  void Sweep(const Visit& visit);
+  void Sweep(const Visit& visit, bool with_new = true);
   template <typename Visit>
   bool VisitOne(const Entry& entry, const Visit& visit);
   template <typename Visit>

@@ -197,10 +197,10 @@ SamplingEnd Sampler::Loop() {
 }
 
 std::optional<SamplingEnd> Sampler::CheckJob() {
-  // The engine prunes the descendants as it finds their threads gone, unless it is paused.
+  // The engine prunes the descendants as it finds their threads gone, but only at an instant.
   const auto prune = [this](const TargetPtr& target) { return job_.Prune(target); };
-  if (std::ranges::count_if(job_.roots(), prune) == std::ssize(job_.roots()))
-    std::ranges::for_each(job_.Targets(), prune);
+  const bool roots_gone = std::ranges::count_if(job_.roots(), prune) == std::ssize(job_.roots());
+  if (!std::exchange(swept_, false) || roots_gone) std::ranges::for_each(job_.Targets(), prune);
   const Target& first = *job_.roots().front();
   if (until_ == Until::kFirstIsGone ? !first.exited && !first.lost_access : !job_.Targets().empty())
     return std::nullopt;
@@ -228,7 +228,8 @@ Sampler::Served Sampler::ServeInstant(PunctualThread& punctual) {
   const Duration queued =
       batching_ ? Duration{0}
                 : std::min(punctual.TakeTimeQueued(*due).value_or(Duration::max()), began - *due);
-  const bool begun = !unwinding_->full() && engine_.Begin(*due, queued);
+  const bool begun = !unwinding_->full() && engine_.Begin(*due, queued, batching_);
+  swept_ |= begun;
   lock.lock();
   // The first instant sets the engine up, which has taken 25 ms in a virtual machine.
   if (progress_.taken == 0 && Clock::now() - began > kMaxLateness) {

@@ -85,6 +85,7 @@ class Sampler {
   // Used by the capture thread alone.
   Engine engine_;
   bool batching_ = false;
+  bool swept_ = false;  // An instant has begun since the job was last checked.
   std::unique_ptr<UnwindStage> unwinding_;
   std::deque<UnwindStage::Job> begun_;
   Time read_ahead_at_;

@@ -44,7 +44,7 @@ bool ThreadTracker::IsDormant(Time now) const {
 bool ThreadTracker::Observe(Snapshot& snapshot, const Timing& timing) {
   const std::uint64_t expected = std::exchange(next_instant_, timing.number + 1);
   if (stream_ && AnswerFromStream(snapshot, timing)) return true;
-  const std::optional<Activity> activity = Poll();
+  const std::optional<Activity> activity = Poll(ThreadWatch::Copy::kNewOrLike);
   if (!activity) return false;
   const bool seen_awake = activity != Activity::kBlocked;
   const bool skipped = expected != 0 && expected != timing.number;
@@ -82,7 +82,7 @@ bool ThreadTracker::Observe(Snapshot& snapshot, const Timing& timing) {
 }
 
 bool ThreadTracker::Inspect(Snapshot& snapshot) {
-  const std::optional<Activity> activity = Poll();
+  const std::optional<Activity> activity = Poll(ThreadWatch::Copy::kNew);
   if (!activity) return false;
   Request request{.snapshot = &snapshot, .state = CoreState::kRunning, .inspects = true};
   if (JoinCapture(request, *activity)) return true;
@@ -97,8 +97,8 @@ bool ThreadTracker::Inspect(Snapshot& snapshot) {
 }
 
 // Nothing if the thread is out of reach.
-std::optional<Activity> ThreadTracker::Poll() {
-  const Activity activity = watch_.Poll();
+std::optional<Activity> ThreadTracker::Poll(ThreadWatch::Copy copy) {
+  const Activity activity = watch_.Poll(copy);
   if (activity != Activity::kGone && activity != Activity::kUnreadable) return activity;
   // The files of a thread that is exiting belong to root, and are refused like a non-dumpable
   // one's.
@@ -150,7 +150,7 @@ void ThreadTracker::AnswerAwake(Request request, const Timing& timing) {
     request.python = python_.ReadNow(watch_);
     if (!request.python->wants_capture)
       return Deliver(request, python_.Alone(*request.python, watch_));
-  } else if (draws_ && PerfServes() && asleep_.has_any()) {
+  } else if (request.snapshot != nullptr && draws_ && PerfServes() && asleep_.has_any()) {
     return AnswerDrawnAwake(std::move(request));
   }
   if (StartCapture(request)) return;
@@ -242,6 +242,7 @@ void ThreadTracker::Abandon() {
 std::unique_ptr<Capture> ThreadTracker::Retire() {
   Collect();
   Abandon();
+  Recall();
   return capture_ && capture_->stops_thread() ? std::move(capture_) : nullptr;
 }
 

@@ -93,7 +93,7 @@ class ThreadTracker {
   bool PerfServes() const;
   Time StreamDeadline() const;
 
-  std::optional<ThreadWatch::Activity> Poll();
+  std::optional<ThreadWatch::Activity> Poll(ThreadWatch::Copy copy);
   bool ArePollsBiased(const Timing& timing) const;
   bool DrawAwake(bool seen_awake);
   void AnswerAsleep(Request request);

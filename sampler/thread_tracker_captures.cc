@@ -13,6 +13,7 @@ constexpr Duration kLongestCapture = std::chrono::seconds(2);
 
 // Of a thread's time awake.
 constexpr double kCrowded = 0.35;
+constexpr double kMostSwitchHzForProbes = 45'000;
 
 // In microseconds of CPU time. A probe's timer repeats until we close it, so it must leave the
 // thread most of its time. The spread lets it fall at any phase of a short cycle.
@@ -27,8 +28,10 @@ bool ThreadTracker::MayStop() const {
 
 // A stop lands sooner than a probe, copies any stack whole, and has Python's frames too.
 bool ThreadTracker::PrefersStop() const {
-  // A probe cannot see where a thread waits for a core.
-  const bool crowded = Clock::now() < restless_until_ && watch_.rates().queued > kCrowded;
+  // A probe cannot see where a thread waits for a core, and its timer slows every switch.
+  const ThreadWatch::Rates& rates = watch_.rates();
+  const bool crowded = Clock::now() < restless_until_ &&
+                       (rates.queued > kCrowded || rates.runs > kMostSwitchHzForProbes);
   return setting_.may_stop && (crowded || !setting_.has_perf || watch_.hints()->beyond_perf ||
                                watch_.hints()->runs_python || Clock::now() < new_until_);
 }
@@ -41,7 +44,7 @@ bool ThreadTracker::StartCapture(Request& request) {
         kShortestProbeUs, draws_ ? kLongestProbeUs : kShortestProbeUs + 1)(setting_.random);
     if (Await(StartProbe(watch_, FromSeconds(us / 1e6), setting_.wakers), request)) return true;
   }
-  if (!MayStop()) return false;
+  if (!MayStop() || (!blocked && watch_.is_asleep())) return false;
   if (std::optional<RawStack> stand_in = blocked ? std::nullopt : watch_.StandInForStop()) {
     Deliver(request, std::move(*stand_in), true);
     return true;
@@ -78,7 +81,7 @@ bool ThreadTracker::JoinCapture(Request& request, ThreadWatch::Activity activity
     return true;
   }
   // The account has it awake, and the probe will find it so when it next runs.
-  const bool probe_waits = draws_ && !capture_->stops_thread();
+  const bool probe_waits = draws_ && !request.inspects && !capture_->stops_thread();
   // If the capture is ready, what /proc showed may be our own stop.
   if (!asleep || woke_it_ || probe_waits) {
     if (woke_it_) request.state = CoreState::kBlocked;
@@ -119,7 +122,7 @@ void ThreadTracker::Collect() {
   // The thread runs again by now.
   if (stopped) {
     account_.Update(watch_.counts(), draws_);
-    if (draws_ && !woke_it_) account_.AddAwake(released - captured->held_from);
+    if (draws_ && !woke_it_) account_.AddStop(released - captured->held_from);
   }
   const bool drawn = stopped && !requests_.empty() && call_excess_.IsExcess(*captured, watch_);
   Settle(captured, drawn ? Doubt::kDrawnToCall : Doubt::kNone);
@@ -141,6 +144,10 @@ void ThreadTracker::Settle(const std::optional<Captured>& captured, Doubt doubt)
   std::optional<RawStack> stack;
   for (Request& request : std::exchange(requests_, {})) {
     if (request.snapshot != nullptr) --request.snapshot->awaited;
+    if (captured && request.inspects) {
+      Deliver(request, {.copy = captured->stack});
+      continue;
+    }
     if (!stack && captured && request.python && doubt != Doubt::kGuessed)
       stack = python_.Join(*request.python, *captured, watch_);
     if (!stack && captured) stack = RawStack{.copy = captured->stack, .doubt = doubt};

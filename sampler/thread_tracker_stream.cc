@@ -68,6 +68,12 @@ bool ThreadTracker::AnswerFromStream(Snapshot& snapshot, const Timing& timing) {
     ReadStream(snapshot.time);
     return true;
   }
+  ran_unseen_ &= account_.awake_owed() >= 1;
+  if (state == CoreState::kBlocked && ran_unseen_) {
+    account_.CountAwake();
+    Add(snapshot, CoreState::kRunning, stream_->Guess());
+    return true;
+  }
   if (state == CoreState::kRunnable) account_.CountRunnable();
   if (state == CoreState::kBlocked && ran_lately && account_.TakeRunnable())
     state = CoreState::kRunnable;

@@ -36,15 +36,15 @@ ThreadWatch::ThreadWatch(const TargetPtr& target, pid_t tid, std::uint64_t seria
       refused_(!syscall_ && (errno == EACCES || errno == EPERM)),
       schedstat_(OpenThreadFile(process_, tid, "schedstat")) {}
 
-ThreadWatch::Activity ThreadWatch::Poll() {
+ThreadWatch::Activity ThreadWatch::Poll(Copy wanted) {
   const std::uint64_t runs = counts_.runs;
-  const Activity activity = PollOnce();
+  const Activity activity = PollOnce(wanted);
   const bool running = activity != Activity::kBlocked;
   unchanged_ = std::exchange(was_running_, running) == running && runs == counts_.runs && runs > 0;
   return activity;
 }
 
-ThreadWatch::Activity ThreadWatch::PollOnce() {
+ThreadWatch::Activity ThreadWatch::PollOnce(Copy wanted) {
   const std::shared_ptr<const MemoryMap> current = target().space.current();
   const MemoryMap& map = *current;
   // A copy from before the interpreter was found lacks its frames.
@@ -84,8 +84,10 @@ ThreadWatch::Activity ThreadWatch::PollOnce() {
     const auto earlier = std::ranges::find_if(blocked_at_, [&](const auto& stack) {
       return stack->registers.pc() == state->pc && stack->registers.sp() == state->sp;
     });
-    if (earlier == blocked_at_.end()) continue;
+    if (wanted == Copy::kNew || earlier == blocked_at_.end()) continue;
     stack_ = *earlier;
+    call_ = *state;
+    timeouts_.Note(call_, stack_, counts_);
     return Activity::kBlocked;
   }
   // Stopping a thread that blocks this often could harm it, so it goes without a stack.
@@ -151,7 +153,7 @@ void ThreadWatch::UpdateRates(Time now) {
 }
 
 bool ThreadWatch::WantsStop() const {
-  if (!stack_ || stack_->registers.values[Registers::kFramePointer] ||
+  if (!still_at_ || !stack_ || stack_->registers.values[Registers::kFramePointer] ||
       hints_->frame_pointer_at != call_.pc) {
     return false;
   }

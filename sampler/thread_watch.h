@@ -28,8 +28,12 @@ class ThreadWatch {
   // Throws Error when we are out of file descriptors.
   ThreadWatch(const TargetPtr& target, pid_t tid, std::uint64_t serial);
 
+  // What will do if the thread wakes while its stack is being copied: only another attempt, or an
+  // earlier stack with the same sp and pc.
+  enum class Copy { kNew, kNewOrLike };
+
   // After kBlocked and kReleased, stack() is the thread's stack.
-  Activity Poll();
+  Activity Poll(Copy wanted = Copy::kNew);
 
   // Whether the last poll found it as the one before did, and it was not put on a core in between.
   bool unchanged() const { return unchanged_; }
@@ -91,7 +95,7 @@ class ThreadWatch {
     bool operator==(const KnownFrame&) const = default;
   };
 
-  Activity PollOnce();
+  Activity PollOnce(Copy wanted);
   void Keep(StackCopy copy, const SyscallState& call);
   void LearnPythonCalls() const;
 

@@ -11,11 +11,13 @@ void TimeAccount::Update(const SchedulerCounts& counts, bool draws) {
   const Duration queued = counts.queued - before->queued;
   if (counts.runs > before->runs)
     mean_wait_ = queued / static_cast<std::int64_t>(counts.runs - before->runs);
-  if (draws) AddAwake(counts.cpu_time - before->cpu_time + queued);
   // What no instant has been able to take must not be charged to a later phase of the program. One
   // wait for a core is reported whole at its end, and can last for a period of a CPU quota.
   const double most = std::max(0.25 / gap_s_, 8.0);
-  awake_ = std::clamp(awake_, -most, most);
+  if (draws) {
+    awake_ = std::clamp(awake_, -most, most);
+    awake_ += Seconds(counts.cpu_time - before->cpu_time + queued) / gap_s_;
+  }
   queued_ = std::clamp(queued_, -most, most) + Seconds(queued) / gap_s_;
 }
 

@@ -17,8 +17,11 @@ class TimeAccount {
 
   // Takes in the time since the last reading. Time awake counts only if `draws`.
   void Update(const SchedulerCounts& counts, bool draws);
-  // Time that the kernel counts as sleep, although the thread was awake: that in our stops.
-  void AddAwake(Duration time) { awake_ += Seconds(time) / gap_s_; }
+  // The kernel counts our stops as sleep, although the thread only lacks a core in them.
+  void AddStop(Duration time) {
+    awake_ += Seconds(time) / gap_s_;
+    queued_ += Seconds(time) / gap_s_;
+  }
   // The time until the next reading belongs to no instant.
   void Skip() { last_.reset(); }
 

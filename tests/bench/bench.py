@@ -5,6 +5,7 @@ import os
 import signal
 import tempfile
 
+import agreement
 import answers
 import growth
 import target_cost
@@ -16,6 +17,7 @@ ROWS = {
         *(target_cost.busy, target_cost.fast, target_cost.slow, target_cost.pingpong),
         *(target_cost.idle, target_cost.python, answers.unwind, answers.report, answers.size),
         *(growth.samples, growth.threads, growth.gpu, growth.memory),
+        *(agreement.redis, agreement.postgres, agreement.cpython),
     )
 }
 

@@ -68,7 +68,7 @@ def fast(options):
 
 
 def slow(options):
-    """Slowdown of a busy thread with 30 frames, at 20 Hz, once the timers have slowed down"""
+    """Slowdown of a busy thread with 30 frames, at 20 Hz, once the timer has slowed down"""
     with native("busy") as work:
         slowdowns(work, engines_and_perf(work.pid, 20), max(1, options.rounds // 10), start_up=10)
 
