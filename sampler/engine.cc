@@ -137,6 +137,7 @@ void Engine::PrepareForStops() {
   if (!setting_.may_stop || std::exchange(prepared_for_stops_, true)) return;
   Sweep([](ThreadTracker& /*thread*/) { return true; });
   std::vector<ThreadWatch*> watches;
+  watches.reserve(active_.size());
   for (const Entry& entry : active_) watches.push_back(&entry.thread->watch());
   PollUntilStateIsKnown(std::move(watches));
 }

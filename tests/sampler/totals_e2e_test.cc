@@ -10,7 +10,7 @@
 namespace stackpoll::test {
 namespace {
 
-constexpr int kSamples = 2000;
+constexpr int kSamplesOfTotals = 2000;
 
 class Totals : public OnEachEngine {
  protected:
@@ -26,7 +26,7 @@ class Totals : public OnEachEngine {
           .value();
     };
     const auto profiler = StartStackpoll(
-        {target.pid_text(), "-q", "-n", std::to_string(kSamples), "-r", "500"}, options);
+        {target.pid_text(), "-q", "-n", std::to_string(kSamplesOfTotals), "-r", "500"}, options);
     Eventually([&] { return std::filesystem::exists(Path("stackpoll.db")); });
     target.Signal(SIGUSR1);
     const Time start = Clock::now();
@@ -39,8 +39,8 @@ class Totals : public OnEachEngine {
   }
 
   static void ExpectStates(const Json& group, const Shares& truth) {
-    EXPECT_NEAR(StateShare(group, "cpu"), truth.on_core, FourSigma(0.5, kSamples));
-    EXPECT_NEAR(RunnableShare(group), truth.queued, FourSigma(0.5, kSamples));
+    EXPECT_NEAR(StateShare(group, "cpu"), truth.on_core, FourSigma(0.5, kSamplesOfTotals));
+    EXPECT_NEAR(RunnableShare(group), truth.queued, FourSigma(0.5, kSamplesOfTotals));
   }
 };
 INSTANTIATE_ON(Totals, Setting::kAuto, Setting::kUnprivileged);
@@ -51,8 +51,10 @@ TEST_P(Totals, GiveTheStatesOfAServerThatSleepsForMicroseconds) {
   const Json report = ReportJson();
   ExpectStates(MainGroup(report), truth);
   const double serves = FinishUnharmed(*target).at(1);
-  EXPECT_LT(PhaseShare(report, 1)["low"].get<double>(), serves + FourSigma(serves, kSamples));
-  EXPECT_GT(PhaseShare(report, 1)["high"].get<double>(), serves - FourSigma(serves, kSamples));
+  EXPECT_LT(PhaseShare(report, 1)["low"].get<double>(),
+            serves + FourSigma(serves, kSamplesOfTotals));
+  EXPECT_GT(PhaseShare(report, 1)["high"].get<double>(),
+            serves - FourSigma(serves, kSamplesOfTotals));
 }
 
 TEST_P(Totals, ShowAThreadThatLacksACore) {
