@@ -16,6 +16,12 @@ struct Part {
   std::int64_t duration_ns = 0;
   std::int64_t missed = 0;
   std::int64_t offset_ns = 0;  // What merging has added to its times.
+
+  // The time that each of its instants stands for.
+  double NsPerInstant() const {
+    return static_cast<double>(std::max<std::int64_t>(duration_ns, 1)) /
+           static_cast<double>(std::max<Id>(end_instant - first_instant, 1));
+  }
 };
 
 // One process's use of a GPU, in one file.

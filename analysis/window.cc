@@ -47,16 +47,21 @@ void KeepWork(std::vector<WorkRow>& work, std::int64_t from_ns, std::int64_t to_
 
 }  // namespace
 
-double MissedInWindow(double part, double taken, double all_taken, double all_missed) {
-  const double due = part * (all_taken + all_missed);
-  const double shortfall = due - 3 * std::sqrt(due) - taken;
-  return std::min(std::max(part * all_missed, shortfall), all_missed);
-}
-
-std::int64_t MissedInPart(const Profile& whole, double part, Id taken) {
-  return std::llround(MissedInWindow(part, static_cast<double>(taken),
-                                     static_cast<double>(whole.instants.size()),
-                                     static_cast<double>(whole.run.missed)));
+double MissedBetween(std::span<const InstantRow> instants, std::int64_t offset_ns,
+                     std::int64_t from_ns, std::int64_t to_ns) {
+  const auto time_of = [&](const InstantRow& row) { return row.time_ns - offset_ns; };
+  double missed = 0;
+  for (auto row = std::ranges::lower_bound(instants, from_ns, {}, time_of); row != instants.end();
+       ++row) {
+    const std::int64_t end_ns = time_of(*row) + 1;
+    const std::int64_t begin_ns = row == instants.begin() ? 0 : time_of(row[-1]);
+    if (begin_ns >= to_ns) break;
+    const std::int64_t inside_ns = std::min(end_ns, to_ns) - std::max(begin_ns, from_ns);
+    if (inside_ns <= 0) continue;
+    missed += static_cast<double>(row->missed) * static_cast<double>(inside_ns) /
+              static_cast<double>(end_ns - begin_ns);
+  }
+  return missed;
 }
 
 void KeepWindow(Profile& profile, const Selection& selection) {
@@ -74,7 +79,13 @@ void KeepWindow(Profile& profile, const Selection& selection) {
   const double part =
       static_cast<double>(std::min(to_ns, elapsed_ns) - std::min(from_ns, elapsed_ns)) /
       static_cast<double>(elapsed_ns);
-  run.missed = MissedInPart(profile, part, end - first);
+  // The rest came after the last instant.
+  double missed =
+      end == std::ssize(profile.instants)
+          ? static_cast<double>(run.missed) - MissedBetween(profile.instants, 0, 0, INT64_MAX)
+          : 0;
+  missed += MissedBetween(profile.instants, 0, from_ns, to_ns);
+  run.missed = std::llround(std::clamp(missed, 0.0, static_cast<double>(run.missed)));
   run.duration_ns = std::llround(part * static_cast<double>(run.duration_ns));
   run.paused_ns = std::llround(part * static_cast<double>(run.paused_ns));
   run.whole = false;

@@ -1,17 +1,17 @@
 #pragma once
 
+#include <span>
+
 #include "analysis/selection.h"
 
 namespace stackpoll {
 
-// A profile does not say when instants were missed. A window that is `part` of the run is given
-// that part of them, or more if it holds fewer instants than chance explains.
-double MissedInWindow(double part, double taken, double all_taken, double all_missed);
+// How many instants were missed in a stretch of one file's time. `offset_ns` is what merging has
+// added to the times of its instants.
+double MissedBetween(std::span<const InstantRow> instants, std::int64_t offset_ns,
+                     std::int64_t from_ns, std::int64_t to_ns);
 
-// The same, rounded, for a window of `whole`.
-std::int64_t MissedInPart(const Profile& whole, double part, Id taken);
-
-// Cuts a profile down to the instants from `from` until before `to`, which keep their times.
+// Cuts one file's profile down to the selection's times.
 void KeepWindow(Profile& profile, const Selection& selection);
 
 }  // namespace stackpoll

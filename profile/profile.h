@@ -87,6 +87,7 @@ struct InstantRow {
   std::int64_t queued_ns = 0;  // The part of the lateness that was spent waiting for a core.
   // Any of its samples may be wrong. Files before format 5 have this in place of the samples' own.
   bool uncertain = false;
+  std::int64_t missed = 0;  // Since the instant before.
 
   // A timer that fires late on an idle core has nothing to do with the target, and in virtual
   // machines 100 µs of that is common. A wait for a core tends to end when the target sleeps.

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <array>
+#include <cmath>
 #include <filesystem>
 #include <thread>
 
@@ -44,6 +45,23 @@ void ReadTable(Database& database, std::int64_t version, std::vector<Row>& rows)
   }
 }
 
+// For a file that has only their number. A stall leaves a long gap, so gaps weigh by their squares.
+void PlaceMissedInstants(Profile& profile) {
+  const auto weight = [&](const InstantRow& row) {
+    const std::int64_t before = row.id > 0 ? profile.instants[Index(row.id - 1)].time_ns : 0;
+    return std::pow(static_cast<double>(row.time_ns - before), 2) + 1;
+  };
+  double all = 0;
+  for (const InstantRow& row : profile.instants) all += weight(row);
+  double so_far = 0;
+  std::int64_t placed = 0;
+  for (InstantRow& row : profile.instants) {
+    so_far += weight(row);
+    row.missed = std::llround(static_cast<double>(profile.run.missed) * so_far / all) - placed;
+    placed += row.missed;
+  }
+}
+
 Profile ReadDatabase(const std::string& path, Database::Access access, const std::string& shown) {
   Database database(path, access);
   // SQLite then keeps the index of a write-ahead log in its own memory.
@@ -78,6 +96,7 @@ Profile ReadDatabase(const std::string& path, Database::Access access, const std
   if (version < FirstVersionWith("samples.uncertain")) {
     for (InstantRow& instant : profile.instants) instant.uncertain |= instant.IsLate();
   }
+  if (version < FirstVersionWith("instants.missed")) PlaceMissedInstants(profile);
   // Up to release 0.4, they were stored as they were.
   for (ProcessRow& process : profile.processes) process.command = MaskSecrets(process.command);
   return profile;

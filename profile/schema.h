@@ -21,7 +21,7 @@ constexpr std::int64_t FirstVersionWith(std::string_view name) {
                      name == "ranges" || name == "range_samples" || name == "range_launches" ||
                      name == "activity.memory" || name == "batch_times.blurred_ns";
   if (name == "processes.parent" || name == "processes.ranks" || name == "frames.python") return 4;
-  if (name == "samples.uncertain") return 5;
+  if (name == "samples.uncertain" || name == "instants.missed") return 5;
   return third ? 3 : (second ? 2 : 1);
 }
 
@@ -64,7 +64,7 @@ STACKPOLL_TABLE(StackRow, "stacks", "id",
                 C(id), C(caller), C(frame));
 STACKPOLL_TABLE(InstantRow, "instants", "id",
                 C(id), C(time_ns), C(lateness_ns), C(queued_ns),
-                Column{"presumed", &Row::uncertain});
+                Column{"presumed", &Row::uncertain}, C(missed));
 STACKPOLL_TABLE(SampleRow, "samples", "first_instant, thread",
                 C(first_instant), C(thread), C(count), C(stack), C(state), C(complete), C(cut),
                 Column{"displaced", &Row::skidded}, C(uncertain));

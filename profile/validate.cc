@@ -32,7 +32,7 @@ class Checker {
     return depths_.back() <= kDeepestStack;
   }
   bool operator()(const InstantRow& row) const {
-    return IsAmount(row.time_ns) && IsAmount(row.lateness_ns);
+    return IsAmount(row.time_ns) && IsAmount(row.lateness_ns) && IsAmount(row.missed);
   }
   bool operator()(const SampleRow& row) {
     if (!Names(row.thread, p_.threads) || !Names(row.first_instant, p_.instants) || row.count < 1 ||

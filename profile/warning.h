@@ -44,6 +44,7 @@ inline constexpr auto kWarningCodes = std::to_array<std::string_view>({
     "python-unknown",
     "repeated-profile",
     "stale-source",
+    "stolen-time",
     "target-exited",
     "unfinished",
     "unreadable-module",

@@ -62,9 +62,11 @@ void ProfileStream::operator()(const InstantSample& instant) {
   std::ranges::for_each(instant.gone, forget);
   // An instant at which no thread was left is no sample.
   if (!instant.threads.empty() || instant.has_staying) {
+    const auto missed = static_cast<std::int64_t>(instant.progress.missed);
     const Id id = builder_.AddInstant({.time_ns = (instant.time - setting_.start).count(),
                                        .lateness_ns = instant.lateness.count(),
-                                       .queued_ns = instant.queued.count()});
+                                       .queued_ns = instant.queued.count(),
+                                       .missed = missed - std::exchange(missed_so_far_, missed)});
     sample_times_.AddInstant(MonotonicNs(instant.time));
     for (const ThreadSample& sample : instant.threads) AddSample(sample, id);
   }

@@ -51,6 +51,7 @@ class ProfileStream {
   DownloadWatch downloads_;
   StackSymbolizer stack_symbolizer_{builder_, downloads_};
   SampleTimeIndex sample_times_;
+  std::int64_t missed_so_far_ = 0;
   Time latest_;
   Time pruned_at_;
   // Both by serial.

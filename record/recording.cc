@@ -5,10 +5,12 @@
 #include <algorithm>
 #include <csignal>
 
+#include "base/files/files.h"
 #include "base/secrets/secrets.h"
 #include "process/permission.h"
 #include "process/rank.h"
 #include "record/output_name.h"
+#include "record/stolen_time.h"
 
 namespace stackpoll {
 namespace {
@@ -57,7 +59,10 @@ std::string Recording::Run() {
   output_.Publish();
   recorder_.Start({output_.path(), start, job_.roots(), row, config_.save_source, by_range,
                    config_.plan, [this](const std::string& text) { observer_.OnDownload(text); }});
+  const auto read_core_times = [] { return ReadFile("/proc/stat").value_or(""); };
+  const std::string core_times = read_core_times();
   const SamplingEnd end = Sample(start);
+  if (auto warning = ExplainStolenTime(core_times, read_core_times())) recorder_.Add(*warning);
   AddClosingWarnings(end);
   gpu_.Finish();
   const bool whole = command_ != nullptr && end == SamplingEnd::kTargetExited &&

@@ -88,13 +88,12 @@ class SampleSorter {
 GpuReport AnalyzeGpu(const Dataset& profile, const OwnCode& own_code, const Estimator& estimator,
                      const GpuRow& gpu) {
   GpuTally counts = TallyGpu(profile, gpu.id);
-  const std::int64_t instants = counts.instants();
-  const std::int64_t unknown = counts.HitsOf(counts.unknown);
-  GpuReport report{.gpu = gpu, .unknown = estimator.OfInstants(unknown, instants)};
+  GpuReport report{.gpu = gpu, .unknown = counts.tally.ShareOfInstants(counts.unknown, estimator)};
   // Anything may have been running at the unknown instants.
   const auto share_of = [&](Tally::Counter counter) {
-    Share share = estimator.OfInstants(counts.HitsOf(counter), instants);
-    share.high = estimator.OfInstants(counts.HitsOf(counter) + unknown, instants).high;
+    Share share = counts.tally.ShareOfInstants(counter, estimator);
+    const double most = std::min(share.fraction + report.unknown.fraction, 1.0);
+    share.high = estimator.WithUncertainty(estimator.Binomial(most, share.n)).high;
     return share;
   };
   for (const GpuUse& use : profile.UsesOf(gpu.id)) report.processes.push_back(use.process);

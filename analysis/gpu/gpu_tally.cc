@@ -11,18 +11,20 @@ bool TallyGpuWork(const Profile& profile, Id gpu, Id instant, GpuTally& counts) 
   bool busy = false;
   bool with_kernel = false;
   bool communicating = false;
+  bool with_other_work = false;
   for (auto work = std::ranges::lower_bound(profile.activity, instant, {}, &ActivityRow::instant);
        work != profile.activity.end() && work->instant == instant; ++work) {
     if (work->gpu != gpu) continue;
     const OperationRow& operation = profile.operations[Index(work->operation)];
     busy = true;
     with_kernel |= operation.kind != operation_kind::kCopy;
-    communicating |= IsCommunication(operation.name);
+    (IsCommunication(operation.name) ? communicating : with_other_work) = true;
     tally.Add(counts.operations.Of(work->operation, tally));
     if (work->memory != 0) tally.Add(counts.by_memory.Of({work->operation, work->memory}, tally));
   }
   if (busy) tally.Add(with_kernel ? counts.with_kernel : counts.only_copies);
   if (communicating) tally.Add(counts.communicating);
+  if (communicating && !with_other_work) tally.Add(counts.only_communicating);
   return busy;
 }
 
@@ -38,9 +40,11 @@ GpuTally TallyGpu(const Dataset& profile, Id gpu, std::span<const BucketSlot> sl
         const bool known = use.IsKnownAt(profile.instants[Index(id)].time_ns);
         counts.tally.Add(known ? counts.idle : counts.unknown);
       }
-      const BucketSlot slot{slots.empty() ? 0 : slots[Index(id)].bucket};
-      counts.tally.EndTrial(1, slots.empty() ? nullptr : &slot);
+      counts.tally.EndTrial(1, slots.empty() ? nullptr : &slots[Index(id)]);
     }
+    const auto part =
+        std::ranges::lower_bound(profile.parts, use.end_instant, {}, &Part::end_instant);
+    if (part != profile.parts.end()) counts.tally.EndPart(&*part);
   }
   return counts;
 }

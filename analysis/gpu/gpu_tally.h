@@ -18,16 +18,12 @@ struct GpuTally {
   Tally::Counter with_kernel = tally.NewCounter();
   Tally::Counter only_copies = tally.NewCounter();
   Tally::Counter communicating = tally.NewCounter();
+  Tally::Counter only_communicating = tally.NewCounter();
   Counters<Id> operations;
   Counters<std::pair<Id, std::int64_t>> by_memory;  // An operation, and one of `host_memory`.
-
-  std::int64_t instants() const { return static_cast<std::int64_t>(tally.trials().count); }
-  std::int64_t HitsOf(Tally::Counter counter) const {
-    return static_cast<std::int64_t>(tally.hits(counter).k);
-  }
 };
 
-// The tally keeps series if there are `slots`, which are by instant. Their weights are not used.
+// The tally keeps series if there are `slots`, which are by instant.
 GpuTally TallyGpu(const Dataset& profile, Id gpu, std::span<const BucketSlot> slots = {});
 
 }  // namespace stackpoll

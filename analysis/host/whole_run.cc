@@ -8,14 +8,21 @@
 namespace stackpoll {
 namespace {
 
+// Counts an instant once, however many threads hit it.
 struct InstantCount {
-  std::int64_t hits = 0;
-  Id last = kNoId;
+  explicit InstantCount(Tally& tally) : counter(tally.NewCounter()) {}
 
-  void Hit(Id instant) { hits += std::exchange(last, instant) != instant ? 1 : 0; }
+  void Hit(Tally& tally, Id instant) {
+    if (std::exchange(last, instant) != instant) tally.Add(counter);
+  }
+
+  Tally::Counter counter;
+  Id last = kNoId;
 };
 
 struct FunctionCounts {
+  explicit FunctionCounts(Tally& tally) : total(tally), self(tally) {}
+
   InstantCount total;
   InstantCount self;
 };
@@ -28,27 +35,30 @@ std::vector<RunShare> WholeRunShares(const GroupedProfile& grouped, const Report
   const std::vector<const GroupReport*> groups = report.GroupsInView(false);
   std::map<std::pair<std::string, std::string>, FunctionCounts> functions;
   std::map<std::pair<Id, Id>, std::vector<FunctionCounts*>> stacks;
-  InstantCount uncertain;
+  Tally tally;
+  InstantCount uncertain(tally);
   ForEachInstant(profile, [&](const Instant& instant) {
     for (const Observation& thread : instant.threads) {
       const Id group = grouped.GroupOf(thread);
       if (groups[Index(group)] == nullptr) continue;
-      if (thread.run->uncertain) uncertain.Hit(instant.id);
+      if (thread.run->uncertain) uncertain.Hit(tally, instant.id);
       const auto [stack, is_new] = stacks.try_emplace({thread.stack, group});
       for (const FrameRow* frame : is_new ? grouped.Shown(group, thread.stack) : Frames{}) {
-        stack->second.push_back(&functions[{FunctionOrOffset(Place::Of(*frame)), frame->module}]);
+        const std::pair key{FunctionOrOffset(Place::Of(*frame)), frame->module};
+        stack->second.push_back(&functions.try_emplace(key, tally).first->second);
       }
-      for (FunctionCounts* function : stack->second) function->total.Hit(instant.id);
-      if (!stack->second.empty()) stack->second.front()->self.Hit(instant.id);
+      for (FunctionCounts* function : stack->second) function->total.Hit(tally, instant.id);
+      if (!stack->second.empty()) stack->second.front()->self.Hit(tally, instant.id);
     }
+    tally.EndTrial(1);
+    tally.EndPart(instant.ends);
   });
 
   std::vector<RunShare> rows;
   rows.reserve(functions.size());
-  const std::int64_t instants = std::ssize(profile.instants);
+  const double doubt = tally.ShareOfInstants(uncertain.counter, estimator).fraction;
   const auto share = [&](const InstantCount& count) {
-    return Widened(estimator.OfInstants(count.hits, instants),
-                   static_cast<double>(uncertain.hits) / static_cast<double>(instants));
+    return Widened(tally.ShareOfInstants(count.counter, estimator), doubt);
   };
   for (const auto& [function, counts] : functions) {
     rows.push_back(

@@ -76,12 +76,13 @@ Share Estimator::OfInstants(const Hits& hits, const Trials& instants) const {
 double Estimator::UncertaintyOf(const Trials& instants) const {
   const double crowding = Crowding(instants);
   const double uncertainty = uncertainty_ * crowding / (1 + uncertainty_ * (crowding - 1));
-  return uncertainty > least_uncertainty_ ? uncertainty : 0;
+  return uncertainty > least_uncertainty_.value_or(0) ? uncertainty : 0;
 }
 
 Share Estimator::WithUncertainty(const Share& share, const Trials& instants) const {
   const double uncertainty = UncertaintyOf(instants);
-  return uncertainty <= (share.high - share.low) / 2 ? share : Widened(share, uncertainty);
+  const bool negligible = least_uncertainty_ && uncertainty <= (share.high - share.low) / 2;
+  return negligible ? share : Widened(share, uncertainty);
 }
 
 Estimator Estimator::Simultaneous(double count) const {

@@ -64,9 +64,10 @@ class Estimator {
   // between batches.
   Share OfBatches(const Hits& hits, const Trials& batches, double samples) const;
 
-  // This fraction of the instants might belong to any row. If it is over `least`, it widens each
-  // interval whose margin is smaller.
-  void set_uncertainty(double uncertainty, double least = 0) {
+  // This fraction of the instants might belong to any row, and widens every interval. With `least`,
+  // it is only a bound that is seldom reached, and widens those whose margin and `least` it
+  // exceeds.
+  void set_uncertainty(double uncertainty, std::optional<double> least = std::nullopt) {
     uncertainty_ = uncertainty;
     least_uncertainty_ = least;
   }
@@ -89,7 +90,7 @@ class Estimator {
   IntervalMethod method_;
   double z_;
   double uncertainty_ = 0;
-  double least_uncertainty_ = 0;
+  std::optional<double> least_uncertainty_;
 };
 
 struct Estimate {

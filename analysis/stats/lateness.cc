@@ -45,7 +45,10 @@ std::string DescribeInstants(const Profile& profile, const Estimator& estimator,
   };
   const auto worst = std::ranges::max_element(report.groups, {}, uncertainty_of);
   const double most = worst == report.groups.end() ? 0 : uncertainty_of(*worst);
-  if (estimator.UncertaintyOf({}) == 0 && most == 0) return "";
+  if (std::max(estimator.UncertaintyOf({}), most) <=
+      LeastThatMatters(estimator, static_cast<double>(report.samples))) {
+    return "";
+  }
 
   const std::int64_t marked = std::ranges::count_if(profile.instants, &InstantRow::uncertain);
   const std::int64_t late = std::min(report.late, marked);
@@ -103,8 +106,9 @@ Estimator EstimatorFor(const Dataset& profile, const AnalysisOptions& options) {
   const std::int64_t due = std::ssize(profile.instants) + profile.run.missed;
   const double uncertainty = static_cast<double>(biased + profile.run.missed) /
                              static_cast<double>(std::max<std::int64_t>(due, 1));
-  estimator.set_uncertainty(
-      uncertainty, LeastThatMatters(estimator, static_cast<double>(profile.instants.size())));
+  // Files before format 5 mark every late instant, whether or not that changed a sample.
+  const double least = LeastThatMatters(estimator, static_cast<double>(profile.instants.size()));
+  estimator.set_uncertainty(uncertainty, biased > 0 ? std::optional{least} : std::nullopt);
   return estimator;
 }
 

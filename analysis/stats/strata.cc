@@ -8,8 +8,7 @@ void Strata::EndPart(const Part& part, std::span<const Hits> hits, const Trials&
   const Trials own = trials - std::exchange(so_far_, trials);
   if (own.m <= 0) return;
   const auto instants = static_cast<double>(part.end_instant - part.first_instant);
-  const double per_sample =
-      static_cast<double>(std::max<std::int64_t>(part.duration_ns, 1)) / instants;
+  const double per_sample = part.NsPerInstant();
   const double time = per_sample * own.m;
   const double unsteady =
       per_sample * per_sample * std::max(own.mm - own.m * own.m / instants, 0.0);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <cstddef>
 #include <map>
 #include <utility>
@@ -65,6 +66,12 @@ class Tally {
   Share ShareOfState(Counter counter, const Estimator& estimator) const {
     return doubts_.has_state_from_stack() ? ShareOf(counter, estimator)
                                           : CountedShareOf(counter, estimator);
+  }
+  // Of instants. It has its count of hits also where merged files weigh them unequally.
+  Share ShareOfInstants(Counter counter, const Estimator& estimator) const {
+    Share share = CountedShareOf(counter, estimator);
+    share.hits = std::llround(hits(counter).k);
+    return share;
   }
   double uncertain_samples() const { return doubts_.count(); }
 

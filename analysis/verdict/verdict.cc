@@ -1,8 +1,6 @@
 #include "analysis/verdict/verdict.h"
 
-#include <cmath>
-#include <set>
-
+#include "analysis/gpu/gpu_tally.h"
 #include "analysis/names/names.h"
 #include "analysis/stats/tally.h"
 #include "analysis/verdict/lead.h"
@@ -60,22 +58,12 @@ std::vector<NamedShare> CountCauses(const GroupedProfile& grouped, Id group) {
 
 // "gpu", unless copies or communication alone are shown to fill most of a saturated GPU's time.
 std::string_view WorkOfSaturated(const GroupedProfile& grouped, const GpuReport& gpu) {
-  std::set<Id> with_kernel;
-  std::set<Id> with_other_than_nccl;
-  for (const ActivityRow& row : grouped.profile().activity) {
-    if (row.gpu != gpu.gpu.id) continue;
-    const OperationRow& operation = grouped.profile().operations[Index(row.operation)];
-    if (operation.kind != operation_kind::kCopy) with_kernel.insert(row.instant);
-    if (!IsCommunication(operation.name)) with_other_than_nccl.insert(row.instant);
-  }
-  const auto mostly_without = [&](const std::set<Id>& instants) {
-    return grouped.estimator()
-               .OfInstants(gpu.busy.hits.value_or(0) - std::ssize(instants),
-                           std::llround(gpu.busy.n))
-               .low > 0.5;
+  const GpuTally counts = TallyGpu(grouped.profile(), gpu.gpu.id);
+  const auto mostly = [&](Tally::Counter counter) {
+    return counts.tally.ShareOfInstants(counter, grouped.estimator()).low > 0.5;
   };
-  if (mostly_without(with_other_than_nccl)) return kCommunicationCause.name;
-  return mostly_without(with_kernel) ? kCopiesCause.name : kGpuCause;
+  if (mostly(counts.only_communicating)) return kCommunicationCause.name;
+  return mostly(counts.only_copies) ? kCopiesCause.name : kGpuCause;
 }
 
 // The wait of the rank that waits least is the cost of communicating. What the other ranks wait

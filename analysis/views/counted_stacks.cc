@@ -34,6 +34,26 @@ class Apportioner {
   double turn_ = 0;
 };
 
+// By instant: how many times it counts. Where merged files have unequal rates, those of a slower
+// one stand for more time, and count as many times as a file at the fastest rate would have had.
+std::vector<int> RepeatsOf(const Dataset& profile) {
+  // Equal rates come out this unequal by chance.
+  constexpr double kSameRate = 1.03;
+  const std::vector<Part> files = profile.Files();
+  const double least_ns = std::ranges::min(files, {}, &Part::NsPerInstant).NsPerInstant();
+  std::vector<int> repeats;
+  for (const Part& file : files) {
+    constexpr double kMostRepeats = 10'000;
+    const double ratio = std::min(file.NsPerInstant() / least_ns, kMostRepeats);
+    const double weight = ratio < kSameRate ? 1 : ratio;
+    for (Id i = 0; i < file.end_instant - file.first_instant; ++i) {
+      const double before = weight * static_cast<double>(i);
+      repeats.push_back(static_cast<int>(std::llround(before + weight) - std::llround(before)));
+    }
+  }
+  return repeats;
+}
+
 class StackCounter {
  public:
   explicit StackCounter(const Analysis& analysis)
@@ -46,18 +66,20 @@ class StackCounter {
     const std::vector<const GroupReport*> groups = analysis_.report().GroupsInView(with_idle);
     std::vector<Counts> threads(groups.size());
     std::vector<Counts> gpus(profile_.gpus.size());
+    const std::vector<int> repeats = RepeatsOf(profile_);
     ForEachInstant(profile_, [&](const Instant& instant) {
+      const int times = repeats[Index(instant.id)];
       for (const Observation& thread : instant.threads) {
         const std::size_t group = Index(analysis_.GroupOf(thread));
         if (groups[group] == nullptr || thread.state == kFilteredOut) continue;
         // A sample can go on into only one of the operations that overlap, so they take turns.
         const std::span<const Id> waits = thread.WaitsFor();
         Count(threads[group], thread.stack,
-              waits.empty() ? kNoId : waits[Index(instant.id) % waits.size()]);
+              waits.empty() ? kNoId : waits[Index(instant.id) % waits.size()], times);
       }
       for (const ActivityRow& work : instant.gpu_work) {
         if (profile_.operations[Index(work.operation)].kind == kFilteredOut) continue;
-        Count(gpus[Index(work.gpu)], kNoId, work.operation);
+        Count(gpus[Index(work.gpu)], kNoId, work.operation, times);
       }
     });
     for (const GroupReport* group : groups) {
@@ -73,7 +95,7 @@ class StackCounter {
     std::unordered_map<Id, Apportioner> apportioners;
   };
 
-  void Count(Counts& counts, Id stack, Id operation) const {
+  void Count(Counts& counts, Id stack, Id operation, int times) const {
     Id inside = kNoId;
     if (operation != kNoId) {
       auto apportioner = counts.apportioners.find(operation);
@@ -84,7 +106,7 @@ class StackCounter {
       }
       inside = apportioner->second.Next();
     }
-    ++counts.paths[{stack, operation, inside}];
+    counts.paths[{stack, operation, inside}] += times;
   }
 
   std::size_t Intern(CountedStacks::Frame frame) {

@@ -1,7 +1,5 @@
 #include "analysis/views/time_buckets.h"
 
-#include <numeric>
-
 #include "analysis/window.h"
 
 namespace stackpoll {
@@ -32,40 +30,6 @@ std::int64_t EndOfFile(const Profile& profile, const Part& file, std::int64_t be
   return std::max(end_ns, begin_ns + 1);
 }
 
-double NsPerInstant(const Part& file) {
-  return static_cast<double>(std::max<std::int64_t>(file.duration_ns, 1)) /
-         static_cast<double>(std::max<Id>(file.end_instant - file.first_instant, 1));
-}
-
-// Spreads one file's missed instants over the buckets. A stall may show only over several of them,
-// so each window of 1, 2, 4, ... buckets is topped up to what --from and --to would give
-// it.
-std::vector<double> MissedByBucket(const Part& file, std::int64_t end_ns,
-                                   const std::vector<std::int64_t>& edges_ns,
-                                   const std::vector<double>& taken) {
-  const auto part_of = [&](std::size_t first, std::size_t end) {
-    return static_cast<double>(std::min(edges_ns[end], end_ns) -
-                               std::min(edges_ns[first], end_ns)) /
-           static_cast<double>(end_ns - edges_ns.front());
-  };
-  std::vector<double> missed(taken.size());
-  for (std::size_t width = 1; width < 2 * taken.size(); width *= 2) {
-    for (std::size_t first = 0; first < taken.size() && edges_ns[first] < end_ns; ++first) {
-      const std::size_t end = std::min(first + width, taken.size());
-      const double part = part_of(first, end);
-      const double lacking =
-          MissedInWindow(part, std::reduce(taken.data() + first, taken.data() + end),
-                         static_cast<double>(file.end_instant - file.first_instant),
-                         static_cast<double>(file.missed)) -
-          std::reduce(missed.data() + first, missed.data() + end);
-      for (std::size_t i = first; i < end && lacking > 0; ++i) {
-        missed[i] += lacking * part_of(i, i + 1) / part;
-      }
-    }
-  }
-  return missed;
-}
-
 }  // namespace
 
 TimeBuckets MakeTimeBuckets(const GroupedProfile& grouped) {
@@ -82,21 +46,19 @@ TimeBuckets MakeTimeBuckets(const GroupedProfile& grouped) {
   }
   const std::size_t count = buckets.edges_ns.size() - 1;
   buckets.taken = buckets.biased = buckets.missed = std::vector<double>(count);
-  const double least_ns = NsPerInstant(std::ranges::min(files, {}, NsPerInstant));
+  const double least_ns = std::ranges::min(files, {}, &Part::NsPerInstant).NsPerInstant();
   for (const Part& file : files) {
-    std::vector<double> taken(count);
-    for (const InstantRow& instant : InstantsOf(profile, file)) {
+    const std::span<const InstantRow> instants = InstantsOf(profile, file);
+    for (const InstantRow& instant : instants) {
       const std::int64_t time_ns = std::max(instant.time_ns - file.offset_ns, begin_ns);
       const std::size_t bucket = Index(time_ns / length - begin_ns / length);
-      buckets.slots.push_back({bucket, NsPerInstant(file) / least_ns});
-      ++taken[bucket];
+      buckets.slots.push_back({bucket, file.NsPerInstant() / least_ns});
+      ++buckets.taken[bucket];
       buckets.biased[bucket] += instant.uncertain ? 1 : 0;
     }
-    const std::vector<double> missed =
-        MissedByBucket(file, EndOfFile(profile, file, begin_ns), buckets.edges_ns, taken);
     for (std::size_t i = 0; i < count; ++i) {
-      buckets.taken[i] += taken[i];
-      buckets.missed[i] += missed[i];
+      buckets.missed[i] +=
+          MissedBetween(instants, file.offset_ns, buckets.edges_ns[i], buckets.edges_ns[i + 1]);
     }
   }
   return buckets;

@@ -70,6 +70,14 @@ TEST_F(Analyzing, LatenessWidensIntervalsOnlyWhenItCouldMatter) {
   EXPECT_NEAR(MainGroup(report)["lines"][0]["total"]["low"], 0.4691 - 260.0 / 1250, 1e-4);
 }
 
+TEST_F(Analyzing, AFewMissedInstantsWidenIntervalsWithoutAWarning) {
+  Repeat(1000, {At("f", 1), At("g", 2)});
+  sketch_.rows().run.missed = 10;
+  const Json report = Result();
+  EXPECT_THAT(WarningCodes(report), IsEmpty());
+  EXPECT_NEAR(MainGroup(report)["lines"][0]["total"]["low"], 0.4691 - 10.0 / 1010, 1e-4);
+}
+
 // The pool has 20 more threads at a tenth of all instants, and half of those instants were missed.
 TEST_F(Analyzing, MissedInstantsMayHaveBeenAPoolsCrowdedOnes) {
   std::vector<Id> pool(21);

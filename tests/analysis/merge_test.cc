@@ -4,6 +4,7 @@
 #include <random>
 
 #include "analysis/analysis.h"
+#include "analysis/views/counted_stacks.h"
 #include "profile/reader.h"
 #include "profile/validate.h"
 #include "report/json/json_format.h"
@@ -75,6 +76,29 @@ TEST(Merging, IntervalsCoverTheTruthAndAreNoWiderThanStrataAllow) {
     // As one pool, these two would have 0.098.
     EXPECT_TRUE(&job != &jobs[1] || width < 0.055) << width;
   }
+}
+
+TEST(Merging, EveryViewWeighsFilesByTheirTimeAndNotByTheirRate) {
+  std::mt19937_64 random(6);
+  Merger merger({});
+  for (int number = 0; const SimulatedRank& rank : {SimulatedRank{1, 100}, {0, 1000}}) {
+    Profile profile = RankProfile(rank, number++, random);
+    profile.frames[0].function = "Work";
+    profile.gpus = {{.level = "kernels", .known_until_ns = profile.run.duration_ns}};
+    profile.operations = {{0, std::string{operation_kind::kKernel}, "kernel"}};
+    for (const SampleRow& sample : profile.samples) {
+      if (sample.stack == 0) profile.activity.push_back({sample.first_instant});
+    }
+    merger.Add(std::move(profile), "");
+  }
+  const Analysis analysis(std::move(merger).Finish(), {});
+  const Report& report = analysis.report();
+  EXPECT_NEAR(report.gpus.at(0).busy.fraction, 0.5, 1e-9);
+  ASSERT_EQ(report.whole_run.size(), 3);
+  for (const RunShare& row : report.whole_run) EXPECT_NEAR(row.total.fraction, 0.5, 1e-9);
+  const auto stacks = CountStacks(analysis, false).tracks.at(0).stacks;
+  ASSERT_EQ(stacks.size(), 2);
+  EXPECT_EQ(stacks.begin()->second, stacks.rbegin()->second);
 }
 
 TEST(Merging, EqualRanksSeldomDiffer) {

@@ -161,7 +161,7 @@ TEST_F(Viewing, TheTimelineBlamesAStallForTheInstantsThatWereMissed) {
   Profile profile = sketch_.Finish();
   for (InstantRow& row : profile.instants) row.time_ns += row.id >= 400 ? 1'000'000'000 : 0;
   profile.run.duration_ns = 5'000'000'000;
-  profile.run.missed = 200;
+  profile.run.missed = profile.instants[400].missed = 200;
   const Analysis analysis(profile, {});
   const auto timeline = MakeTimeline(analysis, false);
   const auto missed_between = [&](Duration from, Duration to) {
@@ -172,9 +172,13 @@ TEST_F(Viewing, TheTimelineBlamesAStallForTheInstantsThatWereMissed) {
     }
     return missed;
   };
-  // An even spread would give each second 40. For that one, --from and --to give 158.
-  EXPECT_GT(missed_between(2s, 3s), 140);
-  EXPECT_NEAR(missed_between(0s, 1s), 40, 1);
+  EXPECT_NEAR(missed_between(2s, 3s), 200, 2);
+  EXPECT_EQ(missed_between(0s, 1s), 0);
+  const auto missed_in = [&](const Selection& window) {
+    return Analysis(profile, {}, window).report().run.missed;
+  };
+  EXPECT_EQ(missed_in({.to = 1900ms}), 0);
+  EXPECT_NEAR(missed_in({.from = 2500ms}), 100, 2);
 }
 
 TEST_F(Viewing, EverySampleIsAsLikelyToBeDrawn) {

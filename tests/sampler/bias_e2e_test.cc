@@ -8,7 +8,6 @@
 #include <thread>
 
 #include "analysis/analysis.h"
-#include "analysis/window.h"
 #include "base/files/files.h"
 #include "profile/reader.h"
 #include "sampler/priority.h"
@@ -82,10 +81,8 @@ class Windows {
       runs_.push_back(whole_.samples[next_]);
     }
     window_.instants.assign(whole_.instants.begin() + first, whole_.instants.begin() + end_);
-    const std::int64_t begin_ns = first > 0 ? whole_.instants[Index(first - 1)].time_ns : 0;
-    const double part = static_cast<double>(window_.instants.back().time_ns - begin_ns) /
-                        static_cast<double>(whole_.instants.back().time_ns);
-    window_.run.missed = MissedInPart(whole_, part, count);
+    window_.run.missed = 0;
+    for (const InstantRow& instant : window_.instants) window_.run.missed += instant.missed;
     window_.samples = runs_;
     window_.threads.clear();
     std::map<Id, Id> threads;

@@ -169,6 +169,8 @@ double Fraction(const Json& share) { return share.at("fraction").get<double>(); 
 std::vector<std::string> WarningCodes(const Json& report) {
   std::vector<std::string> codes;
   for (const Json& warning : report.at("warnings")) codes.push_back(warning.at("code"));
+  // That one tells of the machine that runs the tests.
+  std::erase(codes, "stolen-time");
   return codes;
 }
 
