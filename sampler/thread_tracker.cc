@@ -35,14 +35,17 @@ ThreadTracker::ThreadTracker(const TargetPtr& target, pid_t tid, std::uint64_t s
       account_(setting.gap, std::uniform_real_distribution<double>()(setting.random)),
       new_thread_(new_thread) {
   if (new_thread) new_until_ = known_since_ + std::min<Duration>(20 * setting.gap, 100ms);
+  if (!new_thread) patient_until_ = known_since_ + 250ms;
 }
 
 bool ThreadTracker::IsDormant(Time now) const {
-  return staying_ && !stream_ && !capture_ && now - last_ran_ > kDormancy && !ran_unseen_;
+  return staying_ && !stream_ && !capture_ && stackless_.empty() && now - last_ran_ > kDormancy &&
+         !ran_unseen_;
 }
 
 bool ThreadTracker::Observe(Snapshot& snapshot, const Timing& timing) {
   const std::uint64_t expected = std::exchange(next_instant_, timing.number + 1);
+  if (!stackless_.empty()) GuessStackless(timing.now);
   if (stream_ && AnswerFromStream(snapshot, timing)) return true;
   const std::optional<Activity> activity = Poll(ThreadWatch::Copy::kNewOrLike);
   if (!activity) return false;
@@ -224,7 +227,29 @@ void ThreadTracker::DeliverWaking(const Request& request, RawStack stack) {
 
 void ThreadTracker::Add(Snapshot& snapshot, CoreState state, RawStack stack, bool stays) {
   staying_ = stays ? stack.copy : nullptr;
+  const bool lacks_stack = !stack.copy && !stack.python && state != CoreState::kBlocked;
+  if (lacks_stack && !new_thread_) {
+    stack = GuessAwake();
+    if (!stack.copy && Clock::now() < patient_until_) {
+      ++snapshot.awaited;
+      stackless_.emplace_back(&snapshot, state);
+      return;
+    }
+  }
   snapshot.threads.push_back({watch_.identity(), state, std::move(stack), stays});
+}
+
+RawStack ThreadTracker::GuessAwake() const {
+  return stream_ && stream_->Guess().copy ? stream_->Guess() : awake_.Guess();
+}
+
+void ThreadTracker::GuessStackless(Time now) {
+  const RawStack stack = GuessAwake();
+  if (!stack.copy && now < patient_until_) return;
+  for (const auto& [snapshot, state] : std::exchange(stackless_, {})) {
+    --snapshot->awaited;
+    snapshot->threads.push_back({watch_.identity(), state, stack});
+  }
 }
 
 void ThreadTracker::Rest() {
@@ -237,6 +262,7 @@ void ThreadTracker::Rest() {
 void ThreadTracker::Abandon() {
   CloseStream();
   Settle(std::nullopt);
+  GuessStackless(Time::max());
 }
 
 std::unique_ptr<Capture> ThreadTracker::Retire() {

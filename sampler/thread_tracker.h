@@ -54,6 +54,7 @@ class ThreadTracker {
   // These take in what the kernel has delivered. No instant that is to come is before `horizon`.
   void AdvanceStream(Time horizon) {
     if (stream_) ReadStream(horizon);
+    if (!stackless_.empty()) GuessStackless(horizon);
   }
   void Collect();
 
@@ -74,7 +75,10 @@ class ThreadTracker {
     return capture_ && capture_->stops_thread() && (!in_call_ || recalled_);
   }
   // When Advance() must next be called, even if the kernel delivers nothing.
-  Time deadline() const { return std::min(StreamDeadline(), CaptureDeadline()); }
+  Time deadline() const {
+    return std::min(
+        {StreamDeadline(), CaptureDeadline(), stackless_.empty() ? Time::max() : patient_until_});
+  }
   ThreadWatch& watch() { return watch_; }
 
  private:
@@ -113,6 +117,8 @@ class ThreadTracker {
   void Deliver(const Request& request, RawStack stack, bool waking = false);
   void DeliverWaking(const Request& request, RawStack stack);
   void Add(Snapshot& snapshot, CoreState state, RawStack stack, bool stays = false);
+  RawStack GuessAwake() const;
+  void GuessStackless(Time now);
 
   CaptureSetting& setting_;
   ThreadWatch watch_;
@@ -138,6 +144,10 @@ class ThreadTracker {
   bool woke_it_ = false;  // It was blocked, and appears so until it gets a core to stop on.
   std::shared_ptr<const StackCopy> in_call_;  // While it is left alone until the end of a call.
   bool recalled_ = false;
+
+  // Until then, an instant for which there is not even a guess waits for the thread's first stack.
+  Time patient_until_;
+  std::vector<std::pair<Snapshot*, CoreState>> stackless_;
 
   StackStock awake_;
   StackStock asleep_;

@@ -90,8 +90,7 @@ void ThreadTracker::ReadStream(Time horizon) {
     std::optional<RawStack> sample = stream_->TakeSample();
     if (!sample && horizon < StreamDeadline()) return;
     --snapshot.awaited;
-    snapshot.threads.push_back(
-        {watch_.identity(), CoreState::kRunning, sample ? std::move(*sample) : stream_->Guess()});
+    Add(snapshot, CoreState::kRunning, sample ? std::move(*sample) : stream_->Guess());
   }
 }
 
@@ -101,7 +100,9 @@ Time ThreadTracker::StreamDeadline() const {
 }
 
 void ThreadTracker::CloseStream() {
-  if (stream_) ReadStream(Time::max());
+  if (!stream_) return;
+  ReadStream(Time::max());
+  if (stream_->Guess().copy) awake_.NoteUsed(stream_->Guess());
   stream_.reset();
 }
 

@@ -98,7 +98,7 @@ GpuReport AnalyzeGpu(const Dataset& profile, const OwnCode& own_code, const Esti
   };
   for (const GpuUse& use : profile.UsesOf(gpu.id)) report.processes.push_back(use.process);
   report.busy = share_of(counts.busy);
-  if (counts.HitsOf(counts.communicating) > 0)
+  if (counts.tally.hits(counts.communicating).k > 0)
     report.communication = share_of(counts.communicating);
   report.idle = share_of(counts.idle);
   report.starved = report.idle.fraction >= kStarvedShare;

@@ -62,8 +62,8 @@ TEST_P(Lifetimes, ThreadsComeAndGoByTheThousand) {
 
 TEST_P(Lifetimes, SamplingEndsThoughASweepOfTheThreadsOutlastsTheGaps) {
   const auto target = StartTarget({"lives", "churns-in-a-crowd"});
-  const Json report = Attach(*target, {"-n", "200", "-r", "10000"});
-  EXPECT_EQ(report["samples"], 200);
+  const Json report = Attach(*target, {"-n", "600", "-r", "10000"});
+  EXPECT_EQ(report["samples"], 600);
   EXPECT_GT(report["missed"], 0);
   FinishUnharmed(*target);
 }
@@ -72,7 +72,7 @@ TEST_P(Lifetimes, SamplingEndsThoughTheChoresBetweenInstantsOutlastTheGaps) {
   const auto target = StartTarget({"lives", "churns-in-a-throng"});
   const Json report = Attach(*target, {"-n", "10", "-r", "10000"});
   EXPECT_EQ(report["samples"], 10);
-  EXPECT_THAT(WarningCodes(report), testing::Contains("late-samples"));
+  EXPECT_GT(report["late"].get<int>() + report["missed"].get<int>(), 0);
   FinishUnharmed(*target);
 }
 

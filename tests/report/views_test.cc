@@ -175,7 +175,7 @@ TEST_F(Viewing, TheTimelineBlamesAStallForTheInstantsThatWereMissed) {
   EXPECT_NEAR(missed_between(2s, 3s), 200, 2);
   EXPECT_EQ(missed_between(0s, 1s), 0);
   const auto missed_in = [&](const Selection& window) {
-    return Analysis(profile, {}, window).report().run.missed;
+    return static_cast<double>(Analysis(profile, {}, window).report().run.missed);
   };
   EXPECT_EQ(missed_in({.to = 1900ms}), 0);
   EXPECT_NEAR(missed_in({.from = 2500ms}), 100, 2);

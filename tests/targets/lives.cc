@@ -91,11 +91,12 @@ void Churns() {
   std::printf("%d\n", count);
 }
 
-template <int kThreads>
+// A thread that wakes every second or sooner is polled at every instant.
+template <int kThreads, int kSleepSeconds>
 void ChurnsInACrowd() {
   for (int i = 0; i < kThreads; ++i) {
     std::thread([] {
-      for (;;) pause();
+      for (;;) std::this_thread::sleep_for(kSleepSeconds * 1s + 50ms);
     }).detach();
   }
   Churns();
@@ -182,8 +183,8 @@ int main(int argc, char** argv) {
                   {"forks", Forks},
                   {"zombies", LeavesZombies},
                   {"churns", Churns},
-                  {"churns-in-a-crowd", ChurnsInACrowd<400>},
-                  {"churns-in-a-throng", ChurnsInACrowd<6000>},
+                  {"churns-in-a-crowd", ChurnsInACrowd<400, 0>},
+                  {"churns-in-a-throng", ChurnsInACrowd<6000, 1000>},
                   {"zombie-leader", LosesItsLeader<0>},
                   {"dying-leader", LosesItsLeader<400>},
                   {"execs", Execs},

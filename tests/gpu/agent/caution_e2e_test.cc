@@ -84,7 +84,8 @@ TEST_F(AgentCaution, AToolThatNeverSubscribedKeepsItsRecords) {
     AwaitSamples(1);
     target->Signal(SIGUSR1);
     target->AwaitOutput("collecting");
-    AwaitSamples(ReportJson()["samples"].get<int>() + 100);
+    // The file is up to a commit behind, so the first of these may be of earlier instants.
+    for (int i = 0; i < 2; ++i) AwaitSamples(ReportJson()["samples"].get<int>() + 100);
     ExpectCleanExit(*profiler);
     const Json report = ReportJson();
     EXPECT_THAT(WarningText(report, "gpu-unavailable"), HasSubstr("collects CUPTI's records"));
