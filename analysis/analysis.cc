@@ -11,6 +11,7 @@
 #include "analysis/host/whole_run.h"
 #include "analysis/stats/lateness.h"
 #include "analysis/verdict/verdict.h"
+#include "analysis/waits/pace.h"
 
 namespace stackpoll {
 namespace {
@@ -20,12 +21,12 @@ constexpr double kIdleShare = 0.01;
 // A library's helper threads, such as the CUDA driver's, and a script's tools are allowed more.
 constexpr double kIdleHelperShare = 0.10;
 
-std::deque<GroupShares> CountGroups(const Dataset& profile, const OwnCode& own_code,
-                                    const std::vector<ThreadGroup>& groups) {
+std::deque<GroupShares> CountGroups(const GroupedProfile& grouped) {
+  const Dataset& profile = grouped.profile();
   std::deque<GroupShares> shares;
   std::vector<GroupShares*> by_thread(profile.threads.size());
-  for (const ThreadGroup& group : groups) {
-    GroupShares& added = shares.emplace_back(profile, own_code, group);
+  for (const ThreadGroup& group : grouped.groups()) {
+    GroupShares& added = shares.emplace_back(grouped, group);
     added.CompareProcesses();
     for (const Id thread : group.threads) by_thread[Index(thread)] = &added;
   }
@@ -77,7 +78,7 @@ std::vector<GroupRole> RolesOf(const std::vector<ThreadGroup>& groups,
 
 void ReportGroups(const GroupedProfile& grouped, Report& report) {
   const Dataset& profile = grouped.profile();
-  const std::deque<GroupShares> shares = CountGroups(profile, grouped.own_code(), grouped.groups());
+  const std::deque<GroupShares> shares = CountGroups(grouped);
   const std::vector<GroupRole> roles = RolesOf(grouped.groups(), shares);
   const std::vector<double> uncertainties = UncertaintyByProcess(profile);
   std::optional<std::string> drift;
@@ -87,7 +88,9 @@ void ReportGroups(const GroupedProfile& grouped, Report& report) {
     group.id = static_cast<Id>(i);
     group.idle = roles[i].idle;
     group.helper = roles[i].helper;
-    if (!group.idle && !drift && profile.parts.empty()) drift = shares[i].FindDrift();
+    // The phases of a whole run are all there, so its averages are the answer.
+    if (!group.idle && !drift && profile.parts.empty() && !profile.run.whole)
+      drift = shares[i].FindDrift();
   }
   if (drift) {
     report.warnings.push_back(
@@ -95,7 +98,6 @@ void ReportGroups(const GroupedProfile& grouped, Report& report) {
                               "over this window, and say little about others",
                               *drift)});
   }
-  std::ranges::stable_sort(report.groups, {}, &GroupReport::idle);
 }
 
 Report MakeReport(const GroupedProfile& grouped, Grain grain, const Selection& selection) {
@@ -111,14 +113,17 @@ Report MakeReport(const GroupedProfile& grouped, Grain grain, const Selection& s
                 .selection = Describe(selection)};
   for (const SourceRow& row : profile.sources) report.sources[{row.file, row.line}] = row.text;
   ReportGroups(grouped, report);
+  WaitChains chains(grouped);
+  const Id pace = report.groups.empty() ? kNoId : FindPaceSetter(grouped, chains, report.groups);
+  AddParties(grouped, chains, report.groups);
+  std::ranges::stable_sort(report.groups, {}, &GroupReport::idle);
   ReportLateness(profile, estimator, report);
   for (const GpuRow& gpu : profile.gpus) {
-    GpuReport& added =
-        report.gpus.emplace_back(AnalyzeGpu(profile, grouped.own_code(), estimator, gpu));
+    GpuReport& added = report.gpus.emplace_back(AnalyzeGpu(grouped, gpu));
     added.starved_by = FindStarvation(grouped, report.groups, added);
   }
   report.whole_run = WholeRunShares(grouped, report);
-  report.verdict = Judge(grouped, report);
+  if (pace != kNoId) report.verdict = Judge(grouped, chains, pace, report);
   AddCaveats(report, grain);
   return report;
 }

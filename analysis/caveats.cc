@@ -61,7 +61,8 @@ void WarnOfMissingKernelLines(Report& report) {
     for (const KernelReport& kernel : gpu.kernels) {
       const bool placed =
           std::ranges::any_of(kernel.lines, [](auto& l) { return l.place.line > 0; });
-      if (placed || kernel.lines.empty() || kernel.total.fraction <= kNoticeable) continue;
+      if (placed || !kernel.is_own || kernel.lines.empty() || kernel.total.fraction <= kNoticeable)
+        continue;
       if (HasWarning(report.warnings, "gpu-no-cubin")) return;
       report.warnings.push_back(
           {"no-line-info", fmt::format("kernels such as {} have no line information; rebuild them "
@@ -99,7 +100,10 @@ void WarnOfBlurredKernels(Report& report) {
 
 double ShareWithoutLines(const GroupReport& group) {
   double sum = 0;
-  for (const LineShare& line : group.lines) sum += line.place.file.empty() ? line.self.fraction : 0;
+  for (const LineShare& line : group.lines) {
+    if (line.place.file.empty() && line.place.function != kGarbageCollection)
+      sum += line.self.fraction;
+  }
   return sum;
 }
 

@@ -18,6 +18,17 @@ GroupedProfile::GroupedProfile(Dataset profile, const AnalysisOptions& options,
   }
 }
 
+Frames GroupedProfile::Telling(Id group, Id stack) const {
+  Frames frames = Shown(group, stack);
+  if (shows_all_[Index(group)]) KeepTelling(frames);
+  return frames;
+}
+
+Place GroupedProfile::PlaceOf(Id group, Id stack) const {
+  const Frames frames = Telling(group, stack);
+  return frames.empty() ? Place{} : own_code_.RowOf(*frames.front());
+}
+
 void GroupedProfile::TallyGroup(Id group, Tally& tally,
                                 const std::function<void(const Observation&)>& add,
                                 std::span<const BucketSlot> slots) const {

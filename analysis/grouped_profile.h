@@ -7,6 +7,7 @@
 #include "analysis/instants.h"
 #include "analysis/selection.h"
 #include "analysis/stats/tally.h"
+#include "analysis/waits/stack_roles.h"
 
 namespace stackpoll {
 
@@ -21,6 +22,7 @@ class GroupedProfile {
 
   const Dataset& profile() const { return profile_; }
   const OwnCode& own_code() const { return own_code_; }
+  const StackRoles& roles() const { return roles_; }
   const Estimator& estimator() const { return estimator_; }
   // When the selected part of the recording begins.
   std::int64_t begin_ns() const { return begin_ns_; }
@@ -34,6 +36,10 @@ class GroupedProfile {
     return own_code_.Shown(stack, shows_all_[Index(group)]);
   }
 
+  // The same without the frames of libraries that say little, and the innermost of those.
+  Frames Telling(Id group, Id stack) const;
+  Place PlaceOf(Id group, Id stack) const;
+
   // Calls `add` with each of the group's samples, and ends a trial of `tally` after each instant.
   // The tally keeps series if there are `slots`, which are by instant.
   void TallyGroup(Id group, Tally& tally, const std::function<void(const Observation&)>& add,
@@ -43,6 +49,7 @@ class GroupedProfile {
   const Dataset profile_;
   const std::int64_t begin_ns_;
   const OwnCode own_code_;
+  const StackRoles roles_{profile_, own_code_};
   const std::vector<ThreadGroup> groups_;
   const Estimator estimator_;
   std::vector<Id> group_of_thread_;

@@ -67,11 +67,42 @@ struct NamedShare {
   Share share;
 };
 
+namespace party_kind {
+inline constexpr std::string_view kLock = "lock";  // The party holds it.
+inline constexpr std::string_view kThread = "thread";
+inline constexpr std::string_view kProcess = "process";
+}  // namespace party_kind
+
+// How one thread waits for another.
+struct WaitLink {
+  std::string_view kind;  // One of `party_kind`.
+  std::string_view noun;  // For a worker or a lock, if a library has a name for it.
+  bool guessed = false;
+  bool is_inner = false;  // The other is a runtime's own thread, and works for the waiting line.
+
+  auto operator<=>(const WaitLink&) const = default;
+};
+
+// Where threads were while others waited for them. The share is of the waiters' time.
+struct Party {
+  Id group = 0;  // Of a ThreadGroup.
+  Place place;
+  Share share;
+  WaitLink link;
+};
+
+struct OperationShare {
+  std::string name;
+  Share share;
+  bool is_copy = false;
+};
+
 struct LineShare {
   Place place;
   Share total;
   Share self;
-  std::vector<NamedShare> waits_for;
+  std::vector<OperationShare> waits_for;
+  std::vector<Party> parties;
   bool trunk = false;  // Tables leave it out: see MarkTrunk().
   std::optional<Spread> spread;
 };
@@ -81,6 +112,7 @@ struct FunctionShare {
   std::string module;
   Share total;
   Share self;
+  std::string file;
 };
 
 struct GroupReport {
@@ -105,6 +137,8 @@ struct GroupReport {
   std::int64_t cut_stacks = 0;     // Among the incomplete ones.
   std::int64_t unread_stacks = 0;  // Likewise; they have no frame at all.
   std::vector<NamedShare> states;
+  std::vector<NamedShare> blocked_by;  // By the names of kWaitKinds.
+  std::optional<Share> importing;      // Python's modules.
   std::map<std::string, Spread> state_spreads;
   std::vector<LineShare> lines;
   std::vector<FunctionShare> functions;
@@ -154,6 +188,7 @@ struct KernelReport {
   Share total;
   Id operation = 0;
   bool communication = false;  // It is one of NCCL's.
+  bool is_own = true;          // The user could rebuild it.
   std::vector<KernelLine> functions;
   std::vector<KernelLine> lines;
   Launchers launchers;
@@ -222,10 +257,21 @@ struct Verdict {
   std::vector<NamedShare> causes;  // Of the group's time.
   std::optional<Imbalance> imbalance;
   std::optional<std::size_t> saturated_gpu;  // If that is the evidence.
-  // A line of the group, or the largest kernel or copy of that GPU. None under a filter.
+  std::optional<std::size_t> starved_gpu;
+  Share gpu_waits;  // For anything on a GPU.
+  // Where the group's time ends up: a line of its own, of a thread that it waits for, or of a
+  // kernel; else a line that launches a kernel, or that kernel or copy. None under a filter.
   std::optional<LineShare> top_line;
+  // From a line of the group to `top_line`, if that is on the host. The first has no link.
+  std::vector<Party> chain;
+  std::optional<LineShare> inside;  // Where most of the top line's time is, in a library.
+  std::optional<Place> caller;      // Of a library's line among those two.
+  // If it is on the GPU, `top_line` is a share of wall time, and is in this or launches it.
+  std::optional<NamedShare> operation;
+  bool launches_operation = false;
   // Not for several threads, where one straggler can hold up all the others.
   std::optional<Estimate> gain;
+  bool gain_meets_gpu = false;  // It is what the GPU's idle time allows.
   std::optional<Lead> lead;
 };
 
@@ -253,6 +299,10 @@ struct Report {
       if (with_idle || !group.idle) in_view[Index(group.id)] = &group;
     }
     return in_view;
+  }
+
+  const GroupReport& GroupOf(const Party& party) const {
+    return *std::ranges::find(groups, party.group, &GroupReport::id);
   }
 
   // Null for a copy.

@@ -152,7 +152,8 @@ void Filter(Dataset& profile, const Selection& selection) {
   std::vector<std::optional<std::size_t>> latest(profile.threads.size());
   ForEachInstant(profile, [&](const Instant& instant) {
     for (const Observation& thread : instant.threads) {
-      const bool kept = (selection.focus.empty() || focus.Has(thread)) && !ignore.Has(thread);
+      const bool kept = (selection.focus.empty() || focus.Has(thread)) && !ignore.Has(thread) &&
+                        (selection.states.empty() || IsOneOf(thread.state, selection.states));
       if (kept) operations.insert(thread.WaitsFor().begin(), thread.WaitsFor().end());
       SampleRow sample = *thread.run;
       sample.first_instant = instant.id;
@@ -206,7 +207,8 @@ Dataset Select(Dataset profile, const Selection& selection) {
     }
   }
   if (!selection.threads.empty()) KeepThreads(profile, selection.threads);
-  if (!selection.focus.empty() || !selection.ignore.empty()) Filter(profile, selection);
+  if (!selection.focus.empty() || !selection.ignore.empty() || !selection.states.empty())
+    Filter(profile, selection);
   return profile;
 }
 
@@ -218,6 +220,7 @@ std::string Describe(const Selection& selection) {
   if (selection.from) parts.push_back(fmt::format("from {:g} s", Seconds(*selection.from)));
   if (selection.to) parts.push_back(fmt::format("until {:g} s", Seconds(*selection.to)));
   add("thread", selection.threads);
+  add("state", selection.states);
   add("stacks with", selection.focus);
   add("stacks without", selection.ignore);
   return fmt::format("{}", fmt::join(parts, ", "));

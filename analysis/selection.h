@@ -10,8 +10,8 @@
 
 namespace stackpoll {
 
-// The state of samples, and the kind of GPU operations, that `focus` or `ignore` has excluded.
-// They stay in the denominator, so that a share means the same with and without a filter.
+// The state of samples, and the kind of GPU operations, that `focus`, `ignore` or `states` has
+// excluded. They stay in the denominator, so that a share means the same with and without a filter.
 inline constexpr std::string_view kFilteredOut = state::kFilteredOut;
 
 // The part of a profile that a report is to be about. docs/reading.md says what patterns match.
@@ -19,6 +19,7 @@ struct Selection {
   std::vector<std::string> focus;
   std::vector<std::string> ignore;
   std::vector<std::string> threads;
+  std::vector<std::string> states;
   std::optional<Duration> from;
   std::optional<Duration> to;
 
@@ -31,7 +32,7 @@ void RequireMatches(const Selection& selection, const std::vector<const Profile*
 // Throws Error if the range of time holds no instant.
 Dataset Select(Dataset profile, const Selection& selection);
 
-// Whether `focus` or `ignore` has been applied to it.
+// Whether `focus`, `ignore` or `states` has been applied to it.
 bool IsFiltered(const Dataset& profile);
 
 // Empty if it selects everything.

@@ -34,4 +34,9 @@ void MarkTrunk(std::vector<Line>& lines, double whole, const std::set<Id>& stack
   }
 }
 
+// For a group with no code of the user's. Makes the trunk of the lines that say little: those that
+// only call one other, and those without a name or in libc where their stack has better.
+void MarkWrappers(std::vector<LineShare>& lines, const std::set<Id>& stacks,
+                  const OwnCode& own_code);
+
 }  // namespace stackpoll

@@ -57,6 +57,24 @@ Process::Process(pid_t pid) : pid_(pid), directory_(OpenToRead(fmt::format("/pro
 
 std::vector<pid_t> Process::ListThreads() const { return ListIds(OpenToRead("task", directory())); }
 
+std::vector<std::pair<std::uint64_t, bool>> Process::ListPipes() const {
+  std::vector<std::pair<std::uint64_t, bool>> pipes;
+  for (const int fd : ListIds(OpenToRead("fd", directory()))) {
+    const std::string link = fmt::format("fd/{}", fd);
+    std::array<char, 32> room{};
+    if (readlinkat(directory(), link.c_str(), room.data(), room.size() - 1) < 0) continue;
+    std::string_view name = room.data();
+    struct stat status {};
+    if (TakeUntil(name, '[') != "pipe:" ||
+        fstatat(directory(), link.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0) {
+      continue;
+    }
+    if (const auto inode = ParseInteger<std::uint64_t>(TakeUntil(name, ']')))
+      pipes.emplace_back(*inode, (status.st_mode & S_IWUSR) != 0);
+  }
+  return pipes;
+}
+
 std::size_t Process::ThreadCount() const {
   // As for any directory, the link count is two more than the number of subdirectories.
   struct stat status {};

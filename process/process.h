@@ -55,6 +55,9 @@ class Process {
     return ParseCredentials(ReadThreadFile(tid, "status"));
   }
 
+  // The inode of each unnamed pipe that it has open, and whether that is the end for writing.
+  std::vector<std::pair<std::uint64_t, bool>> ListPipes() const;
+
   // The thread's id in its own pid namespace. 0 if it is gone.
   pid_t InnerId(pid_t tid) const;
 

@@ -7,7 +7,8 @@ namespace stackpoll {
 
 bool ExtendRun(SampleRow& run, const SampleRow& next) {
   const auto content = [](const SampleRow& row) {
-    return std::tie(row.stack, row.state, row.complete, row.cut, row.skidded, row.uncertain);
+    return std::tie(row.stack, row.state, row.complete, row.cut, row.skidded, row.uncertain,
+                    row.wait, row.party);
   };
   const bool continues = run.count > 0 && run.first_instant + run.count == next.first_instant &&
                          content(run) == content(next);

@@ -45,6 +45,8 @@ struct ProcessRow {
   std::string engine;
   std::optional<Id> parent;           // A lower id. None for a process that the user named.
   std::optional<std::int64_t> ranks;  // How many its launcher has started.
+  std::optional<std::int64_t> cores;  // How many its affinity allows.
+  std::optional<std::int64_t> quota_millicores;
 };
 
 struct ThreadRow {
@@ -69,6 +71,10 @@ struct FrameRow {
 
   auto operator<=>(const FrameRow&) const = default;
 };
+
+// The function of a frame that stands for the work of Python's collector, below the line that set
+// it off.
+inline constexpr std::string_view kGarbageCollection = "[garbage collection]";
 
 // In frames, inlined calls included. A file with a deeper stack is refused.
 inline constexpr int kDeepestStack = 1 << 15;
@@ -102,9 +108,11 @@ struct SampleRow {
   Id stack = kNoId;
   std::string state;
   bool complete = false;
-  bool cut = false;        // It is incomplete because it is too deep.
-  bool skidded = false;    // The stack was taken a little before or after its instant.
-  bool uncertain = false;  // The thread may have had another stack.
+  bool cut = false;         // It is incomplete because it is too deep.
+  bool skidded = false;     // The stack was taken a little before or after its instant.
+  bool uncertain = false;   // The thread may have had another stack.
+  std::string wait;         // If it is blocked: one of `wait_kind`, or empty if that is unknown.
+  std::optional<Id> party;  // The thread that its system call names as the one to end the wait.
 };
 
 struct GpuRow {

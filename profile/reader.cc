@@ -27,8 +27,9 @@ std::string ColumnsIn(std::int64_t version) {
     const bool there =
         FirstVersionWith(fmt::format("{}.{}", Table<Row>::kName, column.name)) <= version;
     constexpr bool kNullable = requires(Row row) { (row.*column.member).has_value(); };
-    names.append(position == 0 ? "" : ", ")
-        .append(there ? column.name : (kNullable ? "NULL" : "0"));
+    constexpr bool kText = requires(Row row) { (row.*column.member).c_str(); };
+    const std::string_view absent = kNullable ? "NULL" : (kText ? "''" : "0");
+    names.append(position == 0 ? "" : ", ").append(there ? column.name : absent);
   });
   return names;
 }

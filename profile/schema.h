@@ -12,7 +12,7 @@ inline constexpr std::int64_t kApplicationId = 0x53504f4c;  // "SPOL"
 inline constexpr std::int64_t kFormatVersion = 5;
 
 // The first version that has this table, or "table.column". In an older file, a table is read as
-// empty and a column as 0 or null.
+// empty and a column as 0, empty or null.
 constexpr std::int64_t FirstVersionWith(std::string_view name) {
   const bool second = name == "thread_activity" || name == "instants.presumed" ||
                       name == "samples.cut" || name == "samples.displaced" ||
@@ -21,7 +21,11 @@ constexpr std::int64_t FirstVersionWith(std::string_view name) {
                      name == "ranges" || name == "range_samples" || name == "range_launches" ||
                      name == "activity.memory" || name == "batch_times.blurred_ns";
   if (name == "processes.parent" || name == "processes.ranks" || name == "frames.python") return 4;
-  if (name == "samples.uncertain" || name == "instants.missed") return 5;
+  if (name == "samples.uncertain" || name == "samples.wait" || name == "samples.party" ||
+      name == "instants.missed" || name == "processes.cores" ||
+      name == "processes.quota_millicores") {
+    return 5;
+  }
   return third ? 3 : (second ? 2 : 1);
 }
 
@@ -54,7 +58,8 @@ STACKPOLL_TABLE(RunRow, "run", "version",
                 C(version), C(started_unix_s), C(duration_ns), C(paused_ns), C(missed), C(finished),
                 C(started_unix_ns), C(whole));
 STACKPOLL_TABLE(ProcessRow, "processes", "id",
-                C(id), C(pid), C(host), C(rank), C(command), C(engine), C(parent), C(ranks));
+                C(id), C(pid), C(host), C(rank), C(command), C(engine), C(parent), C(ranks),
+                C(cores), C(quota_millicores));
 STACKPOLL_TABLE(ThreadRow, "threads", "id",
                 C(id), C(process), C(tid), C(name), C(main), C(profiler));
 STACKPOLL_TABLE(FrameRow, "frames", "id",
@@ -67,7 +72,7 @@ STACKPOLL_TABLE(InstantRow, "instants", "id",
                 Column{"presumed", &Row::uncertain}, C(missed));
 STACKPOLL_TABLE(SampleRow, "samples", "first_instant, thread",
                 C(first_instant), C(thread), C(count), C(stack), C(state), C(complete), C(cut),
-                Column{"displaced", &Row::skidded}, C(uncertain));
+                Column{"displaced", &Row::skidded}, C(uncertain), C(wait), C(party));
 STACKPOLL_TABLE(GpuRow, "gpus", "id",
                 C(id), C(process), C(name), C(uuid), C(level), C(known_from_ns), C(known_until_ns));
 STACKPOLL_TABLE(OperationRow, "operations", "id",

@@ -66,6 +66,14 @@ inline constexpr auto kThreadStates = std::to_array<ThreadState>({
 // The two causes that a wait for the GPU can be narrowed to.
 inline constexpr Cause kCopiesCause{"copies", "copies", "waiting for copies"};
 inline constexpr Cause kCommunicationCause{"communication", "communication", "waiting for NCCL"};
+// Those that blocking can be.
+inline constexpr Cause kLockCause{"lock", "a lock", "waiting for a lock"};
+inline constexpr Cause kWorkersCause{"workers", "workers",
+                                     "waiting for other threads or processes"};
+inline constexpr Cause kDiskCause{"disk", "the disk", "waiting for a disk"};
+inline constexpr Cause kNetworkCause{"network", "the network", "waiting for the network"};
+inline constexpr Cause kStoppedCause{"stopped", "being stopped", "stopped by a signal"};
+inline constexpr Cause kGarbageCause{"gc", "garbage collection", "collecting garbage"};
 
 // A state that is not in the table goes by its own name, and has no cause.
 constexpr ThreadState DescribeState(std::string_view name) {
@@ -77,7 +85,8 @@ constexpr Cause DescribeCause(std::string_view name) {
   for (const ThreadState& state : kThreadStates) {
     if (state.cause.name == name) return state.cause;
   }
-  for (const Cause& cause : {kCopiesCause, kCommunicationCause}) {
+  for (const Cause& cause : {kCopiesCause, kCommunicationCause, kLockCause, kWorkersCause,
+                             kDiskCause, kNetworkCause, kStoppedCause, kGarbageCause}) {
     if (cause.name == name) return cause;
   }
   return {name, name, name};

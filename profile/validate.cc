@@ -39,6 +39,7 @@ class Checker {
         Index(row.count) > p_.instants.size() - Index(row.first_instant)) {
       return false;
     }
+    if (row.party && !Names(*row.party, p_.threads)) return false;
     // Rows come in time order, and a thread is in one place at a time.
     const Id free_from =
         std::exchange(next_instant_[Index(row.thread)], row.first_instant + row.count);

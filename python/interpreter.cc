@@ -45,6 +45,8 @@ std::optional<std::uint64_t> Interpreter::FindLocked(PagedMemory& memory, std::u
     marks.stack_from = std::min(marks.stack_from, thread.marks.stack_from);
   thread.marks = marks;
   thread.state = state.value_or(0);
+  if (thread.state != 0)
+    thread.interpreter = memory.Get(*state + runtime_.layout.thread_interpreter);
   return state;
 }
 
@@ -82,6 +84,7 @@ std::optional<RunningFrames> Interpreter::ReadRunning(pid_t tid) {
   const std::optional<RunningWalker::Walk> walk =
       thread.walker.Read(runtime_.layout, tid, thread.state, thread.marks, calls_);
   if (!walk) return std::nullopt;
+  const bool collecting = IsCollectingLocked(tid, thread);
   PagedMemory memory(tid, kCodeBlockBytes);
   // A frame that is being set up has the code of one call, and the position of another.
   constexpr std::size_t kMostUnfinished = 1;
@@ -94,9 +97,21 @@ std::optional<RunningFrames> Interpreter::ReadRunning(pid_t tid) {
     // Code can be dropped, and other code made in its place, while it is being read.
     PagedMemory later(tid, kCodeBlockBytes);
     if (codes_read != codes_read_ && frames != ResolveLocked(later, raw)) continue;
-    return RunningFrames{std::move(*frames), walk->lasts && skip == 0, walk->whole};
+    return RunningFrames{std::move(*frames), walk->lasts && skip == 0, walk->whole, collecting};
   }
   return std::nullopt;
+}
+
+bool Interpreter::IsCollecting(pid_t tid) {
+  const std::lock_guard lock(mutex_);
+  const auto thread = threads_.find(tid);
+  return thread != threads_.end() && IsCollectingLocked(tid, thread->second);
+}
+
+bool Interpreter::IsCollectingLocked(pid_t tid, const KnownThread& thread) const {
+  const Layout& layout = runtime_.layout;
+  const RuntimeAddress flag{thread.interpreter + layout.interpreter_gc + layout.gc_collecting};
+  return ReadValue<std::int32_t>(tid, flag) == 1;
 }
 
 std::optional<Frames> Interpreter::Resolve(pid_t tid, std::span<const RawFrame> raw) {

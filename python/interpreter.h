@@ -25,6 +25,7 @@ struct RunningFrames {
   Frames frames;
   bool lasts = false;
   bool whole = true;
+  bool collecting = false;  // See IsCollecting().
 };
 
 // The CPython in one process, read from outside. Thread-safe. Each method gives nothing if the
@@ -49,6 +50,9 @@ class Interpreter {
   // For one that runs, and that either of those has found.
   std::optional<RunningFrames> ReadRunning(pid_t tid);
 
+  // Whether some thread of that one's interpreter is collecting garbage.
+  bool IsCollecting(pid_t tid);
+
   // For frames that were walked a moment ago.
   std::optional<Frames> Resolve(pid_t tid, std::span<const RawFrame> raw);
 
@@ -56,6 +60,7 @@ class Interpreter {
   struct KnownThread {
     ThreadMarks marks;
     std::uint64_t state = 0;
+    std::uint64_t interpreter = 0;
     std::vector<RawFrame> last_read;  // By ReadStill().
     RunningWalker walker;
   };
@@ -68,6 +73,7 @@ class Interpreter {
 
   std::optional<std::uint64_t> FindLocked(PagedMemory& memory, std::uint64_t stack_from,
                                           std::uint64_t stack_until);
+  bool IsCollectingLocked(pid_t tid, const KnownThread& thread) const;
   std::optional<Frames> ResolveLocked(PagedMemory& memory, std::span<const RawFrame> raw);
   std::shared_ptr<const Code> CodeAt(PagedMemory& memory, std::uint64_t address);
 

@@ -13,6 +13,9 @@ namespace stackpoll::python {
   X(runtime_interpreters)                                                                \
   X(interpreter_next)                                                                    \
   X(interpreter_threads)                                                                 \
+  X(interpreter_gc)                                                                      \
+  X(gc_collecting)                                                                       \
+  X(thread_interpreter)                                                                  \
   X(thread_next)                                                                         \
   X(thread_frame)  /* 0 where the cframe has it. */                                      \
   X(thread_cframe) /* Up to 3.12: a record on the C stack, for each call of the loop. */ \
@@ -49,7 +52,7 @@ struct Layout {
 // From 3.13 on, the runtime begins with a description of itself, _Py_DebugOffsets. In the table,
 // such a figure is its place in that description, with this bit set.
 inline constexpr std::uint32_t kDescribed = 1U << 31U;
-inline constexpr std::size_t kDescriptionBytes = 648;
+inline constexpr std::size_t kDescriptionBytes = 664;
 
 std::span<const Layout> KnownLayouts();
 

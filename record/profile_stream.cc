@@ -2,7 +2,9 @@
 
 #include "base/secrets/secrets.h"
 #include "base/text.h"
+#include "process/core_limits.h"
 #include "process/rank.h"
+#include "profile/waits.h"
 #include "runtimes/stack_owners.h"
 
 namespace stackpoll {
@@ -25,7 +27,12 @@ ProfileStream::Member& ProfileStream::MemberOf(const TargetPtr& target) {
     row.parent = parent.row.id;
     std::tie(row.command, row.rank, row.ranks) =
         std::tie(parent.row.command, parent.row.rank, parent.row.ranks);
+    row.quota_millicores = parent.row.quota_millicores;
+  } else {
+    row.quota_millicores =
+        FindCpuQuota(target->process.ReadThreadFile(target->process.pid(), "cgroup"));
   }
+  row.cores = CountAllowedCores(target->process);
   row.id = builder_.NewId<ProcessRow>();
   Member& member = members_
                        .try_emplace(target->serial,
@@ -68,9 +75,13 @@ void ProfileStream::operator()(const InstantSample& instant) {
                                        .queued_ns = instant.queued.count(),
                                        .missed = missed - std::exchange(missed_so_far_, missed)});
     sample_times_.AddInstant(MonotonicNs(instant.time));
+    for (const ThreadSample& sample : instant.threads) AddThread(sample.thread);
     for (const ThreadSample& sample : instant.threads) AddSample(sample, id);
   }
-  for (const std::uint64_t serial : instant.gone) threads_.erase(serial);
+  for (const std::uint64_t serial : instant.gone) {
+    threads_.erase(serial);
+    parties_.RemoveThread(serial);
+  }
   SetProgress(instant.progress);
   latest_ = instant.time;
   // Each process holds two files open, and a build or a script can start hundreds in a second.
@@ -95,16 +106,21 @@ void ProfileStream::operator()(AgentData& agent) {
   sources_.SaveAroundNewFrames(member.files, stack_symbolizer_.build_times());
 }
 
+void ProfileStream::AddThread(const ThreadIdentity& identity) {
+  const auto [entry, is_new] = threads_.try_emplace(identity.serial);
+  if (!is_new) return;
+  const ProcessRow& process = MemberOf(identity.target).row;
+  entry->second.row = {.id = builder_.NewId<ThreadRow>(),
+                       .process = process.id,
+                       .tid = identity.tid,
+                       .main = identity.tid == process.pid};
+  parties_.AddThread(identity, entry->second.row.id);
+}
+
 void ProfileStream::AddSample(const ThreadSample& sample, Id instant) {
   Member& member = MemberOf(sample.thread.target);
-  const auto [entry, is_new] = threads_.try_emplace(sample.thread.serial);
-  Thread& thread = entry->second;
-  if (is_new) {
-    thread.row = {.id = builder_.NewId<ThreadRow>(),
-                  .process = member.row.id,
-                  .tid = sample.thread.tid,
-                  .main = sample.thread.tid == member.row.pid};
-  }
+  Thread& thread = threads_.at(sample.thread.serial);
+  const bool is_new = !std::exchange(thread.written, true);
   const bool renamed = thread.own_name != sample.thread.name;
   if (renamed) {
     thread.own_name = sample.thread.name;
@@ -131,13 +147,17 @@ void ProfileStream::AddSample(const ThreadSample& sample, Id instant) {
   // A runtime that spins in a wait makes quick calls, with no code of the user's between them.
   const bool uncertain =
       sample.doubt == Doubt::kDrawnToCall ? unnamed : sample.doubt != Doubt::kNone;
+  const Wait wait = state == state::kBlocked ? sample.wait : Wait{};
+  const std::optional<Id> party = parties_.Find(sample.thread, wait);
   builder_.AddSample({.thread = thread.row.id,
                       .stack = thread.symbolized.stack,
                       .state = std::string{state},
                       .complete = sample.stack->complete && !thread.symbolized.cut,
                       .cut = sample.stack->cut || thread.symbolized.cut,
                       .skidded = sample.skidded_to.has_value(),
-                      .uncertain = uncertain},
+                      .uncertain = uncertain,
+                      .wait = std::string{wait.joins && party ? wait_kind::kChild : wait.kind},
+                      .party = party},
                      sample.stays);
   if (!sample.skidded_to) return;
   const bool in_cuda_call = state == state::kGpuWait || state == state::kCudaApi;
@@ -169,6 +189,11 @@ void ProfileStream::Commit() {
   for (auto& [serial, member] : members_) {
     member.files.RefreshOwner();
     if (member.target->parent) Describe(member, "");
+    // A program such as taskset changes this after its start.
+    if (const auto cores = CountAllowedCores(member.target->process);
+        cores && !member.target->exited && std::exchange(member.row.cores, cores) != cores) {
+      writer_.pending().processes.push_back(member.row);
+    }
     if (member.correlator) member.correlator->Flush();
   }
   Write();

@@ -7,6 +7,7 @@
 #include "record/recorder.h"
 #include "record/source_saver.h"
 #include "record/stack_symbolizer.h"
+#include "record/wait_parties.h"
 
 namespace stackpoll {
 
@@ -34,11 +35,13 @@ class ProfileStream {
     std::string own_name;  // Not masked.
     std::shared_ptr<const CallStack> stack;
     bool blocked = false;
+    bool written = false;
     StackSymbolizer::Symbolized symbolized;
   };
 
   Member& MemberOf(const TargetPtr& target);
   void Describe(Member& member, const std::string& name);
+  void AddThread(const ThreadIdentity& identity);
   void AddSample(const ThreadSample& sample, Id instant);
   void SetProgress(const SamplingProgress& progress);
   void ForgetGoneProcesses();
@@ -52,6 +55,7 @@ class ProfileStream {
   StackSymbolizer stack_symbolizer_{builder_, downloads_};
   SampleTimeIndex sample_times_;
   std::int64_t missed_so_far_ = 0;
+  WaitParties parties_;
   Time latest_;
   Time pruned_at_;
   // Both by serial.

@@ -51,6 +51,11 @@ StackSymbolizer::Symbolized StackSymbolizer::Symbolize(const CallStack& stack, b
   add_python_up_to(SIZE_MAX);
   if (stack.python_unread) WarnOfUnknownPython(*stack.interpreter);
   Symbolized symbolized{.state = StateOf(clues, blocked)};
+  if (symbolized.state == state::kCpu && IsCollectingGarbage(stack)) {
+    frames.insert(frames.begin(),
+                  builder_.InternFrame({.module = stack.interpreter->path(),
+                                        .function = std::string{kGarbageCollection}}));
+  }
   symbolized.cut = std::ssize(frames) > kDeepestStack;
   if (symbolized.cut) frames.resize(kDeepestStack);
   for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {

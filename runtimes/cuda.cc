@@ -113,6 +113,13 @@ bool IsCudaToolkitPath(std::string_view path) {
   return StartsWithAny(path, kToolkitPrefixes) || ContainsAny(path, kToolkitParts);
 }
 
+bool IsLibraryKernel(std::string_view kernel) {
+  constexpr auto kParts =
+      std::to_array<std::string_view>({"at::native::", "cutlass", "cublas", "cudnn", "xmma",
+                                       "nvjet", "triton_", "_fusion", "flash_"});
+  return ContainsAny(kernel, kParts) || IsCommunication(kernel);
+}
+
 bool IsCommunication(std::string_view kernel) { return StartsWithAny(kernel, kNcclKernels); }
 
 bool IsCudaRuntime(std::string_view module) { return BaseName(module).starts_with("libcudart"); }

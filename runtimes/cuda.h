@@ -32,6 +32,9 @@ bool IsDeviceStub(std::string_view function);
 // Whether a source file or a module is the toolkit's.
 bool IsCudaToolkitPath(std::string_view path);
 
+// Whether the kernel's name is like those of PyTorch, Triton, XLA, cuBLAS, cuDNN or NCCL.
+bool IsLibraryKernel(std::string_view kernel);
+
 // Whether the kernel is NCCL's.
 bool IsCommunication(std::string_view kernel);
 

@@ -42,13 +42,12 @@ constexpr auto kTrivialCalls = std::to_array<std::string_view>(
     {"errno_location", "clock_gettime", "gettimeofday", "time",
      "std::chrono::_V2::steady_clock::now()", "std::chrono::_V2::system_clock::now()"});
 
-// glibc's own name for nanosleep is __GI___nanosleep.
+}  // namespace
+
 std::string_view PublicName(std::string_view function) {
   function.remove_prefix(std::min(function.find_first_not_of('_'), function.size()));
   return function.starts_with("GI_") ? PublicName(function.substr(3)) : function;
 }
-
-}  // namespace
 
 constinit const Runtime kLibc{
     .modules = kLibcModules,

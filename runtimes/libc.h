@@ -14,6 +14,9 @@ bool IsMathLibrary(std::string_view module);
 // Whether a source file or a module is where the system or a package manager installs them.
 bool IsSystemPath(std::string_view path);
 
+// glibc's own name for nanosleep is __GI___nanosleep.
+std::string_view PublicName(std::string_view function);
+
 // Start-up code and PLT entries, which are linked into the user's own file.
 bool IsLinkerGlue(std::string_view function);
 

@@ -62,6 +62,19 @@ bool ServesPython(const Module* module) {
          path == "[vdso]";
 }
 
+bool IsCollectingGarbage(const CallStack& stack) {
+  if (!stack.collecting || stack.python.empty() || stack.frames.empty()) return false;
+  const std::span below = std::span{stack.frames}.first(stack.python.front().runner);
+  return std::ranges::all_of(below, [&](const CodeLocation& code) {
+    return code.module == stack.interpreter ||
+           (code.module != nullptr && IsLibc(code.module->path()));
+  });
+}
+
+bool IsImport(std::string_view file, std::string_view function) {
+  return function == "_find_and_load" && Contains(file, "importlib");
+}
+
 bool IsPythonCalledByOtherCode(const CallStack& stack) {
   if (stack.python.empty() || stack.frames.empty()) return false;
   return !std::ranges::all_of(std::span{stack.frames}.subspan(stack.python.front().runner),

@@ -31,6 +31,13 @@ bool IsPartOfPython(const Module* module);
 // The same, or the C library.
 bool ServesPython(const Module* module);
 
+// Whether a thread that is not waiting is the one that collects garbage. Any other that runs then
+// is in native code that has let go of the GIL.
+bool IsCollectingGarbage(const CallStack& stack);
+
+// Whether the frame is the start of importing a module.
+bool IsImport(std::string_view file, std::string_view function);
+
 // Whether any other native code is among the callers of the stack's Python frames.
 bool IsPythonCalledByOtherCode(const CallStack& stack);
 

@@ -258,7 +258,7 @@ bool Engine::holds_threads() const {
 bool Engine::CanBatch(Time now) const {
   return has_streams() && capturing_.empty() && dormant_.size() <= kFewestDormantPolls &&
          now - std::max(last_new_thread_, setting_.streams.last_fork) > kCalmBeforeBatches &&
-         std::ranges::all_of(active_, &ThreadTracker::has_stream, &Entry::thread);
+         std::ranges::all_of(active_, [now](const Entry& one) { return one.thread->CanWait(now); });
 }
 
 void Engine::Abandon() {

@@ -12,8 +12,6 @@
 
 namespace stackpoll {
 
-inline constexpr Duration kMaxLateness = std::chrono::milliseconds(2);
-
 enum class EngineChoice { kAuto, kPtrace, kPerf };
 
 // Takes snapshots of all threads of a job. It never waits: it starts on an instant, and completes

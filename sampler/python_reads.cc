@@ -41,7 +41,8 @@ RawStack PythonReads::Alone(const Read& read, const ThreadWatch& watch) const {
   if (!read.frames) return {.doubt = Doubt::kGuessed};
   const Module* interpreter = watch.target().space.current()->python.code.module;
   return {.copy = native_,
-          .python = std::make_shared<PythonCopy>(PythonCopy{interpreter, read.frames->frames}),
+          .python = std::make_shared<PythonCopy>(
+              PythonCopy{interpreter, read.frames->frames, read.frames->collecting}),
           .doubt = read.frames->whole ? Doubt::kNone : Doubt::kGuessed};
 }
 
@@ -71,7 +72,7 @@ std::optional<RawStack> PythonReads::Join(const Read& read, const Captured& capt
   if (agree && stopped) return RawStack{.copy = captured.stack};
   if (agree) {
     StackCopy joined = *captured.stack;
-    joined.python = PythonCopy{map->python.code.module, std::move(*then)};
+    joined.python = PythonCopy{map->python.code.module, std::move(*then), read.frames->collecting};
     return RawStack{.copy = std::make_shared<StackCopy>(std::move(joined))};
   }
   RawStack alone = Alone(read, watch);

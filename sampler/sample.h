@@ -44,11 +44,23 @@ struct RawStack {
   std::optional<Time> skidded_to;  // When the thread had it, if that was not at the instant.
 };
 
+// What a blocked thread's system call waits for.
+struct Wait {
+  std::string_view kind;   // One of `wait_kind`, or empty.
+  pid_t party = 0;         // A thread or child process, by the id that the waiter knows it by.
+  bool joins = false;      // It waits for `party` to exit, if that is a thread at all.
+  std::uint64_t pipe = 0;  // An inode.
+  bool is_long = false;
+
+  bool operator==(const Wait&) const = default;
+};
+
 struct ThreadSnapshot {
   ThreadIdentity thread;
   CoreState state = CoreState::kRunning;
   RawStack stack;
   bool stays = false;  // It holds for later instants too, until the thread is listed again.
+  Wait wait;
 };
 
 // The threads of the job at one instant, other than those that stay as they were.
@@ -68,6 +80,7 @@ struct ThreadSample {
   Doubt doubt = Doubt::kNone;
   std::optional<Time> skidded_to;
   bool stays = false;
+  Wait wait;
 };
 
 struct SamplingProgress {

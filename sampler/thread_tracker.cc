@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "profile/waits.h"
+
 namespace stackpoll {
 namespace {
 
@@ -139,7 +141,7 @@ void ThreadTracker::AnswerAsleep(Request request) {
   if (request.inspects) return Deliver(request, stack);
   if (stack.copy && !request.guesses) asleep_.NoteUsed(stack);
   const bool stays = stack.doubt == Doubt::kNone;
-  if (stays && staying_ == stack.copy) {
+  if (stays && staying_ == stack.copy && waits_.Read(watch_, stack.copy) == last_wait_) {
     request.snapshot->has_staying = true;
   } else {
     Add(*request.snapshot, CoreState::kBlocked, stack, stays);
@@ -236,7 +238,14 @@ void ThreadTracker::Add(Snapshot& snapshot, CoreState state, RawStack stack, boo
       return;
     }
   }
-  snapshot.threads.push_back({watch_.identity(), state, std::move(stack), stays});
+  last_wait_ = state == CoreState::kBlocked ? waits_.Read(watch_, stack.copy) : Wait{};
+  // A lock may have changed hands since an instant that is answered late.
+  Wait wait = last_wait_;
+  if (wait.kind == wait_kind::kLock) {
+    lock_awaited_at_ = Clock::now();
+    if (lock_awaited_at_ - snapshot.time > kMaxLateness) wait.party = last_wait_.party = 0;
+  }
+  snapshot.threads.push_back({watch_.identity(), state, std::move(stack), stays, wait});
 }
 
 RawStack ThreadTracker::GuessAwake() const {

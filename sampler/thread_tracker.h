@@ -10,8 +10,11 @@
 #include "sampler/python_reads.h"
 #include "sampler/stack_stock.h"
 #include "sampler/time_account.h"
+#include "sampler/wait_reader.h"
 
 namespace stackpoll {
+
+inline constexpr Duration kMaxLateness = std::chrono::milliseconds(2);
 
 // What the trackers of a job share.
 struct CaptureSetting {
@@ -70,6 +73,10 @@ class ThreadTracker {
   // Whether it has slept for long, or for all the time that we have known it.
   bool IsDormant(Time now) const;
   bool has_stream() const { return !!stream_; }
+  // Whether its instants can be answered later. A lock's holder must be read at once.
+  bool CanWait(Time now) const {
+    return stream_ && now - lock_awaited_at_ > std::chrono::seconds(2);
+  }
   bool capturing() const { return !!capture_; }
   bool holds_thread() const {
     return capture_ && capture_->stops_thread() && (!in_call_ || recalled_);
@@ -131,6 +138,8 @@ class ThreadTracker {
   bool draws_ = false;       // The account checks the polls, and overrules them.
   bool ran_unseen_ = false;  // While it was not polled, and instants are still owed for that.
   std::shared_ptr<const StackCopy> staying_;  // Its last snapshot's, if that stays.
+  Wait last_wait_;
+  Time lock_awaited_at_;
 
   std::unique_ptr<PerfStream> stream_;
   std::deque<Snapshot*> without_sample_;  // On a core, and waiting for the stream's timer.
@@ -153,6 +162,7 @@ class ThreadTracker {
   StackStock asleep_;
   CallExcess call_excess_;
   PythonReads python_;
+  WaitReader waits_;
 };
 
 }  // namespace stackpoll

@@ -55,6 +55,10 @@ class ThreadWatch {
   void RefreshName(Time now);
   void NoteActivity() { ran_since_name_read_ = true; }
 
+  // As of the last poll that found it blocked, and as it is now.
+  const SyscallState& call() const { return call_; }
+  std::optional<SyscallState> ReadCall() const { return ParseSyscall(Reread(syscall_)); }
+
   bool Exists() const { return !Reread(syscall_).empty(); }
   // How often the thread has been put on a core: now, and as of the last poll.
   std::optional<std::uint64_t> ReadRunCount() const;

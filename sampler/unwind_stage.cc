@@ -88,7 +88,7 @@ void UnwindStage::Complete(Job& job) {
                               stack->interpreter->python()->layout;
     const Doubt doubt = lacks_python ? Doubt::kGuessed : DoubtOf(thread, stack);
     job.sample.threads.push_back({std::move(thread.thread), thread.state, std::move(stack), doubt,
-                                  thread.stack.skidded_to, thread.stays});
+                                  thread.stack.skidded_to, thread.stays, thread.wait});
   }
   for (const std::uint64_t serial : job.snapshot.gone) latest_.erase(serial);
   if (!job.snapshot.gone.empty()) {

@@ -35,7 +35,8 @@ void CopyPythonFrames(pid_t tid, const MemoryMap& map, StackCopy& copy) {
       map.python.interpreter->ReadStill(tid, Raw(own.base), Raw(own.end()));
   if (!frames) return;
   if (!frames->empty()) copy.hints->runs_python = true;
-  copy.python = PythonCopy{map.python.code.module, std::move(*frames)};
+  const bool collecting = !frames->empty() && map.python.interpreter->IsCollecting(tid);
+  copy.python = PythonCopy{map.python.code.module, std::move(*frames), collecting};
 }
 
 void LocatePythonThread(pid_t tid, const MemoryMap& map, const StackCopy& copy) {
@@ -55,6 +56,7 @@ CallStack WithPythonFrames(CallStack stack, const PythonCopy& python) {
   stack.python.clear();
   for (const python::Frame& frame : python.frames) stack.python.push_back({frame});
   stack.interpreter = python.interpreter;
+  stack.collecting = python.collecting;
   stack.python_unread = stack.in_signal_handler = false;
   return stack;
 }
@@ -75,6 +77,7 @@ void PlacePythonFrames(const StackCopy& copy, std::span<const std::uint64_t> sps
     return;
   }
   stack.interpreter = copy.python->interpreter;
+  stack.collecting = copy.python->collecting;
   std::size_t runner = 0;
   for (const python::Frame& frame : copy.python->frames) {
     stack.python.push_back({frame, runner = RunnerOf(frame.anchor, sps, runner)});

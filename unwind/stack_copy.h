@@ -46,6 +46,7 @@ struct StackRegion {
 struct PythonCopy {
   const Module* interpreter = nullptr;
   python::Frames frames;
+  bool collecting = false;  // This thread or another is collecting garbage.
 };
 
 // All that is needed to unwind a thread after it has run on.

@@ -83,10 +83,28 @@ class SampleSorter {
   std::map<Id, std::vector<std::pair<const PcSampleRow*, bool>>> by_batch_;
 };
 
+// A library launches its kernels itself, so the frame above CUDA's is then not the user's.
+bool IsLaunchedByOwnCode(const GroupedProfile& grouped, Id kernel) {
+  const Dataset& profile = grouped.profile();
+  const auto work = std::ranges::find_if(profile.work, [&](const WorkRow& row) {
+    return row.operation == kernel && row.launch != kNoId && !row.in_graph;
+  });
+  if (work == profile.work.end()) return !IsLibraryKernel(profile.operations[Index(kernel)].name);
+  const Frames frames = FramesOf(profile, profile.launches[Index(work->launch)].stack);
+  const auto call =
+      std::find_if(frames.rbegin(), frames.rend(), [](auto* frame) { return frame->cuda_call; });
+  if (call == frames.rend()) return !IsLibraryKernel(profile.operations[Index(kernel)].name);
+  const auto caller = std::find_if(call.base(), frames.end(), [](const FrameRow* frame) {
+    return !IsCudaGlue(frame->function) && !IsCudaToolkitPath(frame->file);
+  });
+  return caller != frames.end() && grouped.own_code().IsOwn(**caller);
+}
+
 }  // namespace
 
-GpuReport AnalyzeGpu(const Dataset& profile, const OwnCode& own_code, const Estimator& estimator,
-                     const GpuRow& gpu) {
+GpuReport AnalyzeGpu(const GroupedProfile& grouped, const GpuRow& gpu) {
+  const Dataset& profile = grouped.profile();
+  const Estimator& estimator = grouped.estimator();
   GpuTally counts = TallyGpu(profile, gpu.id);
   GpuReport report{.gpu = gpu, .unknown = counts.tally.ShareOfInstants(counts.unknown, estimator)};
   // Anything may have been running at the unknown instants.
@@ -102,7 +120,7 @@ GpuReport AnalyzeGpu(const Dataset& profile, const OwnCode& own_code, const Esti
     report.communication = share_of(counts.communicating);
   report.idle = share_of(counts.idle);
   report.starved = report.idle.fraction >= kStarvedShare;
-  const LaunchShares launches(profile, own_code, estimator, gpu.id);
+  const LaunchShares launches(grouped, gpu.id);
   report.launchers = launches.Divide(report.busy, std::nullopt);
   for (const auto& [key, counter] : counts.by_memory) {
     report.copies_by_memory[profile.operations[Index(key.first)].name].push_back(
@@ -116,7 +134,8 @@ GpuReport AnalyzeGpu(const Dataset& profile, const OwnCode& own_code, const Esti
     if (operation.kind == operation_kind::kKernel) {
       KernelReport& kernel = report.kernels.emplace_back(
           KernelReport{operation.name, share_of(counter), id, IsCommunication(operation.name)});
-      DivideKernel(profile, own_code, estimator, sorter.kernels()[id], kernel);
+      DivideKernel(profile, grouped.own_code(), estimator, sorter.kernels()[id], kernel);
+      kernel.is_own = IsLaunchedByOwnCode(grouped, id);
       kernel.launchers = launches.Divide(kernel.total, id);
     } else if (operation.kind != kFilteredOut) {
       report.copies.push_back({operation.name, share_of(counter)});

@@ -68,11 +68,14 @@ std::set<Id> ThreadStarts(const Dataset& profile) {
 
 }  // namespace
 
-LaunchShares::LaunchShares(const Dataset& profile, const OwnCode& own_code,
-                           const Estimator& estimator, Id gpu)
-    : profile_(profile), own_code_(own_code), estimator_(estimator) {
+LaunchShares::LaunchShares(const GroupedProfile& grouped, Id gpu)
+    : profile_(grouped.profile()),
+      own_code_(grouped.own_code()),
+      roles_(grouped.roles()),
+      estimator_(grouped.estimator()) {
+  const Dataset& profile = profile_;
   for (const LaunchRow& launch : profile.launches) stacks_.insert(launch.stack);
-  shows_all_ = own_code.ShowsAll(stacks_);
+  shows_all_ = own_code_.ShowsAll(stacks_);
 
   std::map<std::tuple<Id, bool, std::int64_t>, std::map<Id, double>> work;
   for (const WorkRow& row : profile.work) {
@@ -96,7 +99,8 @@ std::vector<std::size_t> LaunchShares::KeysOf(Id launch) {
   if (profile_.filtered_launches.contains(launch)) return {};
   const auto [entry, is_new] = keys_by_stack_.try_emplace(row.stack);
   if (is_new) {
-    const Frames frames = own_code_.Shown(row.stack, shows_all_);
+    Frames frames = own_code_.Shown(row.stack, shows_all_);
+    if (frames.empty()) frames = own_code_.Own(roles_.ServedBy(row.stack));
     std::set<std::size_t> keys;
     for (const FrameRow* frame : frames) {
       keys.insert(NumberOf({Key::Kind::kLine, own_code_.RowOf(*frame)}));

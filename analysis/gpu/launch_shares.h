@@ -5,8 +5,7 @@
 #include <set>
 #include <vector>
 
-#include "analysis/dataset.h"
-#include "analysis/names/own_code.h"
+#include "analysis/grouped_profile.h"
 
 namespace stackpoll {
 
@@ -17,7 +16,7 @@ namespace stackpoll {
 // docs/design/statistics.md gives the reasoning.
 class LaunchShares {
  public:
-  LaunchShares(const Dataset& profile, const OwnCode& own_code, const Estimator& estimator, Id gpu);
+  LaunchShares(const GroupedProfile& grouped, Id gpu);
 
   // Divides `whole`, the share of wall time of one operation or of all.
   Launchers Divide(const Share& whole, std::optional<Id> operation) const;
@@ -48,6 +47,7 @@ class LaunchShares {
 
   const Dataset& profile_;
   const OwnCode& own_code_;
+  const StackRoles& roles_;
   const Estimator& estimator_;
   std::set<Id> stacks_;
   bool shows_all_ = false;

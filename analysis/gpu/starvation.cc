@@ -43,7 +43,7 @@ std::optional<std::vector<Starvation>> FindStarvation(const GroupedProfile& grou
   std::map<Id, GroupShares> shares;
   for (const GroupReport& group : groups) {
     if (group.idle) continue;
-    shares.try_emplace(group.id, profile, grouped.own_code(), grouped.group(group.id));
+    shares.try_emplace(group.id, grouped, grouped.group(group.id));
   }
   ForEachInstant(profile, [&](const Instant& instant) {
     const std::optional<GpuUse> use = profile.UseAt(gpu.gpu.id, instant.id);

@@ -9,6 +9,8 @@
 #include "analysis/trunk.h"
 #include "base/sort_unique.h"
 #include "base/text.h"
+#include "profile/waits.h"
+#include "runtimes/python.h"
 
 namespace stackpoll {
 namespace {
@@ -18,12 +20,16 @@ constexpr double kDriftGap = 0.05;
 
 }  // namespace
 
-GroupShares::GroupShares(const Dataset& profile, const OwnCode& own_code, const ThreadGroup& group)
-    : profile_(profile),
-      own_code_(own_code),
+GroupShares::GroupShares(const GroupedProfile& grouped, const ThreadGroup& group)
+    : profile_(grouped.profile()),
+      own_code_(grouped.own_code()),
+      roles_(grouped.roles()),
       group_(group),
-      has_own_code_(own_code.IsInAny(group.stacks)),
-      shows_all_(own_code.ShowsAll(group.stacks)) {
+      has_own_code_(own_code_.IsInAny(group.stacks)),
+      shows_all_(own_code_.ShowsAll(group.stacks)) {
+  for (const WaitKind& kind : kWaitKinds) {
+    if (kind.always_listed) blocked_by_.Of(kind.name, tally_);
+  }
   for (const ThreadState& state : kThreadStates) {
     if (state.always_listed) states_.Of(state.name, tally_);
   }
@@ -48,7 +54,10 @@ const GroupShares::StackCounters& GroupShares::CountersOf(Id stack) {
   for (const FrameRow* frame : frames) {
     const auto [known, is_new_frame] = function_of_frame_.try_emplace(frame->id);
     if (is_new_frame) known->second = function_totals_.Of({frame->function, frame->module}, tally_);
+    if (is_new_frame && !frame->function.empty())
+      function_files_.try_emplace(known->second, frame->file);
     all.push_back(known->second);
+    if (IsImport(frame->file, frame->function)) all.push_back(importing_);
   }
   if (!frames.empty()) {
     all.push_back(function_selves_.Of({frames.front()->function, frames.front()->module}, tally_));
@@ -69,6 +78,7 @@ void GroupShares::Add(const Observation& thread) {
   unread_ += !thread.run->complete && thread.run->stack == kNoId ? 1 : 0;
   const Tally::Counter state = states_.Of(thread.state, tally_);
   tally_.Add(state);
+  if (thread.state == state::kBlocked) tally_.Add(blocked_by_.Of(roles_.WaitOf(thread), tally_));
   if (by_process_)
     by_process_->Add(profile_.threads[Index(thread.thread)].process, thread.stack, state,
                      thread.run->uncertain);
@@ -116,9 +126,18 @@ GroupReport GroupShares::Finish(const Estimator& estimator,
     report.states.push_back({std::string{name}, tally_.ShareOfState(counter, estimator)});
   }
   for (const auto& [function, counter] : function_totals_) {
-    report.functions.push_back(
-        {function.first, function.second, share(counter), share(function_selves_.Find(function))});
+    const auto file = function_files_.find(counter);
+    report.functions.push_back({function.first, function.second, share(counter),
+                                share(function_selves_.Find(function)),
+                                file != function_files_.end() ? std::string{file->second} : ""});
   }
+  if (tally_.hits(importing_).k > 0) {
+    report.importing = share(importing_);
+    report.functions.push_back({"[import]", "", share(importing_), share(Tally::kNeverHit)});
+  }
+  for (const auto& [name, counter] : blocked_by_)
+    report.blocked_by.push_back({std::string{name}, share(counter)});
+  SortByShare(report.blocked_by, &NamedShare::share);
   for (const auto& [range, counter] : ranges_) {
     report.ranges.push_back({profile_.ranges[Index(range)].name, share(counter)});
   }
@@ -151,10 +170,11 @@ std::vector<LineShare> GroupShares::Lines(const Estimator& estimator) const {
     LineShare line{place, share(counter), share(line_selves_.Find(place))};
     if (const auto waits = waits_.find(counter); waits != waits_.end()) {
       for (const auto& [operation, waiting] : waits->second) {
-        line.waits_for.push_back({profile_.operations[Index(operation)].name, share(waiting)});
+        const OperationRow& row = profile_.operations[Index(operation)];
+        line.waits_for.push_back({row.name, share(waiting), row.kind == operation_kind::kCopy});
       }
     }
-    SortByShare(line.waits_for, &NamedShare::share);
+    SortByShare(line.waits_for, &OperationShare::share);
     lines.push_back(std::move(line));
   }
   // Of a caller and a callee with the same total, the caller comes first.
@@ -162,6 +182,7 @@ std::vector<LineShare> GroupShares::Lines(const Estimator& estimator) const {
   SortByShare(lines, &LineShare::total);
   const double with_root = 1 - static_cast<double>(rootless_) / tally_.trials().m;
   MarkTrunk(lines, with_root, group_.stacks, own_code_, shows_all_);
+  if (shows_all_ && !own_code_.all_frames()) MarkWrappers(lines, group_.stacks, own_code_);
   return lines;
 }
 

@@ -4,8 +4,7 @@
 #include <optional>
 #include <unordered_map>
 
-#include "analysis/host/thread_groups.h"
-#include "analysis/instants.h"
+#include "analysis/grouped_profile.h"
 #include "analysis/stats/spread.h"
 #include "analysis/stats/tally.h"
 
@@ -14,7 +13,7 @@ namespace stackpoll {
 // Counts one group's states, lines and functions as shares of its thread-time.
 class GroupShares {
  public:
-  GroupShares(const Dataset& profile, const OwnCode& own_code, const ThreadGroup& group);
+  GroupShares(const GroupedProfile& grouped, const ThreadGroup& group);
 
   // Call Add() for each of the group's threads at an instant, then EndInstant(). Calling that
   // again does nothing.
@@ -58,6 +57,7 @@ class GroupShares {
 
   const Dataset& profile_;
   const OwnCode& own_code_;
+  const StackRoles& roles_;
   const ThreadGroup& group_;
   const bool has_own_code_;
   const bool shows_all_;
@@ -65,12 +65,15 @@ class GroupShares {
   Tally tally_;
   Tally first_half_;
   Counters<std::string_view> states_;
+  Counters<std::string_view> blocked_by_;
+  Tally::Counter importing_ = tally_.NewCounter();
   Counters<Id> ranges_;
   Counters<Place> line_totals_;
   Counters<Place> line_selves_;
   Counters<Function> function_totals_;
   Counters<Function> function_selves_;
-  std::map<Tally::Counter, Counters<Id>> waits_;  // By line total, then by operation.
+  std::map<Tally::Counter, std::string_view> function_files_;  // By total.
+  std::map<Tally::Counter, Counters<Id>> waits_;               // By line total, then by operation.
   std::unordered_map<Id, StackCounters> stacks_;
   // The totals again, to spare comparing names for every stack that a frame is in.
   std::unordered_map<Id, Tally::Counter> line_of_frame_;

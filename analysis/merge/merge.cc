@@ -27,6 +27,9 @@ void Merger::Renumbering::Move(std::vector<Row>& from, std::vector<Row>& into) c
     if constexpr (requires { row.parent; }) {
       if (row.parent) *row.parent += process;
     }
+    if constexpr (requires { row.party; }) {
+      if (row.party) *row.party += thread;
+    }
     if constexpr (requires { row.process; }) row.process += process;
     if constexpr (requires { row.thread; }) row.thread += thread;
     if constexpr (requires { row.instant; }) row.instant += instant;

@@ -6,6 +6,7 @@
 #include "analysis/names/patterns.h"
 #include "base/text.h"
 #include "runtimes/cuda.h"
+#include "runtimes/libc.h"
 #include "runtimes/library_code.h"
 #include "runtimes/python.h"
 
@@ -31,7 +32,8 @@ bool IsLibraryByDefault(const FrameRow& frame, const std::set<std::string>& pyth
                         bool has_script) {
   // Without a script, "<string>" is the program of `python -c`.
   if (frame.python) return !IsOwnPythonFile(frame) && (has_script || frame.file != "<string>");
-  return frame.cuda_call || StartsWithAny(frame.module, python_folders) ||
+  return frame.cuda_call || frame.function == kGarbageCollection ||
+         StartsWithAny(frame.module, python_folders) ||
          IsLibraryCode(frame.function, frame.file, frame.module);
 }
 
@@ -66,13 +68,31 @@ Place OwnCode::RowOf(const FrameRow& frame) const {
   return {.file = frame.file, .line = grain_ == Grain::kFile ? 0 : frame.line};
 }
 
+void KeepTelling(Frames& frames) {
+  const auto keep = [&](const auto& is_kept) {
+    if (std::ranges::none_of(frames, is_kept)) return false;
+    std::erase_if(frames, [&](const FrameRow* frame) {
+      return !is_kept(frame) && frame->function != kGarbageCollection;
+    });
+    return true;
+  };
+  const auto is_named = [](const FrameRow* frame) { return !frame->function.empty(); };
+  if (keep([](const FrameRow* frame) { return frame->python; })) return;
+  if (!keep([&](const FrameRow* frame) {
+        return is_named(frame) && !IsLibcOrVdso(frame->module) && !IsLinkerGlue(frame->function);
+      }))
+    keep([](const FrameRow* frame) {
+      return !IsLibcOrVdso(frame->module) && !IsLinkerGlue(frame->function);
+    });
+}
+
 Frames OwnCode::Shown(Id stack, bool all) const {
-  if (!all) return Own(stack);
-  Frames frames = FramesOf(profile_, stack);
+  Frames frames = all ? FramesOf(profile_, stack) : Own(stack);
   // Of a program that is all packages, their Python is still more to the point than what it calls.
-  if (!all_frames_ && std::ranges::any_of(frames, &FrameRow::python)) {
-    std::erase_if(frames, [](const FrameRow* frame) { return !frame->python; });
-  }
+  if (all && !all_frames_ && std::ranges::any_of(frames, &FrameRow::python)) KeepTelling(frames);
+  if (all || stack == kNoId || grain_ != Grain::kLine) return frames;
+  const FrameRow& leaf = profile_.frames[Index(profile_.stacks[Index(stack)].frame)];
+  if (leaf.function == kGarbageCollection && !IsOwn(leaf)) frames.insert(frames.begin(), &leaf);
   return frames;
 }
 

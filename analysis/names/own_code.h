@@ -9,6 +9,10 @@ namespace stackpoll {
 
 using Frames = std::vector<const FrameRow*>;  // Innermost first.
 
+// Of frames that are all a library's: keeps those of Python if there are any, and else those with
+// names that are not libc's, if there are any.
+void KeepTelling(Frames& frames);
+
 // Tells the user's code from libraries, system headers and generated glue, whose time is charged
 // to the line that called them.
 class OwnCode {
@@ -17,6 +21,8 @@ class OwnCode {
 
   // The user's frames in a stack, whatever --all-frames says.
   Frames Own(Id stack) const;
+
+  bool IsOwn(const FrameRow& frame) const { return owners_[Index(frame.id)] != Owner::kLibrary; }
 
   bool IsInAny(const std::set<Id>& stacks) const {
     return std::ranges::any_of(stacks, [this](Id stack) { return !Own(stack).empty(); });
@@ -27,6 +33,8 @@ class OwnCode {
   bool ShowsAll(const std::set<Id>& stacks) const { return all_frames_ || !IsInAny(stacks); }
 
   Frames Shown(Id stack, bool all) const;
+
+  bool all_frames() const { return all_frames_; }
 
   // The row of `lines` that a frame counts for.
   Place RowOf(const FrameRow& frame) const;

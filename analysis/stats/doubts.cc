@@ -6,10 +6,10 @@
 
 namespace stackpoll {
 
-void Doubts::BeginSample(std::string_view state, bool uncertain) {
+void Doubts::BeginSample(std::string_view state, bool uncertain, double weight) {
   side_ = state == state::kBlocked ? 1 : 0;
   uncertain_ = uncertain;
-  by_side_[side_] += uncertain ? 1 : 0;
+  by_side_[side_] += uncertain ? weight : 0;
   has_state_from_stack_ |= side_ == 0 && state != state::kCpu && state != state::kRunnable;
 }
 

@@ -13,7 +13,7 @@ namespace stackpoll {
 class Doubts {
  public:
   // The hits until the next call are of this sample.
-  void BeginSample(std::string_view state, bool uncertain);
+  void BeginSample(std::string_view state, bool uncertain, double weight);
   void Hit(std::size_t counter, double amount);
 
   // `size` is that of all trials together.

@@ -29,7 +29,7 @@ double LeastThatMatters(const Estimator& estimator, double instants) {
 }
 
 std::string_view Remedy(const Report& report, bool for_lateness) {
-  if (for_lateness) return "Leave stackpoll a free core, run it as root, or lower --rate";
+  if (for_lateness) return "Leave stackpoll a free core, or lower --rate";
   if (std::ranges::count(report.processes, "perf", &ProcessRow::engine) > 0) {
     return "That happens to threads that live for only milliseconds, or that switch all the time "
            "and lack a core";

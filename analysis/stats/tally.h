@@ -25,8 +25,8 @@ class Tally {
   }
 
   // Where trials are instants: call before the hits of each thread's sample.
-  void BeginSample(std::string_view state, bool uncertain) {
-    doubts_.BeginSample(state, uncertain);
+  void BeginSample(std::string_view state, bool uncertain, double weight = 1) {
+    doubts_.BeginSample(state, uncertain, weight);
   }
 
   // Adds to the current trial. `amount` must be above 0.

@@ -4,33 +4,21 @@
 #include "analysis/names/names.h"
 #include "analysis/stats/tally.h"
 #include "analysis/verdict/lead.h"
+#include "analysis/verdict/top_line.h"
+#include "base/text.h"
+#include "profile/waits.h"
 #include "runtimes/cuda.h"
 
 namespace stackpoll {
 namespace {
 
 // A GPU that is surely busier than this is the bottleneck, whatever the host does meanwhile.
-constexpr double kSaturated = 0.9;
+constexpr double kSaturated = 0.75;
+// One that is surely idle for longer is said to starve.
+constexpr double kStarving = 0.3;
 constexpr std::string_view kGpuCause = DescribeState(state::kGpuWait).cause.name;
 
-// The main thread, unless it mostly sleeps while another group is shown to work most of the time.
-std::size_t BottleneckGroup(const GroupedProfile& grouped, const Report& report) {
-  const std::vector<GroupReport>& groups = report.groups;
-  std::size_t best = 0;
-  if (groups[0].main && 2 * groups[0].active_instants >= report.samples) return best;
-  for (std::size_t i = 1; i < groups.size(); ++i) {
-    const bool lasts =
-        grouped.estimator().OfInstants(groups[i].active_instants, report.samples).low > 0.5;
-    if (!groups[i].helper && (lasts || !groups[0].main || !groups[0].of_first_kind) &&
-        groups[i].active_instants > groups[best].active_instants) {
-      best = i;
-    }
-  }
-  return best;
-}
-
-std::string_view CauseOf(const Profile& profile, const Observation& thread) {
-  if (thread.WaitsFor().empty()) return DescribeState(thread.state).cause.name;
+std::string_view CauseOfGpuWait(const Profile& profile, const Observation& thread) {
   const auto communicates = [&](Id id) {
     return IsCommunication(profile.operations[Index(id)].name);
   };
@@ -41,19 +29,44 @@ std::string_view CauseOf(const Profile& profile, const Observation& thread) {
   return std::ranges::all_of(thread.WaitsFor(), is_copy) ? kCopiesCause.name : kGpuCause;
 }
 
-std::vector<NamedShare> CountCauses(const GroupedProfile& grouped, Id group) {
+std::string_view CauseOf(const GroupedProfile& grouped, WaitPath path) {
+  if (path.size() > 1 && path[1].link.is_inner) return CauseOf(grouped, path.subspan(1));
+  const Observation& thread = *path.front().thread;
+  if (!thread.WaitsFor().empty()) return CauseOfGpuWait(grouped.profile(), thread);
+  if (thread.state == state::kCpu && grouped.roles().Of(thread.stack).collects_garbage)
+    return kGarbageCause.name;
+  const std::string_view wait = grouped.roles().WaitOf(thread);
+  if (!wait.empty() && path.size() > 1 && path[1].link.kind != party_kind::kLock)
+    return kWorkersCause.name;
+  for (const Cause& cause : {kLockCause, kDiskCause, kNetworkCause, kStoppedCause}) {
+    if (wait == cause.name) return cause.name;
+  }
+  return DescribeState(thread.state).cause.name;
+}
+
+bool IsGpuCause(std::string_view cause) {
+  return cause == kGpuCause || cause == kCopiesCause.name || cause == kCommunicationCause.name;
+}
+
+void CountCauses(const GroupedProfile& grouped, WaitChains& chains, Id group, Verdict& verdict) {
   Tally tally;
   Counters<std::string_view> causes;
-  grouped.TallyGroup(group, tally, [&](const Observation& thread) {
-    const std::string_view cause = CauseOf(grouped.profile(), thread);
-    if (!cause.empty()) tally.Add(causes.Of(cause, tally));
+  const Tally::Counter gpu_waits = tally.NewCounter();
+  bool from_stacks = false;
+  chains.TallyGroup(group, tally, [&](WaitPath path, double weight) {
+    const std::string_view cause = CauseOf(grouped, path);
+    if (!cause.empty()) tally.Add(causes.Of(cause, tally), weight);
+    if (IsGpuCause(cause)) tally.Add(gpu_waits, weight);
+    from_stacks |= cause != DescribeState(path.front().thread->state).cause.name;
   });
-  std::vector<NamedShare> shares;
-  for (const auto& [cause, counter] : causes) {
-    shares.push_back({std::string{cause}, tally.ShareOfState(counter, grouped.estimator())});
-  }
-  SortByShare(shares, &NamedShare::share);
-  return shares;
+  const auto share = [&](Tally::Counter counter) {
+    return from_stacks ? tally.ShareOf(counter, grouped.estimator())
+                       : tally.ShareOfState(counter, grouped.estimator());
+  };
+  for (const auto& [cause, counter] : causes)
+    verdict.causes.push_back({std::string{cause}, share(counter)});
+  SortByShare(verdict.causes, &NamedShare::share);
+  verdict.gpu_waits = share(gpu_waits);
 }
 
 // "gpu", unless copies or communication alone are shown to fill most of a saturated GPU's time.
@@ -93,8 +106,7 @@ std::optional<Imbalance> FindImbalance(const GroupReport& group) {
 // A busy GPU overrules what the host seems to be doing.
 void WeighGpus(const GroupedProfile& grouped, const std::vector<GpuReport>& gpus,
                Verdict& verdict) {
-  const bool waits = verdict.bound_by == kGpuCause || verdict.bound_by == kCopiesCause.name ||
-                     verdict.bound_by == kCommunicationCause.name;
+  const bool waits = IsGpuCause(verdict.bound_by);
   for (std::size_t i = 0; i < gpus.size(); ++i) {
     if (gpus[i].busy.low > kSaturated) {
       verdict.saturated_gpu = i;
@@ -106,33 +118,89 @@ void WeighGpus(const GroupedProfile& grouped, const std::vector<GpuReport>& gpus
   }
 }
 
+// The largest kernel or copy, with its largest line, or else with the line that launches most of
+// it.
 void PickTopOperation(const GpuReport& gpu, Verdict& verdict) {
-  std::vector<NamedShare> operations = gpu.copies;
-  for (const KernelReport& kernel : gpu.kernels) operations.push_back({kernel.name, kernel.total});
-  SortByShare(operations, &NamedShare::share);
-  if (operations.empty()) return;
-  verdict.top_line = LineShare{{.function = operations[0].name}, operations[0].share};
-  verdict.gain = GainWithout(operations[0].share);
+  const KernelReport* kernel = gpu.kernels.empty() ? nullptr : &gpu.kernels.front();
+  if (!gpu.copies.empty() &&
+      (kernel == nullptr || gpu.copies[0].share.fraction > kernel->total.fraction)) {
+    kernel = nullptr;
+    verdict.operation = gpu.copies[0];
+  } else if (kernel != nullptr) {
+    verdict.operation = {kernel->name, kernel->total};
+  } else {
+    return;
+  }
+  verdict.top_line = LineShare{{.function = verdict.operation->name}, verdict.operation->share};
+  if (kernel == nullptr) return;
+  const auto line =
+      std::ranges::find_if(kernel->lines, [](auto& one) { return one.place.has_source(); });
+  const auto launcher = std::ranges::max_element(kernel->launchers.lines, {},
+                                                 [](auto& one) { return one.self.fraction; });
+  if (line != kernel->lines.end()) {
+    verdict.top_line = LineShare{line->place, line->total};
+  } else if (launcher != kernel->launchers.lines.end() &&
+             2 * launcher->self.fraction > kernel->total.fraction) {
+    verdict.top_line = LineShare{launcher->place, launcher->total};
+    verdict.launches_operation = true;
+  }
 }
 
-void PickTopLine(const GroupedProfile& grouped, const GroupReport& group, Verdict& verdict) {
-  const auto top = std::ranges::find_if(group.lines, [](const LineShare& line) {
-    return !line.trunk && (line.total.high < 0.99 || 2 * line.self.fraction > line.total.fraction);
-  });
-  if (top == group.lines.end()) return;
-  verdict.top_line = *top;
-  if (group.threads == 1) verdict.gain = GainWithout(top->total);
-  verdict.lead = FindLead(grouped, group, static_cast<std::size_t>(top - group.lines.begin()));
+// Nothing that the host does can make a job faster than its busiest GPU allows.
+void BoundGain(const std::vector<GpuReport>& gpus, Verdict& verdict) {
+  for (const GpuReport& gpu : gpus) {
+    const Estimate most{1 / gpu.busy.fraction, 1 / gpu.busy.high, 1 / gpu.busy.low};
+    if (gpu.busy.fraction == 0 || most.value >= verdict.gain->value) continue;
+    verdict.gain = most;
+    verdict.gain_meets_gpu = true;
+  }
+}
+
+void PickTopHostLine(const GroupedProfile& grouped, WaitChains& chains, const Report& report,
+                     Verdict& verdict) {
+  const GroupReport& group = report.groups[verdict.group];
+  const std::optional<Share> spared = FindTopHostLine(grouped, chains, group.id, verdict);
+  if (!spared) return;
+  const auto line = std::ranges::find(group.lines, verdict.chain[0].place, &LineShare::place);
+  if (verdict.chain.size() == 1 && line != group.lines.end())
+    verdict.lead = FindLead(grouped, group, static_cast<std::size_t>(line - group.lines.begin()));
+  // Without the GPU's timeline, a line's wait for it cannot be told from the line's own work.
+  const bool blind = report.gpus.empty() && 2 * verdict.gpu_waits.fraction > spared->fraction;
+  const bool guessed =
+      std::ranges::any_of(verdict.chain, [](auto& one) { return one.link.guessed; });
+  const bool is_wait = IsOneOf(
+      verdict.bound_by, std::array{kStoppedCause.name, DescribeState(state::kRunnable).cause.name});
+  if (group.threads > 1 || blind || guessed || is_wait) return;
+  verdict.gain = GainWithout(*spared);
+  BoundGain(report.gpus, verdict);
+}
+
+// The larger of the top host line and the top kernel, if the group waits for that.
+void PickTopLine(const GroupedProfile& grouped, WaitChains& chains, const Report& report,
+                 Verdict& verdict) {
+  Verdict on_gpu = verdict;
+  const auto busiest =
+      std::ranges::max_element(report.gpus, {}, [](auto& gpu) { return gpu.busy.fraction; });
+  if (busiest != report.gpus.end()) PickTopOperation(*busiest, on_gpu);
+  if (!verdict.saturated_gpu) PickTopHostLine(grouped, chains, report, verdict);
+  const double on_host = verdict.top_line ? verdict.top_line->total.fraction : 0;
+  if (on_gpu.operation &&
+      (verdict.saturated_gpu || IsGpuCause(verdict.bound_by) ||
+       std::min(on_gpu.operation->share.fraction, verdict.gpu_waits.fraction) > on_host)) {
+    verdict = std::move(on_gpu);
+    verdict.gain = GainWithout(verdict.top_line->total);
+  } else if (busiest != report.gpus.end() && busiest->idle.low > kStarving &&
+             busiest->busy.fraction > 0) {
+    verdict.starved_gpu = static_cast<std::size_t>(busiest - report.gpus.begin());
+  }
 }
 
 }  // namespace
 
-std::optional<Verdict> Judge(const GroupedProfile& grouped, const Report& report) {
-  if (report.groups.empty()) return std::nullopt;
-  Verdict verdict{.group = BottleneckGroup(grouped, report)};
-  const GroupReport& group = report.groups[verdict.group];
-
-  verdict.causes = CountCauses(grouped, group.id);
+Verdict Judge(const GroupedProfile& grouped, WaitChains& chains, Id group, const Report& report) {
+  const auto found = std::ranges::find(report.groups, group, &GroupReport::id);
+  Verdict verdict{.group = static_cast<std::size_t>(found - report.groups.begin())};
+  CountCauses(grouped, chains, group, verdict);
   if (!verdict.causes.empty() && verdict.causes[0].share.low > 0.5) {
     verdict.bound_by = verdict.causes[0].name;
   }
@@ -141,13 +209,11 @@ std::optional<Verdict> Judge(const GroupedProfile& grouped, const Report& report
   if (IsFiltered(grouped.profile())) {
     // What is left of a line after a filter sets no limit on what removing it gains.
     if (verdict.bound_by.empty()) verdict.causes.clear();
-  } else if (verdict.saturated_gpu) {
-    PickTopOperation(report.gpus[*verdict.saturated_gpu], verdict);
-  } else {
-    verdict.imbalance = FindImbalance(group);
-    if (verdict.imbalance) verdict.bound_by = "imbalance";
-    PickTopLine(grouped, group, verdict);
+    return verdict;
   }
+  if (!verdict.saturated_gpu) verdict.imbalance = FindImbalance(*found);
+  if (verdict.imbalance) verdict.bound_by = "imbalance";
+  PickTopLine(grouped, chains, report, verdict);
   return verdict;
 }
 

@@ -1,15 +1,12 @@
 #pragma once
 
-#include <optional>
-#include <string>
-#include <vector>
-
-#include "analysis/grouped_profile.h"
+#include "analysis/report.h"
+#include "analysis/waits/wait_chains.h"
 
 namespace stackpoll {
 
-// What the intervals support about the group that is the bottleneck. docs/design/statistics.md has
-// the rules.
-std::optional<Verdict> Judge(const GroupedProfile& grouped, const Report& report);
+// What holds back the group with that id, and the line to change, as far as the intervals can tell.
+// docs/design/statistics.md has the rules.
+Verdict Judge(const GroupedProfile& grouped, WaitChains& chains, Id group, const Report& report);
 
 }  // namespace stackpoll

@@ -54,9 +54,9 @@ void AddRecordOptions(CLI::App& app, RecordOptions& record) {
   AddRepeated(app, "-p,--pid", "PID[,PID...]", "The processes to attach to",
               [&](const std::string& text) { ParsePids(text, config.pids); });
   app.add_flag_callback(
-      "--children", [&] { record.children = true; }, "Follow descendants too [when launching]");
+      "--children", [&] { record.children = true; }, "Follow descendants too [the default]");
   app.add_flag_callback(
-         "--no-children", [&] { record.children = false; }, "Sample a launched command alone")
+         "--no-children", [&] { record.children = false; }, "Leave descendants out")
       ->excludes("--children");
   AddValue(app, "-n,--samples", "N",
            record.live ? "Instants to take [until you quit]"
@@ -133,7 +133,7 @@ void CompleteRecord(RecordOptions& record, const std::vector<std::string>& words
     throw UsageError(fmt::format("-n and -d ask for over {} instants a second", kMaxRateHz),
                      "take fewer samples, or allow more time");
   }
-  config.children = record.children.value_or(launching);
+  config.children = record.children.value_or(true);
   const bool open_ended = launching || record.live || record.precision;
   if (!open_ended && !plan.samples && !plan.duration) plan.samples = kDefaultSamples;
 }

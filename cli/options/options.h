@@ -32,7 +32,7 @@ struct ViewOptions {
 
 struct RecordOptions {
   RecordConfig config;
-  std::optional<bool> children;  // As given. By default, those of a command are followed.
+  std::optional<bool> children;  // As given. By default, they are followed.
   std::optional<double> precision;
   bool quiet = false;
   bool live = false;  // As `top`.

@@ -30,6 +30,16 @@ void AddIdleOption(CLI::App& app, ViewOptions& view) {
   app.add_flag("--idle", view.idle, "Show idle threads too");
 }
 
+std::string ParseState(const std::string& text) {
+  std::string names;
+  for (const ThreadState& state : kThreadStates) {
+    if (state.name == kFilteredOut) continue;
+    if (text == state.name || text == state.label) return std::string{state.name};
+    names.append(names.empty() ? "" : "|").append(state.name);
+  }
+  RejectValue("--state", text, "one of " + names);
+}
+
 void AddSelectionOptions(CLI::App& app, Selection& selection) {
   app.option_defaults()->group("Which samples");
   const auto add_list = [&](const char* name, const char* kind, const char* help,
@@ -40,6 +50,8 @@ void AddSelectionOptions(CLI::App& app, Selection& selection) {
            selection.focus);
   add_list("--ignore", "GLOB", "Stacks without it", selection.ignore);
   add_list("--thread", "GLOB", "Threads of this name or id, or `main`", selection.threads);
+  AddRepeated(app, "--state", "STATE", "Samples in this state, such as cpu or blocked",
+              [&](const std::string& text) { selection.states.push_back(ParseState(text)); });
   AddValue(app, "--from", "TIME", "From this time of the recording on",
            [&](const std::string& text) { selection.from = ParseTime("--from", text); });
   AddValue(app, "--to", "TIME", "Until this time",

@@ -142,9 +142,12 @@ void GpuSetup::WatchForCuda() {
 }
 
 bool GpuSetup::IsOutOfRanges() const {
-  return range_ && !plan_.children && std::ranges::all_of(Sessions(), [](const auto& session) {
-           return session->phase() == AgentLink::Phase::kEnded;
-         });
+  if (!range_) return false;
+  const std::vector<std::shared_ptr<GpuSession>> sessions = Sessions();
+  const bool more_may_come = plan_.children && (plan_.launching || sessions.empty());
+  return !more_may_come && std::ranges::all_of(sessions, [](const auto& session) {
+    return session->phase() == AgentLink::Phase::kEnded;
+  });
 }
 
 void GpuSetup::Finish() {
@@ -174,7 +177,7 @@ void GpuSetup::Finish() {
       "the process launched no kernel or copy while it was sampled",
       plan_.children
           ? "sample while it uses the GPU"
-          : "sample while it uses the GPU; if a child process does that, add --children");
+          : "sample while it uses the GPU; if a child process does that, leave out --no-children");
   const std::string message =
       "no kernel times: " + refusal_.value_or(plan_.agent_error.value_or(idle)).Sentence();
   if (plan_.demanded()) last_failure_.emplace(message);

@@ -46,6 +46,8 @@ struct Registers {
 
   // Whether pc is just past a system call instruction that has been executed.
   bool AreInSystemCall() const;
+  // Of such a call: all but its number.
+  SyscallState CallArguments() const;
 
   std::array<std::optional<std::uint64_t>, 17> values;
 };

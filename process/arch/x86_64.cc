@@ -68,6 +68,13 @@ Registers Registers::FromPtrace(const user_regs_struct& registers) {
 
 bool Registers::AreInSystemCall() const { return values[kSyscallReturnRegister] == pc(); }
 
+SyscallState Registers::CallArguments() const {
+  SyscallState call{.sp = sp(), .pc = pc()};
+  for (std::size_t i = 0; i < kArgumentRegisters.size(); ++i)
+    call.arguments[i] = values[kArgumentRegisters[i]].value_or(0);
+  return call;
+}
+
 std::pair<SyscallState, std::int64_t> CallAtStop(const user_regs_struct& registers) {
   const user_regs_struct& r = registers;
   return {{.number = static_cast<std::int64_t>(r.orig_rax),

@@ -67,10 +67,19 @@ bool Descriptor::HasReachedSizeLimit() const {
          status_.stx_size >= limit.rlim_cur;
 }
 
-bool Descriptor::IsByteStream() const {
+std::array<char, 32> Descriptor::Protocol() const {
   std::array<char, 32> protocol{};
   getxattr(ProcPath(tid_, "fd", fd_).get(), "system.sockprotoname", protocol.data(),
            protocol.size() - 1);
+  return protocol;
+}
+
+bool Descriptor::IsLocalSocket() const {
+  return std::string_view{Protocol().data()}.starts_with("UNIX");
+}
+
+bool Descriptor::IsByteStream() const {
+  const std::array protocol = Protocol();
   const std::string_view name = protocol.data();
   // Before Linux 5.15, all kinds of Unix socket have this name.
   if (name == "UNIX") return IsListedAsUnixStream(tid_, status_.stx_ino);

@@ -4,6 +4,7 @@
 #include <sys/types.h>
 #include <termios.h>
 
+#include <array>
 #include <cstdint>
 #include <optional>
 
@@ -17,6 +18,10 @@ class Descriptor {
 
   bool is_pipe() const { return S_ISFIFO(status_.stx_mode); }
   bool is_socket() const { return S_ISSOCK(status_.stx_mode); }
+  bool is_on_disk() const {
+    return private_mount_ || S_ISREG(status_.stx_mode) || S_ISBLK(status_.stx_mode);
+  }
+  std::uint64_t inode() const { return status_.stx_ino; }
   bool is_character_device() const { return S_ISCHR(status_.stx_mode); }
 
   // /dev/zero and the random devices, which always have as much as is asked for.
@@ -33,6 +38,8 @@ class Descriptor {
   // A socket that keeps no boundaries between messages.
   bool IsByteStream() const;
 
+  bool IsLocalSocket() const;
+
   bool IsNonBlocking() const;
 
   bool IsSameFile(const Descriptor& other) const;
@@ -41,6 +48,7 @@ class Descriptor {
   std::optional<termios> TerminalModes() const;
 
  private:
+  std::array<char, 32> Protocol() const;
   std::int64_t Info(const char* field, int base) const;
 
   pid_t tid_;

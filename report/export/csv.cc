@@ -33,7 +33,7 @@ class CsvWriter {
     for (const LineShare& line : group.lines) {
       Row("line", "", line.place, "total", kOf, line.total);
       Row("line", "", line.place, "self", kOf, line.self);
-      for (const auto& [name, share] : line.waits_for)
+      for (const auto& [name, share, is_copy] : line.waits_for)
         Row("line", name, line.place, "waits_for", kOf, share);
     }
     for (const FunctionShare& row : group.functions) {

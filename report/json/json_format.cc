@@ -38,11 +38,29 @@ Json SpreadsByName(const std::map<std::string, Spread>& spreads) {
   return json;
 }
 
-Json LineJson(const LineShare& line) {
+Json PartyJson(const Report& report, const Party& party) {
+  Json json = {{"group", report.GroupOf(party).name}};
+  json.update(PlaceJson(party.place));
+  json.update({{"share", ShareJson(party.share)},
+               {"kind", OrNull(std::string{party.link.kind})},
+               {"guessed", party.link.guessed}});
+  return json;
+}
+
+Json LineJson(const Report& report, const LineShare& line) {
+  Json waits = ArrayOf(line.waits_for, [](const OperationShare& operation) -> Json {
+    return {{"name", OrNull(operation.name)},
+            {"share", ShareJson(operation.share)},
+            {"kind", operation.is_copy ? operation_kind::kCopy : operation_kind::kKernel}};
+  });
+  for (const Party& party : line.parties)
+    waits.emplace_back(PartyJson(report, party))["name"] = report.GroupOf(party).name;
+  std::stable_sort(waits.begin(), waits.end(), [](const Json& a, const Json& b) {
+    return a["share"]["fraction"] > b["share"]["fraction"];
+  });
   Json json = PlaceJson(line.place);
-  json.update({{"total", ShareJson(line.total)},
-               {"self", ShareJson(line.self)},
-               {"waits_for", NamedShares(line.waits_for, "name", "share")}});
+  json.update(
+      {{"total", ShareJson(line.total)}, {"self", ShareJson(line.self)}, {"waits_for", waits}});
   if (line.spread) json["spread"] = SpreadJson(*line.spread);
   return json;
 }
@@ -50,11 +68,12 @@ Json LineJson(const LineShare& line) {
 Json FunctionJson(const FunctionShare& function) {
   return {{"function", OrNull(function.function)},
           {"module", OrNull(function.module)},
+          {"file", OrNull(function.file)},
           {"total", ShareJson(function.total)},
           {"self", ShareJson(function.self)}};
 }
 
-Json GroupJson(const GroupReport& group) {
+Json GroupJson(const Report& report, const GroupReport& group) {
   return {{"name", group.name},
           {"entry", OrNull(group.entry)},
           {"processes", group.processes},
@@ -66,8 +85,10 @@ Json GroupJson(const GroupReport& group) {
           {"incomplete_stacks", group.incomplete_stacks},
           {"cut_stacks", group.cut_stacks},
           {"states", SharesByName(group.states)},
+          {"blocked_by", SharesByName(group.blocked_by)},
           {"state_spreads", SpreadsByName(group.state_spreads)},
-          {"lines", ArrayOf(group.lines, LineJson)},
+          {"lines",
+           ArrayOf(group.lines, [&](const LineShare& line) { return LineJson(report, line); })},
           {"functions", ArrayOf(group.functions, FunctionJson)},
           {"ranges", NamedShares(group.ranges, "name", "total")}};
 }
@@ -173,13 +194,16 @@ Json RunShareJson(const RunShare& row) {
 Json VerdictJson(const Report& report) {
   if (!report.verdict) return nullptr;
   const Verdict& verdict = *report.verdict;
-  Json json = {{"group", report.groups[verdict.group].name},
-               {"bound_by", OrNull(verdict.bound_by)},
-               {"causes", SharesByName(verdict.causes)},
-               {"imbalance", nullptr},
-               {"top_line", nullptr},
-               {"rival", nullptr},
-               {"text", VerdictSentences(report)}};
+  Json json = {
+      {"group", report.groups[verdict.group].name},
+      {"bound_by", OrNull(verdict.bound_by)},
+      {"causes", SharesByName(verdict.causes)},
+      {"imbalance", nullptr},
+      {"top_line", nullptr},
+      {"chain", ArrayOf(verdict.chain, [&](const Party& one) { return PartyJson(report, one); })},
+      {"inside", nullptr},
+      {"rival", nullptr},
+      {"text", VerdictSentences(report)}};
   if (const std::optional<Imbalance>& imbalance = verdict.imbalance) {
     json["imbalance"] = {{"busiest", ProcessShareJson(imbalance->busiest)},
                          {"idlest", ProcessShareJson(imbalance->idlest)},
@@ -190,6 +214,10 @@ Json VerdictJson(const Report& report) {
     json["top_line"].update(
         {{"total", ShareJson(top->total)},
          {"gain", verdict.gain ? EstimateJson(*verdict.gain, "times") : Json()}});
+  }
+  if (const std::optional<LineShare>& inside = verdict.inside) {
+    json["inside"] = PlaceJson(inside->place);
+    json["inside"]["total"] = ShareJson(inside->total);
   }
   if (const std::optional<Lead>& lead = verdict.lead) {
     json["rival"] = PlaceJson(lead->runner_up);
@@ -212,7 +240,8 @@ Json ReportJson(const Report& report) {
       {"confidence", report.confidence},
       {"warnings", ArrayOf(report.warnings, WarningJson)},
       {"processes", ArrayOf(report.processes, ProcessJson)},
-      {"groups", ArrayOf(report.groups, GroupJson)},
+      {"groups",
+       ArrayOf(report.groups, [&](const GroupReport& group) { return GroupJson(report, group); })},
       {"gpus", ArrayOf(report.gpus, [&](const GpuReport& gpu) { return GpuJson(report, gpu); })},
       {"whole_run", ArrayOf(report.whole_run, RunShareJson)},
       {"selection", OrNull(report.selection)},

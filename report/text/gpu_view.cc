@@ -13,6 +13,7 @@ constexpr std::size_t kKernelRows = 8;
 constexpr std::size_t kRowsInKernel = 4;
 constexpr std::size_t kLauncherRows = 6;
 constexpr std::size_t kStarvingRows = 3;
+constexpr int kFewestNotes = 7;  // A step of brevity.
 
 class GpuView {
  public:
@@ -30,9 +31,9 @@ class GpuView {
     if (gpu_.unknown.fraction > 0) totals.push_back("unknown " + Page::FormatShare(gpu_.unknown));
     page_.Flow(totals);
     Running();
-    SampleNotes();
+    if (page_.brevity() == 0) SampleNotes();
     LaunchedBy();
-    PrintRanges(page_, gpu_.launchers.ranges, "launched in");
+    if (page_.brevity() < kFewestNotes) PrintRanges(page_, gpu_.launchers.ranges, "launched in");
     StarvedBy();
   }
 
@@ -51,14 +52,16 @@ class GpuView {
       table.Operation(kernel->name, kernel->total, kernel->communication);
       for (const KernelLine* line : HotLines(*kernel)) {
         table.Row(line->place, line->total, false);
-        page_.KernelLineNotes(*line, PlaceTable::kIndent, 1);
+        if (page_.brevity() == 0 || (line == lines.front() && page_.brevity() < kFewestNotes))
+          page_.KernelLineNotes(*line, PlaceTable::kIndent, 1);
       }
     }
-    if (kernels.size() < gpu_.kernels.size()) {
+    if (kernels.size() < gpu_.kernels.size() && page_.brevity() == 0) {
       table.Note(Plural(std::ssize(gpu_.kernels) - std::ssize(kernels), "colder kernel") +
                  " not shown (-v)");
     }
     for (const NamedShare& copy : gpu_.copies) {
+      if (page_.brevity() > 0 && copy.share.fraction < page_.smallest()) continue;
       table.Operation(copy.name, copy.share);
       if (!page_.options().verbose && copy.share.fraction < Page::kNegligible) continue;
       for (const auto& [memory, share] : gpu_.MemoryOf(copy)) table.Part(share, memory + " memory");
@@ -99,7 +102,7 @@ class GpuView {
     for (const auto& [share, label] :
          {std::pair{launchers.library, "   a library's own thread (--all-frames)"},
           std::pair{launchers.unknown, "   an unknown line"}}) {
-      if (share.fraction < Page::kNegligible) continue;
+      if (share.fraction < page_.smallest()) continue;
       page_.Row({{Page::ShareCell(share) + label, Page::Style::kDim}});
     }
   }
@@ -110,9 +113,12 @@ class GpuView {
       const GroupReport& group = report_.groups[starvation.group];
       const auto lines = LinesToShow(page_, starvation.lines, kStarvingRows);
       if (lines.empty() || !(starvation.feeds_gpu || page_.options().verbose)) continue;
+      const bool sets_pace = report_.verdict && report_.verdict->group == starvation.group;
+      if (page_.brevity() > 0 && (!sets_pace || lines[0]->total.fraction < page_.smallest()))
+        continue;
       PlaceTable table(page_, report_, lines, "idle during");
       for (const LineShare* line : lines) table.Row(line->place, line->total, MostlyCalls(*line));
-      if (gpu_.starved_by->size() > 1) {
+      if (gpu_.starved_by->size() > 1 && page_.brevity() == 0) {
         table.Note(fmt::format("in {}, as shares of its time", KeepStart(GroupLabel(group), 30)));
       }
     }

@@ -3,6 +3,8 @@
 #include <cmath>
 
 #include "analysis/names/names.h"
+#include "base/terminal_text.h"
+#include "base/text.h"
 #include "report/text/gpu_view.h"
 #include "report/text/place_table.h"
 #include "report/text/text_views.h"
@@ -15,6 +17,7 @@ constexpr std::size_t kHostRows = 12;
 constexpr std::size_t kWaitRows = 3;
 constexpr std::size_t kDifferingRows = 3;
 constexpr double kSpreadWorthARow = 0.02;
+constexpr double kImportsWorthARow = 0.02;
 
 std::string DescribeSpread(const Share& share) {
   // With several threads, hits and n are on different scales.
@@ -23,21 +26,33 @@ std::string DescribeSpread(const Share& share) {
                      share.fraction * share.n, share.n, sigma);
 }
 
-void PrintHostLine(const Page& page, PlaceTable& table, const LineShare& line) {
+void PrintHostLine(const Page& page, const Report& report, PlaceTable& table,
+                   const LineShare& line) {
   const bool calls = MostlyCalls(line);
   table.Row(line.place, line.total, calls);
   const bool verbose = page.options().verbose;
   if (verbose) table.Note(DescribeSpread(line.total));
   const double smaller_part =
       std::min(line.self.fraction, line.total.fraction - line.self.fraction);
-  if (smaller_part > (verbose ? 0 : 0.1 * line.total.fraction))
+  if (smaller_part > (verbose ? 0 : 0.1 * line.total.fraction) && page.brevity() < 2)
     table.Part(line.self, "on this line itself");
   // Its callers wait for the same, which need not be said again for each of them.
   if (calls && !verbose) return;
-  for (std::size_t i = 0; i < line.waits_for.size(); ++i) {
-    const auto& [name, share] = line.waits_for[i];
-    if (!verbose && (i == kWaitRows || (i > 0 && share.fraction < Page::kNegligible))) break;
-    table.Part(share, "waits for " + page.KernelName(name));
+  const auto fits = [&](std::size_t rows, const Share& share) {
+    return page.HasRoomFor(rows, share, kWaitRows) &&
+           (page.brevity() == 0 || share.fraction >= page.smallest());
+  };
+  std::size_t rows = 0;
+  for (const Party& party : line.parties) {
+    if (!fits(rows, party.share) || (!verbose && party.share.fraction < Page::kNegligible)) break;
+    ++rows;
+    table.Part(party.share,
+               fmt::format("{}waits for {} in {}", party.link.guessed ? "probably " : "",
+                           ShortLabel(party.place), GroupLabel(report.GroupOf(party))));
+  }
+  for (const OperationShare& operation : line.waits_for) {
+    if (!fits(rows++, operation.share)) break;
+    table.Part(operation.share, "waits for " + page.KernelName(operation.name));
   }
 }
 
@@ -65,28 +80,113 @@ void PrintGroup(Page& page, const Report& report, const GroupReport& group) {
     const ProcessNames names(report, group.processes);
     PlaceTable table(page, report, shown, "on the stack");
     for (const LineShare* line : shown) {
-      PrintHostLine(page, table, *line);
-      if (line->spread) PrintSpread(names, *line->spread, table, page.options().verbose);
+      PrintHostLine(page, report, table, *line);
+      if (line->spread && (page.brevity() == 0 || !line->spread->differing.empty()))
+        PrintSpread(names, *line->spread, table, page.options().verbose);
     }
-    if (left_out > 0) table.Note(Plural(left_out, "colder line") + " not shown (-v)");
+    if (group.importing &&
+        group.importing->fraction >= std::max(page.smallest(), kImportsWorthARow))
+      table.Row({.function = "[import]"}, *group.importing, false);
+    if (left_out > 0 && page.brevity() == 0)
+      table.Note(Plural(left_out, "colder line") + " not shown (-v)");
   }
-  PrintRanges(page, group.ranges, "inside");
+  if (page.brevity() < Page::kMostBrevity) PrintRanges(page, group.ranges, "inside");
 }
 
-}  // namespace
+// The largest line in itself, unless that is little of the largest one with its calls.
+const LineShare* TopLineOf(const GroupReport& group) {
+  const auto widest = std::ranges::find(group.lines, false, &LineShare::trunk);
+  if (widest == group.lines.end()) return nullptr;
+  const LineShare& deepest = *std::ranges::max_element(
+      group.lines, {}, [](const LineShare& line) { return line.trunk ? 0 : line.self.fraction; });
+  return !deepest.trunk && 4 * deepest.self.fraction > widest->total.fraction ? &deepest : &*widest;
+}
 
-std::string FormatByLine(const Report& report, const TextOptions& options) {
-  Page page(options);
+// The groups that the verdict is about come first, and get their tables longest.
+void PrintGroups(Page& page, const Report& report) {
+  std::vector<const GroupReport*> groups = page.Groups(report);
+  std::size_t in_full = groups.size();
+  if (page.brevity() > 0 && report.verdict) {
+    const Verdict& verdict = *report.verdict;
+    const auto rank = [&](const GroupReport* group) {
+      if (group == &report.groups[verdict.group]) return 0;
+      return !verdict.chain.empty() && verdict.chain.back().group == group->id ? 1 : 2;
+    };
+    std::ranges::stable_sort(groups, std::greater{}, &GroupReport::active_instants);
+    std::ranges::stable_sort(groups, {}, rank);
+    in_full = static_cast<std::size_t>(std::ranges::count_if(groups, [&](auto* group) {
+      return rank(group) < (page.brevity() < Page::kMostBrevity ? 2 : 1);
+    }));
+  }
+  for (const GroupReport* group : std::span{groups}.first(in_full))
+    PrintGroup(page, report, *group);
+  const std::span others = std::span{groups}.subspan(in_full);
+  if (others.empty()) return;
+  page.Blank();
+  page.Row({{"Other threads, and the share of their time on their top line", Page::Style::kDim}});
+  const std::size_t rows = std::min<std::size_t>(others.size(), page.brevity() < 4 ? 6 : 2);
+  for (const GroupReport* group : others.first(rows)) {
+    const LineShare* top = TopLineOf(*group);
+    if (top == nullptr) continue;
+    page.Row({{Page::ShareCell(top->total) + "   "},
+              {KeepStart(GroupLabel(*group), 28) + ": ", Page::Style::kBold},
+              {ShortLabel(top->place), Page::Style::kAccent},
+              {"  " + std::string{Trim(report.SourceOf(top->place))}}});
+  }
+  page.LeftOutNote(others.size() - rows, "  ");
+}
+
+void PrintGpus(Page& page, const Report& report) {
+  const std::size_t in_full = page.brevity() < 3 ? report.gpus.size() : 1;
+  std::vector<const GpuReport*> gpus;
+  for (const GpuReport& gpu : report.gpus) gpus.push_back(&gpu);
+  if (in_full < gpus.size())
+    std::ranges::stable_sort(gpus, std::greater{}, [](auto* gpu) { return gpu->busy.fraction; });
+  std::vector<std::string> others;
+  constexpr std::size_t kMostOthers = 7;
+  for (std::size_t i = 0; i < std::min(gpus.size(), in_full + kMostOthers); ++i) {
+    if (i < in_full) PrintGpu(page, report, *gpus[i]);
+    if (i >= in_full)
+      others.push_back(
+          fmt::format("GPU {} busy {}", gpus[i]->gpu.id, Page::FormatShare(gpus[i]->busy)));
+  }
+  if (others.empty()) return;
+  page.Blank();
+  page.Flow(others);
+  page.LeftOutNote(gpus.size() - in_full - others.size(), "  ");
+}
+
+std::string FormatScreen(const Report& report, const TextOptions& options, int brevity) {
+  Page page(options, brevity);
   page.Headline(report);
   const std::vector<std::string> verdict = VerdictSentences(report);
   if (!verdict.empty() && options.verdict) {
     page.Blank();
     for (const std::string& sentence : verdict) page.Paragraph(sentence, "", "  ");
   }
-  for (const GroupReport* group : page.Groups(report)) PrintGroup(page, report, *group);
-  for (const GpuReport& gpu : report.gpus) PrintGpu(page, report, gpu);
+  PrintGroups(page, report);
+  PrintGpus(page, report);
+  if (brevity > 0) {
+    page.Blank();
+    page.Row({{"Callers, notes and smaller rows are left out to fit one screen (--top N, -v).",
+               Page::Style::kDim}});
+  }
   page.IdleNote(report);
   return page.Take();
+}
+
+}  // namespace
+
+std::string FormatByLine(const Report& report, const TextOptions& options) {
+  // The rest of a screen of 50 is for warnings.
+  constexpr std::int64_t kScreenRows = 48;
+  const bool any_length = options.verbose || options.top || options.idle;
+  for (int brevity = 0;; ++brevity) {
+    std::string text = FormatScreen(report, options, brevity);
+    if (any_length || brevity == Page::kMostBrevity ||
+        std::ranges::count(text, '\n') <= kScreenRows)
+      return text;
+  }
 }
 
 }  // namespace stackpoll

@@ -9,10 +9,31 @@
 #include "analysis/names/short_names.h"
 #include "base/terminal_text.h"
 #include "base/text.h"
+#include "profile/waits.h"
 #include "report/text/stalls.h"
 
 namespace stackpoll {
 namespace {
+
+struct BrevityStep {
+  double smallest = 0;
+  std::size_t rows = 0;  // Of a table.
+};
+
+BrevityStep StepOf(int brevity) {
+  constexpr std::array<BrevityStep, Page::kMostBrevity + 1> kSteps = {
+      {{Page::kNegligible, SIZE_MAX},
+       {0.01, 12},
+       {0.01, 10},
+       {0.02, 8},
+       {0.03, 6},
+       {0.05, 5},
+       {0.05, 4},
+       {0.05, 3},
+       {0.1, 2},
+       {0.2, 1}}};
+  return kSteps.at(static_cast<std::size_t>(brevity));
+}
 
 std::string Percent(double tenths) {
   return tenths >= 1000 ? "100" : fmt::format("{:.1f}", std::max(tenths, 0.0) / 10);
@@ -81,9 +102,12 @@ std::string Page::KernelName(std::string_view kernel) const {
 
 bool Page::HasRoomFor(std::size_t rows_so_far, const Share& share, std::size_t usual_rows) const {
   if (options_.top) return rows_so_far < *options_.top;
-  return options_.verbose ||
-         (rows_so_far < usual_rows && (rows_so_far == 0 || share.fraction >= kNegligible));
+  const std::size_t rows = std::min(usual_rows, StepOf(brevity_).rows);
+  return options_.verbose || rows_so_far == 0 ||
+         (rows_so_far < rows && share.fraction >= smallest());
 }
+
+double Page::smallest() const { return StepOf(brevity_).smallest; }
 
 void Page::Row(const std::vector<Cell>& cells) {
   std::size_t room = options_.verbose ? SIZE_MAX : options_.width;
@@ -122,14 +146,14 @@ void Page::LeftOutNote(std::size_t rows, std::string_view indent) {
 void Page::Headline(const Report& report) {
   const std::string missed =
       report.run.missed > 0 ? fmt::format(" ({} missed)", report.run.missed) : "";
-  Paragraph(fmt::format("{}: {} in {}{:.1f} s{}.", WhoWasSampled(report),
-                        Plural(report.samples, "sample"),
-                        report.files > 0 ? Plural(report.files, "profile") + " of up to " : "",
-                        static_cast<double>(report.longest_ns) / 1e9, missed));
+  const std::string ranges =
+      fmt::format("Ranges are {:.12g}% confidence intervals.", 100 * report.confidence);
+  Paragraph(fmt::format(
+      "{}: {} in {}{:.1f} s{}.{}", WhoWasSampled(report), Plural(report.samples, "sample"),
+      report.files > 0 ? Plural(report.files, "profile") + " of up to " : "",
+      static_cast<double>(report.longest_ns) / 1e9, missed, brevity_ > 0 ? " " + ranges : ""));
   if (!report.selection.empty()) Paragraph("Selected: " + report.selection + ".");
-  if (report.samples == 0) return;
-  Row({{fmt::format("Ranges are {:.12g}% confidence intervals.", 100 * report.confidence),
-        Style::kDim}});
+  if (report.samples > 0 && brevity_ == 0) Row({{ranges, Style::kDim}});
 }
 
 void Page::Heading(const Report& report, const GroupReport& group) {
@@ -163,8 +187,21 @@ void Page::Heading(const Report& report, const GpuReport& gpu) {
 void Page::States(const GroupReport& group) {
   std::vector<std::string> states;
   for (const auto& [name, share] : group.states) {
-    if (share.fraction > 0)
+    if (share.fraction == 0 || (brevity_ > 0 && !states.empty() && share.fraction < smallest()))
+      continue;
+    if (name != state::kBlocked) {
       states.push_back(fmt::format("{} {}", DescribeState(name).label, FormatShare(share)));
+      continue;
+    }
+    const NamedShare& first = group.blocked_by.front();
+    const bool one_kind = first.share.fraction == share.fraction;
+    states.push_back(fmt::format("{} {}", one_kind ? DescribeWait(first.name).label : "blocked",
+                                 FormatShare(share)));
+    for (const auto& [kind, part] : group.blocked_by) {
+      if (!one_kind && kind != wait_kind::kOther &&
+          part.fraction >= std::max(smallest(), 0.1 * share.fraction))
+        states.push_back(fmt::format("({} {})", DescribeWait(kind).part, FormatShare(part)));
+    }
   }
   Flow(states);
 }
@@ -181,7 +218,7 @@ void Page::IdleNote(const Report& report) {
   std::int64_t threads = 0;
   for (const GroupReport& group : report.groups) threads += group.idle ? group.threads : 0;
   if (threads == 0 || options_.idle) return;
-  Blank();
+  if (brevity_ == 0) Blank();
   Row({{Plural(threads, "idle thread") + " not shown (--idle).", Style::kDim}});
 }
 

@@ -27,7 +27,14 @@ class Page {
   // Rows under this share are left to -v.
   static constexpr double kNegligible = 0.005;
 
-  explicit Page(const TextOptions& options) : options_(options) {}
+  // Each step of `brevity` leaves out more.
+  static constexpr int kMostBrevity = 9;
+  explicit Page(const TextOptions& options, int brevity = 0)
+      : options_(options), brevity_(brevity) {}
+
+  int brevity() const { return brevity_; }
+  // The least share of a row.
+  double smallest() const;
 
   const TextOptions& options() const { return options_; }
   std::string Take() { return std::move(text_); }
@@ -84,6 +91,7 @@ class Page {
 
  private:
   TextOptions options_;
+  int brevity_;
   std::string text_;
 };
 

@@ -22,7 +22,7 @@ void PlaceTable::PrintHeading(std::string_view title) {
   if (kIndent + place_width_ + function_width_ + 2 + kUsefulSource > page_.options().width) {
     function_width_ = 0;
   }
-  page_.Blank();
+  if (page_.brevity() == 0) page_.Blank();
   page_.Row({{fmt::format("  {:<{}}{:<{}}  {:<{}}source", title, kIndent - 2, "line", place_width_,
                           function_width_ > 0 ? "function" : "", function_width_),
               Page::Style::kDim}});
@@ -35,11 +35,12 @@ void PlaceTable::Row(const Place& place, const Share& share, bool calls) {
                                    {calls ? " › " : "   ", Page::Style::kDim}};
   if (place.file.empty()) {
     function_above_.clear();
-    cells.push_back({function, Page::Style::kAccent});
+    const bool unnamed = place.function.empty() && !place.module.empty();
+    cells.push_back({unnamed ? "unnamed code at " + function : function, Page::Style::kAccent});
     return page_.Row(cells);
   }
   if (std::exchange(function_above_, function) != function && !function.empty() &&
-      function_width_ == 0) {
+      function_width_ == 0 && page_.brevity() == 0) {
     page_.Row({{std::string(kIndent, ' ') + "in " + function, Page::Style::kDim}});
   }
   cells.push_back(

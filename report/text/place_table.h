@@ -51,13 +51,19 @@ template <typename Line>
 std::vector<const Line*> LinesToShow(const Page& page, const std::vector<Line>& lines,
                                      std::size_t usual_rows, std::int64_t* left_out = nullptr) {
   std::vector<const Line*> shown;
+  const bool has_leaf = std::ranges::any_of(lines, [&](const Line& line) {
+    return !line.trunk && line.self.fraction >= page.smallest();
+  });
   for (const Line& line : lines) {
     // Without lines, a chain of functions that only call each other says one thing many times.
     const bool repeats = !shown.empty() && !page.options().verbose && line.place.file.empty() &&
                          line.self.fraction == 0 &&
                          line.total.fraction == shown.back()->total.fraction;
     if (repeats || line.trunk) continue;
-    if (page.HasRoomFor(shown.size(), line.total, usual_rows)) {
+    // Where room is short, the lines that do the work come before their callers.
+    const bool only_calls = page.brevity() >= 2 && line.place.has_source() && MostlyCalls(line) &&
+                            line.self.fraction < page.smallest() && has_leaf;
+    if (!only_calls && page.HasRoomFor(shown.size(), line.total, usual_rows)) {
       shown.push_back(&line);
     } else if (left_out != nullptr) {
       ++*left_out;

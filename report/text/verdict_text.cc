@@ -7,12 +7,14 @@
 #include "analysis/names/names.h"
 #include "analysis/names/short_names.h"
 #include "base/terminal_text.h"
+#include "base/text.h"
 #include "report/text/page.h"
 
 namespace stackpoll {
 namespace {
 
 std::string Subject(const GroupReport& group) {
+  if (group.main && group.of_first_kind && group.threads == 1) return "the main thread";
   if (group.main)
     return (group.threads > 1 ? "the average " : "the ") + KeepStart(GroupLabel(group), 55);
   return fmt::format("{} {}", group.threads > 1 ? "the group" : "the thread",
@@ -40,14 +42,22 @@ std::string CauseSentence(const Report& report, const Verdict& verdict) {
     return ImbalanceSentence(report, report.groups[verdict.group], *verdict.imbalance);
   const std::string subject = Subject(report.groups[verdict.group]);
   const auto spent = [&](std::size_t i, std::string_view of) {
-    return fmt::format("{}{} {}", Page::FormatShare(verdict.causes[i].share), of,
-                       DescribeCause(verdict.causes[i].name).activity);
+    // Copies and NCCL's kernels are on the GPU too, and the table has one figure for all.
+    const auto& [name, share] = verdict.causes[i];
+    const bool on_gpu = name == DescribeState(state::kGpuWait).cause.name;
+    return fmt::format("{}{} {}", Page::FormatShare(on_gpu ? verdict.gpu_waits : share), of,
+                       DescribeCause(name).activity);
   };
   if (verdict.saturated_gpu) {
     const GpuReport& gpu = report.gpus[*verdict.saturated_gpu];
     return fmt::format("Bound by {}: GPU {} is busy for {} of the wall time.",
                        DescribeCause(verdict.bound_by).bound_by, gpu.gpu.id,
                        Page::FormatShare(gpu.busy));
+  }
+  if (verdict.bound_by == kStoppedCause.name) {
+    return fmt::format(
+        "The process is stopped, as by Ctrl-Z, for {} of the time. `kill -CONT` resumes it.",
+        Page::FormatShare(verdict.causes[0].share));
   }
   if (!verdict.bound_by.empty()) {
     return fmt::format("Bound by {}: {} spends {}.", DescribeCause(verdict.bound_by).bound_by,
@@ -60,47 +70,144 @@ std::string CauseSentence(const Report& report, const Verdict& verdict) {
 
 std::string LeadSentence(const Place& top, const Lead& lead) {
   const bool alike = ShortLabel(top) == ShortLabel(lead.runner_up);
-  const std::string name = KeepEnd(ShortLabel(top), 40);
   const std::string runner_up =
       alike ? fmt::format("the same line of {} in {}",
                           KeepStart(DisplayName(lead.runner_up.function), 40),
                           KeepEnd(lead.runner_up.file, 30))
             : KeepEnd(ShortLabel(lead.runner_up), 40);
-  if (lead.significant)
-    return fmt::format("{} costs more than the runner-up, {}.", name, runner_up);
-  if (!lead.samples_needed)
-    return fmt::format("It cannot be told from {}; they may be equal.", runner_up);
+  if (!lead.samples_needed) return fmt::format("{} may cost as much.", runner_up);
   const double unit = std::pow(10, std::max(std::floor(std::log10(*lead.samples_needed)) - 1, 0.0));
-  return fmt::format(
-      "It cannot be told from {} yet; a gap of this size takes about {:.0f} samples.", runner_up,
-      std::ceil(*lead.samples_needed / unit) * unit);
+  return fmt::format("{} may cost as much; about {:.0f} samples would tell them apart.", runner_up,
+                     std::ceil(*lead.samples_needed / unit) * unit);
 }
 
-std::string GainSentence(const Report& report, const Verdict& verdict, const LineShare& line) {
-  const std::string name = KeepEnd(ShortLabel(line.place), 40);
-  const std::string subject =
-      verdict.saturated_gpu ? "the GPU" : Subject(report.groups[verdict.group]);
-  const std::string takes =
-      fmt::format("{} takes {} of the time of {}", name, Page::FormatShare(line.total), subject);
-  if (!verdict.gain)
-    return takes + ". Threads can wait for each other, so removing it may gain more.";
+std::string CoresSentence(const Report& report, const GroupReport& group) {
+  const ProcessRow& process = report.processes[Index(group.processes.front())];
+  if (process.quota_millicores &&
+      *process.quota_millicores < 1000 * process.cores.value_or(INT32_MAX)) {
+    return fmt::format("Its control group has a CPU quota of {:g} cores.",
+                       static_cast<double>(*process.quota_millicores) / 1000);
+  }
+  if (!process.cores) return "";
+  return fmt::format("It may run on {}, which other threads want too.",
+                     Plural(*process.cores, "core"));
+}
+
+// "a.c:5 (`x = f(y);`)", or what there is of that.
+std::string Quote(const Report& report, const Place& place) {
+  if (place.function == kGarbageCollection) return "garbage collection";
+  if (place.file.empty() && place.function.empty() && !place.module.empty())
+    return "unnamed code at " + KeepEnd(ShortLabel(place), 40);
+  const std::string label =
+      place.file.empty() ? KeepStart(ShortLabel(place), 60) : KeepEnd(ShortLabel(place), 40);
+  const std::string_view source = Trim(report.SourceOf(place));
+  return source.empty() ? label : fmt::format("{} (`{}`)", label, KeepStart(source, 48));
+}
+
+// For a library's line, whose function says more than its text.
+std::string NameInLibrary(const Place& place) {
+  const std::string function = KeepStart(DisplayName(FunctionOrOffset(place)), 50);
+  return place.file.empty() ? function
+                            : fmt::format("{} ({})", function, KeepEnd(Location(place), 30));
+}
+
+std::string NameParty(const Report& report, const Party& party) {
+  const GroupReport& group = report.GroupOf(party);
+  const WaitLink& link = party.link;
+  if (link.kind == party_kind::kLock)
+    return fmt::format("{} that {} holds", link.noun.empty() ? "a lock" : link.noun,
+                       Subject(group));
+  if (!link.noun.empty()) return Plural(group.threads, link.noun);
+  if (link.kind == party_kind::kThread || !group.main) return Subject(group);
+  const std::string name = KeepStart(group.program, 40);
+  return group.threads > 1 ? fmt::format("{} processes of {}", group.threads, name)
+                           : fmt::format("the process {}", name);
+}
+
+void AddHostSentences(const Report& report, const Verdict& verdict,
+                      std::vector<std::string>& sentences) {
+  const std::vector<Party>& chain = verdict.chain;
+  const std::string subject = Subject(report.groups[verdict.group]);
+  const std::string top = verdict.caller && !verdict.inside ? NameInLibrary(chain.back().place)
+                                                            : Quote(report, chain.back().place);
+  const std::string called = verdict.caller ? ", called by " + NameInLibrary(*verdict.caller) : "";
+  for (std::size_t i = 1; i < chain.size(); ++i) {
+    const std::string waits = fmt::format(
+        "{}waits for {}", chain[i].link.guessed ? "probably " : "", NameParty(report, chain[i]));
+    sentences.push_back(
+        i == 1 ? fmt::format("For {} of the time of {}, {} {}.", Page::FormatShare(chain[0].share),
+                             subject, Quote(report, chain[0].place), waits)
+               : fmt::format("There, {} {}.", Quote(report, chain[i - 1].place), waits));
+  }
+  const std::string share = Page::FormatShare(verdict.top_line->total);
+  const std::string named = top + (verdict.inside || called.empty() ? "" : called + ",");
+  sentences.push_back(
+      chain.size() > 1
+          ? fmt::format("The place to change is {} which accounts for {} of the time of {}.",
+                        named.ends_with(',') ? named : named + ",", share, subject)
+          : fmt::format("The top line is {} with {} of the time of {}.",
+                        named.ends_with(',') ? named : named + ",", share, subject));
+  if (verdict.inside) {
+    sentences.push_back(
+        fmt::format("Below it, {}{} takes {}.", NameInLibrary(verdict.inside->place),
+                    called.empty() ? "" : called + ",", Page::FormatShare(verdict.inside->total)));
+  }
+}
+
+std::string OperationSentence(const Report& report, const Verdict& verdict) {
+  const LineShare& top = *verdict.top_line;
+  std::string sentence = fmt::format("The GPU's largest part is {}, with {} of the wall time.",
+                                     KeepStart(DisplayName(verdict.operation->name), 50),
+                                     Page::FormatShare(verdict.operation->share));
+  if (top.place.file.empty() && !verdict.launches_operation) return sentence;
+  return sentence + fmt::format(verdict.launches_operation
+                                    ? fmt::runtime(" {} launches {}.")
+                                    : fmt::runtime(" Its top line is {}, with {}."),
+                                Quote(report, top.place), Page::FormatShare(top.total));
+}
+
+std::string GainSentence(const Report& report, const Verdict& verdict) {
   const Estimate& gain = *verdict.gain;
-  if (gain.high > 1000) return takes + ", too much to put a limit on what removing it gains.";
-  return fmt::format(
-      "All else being equal, removing {} makes {} at most {:.2f}× [{:.2f}, {:.2f}] as fast.", name,
-      subject, gain.value, std::floor(100 * gain.low) / 100, std::ceil(100 * gain.high) / 100);
+  const GroupReport& group = report.groups[verdict.group];
+  return fmt::format("Without {}, {} is at most {:.2f}× [{:.2f}, {:.2f}] as fast{}.",
+                     verdict.chain.size() > 1 ? "this wait" : "that time",
+                     group.main || verdict.operation ? "the job" : Subject(group), gain.value,
+                     std::floor(100 * gain.low) / 100, std::ceil(100 * gain.high) / 100,
+                     verdict.gain_meets_gpu ? ", since the GPU then sets the pace" : "");
 }
 
 }  // namespace
 
 std::vector<std::string> VerdictSentences(const Report& report) {
+  // Beyond this, something that is not in the profile would set the pace.
+  constexpr double kMostGain = 20;
   std::vector<std::string> sentences;
   if (!report.verdict) return sentences;
   const Verdict& verdict = *report.verdict;
-  if (!verdict.causes.empty()) sentences.push_back(CauseSentence(report, verdict));
-  if (!verdict.top_line) return sentences;
-  sentences.push_back(GainSentence(report, verdict, *verdict.top_line));
-  if (verdict.lead) sentences.push_back(LeadSentence(verdict.top_line->place, *verdict.lead));
+  if (verdict.starved_gpu) {
+    sentences.push_back(fmt::format("The GPU is starved: it is idle for {} of the wall time.",
+                                    Page::FormatShare(report.gpus[*verdict.starved_gpu].idle)));
+  }
+  if (!verdict.causes.empty() && (!verdict.starved_gpu || !verdict.bound_by.empty()))
+    sentences.push_back(CauseSentence(report, verdict));
+  if (verdict.bound_by == DescribeState(state::kRunnable).cause.name)
+    sentences.push_back(CoresSentence(report, report.groups[verdict.group]));
+  std::erase(sentences, "");
+  if (!verdict.top_line || verdict.bound_by == kStoppedCause.name) return sentences;
+  if (verdict.operation) {
+    sentences.push_back(OperationSentence(report, verdict));
+  } else if (verdict.bound_by == DescribeState(state::kGpuWait).cause.name) {
+    sentences.push_back(fmt::format(
+        "Its longest wait is {}, with {}. The profile does not show what the GPU runs meanwhile.",
+        Quote(report, verdict.top_line->place), Page::FormatShare(verdict.top_line->total)));
+    return sentences;
+  } else {
+    AddHostSentences(report, verdict, sentences);
+  }
+  if (verdict.gain && verdict.gain->high <= kMostGain)
+    sentences.push_back(GainSentence(report, verdict));
+  if (verdict.lead && !verdict.lead->significant)
+    sentences.push_back(LeadSentence(verdict.top_line->place, *verdict.lead));
   return sentences;
 }
 

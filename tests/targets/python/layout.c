@@ -90,6 +90,9 @@ int main(void) {
   Show("interpreter_threads", offsetof(PyInterpreterState, threads.head),
        WHERE(interpreter_state.threads_head));
 #endif
+  Show("interpreter_gc", offsetof(PyInterpreterState, gc), WHERE(interpreter_state.gc));
+  Show("gc_collecting", offsetof(struct _gc_runtime_state, collecting), WHERE(gc.collecting));
+  Show("thread_interpreter", offsetof(PyThreadState, interp), WHERE(thread_state.interp));
   Show("thread_next", offsetof(PyThreadState, next), WHERE(thread_state.next));
   ShowFrames();
   Show("code_file", offsetof(PyCodeObject, co_filename), WHERE(code_object.filename));

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "analysis/waits/wait_chains.h"
+
+namespace stackpoll {
+
+// Sets the verdict's `top_line`, `chain`, `inside` and `callers` from the time of one group that
+// does not end in a wait for a GPU with known work. Returns the share that its removal would spare.
+std::optional<Share> FindTopHostLine(const GroupedProfile& grouped, WaitChains& chains, Id group,
+                                     Verdict& verdict);
+
+}  // namespace stackpoll

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "sampler/sample.h"
+#include "sampler/thread_watch.h"
+
+namespace stackpoll {
+
+// Finds what one thread's system calls wait for, from their arguments and the memory and files that
+// those name. docs/design/waits.md has the rules.
+class WaitReader {
+ public:
+  // `stack` is one with which the thread is blocked, or was a moment ago.
+  Wait Read(const ThreadWatch& watch, const std::shared_ptr<const StackCopy>& stack);
+
+ private:
+  std::optional<SyscallState> CallOf(const ThreadWatch& watch, const StackCopy& stack);
+
+  // These are of the latest stack.
+  std::weak_ptr<const StackCopy> stack_;
+  std::optional<RuntimeAddress> owner_at_;
+  Wait wait_;
+
+  // By pc and sp. The kernel's samples have a call's arguments, but not its number.
+  std::map<std::pair<std::uint64_t, std::uint64_t>, std::int64_t> numbers_;
+};
+
+}  // namespace stackpoll
