@@ -99,6 +99,12 @@ CodeHeader CodeHeader::At(const Layout& layout, PagedMemory& memory, std::uint64
           memory.Get<std::int32_t>(code + layout.code_first_line)};
 }
 
+bool IsResumable(const Layout& layout, PagedMemory& memory, std::uint64_t code) {
+  // CO_GENERATOR, CO_COROUTINE and CO_ASYNC_GENERATOR.
+  constexpr std::uint32_t kFlags = 0x20U | 0x80U | 0x200U;
+  return (memory.Get<std::uint32_t>(code + layout.code_flags) & kFlags) != 0;
+}
+
 std::optional<Code> ReadCode(const Layout& layout, PagedMemory& memory, const CodeHeader& header) {
   const std::uint64_t size = memory.Get(header.lines + layout.bytes_size);
   if (size > kLargestLineTable) return std::nullopt;

@@ -42,9 +42,13 @@ struct Code {
   std::string name;
   std::string file;
   LineTable lines;
+  bool resumable = false;
 
   bool operator==(const Code&) const = default;
 };
+
+// Whether the code is a generator's or a coroutine's.
+bool IsResumable(const Layout& layout, PagedMemory& memory, std::uint64_t code);
 
 // The members that usually distinguish a code object from an earlier one at the same address.
 struct CodeHeader {

@@ -82,6 +82,10 @@ std::optional<RunningFrames> Interpreter::ReadRunning(pid_t tid) {
   const std::optional<RunningWalker::Walk> walk =
       thread.walker.Read(runtime_.layout, tid, thread.state, thread.marks, calls_);
   if (!walk) return std::nullopt;
+  const bool resumes = std::ranges::any_of(walk->unsteady, [this](std::uint64_t address) {
+    const auto known = codes_.find(address);
+    return known != codes_.end() && known->second.code && known->second.code->resumable;
+  });
   PagedMemory memory(tid, kCodeBlockBytes);
   // A frame that is being set up has the code of one call, and the position of another.
   constexpr std::size_t kMostUnfinished = 1;
@@ -94,7 +98,7 @@ std::optional<RunningFrames> Interpreter::ReadRunning(pid_t tid) {
     // Code can be dropped, and other code made in its place, while it is being read.
     PagedMemory later(tid, kCodeBlockBytes);
     if (codes_read != codes_read_ && frames != ResolveLocked(later, raw)) continue;
-    return RunningFrames{std::move(*frames), walk->lasts && skip == 0, walk->whole};
+    return RunningFrames{std::move(*frames), walk->lasts && skip == 0, walk->whole, resumes};
   }
   return std::nullopt;
 }
@@ -134,6 +138,7 @@ std::shared_ptr<const Code> Interpreter::CodeAt(PagedMemory& memory, std::uint64
   ++codes_read_;
   std::optional<Code> code = ReadCode(layout, memory, header);
   if (!code) return nullptr;
+  code->resumable = IsResumable(layout, memory, address);
   known.header = header;
   if (known.code && *known.code == *code) return known.code;
   known.replaced = known.code != nullptr;

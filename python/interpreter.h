@@ -25,6 +25,7 @@ struct RunningFrames {
   Frames frames;
   bool lasts = false;
   bool whole = true;
+  bool resumes = false;  // A generator was resumed or suspended during the read.
 };
 
 // The CPython in one process, read from outside. Thread-safe. Each method gives nothing if the

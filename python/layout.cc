@@ -15,20 +15,22 @@ constexpr std::uint32_t At(std::uint32_t place) { return kDescribed | place; }
 constexpr std::array<Layout, 5> kLayouts = {{
     {.minor = 10, .runtime_interpreters = 32, .interpreter_next = 0, .interpreter_threads = 8,
      .thread_next = 8, .thread_frame = 24, .thread_cframe = 48, .cframe_previous = 8,
-     .frame_previous = 24, .frame_code = 32, .frame_position = 96, .code_file = 104,
+     .frame_previous = 24, .frame_code = 32, .frame_position = 96, .code_flags = 36,
+     .code_file = 104,
      .code_name = 112, .code_lines = 120, .code_first_line = 40, .object_type = 8, .bytes_size = 16,
      .bytes_data = 32, .text_length = 16, .text_state = 32, .text_kind_shift = 2, .text_ascii = 48,
      .text_wide_gap = 24},
     {.minor = 11, .runtime_interpreters = 40, .interpreter_next = 0, .interpreter_threads = 16,
      .thread_next = 8, .thread_cframe = 56, .cframe_previous = 16, .cframe_frame = 8,
-     .frame_previous = 48, .frame_code = 32, .frame_position = 56, .frame_entry = 68,
+     .frame_previous = 48, .frame_code = 32, .frame_position = 56, .frame_entry = 68, .code_flags = 48,
      .code_file = 112, .code_name = 128, .code_lines = 136, .code_first_line = 72,
      .code_instructions = 184, .object_type = 8, .bytes_size = 16, .bytes_data = 32,
      .text_length = 16, .text_state = 32, .text_kind_shift = 2, .text_ascii = 48,
      .text_wide_gap = 24},
     {.minor = 12, .runtime_interpreters = 40, .interpreter_next = 0, .interpreter_threads = 72,
      .thread_next = 8, .thread_cframe = 56, .cframe_frame = 0, .frame_previous = 8, .frame_code = 0,
-     .frame_position = 56, .frame_entry = 70, .least_entry = 3, .code_file = 112, .code_name = 128,
+     .frame_position = 56, .frame_entry = 70, .least_entry = 3, .code_flags = 48,
+     .code_file = 112, .code_name = 128,
      .code_lines = 136, .code_first_line = 68, .code_instructions = 192, .object_type = 8,
      .bytes_size = 16, .bytes_data = 32, .text_length = 16, .text_state = 32, .text_kind_shift = 2,
      .text_ascii = 40, .text_wide_gap = 16},
@@ -74,6 +76,8 @@ std::optional<Layout> LayoutOf(unsigned minor, std::span<const std::byte> runtim
 #define STACKPOLL_LOOK_UP(name) look_up(layout.name);
   STACKPOLL_PYTHON_LAYOUT(STACKPOLL_LOOK_UP)
 #undef STACKPOLL_LOOK_UP
+  // The description leaves this one out.
+  layout.code_flags = layout.code_first_line - 20;
   // There the first bit field has a byte to itself.
   if (minor > kFirstDescribed && word(kFreeThreadedAt) != 0) layout.text_kind_shift = 8;
   return layout;

@@ -26,6 +26,7 @@ namespace stackpoll::python {
   X(least_entry)    /* From this owner on, a frame only marks a call of the loop. */     \
   X(frame_copy)     /* Without a GIL: which copy of the instructions it runs. */         \
   X(code_copies)                                                                         \
+  X(code_flags)                                                                          \
   X(code_file)                                                                           \
   X(code_name)                                                                           \
   X(code_lines)                                                                          \

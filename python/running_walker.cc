@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
+
+#include "python/code.h"
 
 namespace stackpoll::python {
 namespace {
@@ -100,7 +103,9 @@ std::optional<RunningWalker::Walk> RunningWalker::Read(const Layout& layout, pid
   std::size_t depth = KnownDepth(chain, calls);
   if (!chain.empty() && (chain == again || CommonDepth(chain, again) > depth)) {
     const Chain last = read(third);
-    if (chain == again && chain == last) {
+    // A suspended generator's frame has no caller, and looks the same at every read.
+    if (chain == again && chain == last &&
+        (depth > 0 || !IsResumable(layout, third, chain.front().frame.code))) {
       std::optional<std::vector<RawFrame>> frames = WalkFrames(layout, third, state);
       if (frames && AreAlike(*frames, InnermostFirst(chain))) {
         calls.Learn(*frames);
@@ -109,6 +114,11 @@ std::optional<RunningWalker::Walk> RunningWalker::Read(const Layout& layout, pid
       }
     }
     depth = StableDepth(chain, again, last, calls);
+  }
+  std::vector<std::uint64_t> unsteady;
+  const std::size_t steady = depth > 0 ? CommonDepth(chain, again) : 0;
+  for (const Chain* one : {&std::as_const(chain), &again}) {
+    for (const Link& link : std::span{*one}.subspan(steady)) unsteady.push_back(link.frame.code);
   }
   const bool whole =
       depth == chain.size() || calls.SeemsTorn(CallerIn(chain, depth), chain[depth].frame);
@@ -134,7 +144,7 @@ std::optional<RunningWalker::Walk> RunningWalker::Read(const Layout& layout, pid
   }
   blocks_ = first.UsedBlocks();
   if (chain.empty()) return std::nullopt;
-  return Walk{.frames = InnermostFirst(chain), .whole = whole};
+  return Walk{.frames = InnermostFirst(chain), .whole = whole, .unsteady = std::move(unsteady)};
 }
 
 void RunningWalker::Remember(std::uint64_t innermost) {

@@ -17,6 +17,7 @@ class RunningWalker {
     std::vector<RawFrame> frames;  // Innermost first. They have anchors only if `lasts`.
     bool lasts = false;            // The thread stayed at one instruction for some microseconds.
     bool whole = true;             // No inner frame has been left out that may be real.
+    std::vector<std::uint64_t> unsteady;  // The code of frames that came or went meanwhile.
   };
 
   // Nothing if `state` is no longer the thread's, or its outermost frame could not be confirmed.

@@ -31,7 +31,10 @@ PythonReads::Read PythonReads::ReadNow(const ThreadWatch& watch) {
   Read read{.prefers_stop = planned && drawn_ < kMostDrawn};
   if (const auto interpreter = watch.target().space.current()->python.interpreter)
     read.frames = interpreter->ReadRunning(watch.identity().tid);
-  if (!read.frames || !read.frames->whole) captures_wanted_ = kCaptureEvery;
+  // Reads find a generator that yields every microsecond far too seldom. One that has yielded
+  // during a single read may be slow.
+  if (read.frames && read.frames->resumes && captures_wanted_ > 0) read.frames->whole = false;
+  if (!read.frames || !read.frames->whole || read.frames->resumes) captures_wanted_ = kCaptureEvery;
   read.wants_capture = planned || !native_ || !read.frames ||
                        (read.frames->lasts && !IsPlain(read.frames->frames.front()));
   return read;

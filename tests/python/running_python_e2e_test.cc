@@ -61,6 +61,30 @@ TEST_P(RunningPython, ShowsNoStackThatNeverExisted) {
   }
 }
 
+// py-spy stops the thread, which is fair where it makes no system call.
+TEST_P(RunningPython, FindsAQuickGeneratorAsOftenAsStopsDo) {
+  constexpr int kSamples = 500;
+  const std::string spy = Source("build/conda/bin/py-spy");
+  if (!std::filesystem::exists(spy) || geteuid() != 0) GTEST_SKIP() << "no py-spy, or not root";
+  const auto target = Run("/usr/bin/python3", "generates");
+  const Json report = Attach(*target, {"-n", std::to_string(kSamples), "-r", "500"});
+  EXPECT_GT(FunctionShare(MainGroup(report), "generates"), 0.99);
+  Child({spy, "record", "-d", "1", "-r", "500", "-f", "raw", "-o", Path("spy"), "-p",
+         target->pid_text()})
+      .Wait();
+  double all = 0;
+  double inside = 0;
+  const std::string stacks = ReadFile(Path("spy")).value();
+  for (std::string_view rest = stacks; !rest.empty();) {
+    const std::string_view row = TakeUntil(rest, '\n');
+    const int count = ParseInteger<int>(row.substr(row.rfind(' ') + 1)).value();
+    all += count;
+    inside += Contains(row, "squares") ? count : 0;
+  }
+  EXPECT_NEAR(FunctionShare(MainGroup(report), "squares"), inside / all,
+              FourSigma(inside / all, 1 / (1.0 / kSamples + 1 / all)));
+}
+
 using PlainPython = QuickPython;
 INSTANTIATE_ON(PlainPython, Setting::kAuto, Setting::kPtrace);
 

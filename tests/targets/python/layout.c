@@ -92,6 +92,7 @@ int main(void) {
 #endif
   Show("thread_next", offsetof(PyThreadState, next), WHERE(thread_state.next));
   ShowFrames();
+  Show("code_flags", offsetof(PyCodeObject, co_flags), 0);
   Show("code_file", offsetof(PyCodeObject, co_filename), WHERE(code_object.filename));
   Show("code_lines", offsetof(PyCodeObject, co_linetable), WHERE(code_object.linetable));
   Show("code_first_line", offsetof(PyCodeObject, co_firstlineno), WHERE(code_object.firstlineno));

@@ -81,6 +81,18 @@ def quick_calls():
         computes()
 
 
+def squares():
+    for number in range(1000):
+        yield number * number  # Yields at once.
+
+
+def generates():
+    print("ready", flush=True)
+    while True:
+        for square in squares():
+            square += 1
+
+
 def left_inner():
     return 1
 
