@@ -21,6 +21,11 @@ GroupedProfile::GroupedProfile(Dataset profile, const AnalysisOptions& options,
 Frames GroupedProfile::Telling(Id group, Id stack) const {
   Frames frames = Shown(group, stack);
   if (shows_all_[Index(group)]) KeepTelling(frames);
+  // A comprehension or a lambda is part of the line that it is on.
+  const auto same_line = [](const FrameRow* a, const FrameRow* b) {
+    return a->line > 0 && a->line == b->line && a->file == b->file;
+  };
+  frames.erase(frames.begin(), std::unique(frames.rbegin(), frames.rend(), same_line).base());
   return frames;
 }
 

@@ -1,5 +1,7 @@
 #include "analysis/trunk.h"
 
+#include "runtimes/python.h"
+
 namespace stackpoll {
 
 void MarkWrappers(std::vector<LineShare>& lines, const std::set<Id>& stacks,
@@ -32,6 +34,27 @@ void MarkWrappers(std::vector<LineShare>& lines, const std::set<Id>& stacks,
     }
   }
   for (LineShare& line : lines) line.trunk = !telling.contains(&line) || wrappers.contains(&line);
+}
+
+void MarkInherited(std::vector<LineShare>& lines, const std::set<Id>& stacks,
+                   const Profile& profile, const OwnCode& own_code) {
+  const auto starts_worker = [](const FrameRow& frame) {
+    return StartsPythonWorker(frame.file, frame.function);
+  };
+  if (std::ranges::none_of(profile.frames, starts_worker)) return;
+  std::map<const FrameRow*, bool> is_inherited;
+  for (const Id stack : stacks) {
+    bool beyond = false;
+    for (const FrameRow* frame : FramesOf(profile, stack)) {
+      is_inherited.try_emplace(frame, true).first->second &= beyond;
+      beyond |= starts_worker(*frame);
+    }
+  }
+  std::set<Place> inherited;
+  for (const auto& [frame, always] : is_inherited) {
+    if (always) inherited.insert(own_code.RowOf(*frame));
+  }
+  for (LineShare& line : lines) line.trunk |= line.place.line > 0 && inherited.contains(line.place);
 }
 
 }  // namespace stackpoll

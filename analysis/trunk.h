@@ -39,4 +39,8 @@ void MarkTrunk(std::vector<Line>& lines, double whole, const std::set<Id>& stack
 void MarkWrappers(std::vector<LineShare>& lines, const std::set<Id>& stacks,
                   const OwnCode& own_code);
 
+// The same for the lines that forked workers have only from their parent.
+void MarkInherited(std::vector<LineShare>& lines, const std::set<Id>& stacks,
+                   const Profile& profile, const OwnCode& own_code);
+
 }  // namespace stackpoll

@@ -35,7 +35,7 @@ inline constexpr auto kWaitKinds = std::to_array<WaitKind>({
     {wait_kind::kNetwork, "blocked on the network", "on the network"},
     {wait_kind::kPipe, "blocked on a pipe", "on a pipe"},
     {wait_kind::kSleep, "sleeping", "sleeping"},
-    {wait_kind::kChild, "blocked on a child", "on a child"},
+    {wait_kind::kChild, "blocked on a join or wait", "on a join or wait"},
     {wait_kind::kStopped, "stopped", "stopped", false},
     {wait_kind::kOther, "blocked", "otherwise"},
 });

@@ -21,7 +21,7 @@ set(one_core_tests
   Command.ABarePid* Command.Duration* Command.Delay* FilesOfTheTarget.TwoLibraries*
   Python.NeverTakesNewCode* */Lifetimes.AnyThreadMayExec* Loader.TheProfilerCanBeKilled*
   Agent.ReopensTheGate* */Sampling.FollowsThreads* */Processes.ThatHaveDied*
-  */RunningPython.* */PlainPython.* */HarmlessEnd.* */Lifetimes.SamplingEnds*)
+  */Planted.* */RunningPython.* */PlainPython.* */HarmlessEnd.* */Lifetimes.SamplingEnds*)
 
 # Simulations that take too long for scripts/test-quick.
 set(long_unit_tests Diffs.OfOneSteadyWorkload* Merging.IntervalsCover* Leaders.ThatAreEqual*)

@@ -183,6 +183,7 @@ std::vector<LineShare> GroupShares::Lines(const Estimator& estimator) const {
   const double with_root = 1 - static_cast<double>(rootless_) / tally_.trials().m;
   MarkTrunk(lines, with_root, group_.stacks, own_code_, shows_all_);
   if (shows_all_ && !own_code_.all_frames()) MarkWrappers(lines, group_.stacks, own_code_);
+  if (!own_code_.all_frames()) MarkInherited(lines, group_.stacks, profile_, own_code_);
   return lines;
 }
 

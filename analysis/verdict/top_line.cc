@@ -135,10 +135,13 @@ class TopLineFinder {
     if (2 * top_.self < top_.weight) return;
     CostliestLine lines;
     for (const auto& [steps, weight] : paths_) {
-      Frames below = Below(steps.back());
+      // A wait for workers has nothing inside it.
+      const ChainStep& step = steps.back();
+      if (step.inner == kNoId && grouped_.roles().Of(step.stack).waits_in != nullptr) continue;
+      Frames below = Below(step);
       KeepTelling(below);
-      std::erase_if(below, [](const FrameRow* frame) {
-        return frame->function.empty() || IsStandardLibrary(*frame);
+      std::erase_if(below, [this](const FrameRow* frame) {
+        return frame->function.empty() || IsStandardLibrary(*frame) || own_code_.IsOwn(*frame);
       });
       lines.Add(0, PlacesOf(below), weight);
     }

@@ -128,9 +128,15 @@ void AddHostSentences(const Report& report, const Verdict& verdict,
                       std::vector<std::string>& sentences) {
   const std::vector<Party>& chain = verdict.chain;
   const std::string subject = Subject(report.groups[verdict.group]);
-  const std::string top = verdict.caller && !verdict.inside ? NameInLibrary(chain.back().place)
-                                                            : Quote(report, chain.back().place);
-  const std::string called = verdict.caller ? ", called by " + NameInLibrary(*verdict.caller) : "";
+  const Place& place = chain.back().place;
+  const bool garbage = place.function == kGarbageCollection;
+  const bool in_library = verdict.caller && !verdict.inside && !garbage;
+  const std::string top = in_library ? NameInLibrary(place) : Quote(report, place);
+  std::string called;
+  if (verdict.caller) {
+    called = garbage && !verdict.inside ? ", set off most by " + Quote(report, *verdict.caller)
+                                        : ", called by " + NameInLibrary(*verdict.caller);
+  }
   for (std::size_t i = 1; i < chain.size(); ++i) {
     const std::string waits = fmt::format(
         "{}waits for {}", chain[i].link.guessed ? "probably " : "", NameParty(report, chain[i]));
@@ -140,13 +146,16 @@ void AddHostSentences(const Report& report, const Verdict& verdict,
                : fmt::format("There, {} {}.", Quote(report, chain[i - 1].place), waits));
   }
   const std::string share = Page::FormatShare(verdict.top_line->total);
-  const std::string named = top + (verdict.inside || called.empty() ? "" : called + ",");
-  sentences.push_back(
-      chain.size() > 1
-          ? fmt::format("The place to change is {} which accounts for {} of the time of {}.",
-                        named.ends_with(',') ? named : named + ",", share, subject)
-          : fmt::format("The top line is {} with {} of the time of {}.",
-                        named.ends_with(',') ? named : named + ",", share, subject));
+  const std::string named = top + (verdict.inside ? "" : called);
+  if (chain.size() > 1) {
+    sentences.push_back(
+        fmt::format("The place to change is {}, which accounts for {} of the time of {}.", named,
+                    share, subject));
+  } else {
+    sentences.push_back(fmt::format("The {} is {}, with {} of the time of {}.",
+                                    place.has_source() ? "top line" : "largest part", named, share,
+                                    subject));
+  }
   if (verdict.inside) {
     sentences.push_back(
         fmt::format("Below it, {}{} takes {}.", NameInLibrary(verdict.inside->place),

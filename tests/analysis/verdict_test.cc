@@ -64,7 +64,8 @@ TEST_F(Judging, IsAboutTheWorkersIfTheMainThreadOnlyWaitsForThem) {
   const Json verdict = Result()["verdict"];
   EXPECT_EQ(verdict["group"], "worker");
   EXPECT_EQ(verdict["bound_by"], "host");
-  EXPECT_THAT(verdict["text"][1], HasSubstr("too much to put a limit"));
+  EXPECT_EQ(verdict["top_line"]["function"], "work");
+  EXPECT_THAT(verdict["text"].dump(), Not(HasSubstr("as fast")));
 }
 
 TEST_F(Judging, GivesTheGainAndComparesTheTopLineWithOneApartFromIt) {
@@ -72,7 +73,7 @@ TEST_F(Judging, GivesTheGainAndComparesTheTopLineWithOneApartFromIt) {
   Repeat(1000, {top, top, top, At("main", 2), At("main", 3)});
   const Json verdict = Result()["verdict"];
   const Json& line = verdict["top_line"];
-  EXPECT_EQ(line["line"], 1);
+  EXPECT_EQ(line["line"], 10);
   EXPECT_DOUBLE_EQ(line["gain"]["times"].get<double>(), 2.5);
   EXPECT_DOUBLE_EQ(line["gain"]["high"].get<double>(),
                    1 / (1 - line["total"]["high"].get<double>()));

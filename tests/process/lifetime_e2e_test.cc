@@ -41,7 +41,7 @@ TEST_P(Lifetimes, AThreadInStateDHoldsNothingUp) {
 
 TEST_P(Lifetimes, ChildrenAreNeitherSampledNorHarmed) {
   const auto target = StartTarget({"lives", "forks"});
-  const Json report = Attach(*target, {"-n", "2000", "-r", "2000"});
+  const Json report = Attach(*target, {"--no-children", "-n", "2000", "-r", "2000"});
   ExpectNoStranger(report);
   EXPECT_EQ(report["groups"].size(), 1);
   // After a fork the stack's pages are copied on write, and the kernel cannot sample one meanwhile.
