@@ -76,13 +76,13 @@ bool Interpreter::Locate(pid_t tid, std::uint64_t stack_from, std::uint64_t stac
   return FindLocked(memory, stack_from, stack_until).value_or(0) != 0;
 }
 
-std::optional<RunningFrames> Interpreter::ReadRunning(pid_t tid) {
+std::optional<RunningFrames> Interpreter::ReadRunning(pid_t tid, bool may_stop) {
   const std::lock_guard lock(mutex_);
   const auto found = threads_.find(tid);
   if (found == threads_.end() || found->second.state == 0) return std::nullopt;
   KnownThread& thread = found->second;
   const std::optional<RunningWalker::Walk> walk =
-      thread.walker.Read(runtime_.layout, tid, thread.state, thread.marks, calls_);
+      thread.walker.Read(runtime_.layout, tid, thread.state, thread.marks, calls_, may_stop);
   if (!walk) return std::nullopt;
   const bool collecting = IsCollectingLocked(tid, thread);
   const bool resumes = std::ranges::any_of(walk->unsteady, [this](std::uint64_t address) {
@@ -101,8 +101,9 @@ std::optional<RunningFrames> Interpreter::ReadRunning(pid_t tid) {
     // Code can be dropped, and other code made in its place, while it is being read.
     PagedMemory later(tid, kCodeBlockBytes);
     if (codes_read != codes_read_ && frames != ResolveLocked(later, raw)) continue;
-    return RunningFrames{std::move(*frames), walk->lasts && skip == 0, walk->whole, resumes,
-                         collecting};
+    return RunningFrames{
+        std::move(*frames), walk->lasts && skip == 0, walk->whole, walk->known, resumes,
+        collecting};
   }
   return std::nullopt;
 }

@@ -25,6 +25,7 @@ struct RunningFrames {
   Frames frames;
   bool lasts = false;
   bool whole = true;
+  bool known = true;
   bool resumes = false;     // A generator was resumed or suspended during the read.
   bool collecting = false;  // See IsCollecting().
 };
@@ -49,7 +50,7 @@ class Interpreter {
   bool Locate(pid_t tid, std::uint64_t stack_from, std::uint64_t stack_until);
 
   // For one that runs, and that either of those has found.
-  std::optional<RunningFrames> ReadRunning(pid_t tid);
+  std::optional<RunningFrames> ReadRunning(pid_t tid, bool may_stop);
 
   // Whether some thread of that one's interpreter is collecting garbage.
   bool IsCollecting(pid_t tid);

@@ -5,14 +5,41 @@ namespace {
 
 constexpr std::size_t kMostCalls = 100'000;
 
+RawFrame CallerOf(std::span<const RawFrame> frames, std::size_t index) {
+  return index + 1 < frames.size() ? frames[index + 1] : RawFrame{};
+}
+
 }  // namespace
 
 void KnownCalls::Learn(std::span<const RawFrame> frames) {
   if (calls_.size() + stable_once_.size() + unconfirmed_.size() > kMostCalls) *this = {};
   for (std::size_t i = 0; i < frames.size(); ++i) {
-    const RawFrame caller = i + 1 < frames.size() ? frames[i + 1] : RawFrame{};
+    const RawFrame caller = CallerOf(frames, i);
+    // What reads alone have shown of the pair may be wrong.
+    if (certain_.emplace(caller.code, frames[i].code).second) {
+      calls_.erase(calls_.lower_bound({caller.code, frames[i].code, 0}),
+                   calls_.upper_bound({caller.code, frames[i].code, UINT64_MAX}));
+    }
     calls_.insert({caller.code, frames[i].code, caller.position});
   }
+}
+
+bool KnownCalls::NoteLasting(std::span<const RawFrame> frames, bool may_stop) {
+  if (calls_.size() + stable_once_.size() + unconfirmed_.size() > kMostCalls) *this = {};
+  bool known = true;
+  for (std::size_t i = 0; i < frames.size(); ++i) {
+    const RawFrame caller = CallerOf(frames, i);
+    if (may_stop && IsKnownFromElsewhere(caller, frames[i])) {
+      known = false;
+    } else {
+      calls_.insert({caller.code, frames[i].code, caller.position});
+    }
+  }
+  return known;
+}
+
+bool KnownCalls::IsKnownFromElsewhere(const RawFrame& caller, const RawFrame& callee) const {
+  return certain_.contains({caller.code, callee.code}) && !Has(caller, callee);
 }
 
 bool KnownCalls::SeemsTorn(const RawFrame& caller, const RawFrame& callee) {

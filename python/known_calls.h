@@ -29,10 +29,19 @@ class KnownCalls {
   // that is still to be learnt.
   bool SeemsTorn(const RawFrame& caller, const RawFrame& callee);
 
+  // For frames that several reads have shown at one instruction. Returns false if one of their
+  // calls takes a stop to confirm.
+  bool NoteLasting(std::span<const RawFrame> frames, bool may_stop);
+
+  // Whether a still thread has shown the caller to call that code, and never from this instruction.
+  // Torn reads of a short loop show just that, and agree on it now and then.
+  bool IsKnownFromElsewhere(const RawFrame& caller, const RawFrame& callee) const;
+
  private:
   using Call = std::tuple<std::uint64_t, std::uint64_t, std::uint64_t>;
 
   std::set<Call> calls_;
+  std::set<std::pair<std::uint64_t, std::uint64_t>> certain_;  // The pairs that Learn() has had.
   std::set<Call> stable_once_;
   // By the two code objects: the count of still reads when they were first seen together.
   std::map<std::pair<std::uint64_t, std::uint64_t>, std::uint64_t> unconfirmed_;

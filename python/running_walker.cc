@@ -61,10 +61,14 @@ std::size_t KnownDepth(const Chain& chain, const KnownCalls& calls) {
 
 // The same, with the further calls that all three reads agree on, which it notes. A suspended
 // generator's frame has no caller, and must not pass for the thread's first.
-std::size_t StableDepth(const Chain& a, const Chain& b, const Chain& c, KnownCalls& calls) {
+std::size_t StableDepth(const Chain& a, const Chain& b, const Chain& c, KnownCalls& calls,
+                        bool may_stop) {
   const std::size_t stable = std::min(CommonDepth(a, b), CommonDepth(a, c));
   std::size_t depth = KnownDepth(a, calls);
-  for (; depth > 0 && depth < stable; ++depth) calls.NoteStable(CallerIn(a, depth), a[depth].frame);
+  for (; depth > 0 && depth < stable; ++depth) {
+    if (may_stop && calls.IsKnownFromElsewhere(CallerIn(a, depth), a[depth].frame)) break;
+    calls.NoteStable(CallerIn(a, depth), a[depth].frame);
+  }
   return depth;
 }
 
@@ -84,8 +88,8 @@ bool AreAlike(std::span<const RawFrame> anchored, std::span<const RawFrame> plai
 
 std::optional<RunningWalker::Walk> RunningWalker::Read(const Layout& layout, pid_t tid,
                                                        std::uint64_t state,
-                                                       const ThreadMarks& marks,
-                                                       KnownCalls& calls) {
+                                                       const ThreadMarks& marks, KnownCalls& calls,
+                                                       bool may_stop) {
   const auto read = [&](PagedMemory& memory) {
     memory.Prefetch(blocks_);
     Chain chain =
@@ -108,12 +112,12 @@ std::optional<RunningWalker::Walk> RunningWalker::Read(const Layout& layout, pid
         (depth > 0 || !IsResumable(layout, third, chain.front().frame.code))) {
       std::optional<std::vector<RawFrame>> frames = WalkFrames(layout, third, state);
       if (frames && AreAlike(*frames, InnermostFirst(chain))) {
-        calls.Learn(*frames);
+        const bool known = calls.NoteLasting(*frames, may_stop);
         blocks_ = first.UsedBlocks();
-        return Walk{.frames = std::move(*frames), .lasts = true};
+        return Walk{.frames = std::move(*frames), .lasts = true, .known = known};
       }
     }
-    depth = StableDepth(chain, again, last, calls);
+    depth = StableDepth(chain, again, last, calls, may_stop);
   }
   std::vector<std::uint64_t> unsteady;
   const std::size_t steady = depth > 0 ? CommonDepth(chain, again) : 0;
@@ -129,7 +133,7 @@ std::optional<RunningWalker::Walk> RunningWalker::Read(const Layout& layout, pid
     PagedMemory memory(tid, kSmallBlockBytes);
     std::ranges::rotate(recent, recent.begin() + 1);
     recent.back() = read(memory);
-    StableDepth(recent[0], recent[1], recent[2], calls);
+    StableDepth(recent[0], recent[1], recent[2], calls, may_stop);
   }
 
   // A frame that is at a known call is waiting for its callee, wherever the pointer said it was.

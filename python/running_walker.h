@@ -17,12 +17,13 @@ class RunningWalker {
     std::vector<RawFrame> frames;  // Innermost first. They have anchors only if `lasts`.
     bool lasts = false;            // The thread stayed at one instruction for some microseconds.
     bool whole = true;             // No inner frame has been left out that may be real.
+    bool known = true;             // False if a stop is to confirm it.
     std::vector<std::uint64_t> unsteady;  // The code of frames that came or went meanwhile.
   };
 
   // Nothing if `state` is no longer the thread's, or its outermost frame could not be confirmed.
   std::optional<Walk> Read(const Layout& layout, pid_t tid, std::uint64_t state,
-                           const ThreadMarks& marks, KnownCalls& calls);
+                           const ThreadMarks& marks, KnownCalls& calls, bool may_stop);
 
  private:
   void Remember(std::uint64_t innermost);

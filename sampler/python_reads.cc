@@ -23,19 +23,20 @@ bool AreSameLines(const python::Frames& a, const python::Frames& b) {
 
 }  // namespace
 
-PythonReads::Read PythonReads::ReadNow(const ThreadWatch& watch) {
+PythonReads::Read PythonReads::ReadNow(const ThreadWatch& watch, bool may_stop) {
   if (watch.hints()->python_under_native) captures_wanted_ = kCaptureEvery;
   const bool planned = captures_wanted_ > 0 || ++since_capture_ >= kCaptureEvery;
   captures_wanted_ = std::max(captures_wanted_ - 1, 0);
   if (planned) since_capture_ = 0;
   Read read{.prefers_stop = planned && drawn_ < kMostDrawn};
   if (const auto interpreter = watch.target().space.current()->python.interpreter)
-    read.frames = interpreter->ReadRunning(watch.identity().tid);
+    read.frames = interpreter->ReadRunning(watch.identity().tid, may_stop);
   // Reads find a generator that yields every microsecond far too seldom. One that has yielded
   // during a single read may be slow.
   if (read.frames && read.frames->resumes && captures_wanted_ > 0) read.frames->whole = false;
   if (!read.frames || !read.frames->whole || read.frames->resumes) captures_wanted_ = kCaptureEvery;
-  read.wants_capture = planned || !native_ || !read.frames ||
+  read.prefers_stop |= read.frames && !read.frames->known;
+  read.wants_capture = planned || read.prefers_stop || !native_ || !read.frames ||
                        (read.frames->lasts && !IsPlain(read.frames->frames.front()));
   return read;
 }
@@ -62,7 +63,7 @@ std::optional<RawStack> PythonReads::Join(const Read& read, const Captured& capt
   std::optional<python::Frames> then;
   if (stopped && captured.stack->python) then = captured.stack->python->frames;
   if (!stopped && read.frames->lasts && map->python.interpreter) {
-    auto later = map->python.interpreter->ReadRunning(watch.identity().tid);
+    auto later = map->python.interpreter->ReadRunning(watch.identity().tid, false);
     if (later && later->lasts && later->frames == read.frames->frames) then = later->frames;
   }
   if (then && !then->empty()) NoteLeaf(then->front(), leaf);

@@ -18,7 +18,7 @@ class PythonReads {
     bool prefers_stop = false;
   };
 
-  Read ReadNow(const ThreadWatch& watch);
+  Read ReadNow(const ThreadWatch& watch, bool may_stop);
 
   // The instant's stack, if no capture is made.
   RawStack Alone(const Read& read, const ThreadWatch& watch) const;

@@ -74,7 +74,7 @@ bool ThreadTracker::Observe(Snapshot& snapshot, const Timing& timing) {
   const bool probe_waits = !awake && draws_ && capture_ && !capture_->stops_thread();
   if (!probe_waits && JoinCapture(request, *activity)) return true;
   if (activity == Activity::kReleased) {
-    Deliver(request, {.copy = watch_.stack()});
+    Deliver(request, stopped_as_.value_or(RawStack{.copy = watch_.stack()}));
   } else if (seen_awake) {
     AnswerAwake(std::move(request), timing);
   } else if (awake) {
@@ -152,7 +152,7 @@ void ThreadTracker::AnswerAwake(Request request, const Timing& timing) {
   // Several instants in a row would get one moment's stack.
   if (timing.overdue && awake_.has_any()) return Deliver(request, awake_.Guess());
   if (watch_.hints()->runs_python) {
-    request.python = python_.ReadNow(watch_);
+    request.python = python_.ReadNow(watch_, MayStop());
     if (!request.python->wants_capture)
       return Deliver(request, python_.Alone(*request.python, watch_));
   } else if (request.snapshot != nullptr && draws_ && PerfServes() && asleep_.has_any()) {

@@ -153,6 +153,8 @@ class ThreadTracker {
   bool woke_it_ = false;  // It was blocked, and appears so until it gets a core to stop on.
   std::shared_ptr<const StackCopy> in_call_;  // While it is left alone until the end of a call.
   bool recalled_ = false;
+  // What its last stop came to. That stands until it has a core again, and may not be where it is.
+  std::optional<RawStack> stopped_as_;
 
   // Until then, an instant for which there is not even a guess waits for the thread's first stack.
   Time patient_until_;

@@ -161,6 +161,7 @@ void ThreadTracker::Settle(const std::optional<Captured>& captured, Doubt doubt)
     if (!request.inspects || watch_.target().process.HasMemory(watch_.identity().tid))
       Deliver(request, std::move(unknown));
   }
+  stopped_as_ = stack && stack->python ? stack : std::nullopt;
 }
 
 void ThreadTracker::Recall() {

@@ -74,7 +74,7 @@ LaunchShares::LaunchShares(const GroupedProfile& grouped, Id gpu)
       roles_(grouped.roles()),
       estimator_(grouped.estimator()) {
   const Dataset& profile = profile_;
-  for (const LaunchRow& launch : profile.launches) stacks_.insert(launch.stack);
+  for (const LaunchRow& launch : profile.launches) stacks_.insert(ChargedStack(launch.stack));
   shows_all_ = own_code_.ShowsAll(stacks_);
 
   std::map<std::tuple<Id, bool, std::int64_t>, std::map<Id, double>> work;
@@ -90,6 +90,13 @@ LaunchShares::LaunchShares(const GroupedProfile& grouped, Id gpu)
   }
 }
 
+// What a runtime's own thread launches belongs to the line that waits for that thread.
+Id LaunchShares::ChargedStack(Id stack) const {
+  if (own_code_.all_frames() || roles_.Of(stack).has_own_code) return stack;
+  const Id served = roles_.ServedBy(stack);
+  return served != kNoId ? served : stack;
+}
+
 std::size_t LaunchShares::NumberOf(const Key& key) {
   return numbers_.try_emplace(key, numbers_.size()).first->second;
 }
@@ -99,8 +106,7 @@ std::vector<std::size_t> LaunchShares::KeysOf(Id launch) {
   if (profile_.filtered_launches.contains(launch)) return {};
   const auto [entry, is_new] = keys_by_stack_.try_emplace(row.stack);
   if (is_new) {
-    Frames frames = own_code_.Shown(row.stack, shows_all_);
-    if (frames.empty()) frames = own_code_.Own(roles_.ServedBy(row.stack));
+    const Frames frames = own_code_.Shown(ChargedStack(row.stack), shows_all_);
     std::set<std::size_t> keys;
     for (const FrameRow* frame : frames) {
       keys.insert(NumberOf({Key::Kind::kLine, own_code_.RowOf(*frame)}));

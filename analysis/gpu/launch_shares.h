@@ -42,6 +42,7 @@ class LaunchShares {
   };
 
   std::vector<std::size_t> KeysOf(Id launch);
+  Id ChargedStack(Id stack) const;
   std::size_t NumberOf(const Key& key);
   void Extrapolate(Stratum& stratum, const std::map<Id, double>& ns_by_launch);
 

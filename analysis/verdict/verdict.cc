@@ -164,6 +164,13 @@ void PickTopHostLine(const GroupedProfile& grouped, WaitChains& chains, const Re
   const auto line = std::ranges::find(group.lines, verdict.chain[0].place, &LineShare::place);
   if (verdict.chain.size() == 1 && line != group.lines.end())
     verdict.lead = FindLead(grouped, group, static_cast<std::size_t>(line - group.lines.begin()));
+  // A wait for the GPU is no rival: what the GPU runs is.
+  if (verdict.lead) {
+    const LineShare& rival =
+        *std::ranges::find(group.lines, verdict.lead->runner_up, &LineShare::place);
+    if (!rival.waits_for.empty() && 2 * verdict.gpu_waits.fraction > rival.total.fraction)
+      verdict.lead.reset();
+  }
   // Without the GPU's timeline, a line's wait for it cannot be told from the line's own work.
   const bool blind = report.gpus.empty() && 2 * verdict.gpu_waits.fraction > spared->fraction;
   const bool guessed =

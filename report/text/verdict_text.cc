@@ -193,6 +193,12 @@ std::vector<std::string> VerdictSentences(const Report& report) {
   std::vector<std::string> sentences;
   if (!report.verdict) return sentences;
   const Verdict& verdict = *report.verdict;
+  if (!report.groups[verdict.group].main && report.groups.front().main &&
+      !report.groups.front().idle) {
+    sentences.emplace_back(
+        "The main thread only waits, for no thread that can be named. What follows is about the "
+        "threads with the most to do, which may not be the ones that matter.");
+  }
   if (verdict.starved_gpu) {
     sentences.push_back(fmt::format("The GPU is starved: it is idle for {} of the wall time.",
                                     Page::FormatShare(report.gpus[*verdict.starved_gpu].idle)));

@@ -37,7 +37,7 @@ class Planted : public OnEachEngine {
     SCOPED_TRACE(text);
     std::filesystem::remove(Path("stackpoll.db"));
     const Json& verdict = report["verdict"];
-    if (plant.bound_by != nullptr) EXPECT_EQ(verdict["bound_by"], plant.bound_by);
+    EXPECT_TRUE(plant.bound_by == nullptr || verdict["bound_by"] == plant.bound_by);
     EXPECT_EQ(verdict["top_line"]["line"], LineWith(source, plant.cause));
     ASSERT_FALSE(verdict["chain"].empty());
     EXPECT_EQ(verdict["chain"].front()["line"], LineWith(source, plant.waiting));
@@ -79,7 +79,7 @@ TEST_P(Planted, NamesNoPartyThatCouldBeEitherOfTwo) {
   const Json& main = MainGroup(report);
   EXPECT_GT(Fraction(main["blocked_by"]["condition"]), 0.9);
   EXPECT_THAT(RowAt(main["lines"], kPlantedNative, "// Consumes")["waits_for"], testing::IsEmpty());
-  EXPECT_EQ(report["verdict"]["group"], main["name"]);
+  EXPECT_THAT(report["verdict"]["text"][0], HasSubstr("no thread that can be named"));
 }
 
 TEST_P(Planted, TheCollectorOfEachPython) {
@@ -89,7 +89,7 @@ TEST_P(Planted, TheCollectorOfEachPython) {
     std::filesystem::remove(Path("stackpoll.db"));
     const Json report = Attach(*RunPython("garbage", python), {"-n", "200", "-r", "500"});
     const double line =
-        Fraction(RowAt(MainGroup(report)["lines"], kPlantedPython, "# Collects")["total"]);
+        LineShare(MainGroup(report)["lines"], "planted.py", LineWith(kPlantedPython, "# Collects"));
     EXPECT_NEAR(FunctionShare(MainGroup(report), "[garbage collection]"), line, 0.05);
     EXPECT_EQ(report["verdict"]["top_line"]["function"], "[garbage collection]");
   }

@@ -115,7 +115,7 @@ TEST_P(Lifetimes, TheTargetMayDieAtAnyMoment) {
 
 TEST_P(Lifetimes, AStrangerWithTheSamePidIsNotSampled) {
   if (geteuid() != 0) GTEST_SKIP() << "only root can choose a pid";
-  const auto target = StartTarget({"lives", "forks"});
+  const auto target = StartTarget({"lives", "churns"});
   const std::string program = Reachable("tests/lives");
   const std::optional<uid_t> user = InManner({}).user;
   const auto profiler = StartStackpoll({target->pid_text(), "-q", "-d", "1m", "-r", "100"});

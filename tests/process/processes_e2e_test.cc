@@ -122,11 +122,11 @@ TEST_P(Processes, ThatAreGoneBeforeTheyAreRecordedKeepTheirCommand) {
 
 using Descendants = WithSetting;
 
-TEST_F(Descendants, FromBeforeAndAfterTheAttachAreFoundOnlyOnRequest) {
+TEST_F(Descendants, FromBeforeAndAfterTheAttachAreFoundUnlessLeftOut) {
   const auto shell =
       StartTarget({"/bin/sh", "-c", "sleep 3 & echo ready; sleep 0.7; sleep 2.3; wait"});
-  EXPECT_EQ(Attach(*shell, {"-n", "10"})["processes"].size(), 1);
-  const Json report = Attach(*shell, {"--children", "-d", "1s"});
+  EXPECT_EQ(Attach(*shell, {"--no-children", "-n", "10"})["processes"].size(), 1);
+  const Json report = Attach(*shell, {"-d", "1s"});
   Words commands;
   for (const Json& process : report["processes"]) commands.push_back(process["command"]);
   EXPECT_THAT(commands, testing::IsSupersetOf({"sleep 3", "sleep 2.3"}));

@@ -27,8 +27,9 @@ TEST_P(QuickPython, IsNotDrawnToASystemCall) {
   const auto target = Run("/usr/bin/python3", "quick_calls");
   const Json report = Attach(*target, {"-n", std::to_string(kSamples), "-r", "1000"});
   const double truth = FinishUnharmed(*target).at(0);
-  const double share = LineShare(MainGroup(report)["lines"], "programs.py",
-                                 LineWith(kPythonPrograms, "Makes a quick call"));
+  const double calling = FunctionShare(MainGroup(report), "makes_a_call");
+  const double share = calling / (calling + FunctionShare(MainGroup(report), "computes"));
+  EXPECT_GT(calling / share, 0.9);
   EXPECT_NEAR(share, truth, FourSigma(truth, kSamples));
 }
 

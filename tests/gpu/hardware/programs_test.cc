@@ -207,7 +207,7 @@ TEST_F(Programs, ATrainingLoopHasLinesThatWaitLaunchAndStarve) {
   const Json& gpu = TheGpu(report);
   EXPECT_GT(LineShare(gpu["launched_by"], kTrain, "Forward.", "of_work"), 0.2);
   EXPECT_GT(LineShare(gpu["launched_by"], kTrain, "optimizer.step()", "of_work"), 0.005);
-  EXPECT_GT(Fraction(gpu["launcher_library"]), 0.4 * Fraction(gpu["busy"])) << "the backward pass";
+  EXPECT_GT(LineShare(gpu["launched_by"], kTrain, "loss.backward()", "of_work"), 0.4);
   // A step ends with the GPU dry, so it is idle for all of the sleep. How long the host's other
   // lines leave it idle depends on the processor.
   const double asleep = LineShare(MainGroup(report)["lines"], kTrain, "a slow disk");

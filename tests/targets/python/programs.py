@@ -6,6 +6,7 @@ import multiprocessing
 import os
 import signal
 import statistics
+import statistics
 import sys
 import threading
 import time
@@ -64,7 +65,7 @@ def computes():
 
 
 def quick_calls():
-    """Prints the share of makes_a_call(), by the least time that a run of each call takes."""
+    """Prints the share of makes_a_call(), as the median of many timings of both calls."""
     null = os.open(os.devnull, os.O_WRONLY)
     runs = [
         (
@@ -73,9 +74,9 @@ def quick_calls():
         )
         for _ in range(200)
     ]
-    calling, computing = map(min, zip(*runs))
+    share = statistics.median(calling / (calling + computing) for calling, computing in runs)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    print("ready", calling / (calling + computing), sep="\n", flush=True)
+    print("ready", share, sep="\n", flush=True)
     while True:
         makes_a_call(null)  # Makes a quick call.
         computes()
