@@ -145,9 +145,9 @@ def cpython(options: Any) -> None:
                 try:
                     assert process.stdout
                     process.stdout.readline()
-                    truth = float(process.stdout.readline())
                     group = sample(process.pid, user)[0]
                 finally:
                     process.terminate()
+                truth = float(process.stdout.readline())
             errors.add(f"{who}: the call", function_share(group, "makes_a_call"), truth)
     errors.show()

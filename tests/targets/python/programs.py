@@ -65,21 +65,18 @@ def computes():
 
 
 def quick_calls():
-    """Prints the share of makes_a_call(), as the median of many timings of both calls."""
+    """At its end, prints the share of makes_a_call(), from timings all through its run."""
     null = os.open(os.devnull, os.O_WRONLY)
-    runs = [
-        (
-            timeit.timeit(functools.partial(makes_a_call, null), number=200),
-            timeit.timeit(computes, number=200),
-        )
-        for _ in range(200)
-    ]
-    share = statistics.median(calling / (calling + computing) for calling, computing in runs)
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    print("ready", share, sep="\n", flush=True)
+    shares = []
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(print(statistics.mean(shares))))
+    print("ready", flush=True)
     while True:
-        makes_a_call(null)  # Makes a quick call.
-        computes()
+        calling = min(timeit.repeat(functools.partial(makes_a_call, null), number=100, repeat=3))
+        computing = min(timeit.repeat(computes, number=100, repeat=3))
+        shares.append(calling / (calling + computing))
+        for _ in range(5000):
+            makes_a_call(null)
+            computes()
 
 
 def squares():
