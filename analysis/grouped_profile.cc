@@ -8,6 +8,7 @@ GroupedProfile::GroupedProfile(Dataset profile, const AnalysisOptions& options,
                                const Selection& selection)
     : profile_(Select(std::move(profile), selection)),
       begin_ns_(selection.from.value_or(Duration::zero()).count()),
+      is_partial_(IsFiltered(profile_) || !selection.threads.empty()),
       own_code_(profile_, options),
       groups_(GroupThreads(profile_, own_code_, options.split_threads)),
       estimator_(EstimatorFor(profile_, options)),

@@ -24,6 +24,8 @@ class GroupedProfile {
   const OwnCode& own_code() const { return own_code_; }
   const StackRoles& roles() const { return roles_; }
   const Estimator& estimator() const { return estimator_; }
+  // Whether the selection leaves out some threads or stacks.
+  bool is_partial() const { return is_partial_; }
   // When the selected part of the recording begins.
   std::int64_t begin_ns() const { return begin_ns_; }
 
@@ -48,6 +50,7 @@ class GroupedProfile {
  private:
   const Dataset profile_;
   const std::int64_t begin_ns_;
+  const bool is_partial_;
   const OwnCode own_code_;
   const StackRoles roles_{profile_, own_code_};
   const std::vector<ThreadGroup> groups_;

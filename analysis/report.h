@@ -258,7 +258,9 @@ struct Verdict {
   std::optional<Imbalance> imbalance;
   std::optional<std::size_t> saturated_gpu;  // If that is the evidence.
   std::optional<std::size_t> starved_gpu;
-  Share gpu_waits;  // For anything on a GPU.
+  bool is_fallback = false;  // The main thread only waits, and this group has the most to do.
+  std::optional<std::size_t> polled;  // A group that works while this one sleeps.
+  Share gpu_waits;                    // For anything on a GPU.
   // Where the group's time ends up: a line of its own, of a thread that it waits for, or of a
   // kernel; else a line that launches a kernel, or that kernel or copy. None under a filter.
   std::optional<LineShare> top_line;

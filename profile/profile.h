@@ -257,6 +257,7 @@ struct SourceRow {
 struct Profile {
   RunRow run;
   bool has_thread_gpus = true;  // Files before format 3 do not say.
+  bool marks_samples = true;    // Files before format 5 mark only instants as uncertain.
   std::vector<ProcessRow> processes;
   std::vector<ThreadRow> threads;
   std::vector<FrameRow> frames;

@@ -94,7 +94,8 @@ Profile ReadDatabase(const std::string& path, Database::Access access, const std
   profile.has_thread_gpus = version >= FirstVersionWith(Table<ThreadGpuRow>::kName);
   ForEachTable(profile, [&](auto& rows) { ReadTable(database, version, rows); });
   if (const auto fault = FindInconsistency(profile)) throw DatabaseError(*fault);
-  if (version < FirstVersionWith("samples.uncertain")) {
+  profile.marks_samples = version >= FirstVersionWith("samples.uncertain");
+  if (!profile.marks_samples) {
     for (InstantRow& instant : profile.instants) instant.uncertain |= instant.IsLate();
   }
   if (version < FirstVersionWith("instants.missed")) PlaceMissedInstants(profile);

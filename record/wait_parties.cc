@@ -28,13 +28,17 @@ void WaitParties::RemoveThread(std::uint64_t serial) {
 }
 
 std::optional<Id> WaitParties::Find(const ThreadIdentity& waiter, const Wait& wait) {
-  if (wait.pipe != 0) return OtherEnd(waiter, wait.pipe);
+  if (wait.pipes[0] != 0) {
+    const std::optional<Id> first = OtherEnd(waiter, wait.pipes[0], wait.is_long);
+    return first == OtherEnd(waiter, wait.pipes[1], wait.is_long) ? first : std::nullopt;
+  }
   const auto row = wait.party > 0 ? rows_.find({waiter.target->serial, wait.party}) : rows_.end();
   return row != rows_.end() ? std::optional{row->second} : std::nullopt;
 }
 
 // Only where the waiter's process has one end, and one other process has the other.
-std::optional<Id> WaitParties::OtherEnd(const ThreadIdentity& waiter, std::uint64_t pipe) {
+std::optional<Id> WaitParties::OtherEnd(const ThreadIdentity& waiter, std::uint64_t pipe,
+                                        bool is_long) {
   const auto find = [&]() -> std::optional<Id> {
     const auto ends = pipes_.find(pipe);
     if (ends == pipes_.end()) return std::nullopt;
@@ -44,7 +48,9 @@ std::optional<Id> WaitParties::OtherEnd(const ThreadIdentity& waiter, std::uint6
     return others.begin()->second;
   };
   if (const std::optional<Id> found = find()) return found;
-  if (in_other_namespace_.size() < 2 || Clock::now() < next_listing_) return std::nullopt;
+  // Listing takes a hundredth of a core at most, or more for a wait that is not looked up again.
+  const Time next_listing = listed_at_ + (is_long ? 5 : 100) * listing_time_;
+  if (in_other_namespace_.size() < 2 || Clock::now() < next_listing) return std::nullopt;
   ListPipes();
   return find();
 }
@@ -58,9 +64,8 @@ void WaitParties::ListPipes() {
     for (const auto& [inode, writes] : target->process.ListPipes())
       pipes_[inode][writes ? 1 : 0][target->serial] = known.row;
   }
-  // This keeps it to a hundredth of a core.
-  const Time now = Clock::now();
-  next_listing_ = now + 100 * (now - began);
+  listed_at_ = Clock::now();
+  listing_time_ = listed_at_ - began;
 }
 
 }  // namespace stackpoll

@@ -26,7 +26,7 @@ class WaitParties {
     std::vector<Key> keys;
   };
 
-  std::optional<Id> OtherEnd(const ThreadIdentity& waiter, std::uint64_t pipe);
+  std::optional<Id> OtherEnd(const ThreadIdentity& waiter, std::uint64_t pipe, bool is_long);
   void ListPipes();
 
   std::map<std::uint64_t, Known> threads_;  // By serial.
@@ -35,7 +35,8 @@ class WaitParties {
 
   // By inode: the serials of the processes that have each end, and their main threads.
   std::map<std::uint64_t, std::array<std::map<std::uint64_t, Id>, 2>> pipes_;
-  Time next_listing_;
+  Time listed_at_;
+  Duration listing_time_{};
 };
 
 }  // namespace stackpoll

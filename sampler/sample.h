@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <array>
 #include <memory>
 #include <optional>
 #include <string>
@@ -46,10 +47,10 @@ struct RawStack {
 
 // What a blocked thread's system call waits for.
 struct Wait {
-  std::string_view kind;   // One of `wait_kind`, or empty.
-  pid_t party = 0;         // A thread or child process, by the id that the waiter knows it by.
-  bool joins = false;      // It waits for `party` to exit, if that is a thread at all.
-  std::uint64_t pipe = 0;  // An inode.
+  std::string_view kind;  // One of `wait_kind`, or empty.
+  pid_t party = 0;        // A thread or child process, by the id that the waiter knows it by.
+  bool joins = false;     // It waits for `party` to exit, if that is a thread at all.
+  std::array<std::uint64_t, 2> pipes{};  // The inodes of the one or two that it waits on.
   bool is_long = false;
 
   bool operator==(const Wait&) const = default;

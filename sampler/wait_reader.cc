@@ -6,7 +6,9 @@
 #include <sys/wait.h>
 
 #include "base/memory.h"
+#include "base/text.h"
 #include "process/ptrace/descriptor.h"
+#include "process/ptrace/tracee.h"
 #include "profile/waits.h"
 
 namespace stackpoll {
@@ -15,11 +17,22 @@ namespace {
 // A wait that has lasted this long is worth the slower checks.
 constexpr Duration kLongWait = std::chrono::milliseconds(50);
 
+// To stat a file might wait for its server.
 Wait WaitOnDescriptor(pid_t tid, std::uint64_t fd) {
-  const Descriptor file(tid, fd);
-  if (file.is_pipe()) return {.kind = wait_kind::kPipe, .pipe = file.inode()};
-  if (file.is_socket()) return {file.IsLocalSocket() ? wait_kind::kPipe : wait_kind::kNetwork};
-  return {file.is_on_disk() ? wait_kind::kDisk : wait_kind::kOther};
+  std::array<char, 32> room{};
+  if (readlink(ProcPath(tid, "fd", static_cast<int>(fd)).get(), room.data(), room.size() - 1) < 0)
+    return {};
+  std::string_view name = room.data();
+  if (name.starts_with("pipe:[")) {
+    TakeUntil(name, '[');
+    const std::uint64_t inode = ParseInteger<std::uint64_t>(TakeUntil(name, ']')).value_or(0);
+    return {.kind = wait_kind::kPipe, .pipes = {inode, inode}};
+  }
+  if (name.starts_with("socket:["))
+    return {Descriptor(tid, fd).IsLocalSocket() ? wait_kind::kPipe : wait_kind::kNetwork};
+  if (!name.starts_with('/') || name.starts_with("/dev/")) return {wait_kind::kOther};
+  const bool named_pipe = Contains(ReadFile(ProcPath(tid, "wchan").get()).value_or(""), "pipe");
+  return {named_pipe ? wait_kind::kPipe : wait_kind::kDisk};
 }
 
 Wait WaitInPoll(pid_t tid, std::uint64_t address, std::uint64_t count) {
@@ -35,8 +48,10 @@ Wait WaitInPoll(pid_t tid, std::uint64_t address, std::uint64_t count) {
     if (one.fd < 0) continue;
     const Wait next = WaitOnDescriptor(tid, static_cast<std::uint64_t>(one.fd));
     if (!wait) wait = next;
-    if (wait->kind != next.kind) return {wait_kind::kOther};
+    if (wait->kind != next.kind || next.kind == wait_kind::kDisk) return {wait_kind::kOther};
+    wait->pipes[1] = next.pipes[0];
   }
+  if (wait && count > wait->pipes.size()) wait->pipes = {};
   return wait.value_or(Wait{wait_kind::kSleep});
 }
 
@@ -47,7 +62,9 @@ Wait WaitOnFutex(const SyscallState& call, std::optional<RuntimeAddress>& owner_
   const int operation = static_cast<int>(flags) & FUTEX_CMD_MASK;
   constexpr std::uint32_t kContendedMutex = 2;
   constexpr std::uint32_t kWrittenRwLock = 3;
-  const bool robust = operation == FUTEX_WAIT && (value & FUTEX_WAITERS) != 0;
+  // libstdc++ sets the same bit in a future, with no id beside it.
+  const bool robust =
+      operation == FUTEX_WAIT && (value & FUTEX_WAITERS) != 0 && (value & FUTEX_TID_MASK) != 0;
   if (operation == FUTEX_LOCK_PI || robust ||
       (operation == FUTEX_WAIT && value == kContendedMutex)) {
     owner_at = RuntimeAddress{word + 8};
@@ -133,16 +150,19 @@ std::optional<SyscallState> WaitReader::CallOf(const ThreadWatch& watch, const S
     return seen && !seen->running && seen->pc == call.pc && seen->sp == call.sp;
   };
   if (&stack == watch.stack().get() && is_same(watch.call())) return watch.call();
-  const auto known = numbers_.find({call.pc, call.sp});
-  if (known != numbers_.end()) {
-    call.number = known->second;
-    return call;
-  }
-  const std::optional<SyscallState> now = watch.ReadCall();
-  if (!is_same(now)) return std::nullopt;
   constexpr std::size_t kMostPlaces = 256;
-  if (numbers_.size() >= kMostPlaces) numbers_.clear();
-  call.number = numbers_[{call.pc, call.sp}] = now->number;
+  if (places_.size() >= kMostPlaces) places_.clear();
+  CallPlace& place = places_[{call.pc, call.sp}];
+  constexpr unsigned kCheckEvery = 4;
+  if (!place.number || place.shared || ++place.uses % kCheckEvery == 0) {
+    if (const std::optional<SyscallState> now = watch.ReadCall(); is_same(now)) {
+      place.shared |= place.number && place.number != now->number;
+      place.number = now->number;
+      if (now->arguments == call.arguments) return now;
+    }
+    if (!place.number || place.shared) return std::nullopt;
+  }
+  call.number = *place.number;
   return call;
 }
 

@@ -24,7 +24,12 @@ class WaitReader {
   Wait wait_;
 
   // By pc and sp. The kernel's samples have a call's arguments, but not its number.
-  std::map<std::pair<std::uint64_t, std::uint64_t>, std::int64_t> numbers_;
+  struct CallPlace {
+    std::optional<std::int64_t> number;
+    bool shared = false;  // By several calls, as all that can be cancelled are from glibc 2.41 on.
+    unsigned uses = 0;
+  };
+  std::map<std::pair<std::uint64_t, std::uint64_t>, CallPlace> places_;
 };
 
 }  // namespace stackpoll

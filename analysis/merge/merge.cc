@@ -84,6 +84,7 @@ void Merger::AddRun(const Profile& file) {
   run.missed += file.run.missed;
   run.whole &= file.run.whole;
   out_.has_thread_gpus &= file.has_thread_gpus;
+  out_.marks_samples &= file.marks_samples;
   next_ns_ += (last_ns / WorkRow::kSlotNs + 1) * WorkRow::kSlotNs;
 }
 

@@ -108,7 +108,8 @@ Estimator EstimatorFor(const Dataset& profile, const AnalysisOptions& options) {
                              static_cast<double>(std::max<std::int64_t>(due, 1));
   // Files before format 5 mark every late instant, whether or not that changed a sample.
   const double least = LeastThatMatters(estimator, static_cast<double>(profile.instants.size()));
-  estimator.set_uncertainty(uncertainty, biased > 0 ? std::optional{least} : std::nullopt);
+  estimator.set_uncertainty(
+      uncertainty, biased > 0 || !profile.marks_samples ? std::optional{least} : std::nullopt);
   return estimator;
 }
 

@@ -177,9 +177,18 @@ void PickTopHostLine(const GroupedProfile& grouped, WaitChains& chains, const Re
       std::ranges::any_of(verdict.chain, [](auto& one) { return one.link.guessed; });
   const bool is_wait = IsOneOf(
       verdict.bound_by, std::array{kStoppedCause.name, DescribeState(state::kRunnable).cause.name});
-  if (group.threads > 1 || blind || guessed || is_wait) return;
+  if (group.threads > 1 || blind || guessed || is_wait || verdict.polled) return;
   verdict.gain = GainWithout(*spared);
   BoundGain(report.gpus, verdict);
+}
+
+std::optional<std::size_t> FindBusyGroup(const Report& report, const GroupReport& but) {
+  const auto busy = std::ranges::find_if(report.groups, [&](const GroupReport& group) {
+    return &group != &but && !group.idle && !group.helper &&
+           2 * group.active_instants > report.samples;
+  });
+  if (busy == report.groups.end()) return std::nullopt;
+  return static_cast<std::size_t>(busy - report.groups.begin());
 }
 
 // The larger of the top host line and the top kernel, if the group waits for that.
@@ -218,6 +227,10 @@ Verdict Judge(const GroupedProfile& grouped, WaitChains& chains, Id group, const
     if (verdict.bound_by.empty()) verdict.causes.clear();
     return verdict;
   }
+  verdict.is_fallback =
+      verdict.group > 0 && report.groups[0].main && !report.groups[0].idle && !grouped.is_partial();
+  if (verdict.bound_by == DescribeState(state::kBlocked).cause.name)
+    verdict.polled = FindBusyGroup(report, *found);
   if (!verdict.saturated_gpu) verdict.imbalance = FindImbalance(*found);
   if (verdict.imbalance) verdict.bound_by = "imbalance";
   PickTopLine(grouped, chains, report, verdict);

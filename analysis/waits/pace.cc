@@ -20,8 +20,11 @@ struct Engagement {
 bool IsEngaged(const GroupedProfile& grouped, WaitPath path) {
   const Observation& end = *path.back().thread;
   const std::string_view wait = grouped.roles().WaitOf(end);
-  const bool holds_up =
-      path.size() > 1 && (wait == wait_kind::kSleep || wait == wait_kind::kNetwork);
+  // Any idle pool seems to wait for a main thread that sleeps or listens.
+  const bool is_sure =
+      path.size() > 1 &&
+      (!path[1].link.guessed || grouped.group(grouped.GroupOf(*path.front().thread)).main);
+  const bool holds_up = is_sure && (wait == wait_kind::kSleep || wait == wait_kind::kNetwork);
   // The idle workers of some pools wait for a lock, whose holder waits for work.
   const bool idle_pool = path.size() > 1 && path[1].link.kind == party_kind::kLock &&
                          grouped.GroupOf(end) == grouped.GroupOf(*path.front().thread);

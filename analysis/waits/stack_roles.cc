@@ -34,6 +34,9 @@ StackRole StackRoles::Find(Id stack) const {
     const FrameRole& of_frame = frames_[Index(frame->id)];
     role.collects_garbage |= frame->function == kGarbageCollection;
     role.in_python |= frame->python && only_libc;
+    role.in_own_python |= frame->python && only_libc && own_code_.IsOwn(*frame);
+    role.reaps |=
+        only_libc && IsLibc(frame->module) && PublicName(frame->function).starts_with("wait");
     role.has_python |= frame->python;
     role.works_in = of_frame.works_in;
     if (role.works_in != 0) break;
@@ -78,8 +81,7 @@ std::string_view StackRoles::WaitOf(const Observation& thread) const {
   const StackRole& role = Of(thread.run->stack);
   const std::string_view wait = CombineWaits(thread.run->wait, role.wait);
   // Python's conditions are written in its library. What a line of the user's blocks on is a lock.
-  const bool python_lock = wait == wait_kind::kCondition && role.wait.empty() && role.in_python &&
-                           role.waits_plainly && role.waits_in == nullptr;
+  const bool python_lock = wait == wait_kind::kCondition && role.wait.empty() && role.in_own_python;
   return python_lock ? wait_kind::kLock : wait;
 }
 

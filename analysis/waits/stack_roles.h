@@ -19,7 +19,9 @@ struct StackRole {
   bool has_own_code = false;          // Of a worker: in what it was handed.
   bool waits_plainly = false;         // Its own code calls the language's means of waiting.
   bool in_python = false;             // Nothing but libc is below its innermost Python line.
+  bool in_own_python = false;         // And that line is the user's.
   bool has_python = false;
+  bool reaps = false;  // It is in one of libc's waits for a process.
   bool collects_garbage = false;
 
   bool WorksIn(const Handoff& handoff) const {

@@ -8,9 +8,11 @@ namespace {
 constexpr std::size_t kLongestChain = 6;
 // Beyond this, a wait that is shared among many is not shared again.
 constexpr double kLeastWeight = 1e-3;
-// In instants. Who works at the end of a shorter wait is mostly chance.
+// In instants. Who works alone during a shorter wait is mostly chance.
 constexpr std::int64_t kLongWait = 20;
 constexpr Id kInstantsToExit = 2;
+// More candidates than this take turns.
+constexpr std::size_t kMostParties = 8;
 
 // Whether a thread that is blocked so has nothing to do, if no code of the user's asked for it.
 bool WaitsForWork(std::string_view wait) {
@@ -56,30 +58,32 @@ void WaitChains::GatherEvidence() {
         std::set<Id>& groups = at_work_[{group, thread.stack}];
         for (const Observation* other : candidates) groups.insert(grouped_.GroupOf(*other));
       }
-      if (thread.run->first_instant + thread.run->count == instant.id + 1)
-        WeighEnd(thread, instant.id, candidates);
+      Weigh(thread, search, candidates);
     }
   });
 }
 
-// A wait for an exit was for those that exit with its end, and a long wait for workers was for
-// those that are still at work.
-void WaitChains::WeighEnd(const Observation& thread, Id instant, const Threads& candidates) {
-  const bool for_workers = SearchFor(thread) == Search::kWorkers;
-  if (for_workers ? thread.run->count < kLongWait
-                  : grouped_.roles().WaitOf(thread) != wait_kind::kChild) {
-    return;
-  }
-  std::set<Id> groups;
+// A wait for an exit was for those that exit with its end, and a long wait for workers is for those
+// that work on alone.
+void WaitChains::Weigh(const Observation& thread, Search search, const Threads& candidates) {
+  const SampleRow& run = *thread.run;
+  const bool for_workers = search == Search::kWorkers;
+  const bool for_exit = run.first_instant + run.count == instant_ + 1 &&
+                        grouped_.roles().WaitOf(thread) == wait_kind::kChild;
+  if (for_workers ? run.count < kLongWait : !for_exit) return;
+  std::optional<Id> only;
   for (const Observation* other : candidates) {
-    if (for_workers || last_instant_[Index(other->thread)] <= instant + kInstantsToExit)
-      groups.insert(grouped_.GroupOf(*other));
+    if (!for_workers && last_instant_[Index(other->thread)] > instant_ + kInstantsToExit) continue;
+    if (only && only != grouped_.GroupOf(*other)) return;
+    only = grouped_.GroupOf(*other);
   }
-  if (groups.size() == 1) ended_with_[thread.run] = *groups.begin();
+  if (only) ++votes_[&run][*only];
 }
 
 void WaitChains::Enter(const Instant& instant) {
+  instant_ = instant.id;
   present_ = instant.threads;
+  by_process_.clear();
   candidates_.clear();
   for (const Id thread : listed_) by_thread_[Index(thread)] = nullptr;
   listed_.clear();
@@ -98,7 +102,7 @@ WaitChains::Search WaitChains::SearchFor(const Observation& thread) const {
   const std::string_view wait = grouped_.roles().WaitOf(thread);
   if (thread.run->party && wait != wait_kind::kCondition) return Search::kNone;
   if (thread.run->wait == wait_kind::kChild) return Search::kChildren;
-  if (wait == wait_kind::kChild) return role.in_python ? Search::kOwnThreads : Search::kChildren;
+  if (wait == wait_kind::kChild) return role.reaps ? Search::kChildren : Search::kOwnThreads;
   const bool on_futex =
       wait == wait_kind::kCondition || (wait == wait_kind::kLock && role.in_python);
   if (!on_futex) return Search::kNone;
@@ -106,14 +110,8 @@ WaitChains::Search WaitChains::SearchFor(const Observation& thread) const {
   return thread.run->wait == wait_kind::kCondition ? Search::kOwnThreads : Search::kNone;
 }
 
-bool WaitChains::IsCandidate(const Observation& other, Search search, Id process,
+bool WaitChains::IsCandidate(const Observation& other, Search search,
                              const Handoff* handoff) const {
-  const Id own = ProcessOf(other);
-  if (search == Search::kChildren)
-    return profile_.processes[Index(own)].parent == process &&
-           profile_.threads[Index(other.thread)].main;
-  if (search == Search::kWorkers ? !IsInFamily(profile_, own, process) : own != process)
-    return false;
   const StackRole& role = grouped_.roles().Of(other.stack);
   const std::string_view wait = grouped_.roles().WaitOf(other);
   switch (search) {
@@ -136,8 +134,22 @@ const WaitChains::Threads& WaitChains::Candidates(const Observation& thread, Sea
   const auto [entry, is_new] = candidates_.try_emplace({search, process, handoff});
   Threads& found = entry->second;
   if (!is_new) return found;
-  for (const Observation& other : present_) {
-    if (IsCandidate(other, search, process, handoff)) found.push_back(&other);
+  if (by_process_.empty()) {
+    for (const Observation& other : present_) {
+      const Id own = ProcessOf(other);
+      by_process_[own].threads.push_back(&other);
+      const std::optional<Id> parent = profile_.processes[Index(own)].parent;
+      if (parent && profile_.threads[Index(other.thread)].main)
+        by_process_[*parent].children.push_back(&other);
+    }
+  }
+  if (search == Search::kChildren) return found = by_process_[process].children;
+  for (auto member = by_process_.find(process); member != by_process_.end(); ++member) {
+    if (search != Search::kWorkers && member->first != process) break;
+    if (!IsInFamily(profile_, member->first, process)) continue;
+    for (const Observation* other : member->second.threads) {
+      if (IsCandidate(*other, search, handoff)) found.push_back(other);
+    }
   }
   // Native code may have let go of the GIL, and the interpreter has not.
   const auto in_python = [&](const Observation* one) {
@@ -164,20 +176,23 @@ std::vector<Hop> WaitChains::PartiesOf(const Observation& thread) {
   if (candidates.empty()) return {};
   const Handoff* handoff = grouped_.roles().Of(thread.stack).waits_in;
   WaitLink link{.noun = search == Search::kWorkers ? handoff->noun : "",
-                .guessed = search == Search::kOwnThreads,
+                .guessed = search == Search::kOwnThreads || grouped_.is_partial(),
                 .is_inner = search == Search::kGpuWaiter ||
                             (search == Search::kWorkers && handoff->is_inner)};
   std::optional<Id> group;
   if (search == Search::kGilHolder) {
-    link.guessed = candidates.size() > 1;
+    link.guessed |= candidates.size() > 1;
   } else if (!link.is_inner && at_work_.at({grouped_.GroupOf(thread), thread.stack}).size() > 1) {
-    const auto ended = ended_with_.find(thread.run);
-    if (ended == ended_with_.end()) return {};
-    group = ended->second;
+    const auto votes = votes_.find(thread.run);
+    if (votes == votes_.end()) return {};
+    group =
+        std::ranges::max_element(votes->second, {}, [](auto& vote) { return vote.second; })->first;
     link.guessed = true;
   }
   std::vector<Hop> parties;
-  for (const Observation* party : candidates) {
+  const std::size_t first = kMostParties * Index(instant_);
+  for (std::size_t i = 0; i < candidates.size() && parties.size() < kMostParties; ++i) {
+    const Observation* party = candidates[(first + i) % candidates.size()];
     if (party == &thread || (group && grouped_.GroupOf(*party) != group)) continue;
     link.kind = kind_of(*party);
     if (search == Search::kGilHolder) link.noun = "the GIL";

@@ -43,11 +43,10 @@ class WaitChains {
   using Threads = std::vector<const Observation*>;
 
   void GatherEvidence();
-  void WeighEnd(const Observation& thread, Id instant, const Threads& candidates);
+  void Weigh(const Observation& thread, Search search, const Threads& candidates);
   Search SearchFor(const Observation& thread) const;
   const Threads& Candidates(const Observation& thread, Search search);
-  bool IsCandidate(const Observation& other, Search search, Id process,
-                   const Handoff* handoff) const;
+  bool IsCandidate(const Observation& other, Search search, const Handoff* handoff) const;
   std::vector<Hop> PartiesOf(const Observation& thread);
   void Extend(std::vector<Hop>& path, double weight, const Visit& visit);
   Id ProcessOf(const Observation& thread) const;
@@ -58,10 +57,17 @@ class WaitChains {
   std::vector<Id> last_instant_;  // By thread.
   // The groups that were ever at work during a group's wait with one stack.
   std::map<std::pair<Id, Id>, std::set<Id>> at_work_;
-  // The one that a wait ended with, where those are several.
-  std::unordered_map<const SampleRow*, Id> ended_with_;
+  // Where those are several: the instants at which one wait seemed to be for each.
+  std::unordered_map<const SampleRow*, std::map<Id, int>> votes_;
 
+  // Of the instant that was entered last.
+  struct Family {
+    Threads threads;
+    Threads children;  // Their main threads.
+  };
+  Id instant_ = 0;
   std::span<const Observation> present_;
+  std::map<Id, Family> by_process_;  // Empty until it is needed.
   std::vector<const Observation*> by_thread_;
   std::vector<Id> listed_;  // Those of them that are not null.
   std::map<std::tuple<Search, Id, const Handoff*>, Threads> candidates_;

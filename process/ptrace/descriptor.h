@@ -18,10 +18,6 @@ class Descriptor {
 
   bool is_pipe() const { return S_ISFIFO(status_.stx_mode); }
   bool is_socket() const { return S_ISSOCK(status_.stx_mode); }
-  bool is_on_disk() const {
-    return private_mount_ || S_ISREG(status_.stx_mode) || S_ISBLK(status_.stx_mode);
-  }
-  std::uint64_t inode() const { return status_.stx_ino; }
   bool is_character_device() const { return S_ISCHR(status_.stx_mode); }
 
   // /dev/zero and the random devices, which always have as much as is asked for.

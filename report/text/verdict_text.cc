@@ -180,8 +180,8 @@ std::string GainSentence(const Report& report, const Verdict& verdict) {
   const GroupReport& group = report.groups[verdict.group];
   return fmt::format("Without {}, {} is at most {:.2f}× [{:.2f}, {:.2f}] as fast{}.",
                      verdict.chain.size() > 1 ? "this wait" : "that time",
-                     group.main || verdict.operation ? "the job" : Subject(group), gain.value,
-                     std::floor(100 * gain.low) / 100, std::ceil(100 * gain.high) / 100,
+                     verdict.group == 0 || verdict.operation ? "the job" : Subject(group),
+                     gain.value, std::floor(100 * gain.low) / 100, std::ceil(100 * gain.high) / 100,
                      verdict.gain_meets_gpu ? ", since the GPU then sets the pace" : "");
 }
 
@@ -193,8 +193,7 @@ std::vector<std::string> VerdictSentences(const Report& report) {
   std::vector<std::string> sentences;
   if (!report.verdict) return sentences;
   const Verdict& verdict = *report.verdict;
-  if (!report.groups[verdict.group].main && report.groups.front().main &&
-      !report.groups.front().idle) {
+  if (verdict.is_fallback) {
     sentences.emplace_back(
         "The main thread only waits, for no thread that can be named. What follows is about the "
         "threads with the most to do, which may not be the ones that matter.");
@@ -218,6 +217,11 @@ std::vector<std::string> VerdictSentences(const Report& report) {
     return sentences;
   } else {
     AddHostSentences(report, verdict, sentences);
+  }
+  if (verdict.polled) {
+    sentences.push_back(
+        fmt::format("Meanwhile {} works. If this wait is for that, look there instead.",
+                    Subject(report.groups[*verdict.polled])));
   }
   if (verdict.gain && verdict.gain->high <= kMostGain)
     sentences.push_back(GainSentence(report, verdict));

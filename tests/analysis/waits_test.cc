@@ -115,6 +115,33 @@ TEST_F(Waiting, AWorkerWithNoCodeOfTheUsersIsShownByWhereItWorks) {
   EXPECT_THAT(text, Not(HasSubstr("run.py")));
 }
 
+TEST_F(Waiting, AnIdlePoolDoesNotSetThePace) {
+  const std::vector<Id> pool = {sketch_.Thread("pool"), sketch_.Thread("pool")};
+  for (int i = 0; i < 200; ++i) {
+    sketch_.Instant();
+    Block(main_, At("Listen", 1), wait_kind::kNetwork);
+    for (const Id thread : pool) Block(thread, At("Pop", 2), wait_kind::kCondition);
+  }
+  const Json verdict = Result()["verdict"];
+  EXPECT_EQ(verdict["group"], "solver");
+  EXPECT_EQ(verdict["bound_by"], "network");
+}
+
+TEST_F(Waiting, ASleepBesideBusyThreadsPromisesNoGain) {
+  const Id worker = sketch_.Thread("worker");
+  for (int i = 0; i < 200; ++i) {
+    sketch_.Instant();
+    i % 5 == 0 ? sketch_.Sample(main_, At("Draw", 1))
+               : Block(main_, At("Poll", 2), wait_kind::kSleep);
+    sketch_.Sample(worker, At("Work", 3));
+  }
+  const Json verdict = Result()["verdict"];
+  EXPECT_TRUE(verdict["top_line"]["gain"].is_null());
+  EXPECT_THAT(verdict["text"].dump(), HasSubstr("Meanwhile the thread worker works"));
+  EXPECT_THAT(Result({}, {.focus = {"Work"}})["verdict"]["text"].dump(),
+              Not(HasSubstr("only waits")));
+}
+
 TEST_F(Waiting, OneStateCanBeSelected) {
   for (int i = 0; i < 100; ++i) {
     sketch_.Instant();

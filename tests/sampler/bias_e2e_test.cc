@@ -94,6 +94,7 @@ class Windows {
       if (is_new)
         window_.threads.emplace_back(whole_.threads[Index(run.thread)]).id = entry->second;
       run.thread = entry->second;
+      run.party.reset();
     }
     return window_;
   }
