@@ -6,7 +6,6 @@ import multiprocessing
 import os
 import signal
 import statistics
-import statistics
 import sys
 import threading
 import time
