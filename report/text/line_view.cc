@@ -139,6 +139,7 @@ void PrintGroups(Page& page, const Report& report) {
 void PrintGpus(Page& page, const Report& report) {
   const std::size_t in_full = page.brevity() < 3 ? report.gpus.size() : 1;
   std::vector<const GpuReport*> gpus;
+  gpus.reserve(report.gpus.size());
   for (const GpuReport& gpu : report.gpus) gpus.push_back(&gpu);
   if (in_full < gpus.size())
     std::ranges::stable_sort(gpus, std::greater{}, [](auto* gpu) { return gpu->busy.fraction; });

@@ -153,7 +153,7 @@ void Consumes() {
 void Sleeps() {
   BeginWithDecoy();
   while (running) {
-    SpinFor(8ms);
+    SpinFor(14ms);
     usleep(40'000);  // Sleeps.
   }
   _exit(0);
