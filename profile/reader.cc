@@ -98,7 +98,7 @@ Profile ReadDatabase(const std::string& path, Database::Access access, const std
   if (!profile.marks_samples) {
     for (InstantRow& instant : profile.instants) instant.uncertain |= instant.IsLate();
   }
-  if (version < FirstVersionWith("instants.missed")) PlaceMissedInstants(profile);
+  if (version < FirstVersionWith("instants.missed_before")) PlaceMissedInstants(profile);
   // Up to release 0.4, they were stored as they were.
   for (ProcessRow& process : profile.processes) process.command = MaskSecrets(process.command);
   return profile;

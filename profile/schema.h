@@ -22,7 +22,7 @@ constexpr std::int64_t FirstVersionWith(std::string_view name) {
                      name == "activity.memory" || name == "batch_times.blurred_ns";
   if (name == "processes.parent" || name == "processes.ranks" || name == "frames.python") return 4;
   if (name == "samples.uncertain" || name == "samples.wait" || name == "samples.party" ||
-      name == "instants.missed" || name == "processes.cores" ||
+      name == "instants.missed_before" || name == "processes.cores" ||
       name == "processes.quota_millicores") {
     return 5;
   }
@@ -69,7 +69,7 @@ STACKPOLL_TABLE(StackRow, "stacks", "id",
                 C(id), C(caller), C(frame));
 STACKPOLL_TABLE(InstantRow, "instants", "id",
                 C(id), C(time_ns), C(lateness_ns), C(queued_ns),
-                Column{"presumed", &Row::uncertain}, C(missed));
+                Column{"presumed", &Row::uncertain}, Column{"missed_before", &Row::missed});
 STACKPOLL_TABLE(SampleRow, "samples", "first_instant, thread",
                 C(first_instant), C(thread), C(count), C(stack), C(state), C(complete), C(cut),
                 Column{"displaced", &Row::skidded}, C(uncertain), C(wait), C(party));
