@@ -9,7 +9,8 @@ set(alone_tests
   */Unbiased.With* */Unbiased.*Pool* */Unbiased.Intervals*/unprivileged */Probes.* IdleCore.*
   RankCores.* */Totals.* */Crowds.* */QuickPython.* Parallel.* */Lifetimes.ThreadsThatYield* */Processes.ThatAreNamedTogether*
   */StoppedCalls.GetTheirShare*/unprivileged Python.GivesKnownSharesOnEachEngine
-  Python.WorkersOfAPool* */EachPython.ShowsWho* */Sampling.Sees*/unprivileged)
+  Python.WorkersOfAPool* */EachPython.ShowsWho* */Sampling.Sees*/unprivileged
+  */Lifetimes.SamplingEnds*)
 
 # These need a core each. They check the shares of one busy thread, or race against the clock. Those
 # in the last line have so many busy threads that they would starve the tests beside them.
@@ -21,7 +22,7 @@ set(one_core_tests
   Command.ABarePid* Command.Duration* Command.Delay* FilesOfTheTarget.TwoLibraries*
   Python.NeverTakesNewCode* */Lifetimes.AnyThreadMayExec* Loader.TheProfilerCanBeKilled*
   Agent.ReopensTheGate* */Sampling.FollowsThreads* */Processes.ThatHaveDied*
-  */Planted.* */RunningPython.* */PlainPython.* */HarmlessEnd.* */Lifetimes.SamplingEnds*)
+  */Planted.* */RunningPython.* */PlainPython.* */HarmlessEnd.*)
 
 # Simulations that take too long for scripts/test-quick.
 set(long_unit_tests Diffs.OfOneSteadyWorkload* Merging.IntervalsCover* Leaders.ThatAreEqual*)

@@ -7,6 +7,7 @@
 
 #include <array>
 #include <cerrno>
+#include <fstream>
 #include <functional>
 #include <thread>
 #include <vector>
@@ -144,22 +145,29 @@ void WaitAmidWakeUps() {
   std::printf("%d\n", waits.load());
 }
 
+// On a core, or waiting for one.
+std::chrono::nanoseconds TimeAwake() {
+  std::int64_t on_core = 0;
+  std::int64_t queued = 0;
+  std::ifstream("/proc/thread-self/schedstat") >> on_core >> queued;
+  return std::chrono::nanoseconds{on_core + queued};
+}
+
 // Works without a call between its waits, so that their frame stays intact. Prints the share of its
-// time that it waited.
+// time that it was asleep.
 void WorkWithoutACall() {
   const int set = epoll_create1(0);
   Ready();
-  std::uint64_t worked = 0;
-  const std::uint64_t first = __builtin_ia32_rdtsc();
+  const auto awake_before = TimeAwake();
+  const auto first = TargetClock::now();
   for (epoll_event event{}; running;) {
     epoll_wait(set, &event, 1, 2);
     const std::uint64_t begin = __builtin_ia32_rdtsc();
-    std::uint64_t now = begin;
-    while (now - begin < 2'000'000) now = __builtin_ia32_rdtsc();
-    worked += now - begin;
+    while (__builtin_ia32_rdtsc() - begin < 2'000'000) {
+    }
   }
-  const auto all = static_cast<double>(__builtin_ia32_rdtsc() - first);
-  std::printf("%f\n", 1 - static_cast<double>(worked) / all);
+  const std::chrono::duration<double> all = TargetClock::now() - first;
+  std::printf("%f\n", 1 - (TimeAwake() - awake_before) / all);
 }
 
 [[gnu::noinline]] void WriteOnce(int pipe) {
