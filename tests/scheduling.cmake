@@ -9,7 +9,7 @@ set(alone_tests
   */Unbiased.With* */Unbiased.*Pool* */Unbiased.Intervals*/unprivileged */Probes.* IdleCore.*
   RankCores.* */Totals.* */Crowds.* */QuickPython.* Parallel.* */Lifetimes.ThreadsThatYield* */Processes.ThatAreNamedTogether*
   */StoppedCalls.GetTheirShare*/unprivileged Python.GivesKnownSharesOnEachEngine
-  Python.WorkersOfAPool* */EachPython.ShowsWho* */Sampling.Sees*/unprivileged
+  Python.WorkersOfAPool* */EachPython.ShowsWho* */Sampling.Sees*
   */Lifetimes.SamplingEnds*)
 
 # These need a core each. They check the shares of one busy thread, or race against the clock. Those
@@ -17,7 +17,7 @@ set(alone_tests
 set(one_core_tests
   */Unbiased.* */Attribution.* */Harmless.WorkThat* */Harmless.AnOldTransfer* */Harmless.Timeouts*
   */StoppedCalls.GetTheirShare* */Processes.OfAWrapperScript* */EachPython.GivesKnownShares*
-  */Sampling.Sees* Python.AgreesWithPySpy* Python.Charges* Python.IsFoundIn* */States.*
+  Python.AgreesWithPySpy* Python.Charges* Python.IsFoundIn* */States.*
   Polling.* Agent.*OutOfTheShares AgentAnswers.TwoLines* AgentAnswers.PythonLines* AgentAnswers.Nvtx*
   Command.ABarePid* Command.Duration* Command.Delay* FilesOfTheTarget.TwoLibraries*
   Python.NeverTakesNewCode* */Lifetimes.AnyThreadMayExec* Loader.TheProfilerCanBeKilled*
