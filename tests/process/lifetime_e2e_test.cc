@@ -152,10 +152,11 @@ TEST_P(Lifetimes, ThreadsThatSwitchAllTheTimeAreSampled) {
 TEST_P(Lifetimes, ThreadsThatYieldAllTheTimeKeepNoStream) {
   const auto target = StartTarget({"lives", "yields"});
   Attach(*target, {"-n", "300", "-r", "1000"});
-  // Only a stream's samples of a running thread are from another time than their instant.
+  // Only a stream's samples are from another time than their instant, apart from the guesses that
+  // follow a stall.
   const Profile profile = ReadProfile(Path("stackpoll.db"));
   const auto from_stream = [](const SampleRow& run) {
-    return run.skidded && run.first_instant > 50;
+    return run.skidded && !run.uncertain && run.first_instant > 50;
   };
   EXPECT_LT(std::ranges::count_if(profile.samples, from_stream), 10);
   FinishUnharmed(*target);
