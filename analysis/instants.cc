@@ -59,6 +59,18 @@ bool ForAnyGpuOf(const Dataset& profile, const SampleRow& run, Id instant, Predi
   });
 }
 
+Observation::Card CardAt(const Dataset& profile, const SampleRow& run, Id instant) {
+  using Card = Observation::Card;
+  const auto any_is = [&](Card card) {
+    return ForAnyGpuOf(profile, run, instant, [&](const GpuRow& gpu, auto&) {
+      const DeviceSampleRow* seen = profile.DeviceSampleAt(gpu.id, instant);
+      return card == (seen == nullptr ? Card::kUnseen : (seen->busy ? Card::kBusy : Card::kIdle));
+    });
+  };
+  if (any_is(Card::kBusy)) return Card::kBusy;
+  return any_is(Card::kIdle) && !any_is(Card::kUnseen) ? Card::kIdle : Card::kUnseen;
+}
+
 // Tells which samples wait for the GPU, beyond those whose stacks say so, and for what.
 class GpuWaits {
  public:
@@ -85,10 +97,9 @@ class GpuWaits {
       waits = !thread.gpu_operations.empty();
     } else {
       thread.tracing = Observation::Tracing::kUntraced;
-      waits = awaits && any_gpu([&](const GpuRow& gpu, auto&) {
-                const DeviceSampleRow* seen = profile_.DeviceSampleAt(gpu.id, instant);
-                return seen == nullptr || seen->busy;
-              });
+      thread.card = CardAt(profile_, run, instant);
+      waits = awaits && thread.card != Observation::Card::kIdle &&
+              any_gpu([](auto&, auto&) { return true; });
     }
     const bool polls = queries_.Holds(run) &&
                        (!thread.gpu_operations.empty() ||

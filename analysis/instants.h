@@ -19,6 +19,8 @@ struct Observation {
   std::span<const RangeSampleRow> ranges;  // None if it is filtered out.
   // For a sample in a call that may wait for the GPU: where `gpu_operations` are from.
   enum class Tracing { kNoCall, kTraced, kBorrowed, kUntraced } tracing = Tracing::kNoCall;
+  // For an untraced one: what the counters saw of its process's GPUs.
+  enum class Card { kUnseen, kBusy, kIdle } card = Card::kUnseen;
 
   std::span<const Id> WaitsFor() const {
     return state == state::kGpuWait ? gpu_operations : std::span<const Id>{};

@@ -103,6 +103,8 @@ bool IsCudaQuery(std::string_view function) { return IsOneOf(Stem(function), kGp
 
 bool IsKernelLaunch(std::string_view function) { return Stem(function).starts_with("Launch"); }
 
+bool IsCudaCopy(std::string_view function) { return Stem(function).starts_with("Memcpy"); }
+
 bool IsCudaAllocation(std::string_view function) {
   constexpr auto kCalls = std::to_array<std::string_view>(
       {"Malloc", "MallocHost", "MallocManaged", "MallocPitch", "HostAlloc", "Free", "FreeHost",

@@ -27,6 +27,7 @@ CudaCall ClassifyCudaCall(std::string_view function, std::string_view module, bo
 // For a function that is known to be CUDA's.
 bool IsCudaQuery(std::string_view function);
 bool IsKernelLaunch(std::string_view function);
+bool IsCudaCopy(std::string_view function);
 bool IsCudaAllocation(std::string_view function);  // Or its release.
 bool ReadsCudaError(std::string_view function);
 

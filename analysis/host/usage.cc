@@ -25,6 +25,27 @@ double SecondsBetween(const Profile& profile, const UsageRow& first, const Usage
          1e9;
 }
 
+// The agent and CUPTI take hundreds of megabytes. Where they came in between two readings, only the
+// longer side of that tells of the process.
+void CutAtAgent(const Dataset& profile, UsageRows& rows) {
+  const auto is_before = [&](const UsageRow* row) {
+    return std::ranges::any_of(profile.gpus, [&](const GpuRow& gpu) {
+      const std::optional<GpuUse> use = profile.UseAt(gpu.id, row->instant);
+      return use && use->process == row->process &&
+             profile.instants[Index(row->instant)].time_ns < use->traced_from_ns;
+    });
+  };
+  const auto cut = std::ranges::partition_point(rows, is_before);
+  if (cut == rows.begin() || cut == rows.end()) return;
+  // The first side is of the process as it was, so it need not be quite as long.
+  if (2 * SecondsBetween(profile, *rows.front(), *cut[-1]) >
+      SecondsBetween(profile, **cut, *rows.back())) {
+    rows.erase(cut, rows.end());
+  } else {
+    rows.erase(rows.begin(), cut);
+  }
+}
+
 ProcessUsage Summarize(const Profile& profile, const UsageRows& rows) {
   const UsageRow& first = *rows.front();
   const UsageRow& last = *rows.back();
@@ -99,7 +120,8 @@ std::map<Id, ProcessUsage> MeasureUsage(const GroupedProfile& grouped) {
   for (const UsageRow& row : profile.usage) rows[row.process].push_back(&row);
   std::map<Id, ProcessUsage> usage;
   std::map<Id, std::vector<Growth>> rises;
-  for (const auto& [process, readings] : rows) {
+  for (auto& [process, readings] : rows) {
+    CutAtAgent(profile, readings);
     const ProcessUsage& added = usage[process] = Summarize(profile, readings);
     if (added.grows() && !grouped.is_partial()) rises[process] = FindGrowth(readings);
   }

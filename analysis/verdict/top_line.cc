@@ -41,8 +41,12 @@ const Key& Heaviest(const std::map<Key, double>& weights) {
 
 class TopLineFinder {
  public:
-  TopLineFinder(const GroupedProfile& grouped, WaitChains& chains, Id group)
-      : grouped_(grouped), own_code_(grouped.own_code()), chains_(chains), group_(group) {}
+  TopLineFinder(const GroupedProfile& grouped, WaitChains& chains, Id group, bool past_waits)
+      : grouped_(grouped),
+        own_code_(grouped.own_code()),
+        chains_(chains),
+        group_(group),
+        past_waits_(past_waits) {}
 
   std::optional<Share> Find(Verdict& verdict) {
     Tally tally;
@@ -68,7 +72,9 @@ class TopLineFinder {
   void Visit(Tally& tally, const std::function<void(const ChainSteps&, double)>& visit) {
     ChainSteps steps;
     chains_.TallyGroup(group_, tally, [&](WaitPath path, double weight) {
-      if (!path.back().thread->WaitsFor().empty() || path.back().thread->state == state::kLoopIdle)
+      const Observation& last = *path.back().thread;
+      if (!last.WaitsFor().empty() || last.state == state::kLoopIdle ||
+          (past_waits_ && last.state == state::kGpuWait && last.card == Observation::Card::kBusy))
         return;
       steps.clear();
       for (const Hop& hop : path) {
@@ -238,6 +244,7 @@ class TopLineFinder {
   const OwnCode& own_code_;
   WaitChains& chains_;
   const Id group_;
+  const bool past_waits_;
   std::map<ChainSteps, double> paths_;  // Once the top line is known, those that end on it.
   CostliestLine::Found top_;
 };
@@ -245,8 +252,8 @@ class TopLineFinder {
 }  // namespace
 
 std::optional<Share> FindTopHostLine(const GroupedProfile& grouped, WaitChains& chains, Id group,
-                                     Verdict& verdict) {
-  return TopLineFinder(grouped, chains, group).Find(verdict);
+                                     bool past_waits, Verdict& verdict) {
+  return TopLineFinder(grouped, chains, group, past_waits).Find(verdict);
 }
 
 }  // namespace stackpoll

@@ -5,8 +5,9 @@
 namespace stackpoll {
 
 // Sets the verdict's `top_line`, `chain`, `inside` and `callers` from the time of one group that
-// does not end in a wait for a GPU with known work. Returns the share that its removal would spare.
+// does not end in a wait for a GPU with known work, or with `past_waits` for one that is seen to be
+// busy. Returns the share that its removal would spare.
 std::optional<Share> FindTopHostLine(const GroupedProfile& grouped, WaitChains& chains, Id group,
-                                     Verdict& verdict);
+                                     bool past_waits, Verdict& verdict);
 
 }  // namespace stackpoll

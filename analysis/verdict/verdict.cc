@@ -45,6 +45,9 @@ std::string_view CauseOf(const GroupedProfile& grouped, WaitPath path) {
   if (grouped.roles().WaitOf(*path.back().thread) == wait_kind::kStopped) return kStoppedCause.name;
   const Observation& thread = *path.front().thread;
   if (!thread.WaitsFor().empty()) return CauseOfGpuWait(grouped.profile(), thread);
+  // The host's part of a copy, such as moving pageable memory, leaves the GPU and its bus idle.
+  if (thread.card == Observation::Card::kIdle && grouped.roles().Of(thread.stack).in_cuda_copy)
+    return kCopiesCause.name;
   if (thread.state == state::kCpu && grouped.roles().Of(thread.stack).collects_garbage)
     return kGarbageCause.name;
   const std::string_view wait = grouped.roles().WaitOf(thread);
@@ -128,6 +131,8 @@ Share SureWorkOf(const GpuReport& gpu) {
   return work;
 }
 
+bool Starves(const GpuReport& gpu) { return gpu.idle.low > kStarving; }
+
 // A busy GPU overrules what the host seems to be doing.
 void WeighGpus(const std::vector<GpuReport>& gpus, Verdict& verdict) {
   const bool waits = IsGpuCause(verdict.bound_by);
@@ -161,7 +166,9 @@ void BoundGain(const Estimate& gain, const std::vector<GpuReport>& gpus, Verdict
 void PickTopHostLine(const GroupedProfile& grouped, WaitChains& chains, const Report& report,
                      Verdict& verdict) {
   const GroupReport& group = report.groups[verdict.group];
-  const std::optional<Share> spared = FindTopHostLine(grouped, chains, group.id, verdict);
+  // What starves a GPU is not among the waits during which it works.
+  const bool starves = verdict.bound_by != kGpuCause && std::ranges::any_of(report.gpus, Starves);
+  const std::optional<Share> spared = FindTopHostLine(grouped, chains, group.id, starves, verdict);
   if (!spared) return;
   const auto line = std::ranges::find(group.lines, verdict.chain[0].place, &LineShare::place);
   if (verdict.chain.size() == 1 && line != group.lines.end())
@@ -170,11 +177,12 @@ void PickTopHostLine(const GroupedProfile& grouped, WaitChains& chains, const Re
   if (verdict.lead) {
     const LineShare& rival =
         *std::ranges::find(group.lines, verdict.lead->runner_up, &LineShare::place);
-    if (!rival.waits_for.empty() && 2 * verdict.gpu_waits.fraction > rival.total.fraction)
+    if ((starves || !rival.waits_for.empty()) &&
+        2 * verdict.gpu_waits.fraction > rival.total.fraction)
       verdict.lead.reset();
   }
   // Without the GPU's timeline, a line's wait for it cannot be told from the line's own work.
-  const bool blind = std::ranges::none_of(report.gpus, &GpuReport::is_traced) &&
+  const bool blind = !starves && std::ranges::none_of(report.gpus, &GpuReport::is_traced) &&
                      2 * verdict.gpu_waits.fraction > spared->fraction;
   const bool guessed =
       std::ranges::any_of(verdict.chain, [](auto& one) { return one.link.guessed; });
@@ -273,7 +281,7 @@ void PickTopLine(const GroupedProfile& grouped, WaitChains& chains, const Report
   std::vector<Finding> faults = FindGpuFaults(gpu);
   if (const std::optional<Finding> found = FindAllocation(grouped, group)) faults.push_back(*found);
   const double on_host = verdict.top_line ? verdict.top_line->total.fraction : 0;
-  const bool starves = gpu.idle.low > kStarving;
+  const bool starves = Starves(gpu);
   const bool is_larger =
       on_gpu.operation && (is_removable || !starves) &&
       std::min(on_gpu.operation->share.fraction, verdict.gpu_waits.fraction) > on_host;

@@ -1,6 +1,7 @@
 #include "analysis/waits/stack_roles.h"
 
 #include "profile/waits.h"
+#include "runtimes/cuda.h"
 #include "runtimes/libc.h"
 #include "runtimes/python.h"
 #include "runtimes/pytorch.h"
@@ -35,6 +36,7 @@ StackRole StackRoles::Find(Id stack) const {
     const FrameRole& of_frame = frames_[Index(frame->id)];
     role.collects_garbage |= frame->function == kGarbageCollection;
     role.in_collective |= IsCollectiveWait(frame->function);
+    role.in_cuda_copy |= frame->cuda_call && IsCudaCopy(frame->function);
     role.in_python |= frame->python && only_libc;
     role.in_own_python |= frame->python && only_libc && own_code_.IsOwn(*frame);
     role.reaps |=

@@ -24,6 +24,7 @@ struct StackRole {
   bool reaps = false;  // It is in one of libc's waits for a process.
   bool collects_garbage = false;
   bool in_collective = false;
+  bool in_cuda_copy = false;
 
   bool WorksIn(const Handoff& handoff) const {
     return ((works_in >> static_cast<unsigned>(&handoff - Handoffs().data())) & 1U) != 0;

@@ -217,11 +217,13 @@ class GpuView {
       const bool sets_pace = report_.verdict && report_.verdict->group == starvation.group;
       if (page_.brevity() > 0 && (!sets_pace || lines[0]->total.fraction < page_.smallest()))
         continue;
+      // A runtime's thread, such as autograd's, only waits then.
+      if (!sets_pace && !lines[0]->place.has_source() && !page_.options().verbose) continue;
       PlaceTable table(page_, report_, lines, "idle during");
+      if (!sets_pace && gpu_.starved_by->size() > 1)
+        table.Note(
+            fmt::format("lines of {}, as shares of its time", KeepStart(GroupLabel(group), 30)));
       for (const LineShare* line : lines) table.Row(line->place, line->total, MostlyCalls(*line));
-      if (gpu_.starved_by->size() > 1 && page_.brevity() == 0) {
-        table.Note(fmt::format("in {}, as shares of its time", KeepStart(GroupLabel(group), 30)));
-      }
     }
   }
 

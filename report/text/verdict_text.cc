@@ -227,10 +227,14 @@ std::string LimitSentence(const Report& report, const Verdict& verdict) {
 std::string GainSentence(const Report& report, const Verdict& verdict) {
   const Estimate& gain = *verdict.gain;
   const GroupReport& group = report.groups[verdict.group];
+  // The sentence before may be about a part of the top line.
+  const std::string time = verdict.inside
+                               ? "the time of " + KeepEnd(ShortLabel(verdict.top_line->place), 40)
+                               : "that time";
   return fmt::format("Without {}, {} is at most {:.2f}× [{:.2f}, {:.2f}] as fast{}.",
                      verdict.Found(finding::kTinyKernels) != nullptr ? "the cost of launching"
                      : verdict.chain.size() > 1                      ? "this wait"
-                                                                     : "that time",
+                                                                     : time,
                      verdict.group == 0 || verdict.operation ? "the job" : Subject(group),
                      gain.value, std::floor(100 * gain.low) / 100, std::ceil(100 * gain.high) / 100,
                      verdict.gain_meets_gpu ? ", since the GPU then sets the pace" : "");
@@ -312,8 +316,10 @@ std::vector<std::string> VerdictSentences(const Report& report) {
       sentences.push_back(std::move(limit));
   } else if (verdict.bound_by == DescribeState(state::kGpuWait).cause.name) {
     sentences.push_back(fmt::format(
-        "Its largest wait is {}, with {}. The profile does not show what the GPU runs meanwhile.",
-        Quote(report, verdict.top_line->place), Page::FormatShare(verdict.top_line->total)));
+        "The largest wait for it is {}, with {} of the time of {}. The profile does not show what "
+        "the GPU runs meanwhile.",
+        Quote(report, verdict.top_line->place), Page::FormatShare(verdict.top_line->total),
+        Subject(report.groups[verdict.group])));
     return sentences;
   } else {
     AddHostSentences(report, verdict, sentences);

@@ -42,6 +42,12 @@ void ExpectVerdict(const KnownJob& job, const std::string& profile, const std::s
   EXPECT_EQ(labels.size(), gpu["kernels"].size());
 }
 
+void ExpectVerdictFromOutside(const KnownJob& job, const Json& report) {
+  const Json& verdict = report.at("verdict");
+  EXPECT_EQ(report.at("gpus").at(0)["level"], "device");
+  EXPECT_TRUE(job.bound_by == nullptr || verdict["bound_by"] == job.bound_by) << verdict["text"];
+}
+
 std::string TimeInRemedy(const Json& report) {
   const std::string text = WarningText(report, "gpu-agent-withheld");
   const std::size_t first = text.find("--to ") + 5;

@@ -48,6 +48,9 @@ std::string SavedText(const std::string& profile, const Json& place);
 void ExpectVerdict(const KnownJob& job, const std::string& profile, const std::string& text,
                    const Json& report);
 
+// The same for a profile under `--gpu device`, which cannot see into the GPU.
+void ExpectVerdictFromOutside(const KnownJob& job, const Json& report);
+
 // What the warning of an agent that was withdrawn gives for --to.
 std::string TimeInRemedy(const Json& report);
 

@@ -53,6 +53,9 @@ TEST_P(Verdicts, NameTheCauseAndBoundTheGain) {
           ? StartTarget({"planted_gpu", job.name})
           : StartTarget({Which("python3"), Source("tests/targets/cuda/jobs.py"), job.name});
   const double pace = is_example ? PaceOfExample(*target) : 0;
+  const Json outside = Attach(*target, {"--gpu", "device", "-d", "2s"});
+  KeepProfile(job.name + std::string{"_outside"});
+  ExpectVerdictFromOutside(job, outside);
   const Json report = Attach(*target, {});
   const Outcome shown = Stackpoll({"report"});
   fmt::print("{}{}", shown.out, shown.err);
