@@ -116,6 +116,7 @@ std::optional<RunningFrames> Interpreter::ReadRunning(pid_t tid, bool may_stop) 
     const Doing doing = DoingLocked(tid, thread, *frames);
     return RunningFrames{std::move(*frames),
                          walk->lasts && skip == 0,
+                         walk->torn || skip > 0,
                          walk->whole,
                          walk->known,
                          walk->goes_on,
@@ -208,6 +209,12 @@ bool Interpreter::IsCode(PagedMemory& memory, std::uint64_t object) {
 }
 
 std::shared_ptr<const Code> Interpreter::CodeAt(PagedMemory& memory, std::uint64_t address) {
+  // A stop comes just after a read of the running thread, and is shorter for not repeating that.
+  constexpr Duration kFresh = std::chrono::microseconds(500);
+  const Time now = Clock::now();
+  if (const auto seen = codes_.find(address);
+      seen != codes_.end() && now - seen->second.checked_at < kFresh)
+    return seen->second.code;
   const Layout& layout = runtime_.layout;
   const CodeHeader header = CodeHeader::At(layout, memory, address);
   if (!IsCode(memory, address) || memory.failed()) return nullptr;
@@ -217,7 +224,10 @@ std::shared_ptr<const Code> Interpreter::CodeAt(PagedMemory& memory, std::uint64
   // its parts. So the text is read again until the code has proved to last, and then now and again.
   constexpr std::uint64_t kProof = 32;
   const bool lasts = !known.replaced && ++known.uses > kProof && known.uses % kProof != 0;
-  if (lasts && known.code && known.header == header) return known.code;
+  if (lasts && known.code && known.header == header) {
+    known.checked_at = now;
+    return known.code;
+  }
   ++codes_read_;
   std::optional<Code> code = ReadCode(layout, memory, address, header);
   if (!code) return nullptr;

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <unordered_map>
 
+#include "base/clock.h"
 #include "python/code.h"
 #include "python/exports.h"
 #include "python/running_walker.h"
@@ -35,6 +36,7 @@ struct Doing {
 struct RunningFrames {
   Frames frames;
   bool lasts = false;
+  bool torn = false;
   bool whole = true;
   bool known = true;
   bool goes_on = false;
@@ -91,6 +93,7 @@ class Interpreter {
     CodeHeader header;
     std::shared_ptr<const Code> code;
     std::uint64_t uses = 0;
+    Time checked_at;
     bool replaced = false;  // Other code has been seen at this address.
   };
 

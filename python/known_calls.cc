@@ -1,5 +1,7 @@
 #include "python/known_calls.h"
 
+#include <algorithm>
+
 namespace stackpoll::python {
 namespace {
 
@@ -40,6 +42,12 @@ bool KnownCalls::NoteLasting(std::span<const RawFrame> frames, bool may_stop) {
 
 bool KnownCalls::IsKnownFromElsewhere(const RawFrame& caller, const RawFrame& callee) const {
   return certain_.contains({caller.code, callee.code}) && !Has(caller, callee);
+}
+
+bool KnownCalls::IsAtCall(const RawFrame& frame) const {
+  return std::any_of(calls_.lower_bound({frame.code, 0, 0}),
+                     calls_.upper_bound({frame.code, UINT64_MAX, UINT64_MAX}),
+                     [&](const Call& call) { return std::get<2>(call) == frame.position; });
 }
 
 bool KnownCalls::SeemsTorn(const RawFrame& caller, const RawFrame& callee) {

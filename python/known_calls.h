@@ -18,6 +18,9 @@ class KnownCalls {
     return calls_.contains({caller.code, callee.code, caller.position});
   }
 
+  // Whether the instruction that it is at is known to call any code.
+  bool IsAtCall(const RawFrame& frame) const;
+
   // For frames that were all there at once, innermost first.
   void Learn(std::span<const RawFrame> frames);
 

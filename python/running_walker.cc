@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <utility>
 
 #include "python/code.h"
@@ -30,8 +31,12 @@ Chain ChainBetween(const Layout& layout, PagedMemory& memory, std::uint64_t fram
                    std::uint64_t until, std::size_t most) {
   Chain chain;
   memory.ForgetFailure();
-  for (; frame != until; frame = memory.Get(frame + layout.frame_previous)) {
-    if (frame == 0 || most-- == 0 || memory.failed()) return {};
+  // A torn read often leads in a circle, and so back to the last frame whose count is a power of 2.
+  std::uint64_t milestone = 0;
+  for (std::size_t count = 1; frame != until;
+       frame = memory.Get(frame + layout.frame_previous), ++count) {
+    if (frame == 0 || frame == milestone || count > most || memory.failed()) return {};
+    if (std::has_single_bit(count)) milestone = frame;
     const bool marks_entry =
         layout.least_entry != 0 &&
         memory.Get<std::uint8_t>(frame + layout.frame_entry) >= layout.least_entry;
@@ -131,12 +136,12 @@ std::optional<RunningWalker::Walk> RunningWalker::Read(const Layout& layout, pid
         unsteady.push_back(link.frame.code);
     }
   }
-  const bool whole =
-      depth == chain.size() || calls.SeemsTorn(CallerIn(chain, depth), chain[depth].frame);
+  bool whole = depth == chain.size() || calls.SeemsTorn(CallerIn(chain, depth), chain[depth].frame);
+  bool torn = depth == 0 || depth < chain.size();
   chain.resize(depth);
   // Where no stop can show a new call, only a run of reads that agree on it does.
   std::array<Chain, 3> recent;
-  for (int i = 0; !whole && i < kReadsToLearn; ++i) {
+  for (int i = 0; !whole && !may_stop && i < kReadsToLearn; ++i) {
     PagedMemory memory(tid, kSmallBlockBytes);
     std::ranges::rotate(recent, recent.begin() + 1);
     recent.back() = read(memory);
@@ -155,7 +160,11 @@ std::optional<RunningWalker::Walk> RunningWalker::Read(const Layout& layout, pid
   }
   blocks_ = first.UsedBlocks();
   if (chain.empty()) return std::nullopt;
+  torn |= chain.size() > depth;
+  // Up to 3.10 a frame is unlinked at its return, so too little is left to mend with.
+  whole &= !torn || (layout.minor > 10 && !calls.IsAtCall(chain.back().frame));
   return Walk{.frames = InnermostFirst(chain),
+              .torn = torn,
               .whole = whole,
               .goes_on = goes_on,
               .unsteady = std::move(unsteady)};

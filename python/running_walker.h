@@ -16,6 +16,7 @@ class RunningWalker {
   struct Walk {
     std::vector<RawFrame> frames;  // Innermost first. They have anchors only if `lasts`.
     bool lasts = false;            // The thread stayed at one instruction for some microseconds.
+    bool torn = false;             // Its parts did not fit, as when a call was over within it.
     bool whole = true;             // No inner frame has been left out that may be real.
     bool known = true;             // False if a stop is to confirm it.
     bool goes_on = false;          // Reads agree on a further call, which a stop is to confirm.

@@ -29,14 +29,18 @@ PythonReads::Read PythonReads::ReadNow(const ThreadWatch& watch, bool may_stop) 
   const bool planned = captures_wanted_ > 0 || ++since_capture_ >= kCaptureEvery;
   if (planned) since_capture_ = 0;
   // A stop gives the sample only where reads have been found wanting, since calls draw it.
-  Read read{.prefers_stop = captures_wanted_ > 0 && drawn_ < kMostDrawn};
+  const bool trusts_stops = drawn_ < std::max(kMostDrawn, unsure_);
+  Read read{.prefers_stop = captures_wanted_ > 0 && trusts_stops};
   captures_wanted_ = std::max(captures_wanted_ - 1, 0);
   if (const auto interpreter = watch.target().space.current()->python.interpreter)
     read.frames = interpreter->ReadRunning(watch.identity().tid, may_stop);
   // Reads find a generator that yields every microsecond far too seldom. One that has yielded
   // during a single read may be slow.
   if (read.frames && read.frames->resumes && captures_wanted_ > 0) read.frames->whole = false;
-  if (!read.frames || !read.frames->whole || read.frames->resumes) captures_wanted_ = kCaptureEvery;
+  const bool unsure = !read.frames || !read.frames->whole;
+  unsure_ += ((unsure ? 1 : 0) - unsure_) / kStopsRemembered;
+  if (unsure || read.frames->resumes || (read.frames->torn && trusts_stops))
+    captures_wanted_ = kCaptureEvery;
   read.prefers_stop |= read.frames && !read.frames->known;
   read.wants_capture = planned || read.prefers_stop || !native_ || !read.frames ||
                        read.frames->goes_on ||

@@ -42,6 +42,7 @@ class PythonReads {
   // The recent share of stops that a system call drew away from the read's line, and their number.
   double drawn_ = 0;
   double stops_ = 0;
+  double unsure_ = 0;  // The recent share of reads that may have lost a call.
 };
 
 }  // namespace stackpoll

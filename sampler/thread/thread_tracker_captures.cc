@@ -122,6 +122,7 @@ void ThreadTracker::Collect() {
 
   // The thread runs again by now.
   if (stopped) {
+    watch_.LearnPythonCalls();
     account_.Update(watch_.counts(), draws_);
     if (draws_ && !woke_it_) account_.AddStop(released - captured->held_from);
   }

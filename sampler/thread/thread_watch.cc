@@ -129,7 +129,6 @@ void ThreadWatch::NoteStop(std::shared_ptr<const StackCopy> stack, bool blocked)
   still_at_ = UpdateCounts();
   stack_ = std::move(stack);
   activity_ = blocked ? Activity::kBlocked : Activity::kReleased;
-  LearnPythonCalls();
 }
 
 void ThreadWatch::UpdateRates(Time now) {

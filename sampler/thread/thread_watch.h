@@ -41,6 +41,8 @@ class ThreadWatch {
 
   // Call while the thread is in a stop of ours, which /proc shows as blocked until it runs again.
   void NoteStop(std::shared_ptr<const StackCopy> stack, bool blocked);
+  // From the stack of that stop. It can wait until the thread runs again.
+  void LearnPythonCalls() const;
 
   // And then this, if the stop has interrupted a call, which must not begin a third time.
   void NoteRepeatedCall(const SyscallState& call) { timeouts_.NoteRepeat(call, stack_, counts_); }
@@ -109,7 +111,6 @@ class ThreadWatch {
 
   Activity PollOnce(Copy wanted);
   void Keep(StackCopy copy, const SyscallState& call);
-  void LearnPythonCalls() const;
 
   const Process& process_;
   ThreadIdentity identity_;

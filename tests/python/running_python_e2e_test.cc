@@ -86,27 +86,53 @@ TEST_P(RunningPython, FindsACallFromASecondPlaceAtOnce) {
 }
 
 // py-spy stops the thread, which is fair where it makes no system call.
-TEST_P(RunningPython, FindsAQuickGeneratorAsOftenAsStopsDo) {
-  constexpr int kSamples = 500;
-  const std::string spy = Source("build/conda/bin/py-spy");
-  if (!std::filesystem::exists(spy) || geteuid() != 0) GTEST_SKIP() << "no py-spy, or not root";
-  const auto target = Run("/usr/bin/python3", "generates");
-  const Json report = Attach(*target, {"-n", std::to_string(kSamples), "-r", "500"});
-  EXPECT_GT(FunctionShare(MainGroup(report), "generates"), 0.99);
-  Child({spy, "record", "-d", "1", "-r", "500", "-f", "raw", "-o", Path("spy"), "-p",
-         target->pid_text()})
-      .Wait();
-  double all = 0;
-  double inside = 0;
-  const std::string stacks = ReadFile(Path("spy")).value();
-  for (std::string_view rest = stacks; !rest.empty();) {
-    const std::string_view row = TakeUntil(rest, '\n');
-    const int count = ParseInteger<int>(row.substr(row.rfind(' ') + 1)).value();
-    all += count;
-    inside += Contains(row, "squares") ? count : 0;
+class BesideStops : public QuickPython {
+ protected:
+  void SetUp() override {
+    QuickPython::SetUp();
+    if (!std::filesystem::exists(spy_) || geteuid() != 0) GTEST_SKIP() << "no py-spy, or not root";
   }
-  EXPECT_NEAR(FunctionShare(MainGroup(report), "squares"), inside / all,
-              FourSigma(inside / all, 1 / (1.0 / kSamples + 1 / all)));
+
+  Json ExpectAsOften(const Child& target, const std::string& function,
+                     const std::string& of_class = "") {
+    constexpr int kSamples = 500;
+    const Json report =
+        Attach(target, {"-n", std::to_string(kSamples), "-r", "500", "--own", "*.py"});
+    Child({spy_, "record", "-d", "1", "-r", "500", "-f", "raw", "-o", Path("spy"), "-p",
+           target.pid_text()})
+        .Wait();
+    double all = 0;
+    double inside = 0;
+    const std::string stacks = ReadFile(Path("spy")).value();
+    for (std::string_view rest = stacks; !rest.empty();) {
+      const std::string_view row = TakeUntil(rest, '\n');
+      const int count = ParseInteger<int>(row.substr(row.rfind(' ') + 1)).value();
+      all += count;
+      inside += Contains(row, ";" + function + " (") ? count : 0;
+    }
+    EXPECT_NEAR(FunctionShare(MainGroup(report), of_class + function), inside / all,
+                FourSigma(inside / all, 1 / (1.0 / kSamples + 1 / all)));
+    return report;
+  }
+
+ private:
+  const std::string spy_ = Source("build/conda/bin/py-spy");
+};
+INSTANTIATE_ON(BesideStops, Setting::kAuto, Setting::kPtrace);
+
+TEST_P(BesideStops, AQuickGeneratorIsFoundAsOften) {
+  const Json report = ExpectAsOften(*Run("/usr/bin/python3", "generates"), "squares");
+  EXPECT_GT(FunctionShare(MainGroup(report), "generates"), 0.99);
+}
+
+// Its calls last for less than a read does, and reads alone put their time on their callers.
+TEST_P(BesideStops, AQuickCallOfTheStandardLibraryIsFoundAsOften) {
+  for (const std::string& python : Pythons()) {
+    if (!Contains(python, "3.10") && !Contains(python, "3.12")) continue;
+    SCOPED_TRACE(python);
+    ExpectAsOften(*Run(python, "rounds_decimals"), "__new__",
+                  Contains(python, "3.10") ? "" : "Decimal.");
+  }
 }
 
 using PlainPython = QuickPython;

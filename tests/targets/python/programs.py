@@ -114,6 +114,14 @@ def generates():
             square += 1
 
 
+def rounds_decimals():
+    from _pydecimal import Decimal
+
+    ready()
+    while True:
+        (Decimal("1.2345") * Decimal(3) + Decimal("0.1")).quantize(Decimal("0.01"))
+
+
 def left_inner():
     return 1
 
