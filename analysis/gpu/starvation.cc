@@ -73,10 +73,8 @@ std::optional<std::vector<Starvation>> FindStarvation(const GroupedProfile& grou
   std::vector<Starvation> result;
   for (std::size_t i = 0; i < groups.size(); ++i) {
     if (groups[i].idle) continue;
-    std::set<Place> trunk;
-    for (const LineShare& line : groups[i].lines) {
-      if (line.trunk) trunk.insert(line.place);
-    }
+    std::map<Place, const LineShare*> on_host;
+    for (const LineShare& line : groups[i].lines) on_host[line.place] = &line;
     result.push_back({i, shares.at(groups[i].id).Lines(grouped.estimator()),
                       groups[i].main || CallsCuda(groups[i])});
     if (result.back().lines.empty() && profile.processes.size() > 1) {
@@ -84,7 +82,8 @@ std::optional<std::vector<Starvation>> FindStarvation(const GroupedProfile& grou
       continue;
     }
     for (LineShare& line : result.back().lines) {
-      line.trunk = trunk.contains(line.place);
+      const LineShare* whole = on_host[line.place];
+      line.trunk = whole != nullptr && whole->trunk;
       // The GPU may have been idle at the unknown instants too.
       for (Share* share : {&line.total, &line.self}) {
         share->high = std::min(share->high + gpu.unknown.fraction, 1.0);
@@ -94,6 +93,12 @@ std::optional<std::vector<Starvation>> FindStarvation(const GroupedProfile& grou
           *share = gpu.idle;
         *share = Widened(*share, gpu.blur);
       }
+      // The blur is about which line the idle time is of, and that leaves only so many others.
+      if (whole == nullptr || !groups[i].main || profile.processes.size() > 1 || gpu.blur == 0)
+        continue;
+      Share& total = line.total;
+      total.low = std::clamp(gpu.idle.low - (1 - whole->total.low), total.low, total.fraction);
+      total.high = std::clamp(gpu.idle.high + gpu.unknown.fraction, total.fraction, total.high);
     }
   }
   return result;

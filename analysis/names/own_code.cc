@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "analysis/names/patterns.h"
+#include "analysis/names/short_names.h"
 #include "base/text.h"
 #include "runtimes/cuda.h"
 #include "runtimes/libc.h"
@@ -73,6 +74,11 @@ bool Matches(const std::vector<std::string>& globs, const FrameRow& frame) {
   return std::ranges::any_of(globs, [&](const std::string& glob) {
     return NamesPath(glob, frame.file) || (!frame.python && NamesPath(glob, frame.module));
   });
+}
+
+bool IsNamedIn(std::string_view stub, std::string_view function) {
+  const std::string name = ShortName(function);
+  return Contains(stub, std::string_view{name}.substr(name.rfind(':') + 1));
 }
 
 }  // namespace
@@ -157,11 +163,12 @@ Frames OwnCode::Shown(Id stack, bool all) const {
 
 Frames OwnCode::Own(Id stack) const {
   Frames own;
-  bool called_stub = false;
+  std::string_view callee;
   for (const FrameRow* frame : FramesOf(profile_, stack)) {
     // nvcc gives each kernel a host function of the same name and line, which only launches it.
-    const bool launches_kernel = std::exchange(called_stub, IsDeviceStub(frame->function));
-    if (launches_kernel) continue;
+    // Without -g, there is no sign of one that has been inlined.
+    const std::string_view stub = std::exchange(callee, frame->function);
+    if (IsDeviceStub(stub) && IsNamedIn(stub, frame->function)) continue;
     // What a CUDA entry point calls is the runtime's, though it is in the user's file.
     if (frame->cuda_call) {
       std::erase_if(own, [this](auto* f) { return owners_[Index(f->id)] == Owner::kUser; });

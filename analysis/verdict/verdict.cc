@@ -167,7 +167,7 @@ void PickTopHostLine(const GroupedProfile& grouped, WaitChains& chains, const Re
                      Verdict& verdict) {
   const GroupReport& group = report.groups[verdict.group];
   // What starves a GPU is not among the waits during which it works.
-  const bool starves = verdict.bound_by != kGpuCause && std::ranges::any_of(report.gpus, Starves);
+  const bool starves = !IsGpuCause(verdict.bound_by) && std::ranges::any_of(report.gpus, Starves);
   const std::optional<Share> spared = FindTopHostLine(grouped, chains, group.id, starves, verdict);
   if (!spared) return;
   const auto line = std::ranges::find(group.lines, verdict.chain[0].place, &LineShare::place);

@@ -149,7 +149,8 @@ Warning ExplainEmptySamples() {
   return {kGpuLinesUnavailable,
           "no lines inside kernels: PC sampling started, but gave no samples in them. CUPTI cannot "
           "sample kernels that it first traced without sampling, as --gpu kernels or another "
-          "profiler makes it do, or that were loaded between two profiles; restart the target, or "
+          "profiler makes it do, nor after a load or device reset between two profiles; restart "
+          "the target, or "
           "else set STACKPOLL_CUPTI to a newer libcupti.so"};
 }
 

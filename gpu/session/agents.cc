@@ -181,10 +181,10 @@ void Agents::Finish(bool missed) {
   }
   if (all.traced || all.explained || !(plan_.demanded() || missed)) return;
   const Error idle(
-      "the process launched no kernel or copy while it was sampled",
+      "the process launched no kernel or copy through CUDA while it was sampled",
       plan_.children
-          ? "sample while it uses the GPU"
-          : "sample while it uses the GPU; if a child process does that, leave out --no-children");
+          ? "sample while it uses CUDA"
+          : "sample while it uses CUDA; if a child process does that, leave out --no-children");
   const std::string message =
       "no kernel times: " + refusal_.value_or(plan_.agent_error.value_or(idle)).Sentence();
   if (plan_.demanded()) last_failure_.emplace(message);

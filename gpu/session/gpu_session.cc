@@ -87,8 +87,8 @@ Duration GpuSession::EstimateCost() const {
 
 void GpuSession::Finish() {
   link_->Finish();
-  // CUPTI reports no error in this case.
-  if (expects_samples_ && !has_samples_ && kernel_seconds_ > 0.1) Warn(ExplainEmptySamples());
+  // CUPTI reports no error in this case. That much time should give each busy SM 30 samples.
+  if (expects_samples_ && !has_samples_ && kernel_seconds_ > 0.008) Warn(ExplainEmptySamples());
 }
 
 GpuSession::Outcome GpuSession::outcome() const {

@@ -9,6 +9,7 @@
 #include "analysis/names/short_names.h"
 #include "base/terminal_text.h"
 #include "base/text.h"
+#include "report/text/amounts.h"
 #include "report/text/dump_words.h"
 #include "report/text/kernel_text.h"
 #include "report/text/page.h"
@@ -63,7 +64,7 @@ std::string CauseSentence(const Report& report, const Verdict& verdict) {
     return fmt::format(
         "Bound by launches: {} spends {} of its time on lines that launch small kernels{}.",
         subject, Page::FormatShare(tiny->share),
-        tiny->per_second > 0 ? fmt::format(", about {:.0f} a second", Roughly(tiny->per_second))
+        tiny->per_second > 0 ? fmt::format(", about {} a second", TwoDigits(tiny->per_second))
                              : "");
   }
   if (verdict.loop_is_idle) {

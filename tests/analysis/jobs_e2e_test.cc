@@ -2,6 +2,7 @@
 #include <fstream>
 
 #include "base/text.h"
+#include "profile/reader.h"
 #include "tests/support/jobs.h"
 #include "tests/support/kernel_faults.h"
 
@@ -63,6 +64,31 @@ TEST_F(RecordedJobs, FromOutsideNameTheStarvingLineInAnyFormOfReport) {
     ASSERT_NE(line, gpu["starved_by"].end());
     EXPECT_NEAR(Fraction((*line)["total"]), 0.4, FourSigma(0.4, 500));
   }
+}
+
+TEST_F(RecordedJobs, FromOutsideAreBoundByCopiesThatLeaveTheGpuIdle) {
+  for (const char* job : {"pageable_outside", "pageable_copy_outside"}) {
+    Unpack(job);
+    const Json verdict = ReportJson()["verdict"];
+    EXPECT_EQ(verdict["bound_by"], "copies") << job;
+    EXPECT_EQ(verdict["top_line"]["gain"], nullptr) << "a copy may be waiting for kernels too";
+  }
+}
+
+TEST_F(RecordedJobs, FromOutsideAreIdleDuringALineThatIsAlwaysThereAsSurelyAsAtAll) {
+  Unpack("hidden_sync_outside");
+  const Json gpu = ReportJson()["gpus"][0];
+  const Json& always = gpu["starved_by"].at(0)["total"];
+  EXPECT_LE(always["high"], gpu["idle"]["high"].get<double>() + Fraction(gpu["unknown"]));
+  EXPECT_GT(always["low"], gpu["idle"]["low"].get<double>() - 0.05);
+}
+
+TEST_F(RecordedJobs, DoNotGrowByTheAgentsMemory) {
+  Unpack("compiled");
+  const std::vector<UsageRow> readings = ReadProfile(Path("stackpoll.db")).usage;
+  ASSERT_GT(readings.back().resident_bytes - readings.front().resident_bytes, 100 << 20);
+  const Json memory = ReportJson()["processes"][0]["resident_bytes"];
+  EXPECT_LT(memory["peak"].get<double>() - memory["start"].get<double>(), 10 << 20);
 }
 
 TEST_F(RecordedJobs, AreNotJudgedByAStartThatAloneWasTraced) {

@@ -3,7 +3,8 @@
     gpu_cost.py BUILD_DIRECTORY [JOB...]
 
 Each job logs its pace, so every figure is a ratio within one process. That runs alone, with
-`--gpu device`, alone, with default options, alone, and with `--gpu lines`.
+`--gpu device`, alone, with default options, alone, and with `--gpu lines`. The pace of a job that
+is bound by the host wanders, so the first two are repeated in short turns.
 """
 
 import bisect
@@ -23,11 +24,13 @@ FRAMEWORKS = ["torch", "torch-small", "torch-graph", "triton"]
 JOBS = ["llama_training", "llama_decoding", "jax"]
 # The model of the agent's cost was fitted without these.
 JOBS += ["bert_training", "resnet_training", "gpt2_decoding", "small_model", "jax_training"]
-SECONDS = 2  # Of each measurement but the default one.
+SECONDS = 2
+TURN_SECONDS = 0.6
+FEWEST_TURNS, MOST_TURNS = 3, 16
+ENOUGH = 0.4  # The standard error, in points, at which the turns end.
 HEADINGS = [
     "Job",
     "Kernels a second",
-    "Noise",
     "`device`",
     "Stall",
     "Default",
@@ -68,8 +71,7 @@ class Recording:
         began = time.time()
         command = [f"{build}/bin/stackpoll", str(pid), "-q", "-o", path, *options]
         subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
-        time.sleep(0.3)
-        self.whole = (began, time.time())
+        self.whole = (began, time.time() + 0.3)
         with contextlib.closing(sqlite3.connect(path)) as profile:
             times = profile.execute("SELECT (started_unix_ns + time_ns) / 1e9 FROM instants, run")
             self.sampled = stretches([row[0] for row in times])
@@ -105,33 +107,40 @@ def measure(build, job, process, folder):
     def record(name, *options):
         return Recording(build, process.pid, f"{folder}/{job}-{name}.db", *options)
 
+    def slowdown(windows, alone):
+        pace = Pace(f"{folder}/{job}.pace")
+        return 100 * (pace.rate(*alone) / pace.rate(*windows) - 1)
+
+    def error(turns):
+        return statistics.stdev(turns) / len(turns) ** 0.5
+
     process.send_signal(signal.SIGCONT)
     time.sleep(1)
-    before = pause()
-    device = record("device", "--gpu", "device", "-d", f"{SECONDS}s")
-    between = pause()
+    turns, outside, pauses = [], [], [pause(TURN_SECONDS)]
+    while len(turns) < FEWEST_TURNS or (len(turns) < MOST_TURNS and error(turns) > ENOUGH):
+        outside.append(record("device", "--gpu", "device", "-d", f"{TURN_SECONDS}s"))
+        pauses.append(pause(TURN_SECONDS))
+        turns.append(slowdown(outside[-1].sampled, pauses[-2:]))
     default = record("default")
+    time.sleep(0.3)
     after = pause()
     lines = record("lines", "--gpu", "lines", "-d", f"{SECONDS}s")
     process.terminate()
     if process.wait(30) != 0:
         sys.exit(f"{job} failed")
     pace = Pace(f"{folder}/{job}.pace")
-
-    def slowdown(*windows, alone=(before, between)):
-        return f"{100 * (pace.rate(*alone) / pace.rate(*windows) - 1):.1f}%"
-
+    # Without the agent, the default is the measurement that the turns have made better.
+    loaded = default.level != "device"
     return [
         job,
-        f"{device.launches or 0:,.0f}",
-        slowdown(between, alone=[before]),
-        slowdown(*device.sampled),
-        f"{pace.stall(device.whole):.2f} s",
-        slowdown(*default.sampled),
+        f"{outside[-1].launches or 0:,.0f}",
+        f"{statistics.mean(turns):.1f}% ± {error(turns):.1f}",
+        f"{max(pace.stall(turn.whole) for turn in outside):.2f} s",
+        f"{slowdown(default.sampled, pauses):.1f}%" if loaded else "The same",
         f"`{default.level}`",
         f"{pace.stall(default.whole):.2f} s",
-        slowdown(after),
-        slowdown(*lines.sampled),
+        f"{slowdown([after], pauses):.1f}%" if loaded else "",
+        f"{slowdown(lines.sampled, pauses):.1f}%",
     ]
 
 

@@ -24,7 +24,8 @@ TEST_P(AwkwardProgram, ComesThroughRepeatedAttachesUnharmed) {
     // CUPTI 13.0 has no PCs after a reset between two attaches, which must not pass unremarked.
     const bool has_lines = !KernelLines(report, "spin").empty();
     EXPECT_TRUE(has_lines || (attach > 0 && GetParam() == std::string{"resets"})) << attach;
-    EXPECT_EQ(std::ranges::count(WarningCodes(report), "gpu-lines-unavailable"), has_lines ? 0 : 1);
+    EXPECT_EQ(std::ranges::count(WarningCodes(report), "gpu-lines-unavailable"), has_lines ? 0 : 1)
+        << report["gpus"];
   }
   ExpectCleanExit(*target);
 }

@@ -334,6 +334,7 @@ static void Idle() {
 int main(int argc, char** argv) {
   std::signal(SIGUSR1, [](int) { told = true; });
   if (argc > 2) pace_log = std::fopen(argv[2], "w");
+  if (pace_log != nullptr) setlinebuf(pace_log);
   return RunCase(argc, argv,
                  {{"millisecond", [] { LaunchAndWait(kMillisecond); }},
                   {"tiny-kernels", TinyKernels},
