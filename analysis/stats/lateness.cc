@@ -31,7 +31,7 @@ double LeastThatMatters(const Estimator& estimator, double instants) {
 std::string_view Remedy(const Report& report, bool for_lateness, bool in_python = false) {
   if (for_lateness) return "Leave stackpoll a free core, or lower --rate";
   if (in_python) {
-    return "In Python, that happens to quick generators and brief calls of libraries, and to "
+    return "In Python, that happens to brief calls where a stop cannot be used, and to "
            "threads that switch all the time and lack a core";
   }
   if (std::ranges::count(report.processes, "perf", &ProcessRow::engine) > 0) {
