@@ -45,13 +45,10 @@ void KeepWork(std::vector<WorkRow>& work, std::int64_t from_ns, std::int64_t to_
   std::erase_if(work, [](const WorkRow& row) { return row.ns == 0; });
 }
 
-// A run's launches are taken to be spread evenly over half a second.
-void KeepRuns(std::vector<KernelRunRow>& runs, std::int64_t from_ns, std::int64_t to_ns,
-              std::int64_t elapsed_ns) {
-  constexpr std::int64_t kLongestNs = 500'000'000;
+// A run's launches are taken to be spread evenly.
+void KeepRuns(std::vector<KernelRunRow>& runs, std::int64_t from_ns, std::int64_t to_ns) {
   for (KernelRunRow& run : runs) {
-    const std::int64_t end_ns =
-        std::max(std::min(run.begin_ns + kLongestNs, elapsed_ns), run.begin_ns + 1);
+    const std::int64_t end_ns = std::max(run.end_ns, run.begin_ns + 1);
     const double inside =
         static_cast<double>(std::min(end_ns, to_ns) - std::max(run.begin_ns, from_ns)) /
         static_cast<double>(end_ns - run.begin_ns);
@@ -127,7 +124,7 @@ void KeepWindow(Profile& profile, const Selection& selection) {
   const auto begins_outside = [&](const auto& row) {
     return row.begin_ns < from_ns || row.begin_ns >= to_ns;
   };
-  KeepRuns(profile.kernel_runs, from_ns, std::min(to_ns, elapsed_ns), elapsed_ns);
+  KeepRuns(profile.kernel_runs, from_ns, to_ns < elapsed_ns ? to_ns : INT64_MAX);
   std::erase_if(profile.devices, begins_outside);
   // With hardly any others, the disturbed samples are all that can tell about the host.
   if (10 * std::ranges::count(profile.instants, false, &InstantRow::disturbed) <

@@ -222,10 +222,11 @@ inline constexpr std::string_view kBlocks = "blocks";
 // Grids are of about one size if this is the same: within a factor of four.
 inline int GridMagnitude(double blocks) { return std::ilogb(std::clamp(blocks, 1.0, 4e9)) / 2; }
 
-// Launches of one kernel in about half a second, with equal blocks and grids of about one size. The
+// Launches of one kernel in up to half a second, with equal blocks and grids of about one size. The
 // meters are means over `alone_ns`.
 struct KernelRunRow : GpuMeters {
   std::int64_t begin_ns = 0;  // Of the first.
+  std::int64_t end_ns = 0;    // Of the last.
   Id gpu = 0;
   Id operation = 0;
   std::int64_t launches = 0;

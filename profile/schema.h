@@ -141,8 +141,8 @@ STACKPOLL_TABLE(PcSampleRow, "pc_samples", "",
                 C(batch), C(operation), C(stack), C(stall), C(count), C(not_issued), C(cause),
                 C(instruction), C(ambiguous));
 STACKPOLL_TABLE(KernelRunRow, "kernel_runs", "",
-                C(begin_ns), C(gpu), C(operation), C(launches), C(ns), C(grid_x), C(grid_y),
-                C(grid_z), C(block_x), C(block_y), C(block_z), C(registers), C(shared_bytes),
+                C(begin_ns), C(end_ns), C(gpu), C(operation), C(launches), C(ns), C(grid_x),
+                C(grid_y), C(grid_z), C(block_x), C(block_y), C(block_z), C(registers), C(shared_bytes),
                 C(local_bytes), C(blocks_per_sm), C(scarce), C(metered_ns), C(alone_ns), C(memory),
                 C(l2), C(l1), C(compute), C(tensor), C(issue), C(lanes), C(accesses),
                 C(bytes_per_s), C(instructions_per_s));

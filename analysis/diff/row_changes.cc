@@ -87,6 +87,12 @@ void RowChanges::MatchSection(const std::string& key, Diff& diff) {
     if (sides[0].empty() && !diff.time) return NoteBlindSpot(text, diff);
     return void(diff.warnings.push_back({"not-compared", text}));
   }
+  if (!sides[0].empty() && sides[0].front()->has_kernels != any.has_kernels) {
+    return void(diff.warnings.push_back(
+        {"not-compared", fmt::format("only the {} profile has the kernels of {}, so they are not "
+                                     "compared; record both with --gpu kernels or lines",
+                                     any.has_kernels ? "second" : "first", any.label)}));
+  }
   const bool unlike = !sides[0].empty() && sides[0].front()->has_lines != any.has_lines;
   if (unlike) {
     diff.warnings.push_back(

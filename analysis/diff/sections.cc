@@ -151,6 +151,7 @@ class SectionMaker {
                     .on_gpu = true,
                     .selected = 0,
                     .absent = analysis_.estimator().OfInstants(0, gpu.samples)};
+    section.has_kernels = gpu.is_traced();
     section.absent.high = gpu.is_traced() ? gpu.unknown.high : 1;
     const DiffRow on_gpu{.group = section.label, .group_label = section.label, .on_gpu = true};
     const auto add_operation = [&](const std::string& name, const Share& share, double mean_ns) {

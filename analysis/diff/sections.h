@@ -27,7 +27,8 @@ struct Section {
   double threads = 1;   // On average.
   double selected = 1;  // The part of its time that no filter has set aside.
   bool has_lines = true;
-  Share absent;  // The share of a row that it lacks.
+  bool has_kernels = true;  // For a GPU.
+  Share absent;             // The share of a row that it lacks.
   std::map<std::string, Row> rows;
   std::map<std::string, std::set<std::string>> callees;  // Of those rows.
   std::set<std::string> undivided;  // Kernels that ran, and whose lines are not known.

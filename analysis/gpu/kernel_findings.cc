@@ -87,7 +87,8 @@ class FaultFinder {
     const std::vector<LaunchLine>& lines = kernel_.launchers.lines;
     const auto top =
         std::ranges::max_element(lines, {}, [](auto& line) { return line.self.fraction; });
-    return top != lines.end() ? top->place : Place{};
+    if (top != lines.end() && top->place.has_source()) return top->place;
+    return kernel_.lines.empty() ? Place{} : kernel_.lines[0].place;
   }
 
   const KernelCauses& causes_;
@@ -114,6 +115,10 @@ void ExplainKernel(const KernelCauses& causes, bool runs_alone, KernelReport& ke
   // It comes from the cubin, as the causes do.
   for (KernelShape& shape : kernel.shapes) {
     if (shape.local_bytes == 0 && causes.by_instruction.empty()) shape.local_bytes.reset();
+    // More blocks help only a kernel that lasts, has the chip to itself, and waits for no peer.
+    if (shape.limited_by == kernel_limit::kParallelism &&
+        (kernel.communication || !runs_alone || shape.mean_ns < kShortestSplitNs))
+      shape.limited_by = {};
   }
   KernelShape* shape =
       !kernel.shapes.empty() && kernel.shapes[0].part >= 0.7 ? kernel.shapes.data() : nullptr;

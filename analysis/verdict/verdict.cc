@@ -275,11 +275,13 @@ void PickTopLine(const GroupedProfile& grouped, WaitChains& chains, const Report
   }
   const GpuReport& gpu = report.gpus[BusiestGpu(report.gpus)];
   const GroupReport& group = report.groups[verdict.group];
-  if (verdict.saturated_gpu && !gpu.is_traced())
-    return PickWaitingLine(grouped, chains, report, verdict);
-  const bool is_removable = PickTopOperation(grouped, gpu, on_gpu);
   std::vector<Finding> faults = FindGpuFaults(gpu);
   if (const std::optional<Finding> found = FindAllocation(grouped, group)) faults.push_back(*found);
+  if (verdict.saturated_gpu && !gpu.is_traced()) {
+    verdict.findings = std::move(faults);
+    return PickWaitingLine(grouped, chains, report, verdict);
+  }
+  const bool is_removable = PickTopOperation(grouped, gpu, on_gpu);
   const double on_host = verdict.top_line ? verdict.top_line->total.fraction : 0;
   const bool starves = Starves(gpu);
   const bool is_larger =

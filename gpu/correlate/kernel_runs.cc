@@ -11,6 +11,8 @@ namespace {
 constexpr std::size_t kMostKinds = 20'000;
 constexpr std::size_t kMostSamples = 100'000;
 
+constexpr std::int64_t kLongestRunNs = 500'000'000;
+
 // The clocks of records and of samples agree to within this.
 constexpr std::int64_t kSkewNs = 3'000;
 
@@ -24,8 +26,8 @@ void KernelRuns::Add(const device::Sample& sample) {
 KernelRuns::Run* KernelRuns::RunOf(const protocol::Span& span, Id operation) {
   if (operation == kNoId || runs_.size() > kMostKinds) return nullptr;
   const int magnitude = GridMagnitude(span.blocks);
-  Run& run = runs_[{operation, magnitude, span.block_x, span.block_y, span.block_z, span.registers,
-                    span.shared_bytes}];
+  Run& run = runs_[{span.begin_ns / kLongestRunNs, operation, magnitude, span.block_x, span.block_y,
+                    span.block_z, span.registers, span.shared_bytes}];
   KernelRunRow& row = run.row;
   if (row.launches > 0) return &run;
   row.operation = operation;
@@ -41,6 +43,7 @@ void KernelRuns::Add(const protocol::Span& span, Id operation, std::int64_t star
   if (run != nullptr) {
     if (run->row.launches++ == 0)
       run->row.begin_ns = std::max<std::int64_t>(span.begin_ns - start_ns, 0);
+    run->row.end_ns = std::max(run->row.end_ns, span.end_ns - start_ns);
     run->row.ns = std::min(run->row.ns + (span.end_ns - span.begin_ns), std::int64_t{1} << 55);
   }
   const auto end_of = [](const Seen& seen) { return seen.sample.end_ns; };

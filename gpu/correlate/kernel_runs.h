@@ -29,9 +29,9 @@ class KernelRuns {
   void Flush(std::int64_t settled_ns, const protocol::Device& device, Id gpu);
 
  private:
-  // The operation, the grid's order of magnitude, the block, and its resources.
-  using Key = std::tuple<Id, int, std::uint32_t, std::uint32_t, std::uint32_t, std::uint32_t,
-                         std::uint32_t>;
+  // The half second, the operation, the grid's order of magnitude, the block, and its resources.
+  using Key = std::tuple<std::int64_t, Id, int, std::uint32_t, std::uint32_t, std::uint32_t,
+                         std::uint32_t, std::uint32_t>;
   struct Run {
     KernelRunRow row;
     MeterSums meters;

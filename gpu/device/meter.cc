@@ -62,7 +62,9 @@ class Meter {
 
  private:
   void Step(bool asked_for_lock) {
-    if (asked_for_lock) return Release(kAfterHandOver);
+    // A send would wait while stackpoll is suspended, and nobody else could have the counters.
+    pollfd room{link_.socket(), POLLOUT, 0};
+    if (asked_for_lock || poll(&room, 1, 0) != 1) return Release(kAfterHandOver);
     if (lock_) link_.Send(Samples{wanted_.uuid, running_, sampler_->Take()});
     if (wanted_.detail != running_) Release({});
     if (lock_ || wanted_.detail == Detail::kNone || !link_.open() || Clock::now() < not_before_)
@@ -90,6 +92,7 @@ class Meter {
 
 int RunMeter() {
   BecomeExpendable("sp-gpu-meter");
+  setpgid(0, 0);  // Ctrl-Z must not stop it while it has the counters.
   Meter meter;
   try {
     meter.Run();

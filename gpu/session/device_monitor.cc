@@ -50,7 +50,7 @@ void DeviceMonitor::SetDetail(Detail detail) {
   wakeup_.Signal();
 }
 
-void DeviceMonitor::GiveUpCounters() {
+bool DeviceMonitor::GiveUpCounters() {
   SetDetail(Detail::kNone);
   const auto samples = [this] {
     const std::lock_guard lock(mutex_);
@@ -59,6 +59,7 @@ void DeviceMonitor::GiveUpCounters() {
   };
   for (const Time limit = Clock::now() + kHelpersEndLimit; samples() && Clock::now() < limit;)
     std::this_thread::sleep_for(2ms);
+  return !samples();
 }
 
 void DeviceMonitor::Run() {

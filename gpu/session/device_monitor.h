@@ -21,8 +21,8 @@ class DeviceMonitor {
   // The processes that may use a GPU. Nothing runs until there is one.
   void Watch(const std::vector<TargetPtr>& targets);
   void SetDetail(device::Detail detail);
-  // Returns once no meter has the counters, or after a second.
-  void GiveUpCounters();
+  // Returns true once no meter has the counters or may take them, and false after a second.
+  bool GiveUpCounters();
 
   struct Outlook {
     bool starting = false;  // A helper has yet to give its first data, or to decline.

@@ -86,7 +86,16 @@ void GpuSetup::Advance(const SamplingProgress& progress, const HostLaunches& hos
   WatchTargets();
   if (stages_ && stages_->stage() != Stages::Stage::kOver) withdrawn_at_ = progress.elapsed;
   if (stages_) AdvanceStages(progress.elapsed - progress.paused, host);
-  if (!stages_ || stages_->stage() == Stages::Stage::kLines) agents_.LoadIntoNewcomers();
+  if (!stages_ || (stages_->stage() == Stages::Stage::kLines && MakeWayForAgents()))
+    agents_.LoadIntoNewcomers();
+}
+
+// An agent with a network of its own cannot see our lock, and so cannot ask for it.
+bool GpuSetup::MakeWayForAgents() {
+  const auto can_ask = [](const TargetPtr& target) {
+    return SharesOurNetwork(target) || !target->process.LiveThread();
+  };
+  return std::ranges::all_of(job_.Targets(), can_ask) || devices_.GiveUpCounters();
 }
 
 // Without counters, the time that the host spends in launches tells how many they are.
@@ -118,9 +127,7 @@ void GpuSetup::AdvanceStages(Duration sampled, const HostLaunches& host) {
     agents_.Withdraw();
     devices_.SetDetail(Detail::kCard);
     NoteDisturbance();
-  } else if (before == Stage::kOutside) {
-    // An agent with a network of its own cannot see our lock, and so cannot ask for it.
-    if (!std::ranges::all_of(job_.Targets(), SharesOurNetwork)) devices_.GiveUpCounters();
+  } else if (before == Stage::kOutside && MakeWayForAgents()) {
     const ScopedPause pause(sampler_);
     agents_.Connect(std::ranges::any_of(
         job_.Targets(), [](const TargetPtr& target) { return HasCudaContext(target->process); }));

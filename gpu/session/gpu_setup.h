@@ -31,6 +31,7 @@ class GpuSetup {
   std::optional<Workload> FindWorkload(const DeviceMonitor::Outlook& outlook,
                                        const HostLaunches& host) const;
   void AdvanceStages(Duration sampled, const HostLaunches& host);
+  bool MakeWayForAgents();
   void NoteDisturbance();
   std::optional<Warning> ExplainWithheld() const;
 

@@ -7,6 +7,8 @@
 namespace stackpoll {
 namespace {
 
+constexpr double kLeastHeldBack = 0.05;
+
 // Whether the kernels set the pace, and might have had counters.
 bool LacksStageOfCounters(const Report& report, const GpuReport& gpu) {
   constexpr double kSampleNs = 250e3;
@@ -38,9 +40,22 @@ std::vector<NamedShare> DeviceShares(const GpuReport& gpu) {
       device.throughputs.compute, 0);
   // They also run a few instructions that are no products.
   add(whose + "tensor cores", device.throughputs.tensor, 0.03);
-  add("held back by power", device.power, 0.05);
-  add("held back by heat", device.heat, 0.05);
+  add("held back by power", device.power, kLeastHeldBack);
+  add("held back by heat", device.heat, kLeastHeldBack);
   return shares;
+}
+
+bool IsHeldBack(const GpuReport& gpu) {
+  const auto shows = [](const std::optional<Share>& share) {
+    return share && share->fraction >= kLeastHeldBack;
+  };
+  return gpu.device && gpu.device->clock_mhz && gpu.device->top_clock_mhz &&
+         (shows(gpu.device->power) || shows(gpu.device->heat));
+}
+
+std::string DescribeClock(const DeviceReport& device) {
+  return fmt::format("{:.0f} of {} MHz", device.clock_mhz.value_or(0),
+                     device.top_clock_mhz.value_or(0));
 }
 
 std::vector<std::string> DeviceFacts(const GpuReport& gpu) {
@@ -49,8 +64,7 @@ std::vector<std::string> DeviceFacts(const GpuReport& gpu) {
   std::vector<std::string> facts;
   if (device.launches_per_s && !device.shared)
     facts.push_back(TwoDigits(*device.launches_per_s) + " kernels a second");
-  if (device.clock_mhz && device.top_clock_mhz)
-    facts.push_back(fmt::format("{:.0f} of {} MHz", *device.clock_mhz, *device.top_clock_mhz));
+  if (device.clock_mhz && device.top_clock_mhz) facts.push_back(DescribeClock(device));
   if (device.memory_bytes)
     facts.push_back(WithPrefix(static_cast<double>(*device.memory_bytes), "B") + " in use");
   if (device.source == device_source::kCounters) facts.emplace_back("(from PM sampling)");

@@ -17,4 +17,8 @@ std::vector<std::string> DeviceFacts(const GpuReport& gpu);
 // What a reader must know of its figures: that it is shared, or seen for only a stage.
 std::vector<std::string> DeviceNotes(const Report& report, const GpuReport& gpu);
 
+// Whether power or heat lowered a clock that is known, which alone says by how much.
+bool IsHeldBack(const GpuReport& gpu);
+std::string DescribeClock(const DeviceReport& device);
+
 }  // namespace stackpoll

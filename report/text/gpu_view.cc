@@ -1,6 +1,7 @@
 #include "report/text/gpu_view.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "analysis/names/names.h"
 #include "analysis/names/short_names.h"
@@ -38,8 +39,11 @@ class GpuView {
       if (page_.brevity() < kFewestNotes || !gpu_.is_traced())
         totals.push_back(name + " " + Page::FormatShare(share));
     }
-    if (page_.brevity() < 2 || !gpu_.is_traced())
+    if (page_.brevity() < 2 || !gpu_.is_traced()) {
       std::ranges::copy(DeviceFacts(gpu_), std::back_inserter(totals));
+    } else if (page_.brevity() < kFewestNotes && IsHeldBack(gpu_)) {
+      totals.push_back(DescribeClock(*gpu_.device));
+    }
     page_.Flow(totals);
     for (const std::string& note : DeviceNotes(report_, gpu_)) page_.Paragraph(note, "  ");
     Running();
@@ -153,6 +157,14 @@ class GpuView {
       }
     }
     page_.LeftOutNote(rows - std::min(rows, most), "  ");
+    if (rows == 0 || starved || page_.brevity() == 0) return;
+    std::vector<std::string> sound;
+    for (const KernelReport& kernel : gpu_.kernels) {
+      if (!kernel.shapes.empty() && kernel.shapes[0].at_limit && kernel.shapes[0].part > 0.5)
+        sound.push_back(KeepEnds(kernel.label, 30));
+    }
+    if (!sound.empty())
+      page_.Row({{fmt::format("  At the hardware's limit already: {}.", fmt::join(sound, ", "))}});
   }
 
   void OperatorRow(const NamedShare& row, bool with_limit) {

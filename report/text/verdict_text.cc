@@ -228,6 +228,13 @@ std::string LimitSentence(const Report& report, const Verdict& verdict) {
 std::string GainSentence(const Report& report, const Verdict& verdict) {
   const Estimate& gain = *verdict.gain;
   const GroupReport& group = report.groups[verdict.group];
+  const Finding* sync = verdict.Found(finding::kHiddenSync);
+  if (sync != nullptr && verdict.gain_meets_gpu && sync->place == verdict.top_line->place) {
+    return fmt::format(
+        "Without its wait the host and the GPU overlap again, and the job is at most about {:.1f}× "
+        "as fast.",
+        std::ceil(10 * gain.high) / 10);
+  }
   // The sentence before may be about a part of the top line.
   const std::string time = verdict.inside
                                ? "the time of " + KeepEnd(ShortLabel(verdict.top_line->place), 40)
@@ -321,6 +328,7 @@ std::vector<std::string> VerdictSentences(const Report& report) {
         "the GPU runs meanwhile.",
         Quote(report, verdict.top_line->place), Page::FormatShare(verdict.top_line->total),
         Subject(report.groups[verdict.group])));
+    AddFindings(report, verdict, sentences);
     return sentences;
   } else {
     AddHostSentences(report, verdict, sentences);

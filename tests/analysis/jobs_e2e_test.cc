@@ -83,6 +83,25 @@ TEST_F(RecordedJobs, FromOutsideAreIdleDuringALineThatIsAlwaysThereAsSurelyAsAtA
   EXPECT_GT(always["low"], gpu["idle"]["low"].get<double>() - 0.05);
 }
 
+TEST_F(RecordedJobs, SayThatKernelsAreNotComparedWithAProfileFromOutside) {
+  Unpack("pageable");
+  std::filesystem::rename(Path("stackpoll.db"), Path("traced.db"));
+  Unpack("pageable_outside");
+  EXPECT_THAT(Stackpoll({"diff", "traced.db", "stackpoll.db"}).err,
+              HasSubstr("only the first profile has the kernels of GPU 0"));
+}
+
+TEST_F(RecordedJobs, HaveTheSameRateOfLaunchesInAnySelectedTime) {
+  Unpack("faulty");
+  const auto rate = [&](const Words& options) {
+    return Named(ReportJson(options)["gpus"][0]["kernels"], "name", "polynomial")["launches_per_s"]
+        .get<double>();
+  };
+  const double whole = rate({});
+  EXPECT_NEAR(rate({"--from", "2.9s", "--to", "3.4s"}), whole, 0.15 * whole);
+  EXPECT_NEAR(rate({"--from", "4.2s"}), whole, 0.15 * whole);
+}
+
 TEST_F(RecordedJobs, DoNotGrowByTheAgentsMemory) {
   Unpack("compiled");
   const std::vector<UsageRow> readings = ReadProfile(Path("stackpoll.db")).usage;

@@ -41,6 +41,10 @@ HEADINGS = [
 ]
 
 
+class Failure(Exception):
+    pass
+
+
 class Pace:
     """A job's log of time and work done."""
 
@@ -70,7 +74,9 @@ class Recording:
     def __init__(self, build, pid, path, *options):
         began = time.time()
         command = [f"{build}/bin/stackpoll", str(pid), "-q", "-o", path, *options]
-        subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
+        outcome = subprocess.run(command, capture_output=True, text=True)
+        if outcome.returncode != 0:
+            raise Failure(f"{' '.join(command)}: {outcome.stderr}")
         self.whole = (began, time.time() + 0.3)
         with contextlib.closing(sqlite3.connect(path)) as profile:
             times = profile.execute("SELECT (started_unix_ns + time_ns) / 1e9 FROM instants, run")
@@ -127,7 +133,7 @@ def measure(build, job, process, folder):
     lines = record("lines", "--gpu", "lines", "-d", f"{SECONDS}s")
     process.terminate()
     if process.wait(30) != 0:
-        sys.exit(f"{job} failed")
+        raise Failure("it did not end well")
     pace = Pace(f"{folder}/{job}.pace")
     # Without the agent, the default is the measurement that the turns have made better.
     loaded = default.level != "device"
@@ -148,6 +154,7 @@ def main():
     if len(sys.argv) < 2:
         sys.exit(__doc__)
     build = os.path.abspath(sys.argv[1])
+    failed = False
     with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as processes:
         folder = os.environ.get("STACKPOLL_KEEP_JOBS", scratch)
         # They take long to start, so they start together, and wait for their turns.
@@ -159,7 +166,13 @@ def main():
             process.send_signal(signal.SIGSTOP)
         print("|", " | ".join(HEADINGS), "|\n" + "|---" * len(HEADINGS) + "|")
         for job, process in started.items():
-            print("|", " | ".join(measure(build, job, process, folder)), "|", flush=True)
+            try:
+                print("|", " | ".join(measure(build, job, process, folder)), "|", flush=True)
+            except Failure as failure:
+                print(f"{job}, whose exit status is {process.poll()}: {failure}", file=sys.stderr)
+                process.kill()
+                failed = True
+    sys.exit(failed)
 
 
 if __name__ == "__main__":

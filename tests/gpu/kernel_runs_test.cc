@@ -55,18 +55,28 @@ class MeteredKernels : public testing::Test {
 TEST_F(MeteredKernels, GetTheirOwnCountersHoweverTheyFallAmongSamples) {
   std::mt19937 random(1);
   std::int64_t at = 0;
-  for (int launch = 0; launch < 3000; ++launch) {
+  for (int launch = 0; launch < 2000; ++launch) {
     const std::int64_t begin = at + static_cast<std::int64_t>(random() % 50'000);
     at = begin + 1000 + static_cast<std::int64_t>(random() % 400'000);
     Launch(launch % 4 == 0 ? kNoId : launch % 4, begin, at);
   }
   ASSERT_EQ(Rows().size(), 3);
   for (const KernelRunRow& row : profile_.kernel_runs) {
-    EXPECT_EQ(row.launches, 750);
+    EXPECT_EQ(row.launches, 500);
     EXPECT_EQ(row.memory, row.operation * 100'000);
     EXPECT_EQ(row.metered_ns, row.ns);
     EXPECT_GT(row.alone_ns, row.ns / 2);
     EXPECT_EQ(row.compute, kUnmeasured);
+  }
+}
+
+// A selected time takes its part of each row.
+TEST_F(MeteredKernels, HaveARowForEachHalfSecondThoughTheyComeAtOnce) {
+  for (std::int64_t at = 0; at < 2'000'000'000; at += 10'000'000) Launch(1, at, at + 1'000'000);
+  ASSERT_EQ(Rows().size(), 4);
+  for (const KernelRunRow& row : profile_.kernel_runs) {
+    EXPECT_EQ(row.launches, 50);
+    EXPECT_EQ(row.end_ns - row.begin_ns, 491'000'000);
   }
 }
 
