@@ -32,6 +32,7 @@ void WarnOfIncompleteStacks(Report& report) {
         "perf",
         cut);
   } else if (2 * unread > incomplete) {
+    if (HasWarning(report.warnings, "access-lost")) return;
     effect = fmt::format(
         "any line may have too low a share; {} could not be read at all. A thread had "
         "another tracer, got no core or kept waking, or `ulimit -l` is too low, or they are of a "

@@ -1,13 +1,24 @@
 #include "analysis/grouped_profile.h"
 
+#include "analysis/goroutines.h"
 #include "analysis/stats/lateness.h"
 #include "runtimes/python.h"
 
 namespace stackpoll {
+namespace {
+
+// Whoever asks for single threads gets them as they were.
+Dataset SelectForGroups(Dataset profile, const AnalysisOptions& options,
+                        const Selection& selection) {
+  if (!options.split_threads && selection.threads.empty()) FollowGoroutines(profile);
+  return Select(std::move(profile), selection);
+}
+
+}  // namespace
 
 GroupedProfile::GroupedProfile(Dataset profile, const AnalysisOptions& options,
                                const Selection& selection)
-    : profile_(Select(std::move(profile), selection)),
+    : profile_(SelectForGroups(std::move(profile), options, selection)),
       begin_ns_(selection.from.value_or(Duration::zero()).count()),
       is_partial_(IsFiltered(profile_) || !selection.threads.empty()),
       own_code_(profile_, options),

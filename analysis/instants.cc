@@ -6,6 +6,7 @@
 
 #include "analysis/repeated_queries.h"
 #include "analysis/selection.h"
+#include "profile/builder.h"
 #include "runtimes/jax.h"
 
 namespace stackpoll {
@@ -151,6 +152,15 @@ void ForEachInstant(const Dataset& profile, const std::function<void(const Insta
     const bool ends_part = part != profile.parts.end() && part->end_instant == id + 1;
     visit({id, threads, {first, last}, ends_part ? &*part++ : nullptr});
   }
+}
+
+void RunPacker::Add(Id instant, SampleRow sample) {
+  sample.first_instant = instant;
+  sample.count = 1;
+  std::optional<std::size_t>& last = latest_[Index(sample.thread)];
+  if (last && ExtendRun(runs_[*last], sample)) return;
+  last = runs_.size();
+  runs_.push_back(std::move(sample));
 }
 
 }  // namespace stackpoll

@@ -44,4 +44,17 @@ enum class Samples {
 void ForEachInstant(const Dataset& profile, const std::function<void(const Instant&)>& visit,
                     Samples samples = Samples::kUndisturbed);
 
+// Packs samples into such rows again. They come in order of their instants.
+class RunPacker {
+ public:
+  explicit RunPacker(const Profile& profile) : latest_(profile.threads.size()) {}
+
+  void Add(Id instant, SampleRow sample);
+  std::vector<SampleRow> Take() { return std::move(runs_); }
+
+ private:
+  std::vector<SampleRow> runs_;
+  std::vector<std::optional<std::size_t>> latest_;  // By thread.
+};
+
 }  // namespace stackpoll

@@ -34,7 +34,12 @@ std::string AdviceOn(const Place& place, const GroupReport& group) {
     const bool names_its_code = std::ranges::any_of(group.functions, [](const FunctionShare& one) {
       return one.module.empty() && !one.function.empty() && !one.function.starts_with('[');
     });
-    return names_its_code ? "" : std::string{runtime->advice};
+    const bool has_unnamed_code =
+        std::ranges::any_of(group.functions, [&](const FunctionShare& one) {
+          return one.module.empty() && one.function == runtime->row &&
+                 one.self.fraction > kWorthAdvice;
+        });
+    return names_its_code && !has_unnamed_code ? "" : std::string{runtime->advice};
   }
   if (place == Place{}) {
     return "some hot code was made at run time, and has no name; have its runtime write a perf map "

@@ -15,7 +15,6 @@
 #include "base/error.h"
 #include "base/sort_unique.h"
 #include "base/text.h"
-#include "profile/builder.h"
 
 namespace stackpoll {
 namespace {
@@ -158,8 +157,7 @@ void Filter(Dataset& profile, const Selection& selection) {
     }
   }
   // What a thread waits for changes within a run of samples, so the runs are made anew.
-  std::vector<SampleRow> samples;
-  std::vector<std::optional<std::size_t>> latest(profile.threads.size());
+  RunPacker runs(profile);
   ForEachInstant(
       profile,
       [&](const Instant& instant) {
@@ -168,17 +166,12 @@ void Filter(Dataset& profile, const Selection& selection) {
                             (selection.states.empty() || IsOneOf(thread.state, selection.states));
           if (kept) operations.insert(thread.WaitsFor().begin(), thread.WaitsFor().end());
           SampleRow sample = *thread.run;
-          sample.first_instant = instant.id;
-          sample.count = 1;
           if (!kept) sample.state = kFilteredOut;
-          std::optional<std::size_t>& last = latest[Index(thread.thread)];
-          if (last && ExtendRun(samples[*last], sample)) continue;
-          last = samples.size();
-          samples.push_back(std::move(sample));
+          runs.Add(instant.id, std::move(sample));
         }
       },
       Samples::kAll);
-  profile.samples = std::move(samples);
+  profile.samples = runs.Take();
   for (TaskRow& task : profile.tasks) {
     if ((!selection.focus.empty() && !focus.HasStack(task.stack)) || ignore.HasStack(task.stack))
       task.stack = kNoId;

@@ -10,7 +10,7 @@ namespace stackpoll {
 namespace {
 
 constexpr auto kForeignRuntimes = std::to_array<ForeignRuntime>({
-    {" libR ", "[R interpreter]", "R's lines cannot be read; use Rprof() for those"},
+    {" libR R ", "[R interpreter]", "R's lines cannot be read; use Rprof() for those"},
     {" libpypy pypy ", "[PyPy interpreter]",
      "PyPy's lines cannot be read; run the program with CPython, or use cProfile or vmprof", true},
     {" libruby ruby ", "[Ruby interpreter]", "Ruby's lines cannot be read; use rbspy for those"},
@@ -20,10 +20,12 @@ constexpr auto kForeignRuntimes = std::to_array<ForeignRuntime>({
     {" libluajit luajit ", "[LuaJIT]", "LuaJIT's lines cannot be read; use `luajit -jp` for those",
      true},
     {" liblua lua ", "[Lua interpreter]", "Lua's lines cannot be read; use a profiler for Lua"},
+    {" libtcl tclsh ", "[Tcl interpreter]",
+     "Tcl's lines cannot be read; use its profiler package for those"},
     {" libnode node nodejs ", "[Node.js]",
      "JavaScript functions have names if node is started with --perf-basic-prof", true},
     {" libjvm ", "[Java VM]",
-     "Java methods have names if `jcmd PID Compiler.perfmap` is run before sampling", true},
+     "Java methods have names if `jcmd PID Compiler.perfmap` is run just before sampling", true},
     {" libcoreclr ", "[.NET runtime]",
      "methods have names if the program is started with DOTNET_PerfMapEnabled=1", true},
     {" libjulia ", "[Julia runtime]",

@@ -33,7 +33,9 @@ bool IsJavaGlue(std::string_view function) {
 bool IsOfPackage(std::string_view path) {
   const bool is_vendored =
       Contains(path, "/vendor/") && (path.ends_with(".rs") || path.ends_with(".go"));
-  return is_vendored || StartsWithAny(path, kPackagePrefixes) || ContainsAny(path, kPackageParts);
+  const bool is_trimmed_module = path.ends_with(".go") && Contains(path, "@v");
+  return is_vendored || is_trimmed_module || StartsWithAny(path, kPackagePrefixes) ||
+         ContainsAny(path, kPackageParts);
 }
 
 }  // namespace
@@ -51,10 +53,21 @@ bool IsLibraryCode(std::string_view function, std::string_view file, std::string
          (module.empty() && IsJavaGlue(function));
 }
 
-std::optional<std::string> GoLibraryFolder(std::string_view function, std::string_view file) {
-  const std::size_t at = file.rfind("/src/runtime/");
-  if (!function.starts_with("runtime.") || at == std::string_view::npos) return std::nullopt;
-  return std::string{file.substr(0, at)} + "/src/";
+std::set<std::string> GoLibraryFolders(std::string_view function, std::string_view file) {
+  if (!function.starts_with("runtime.")) return {};
+  if (const std::size_t at = file.rfind("/src/runtime/"); at != std::string_view::npos)
+    return {std::string{file.substr(0, at)} + "/src/"};
+  if (!file.starts_with("runtime/")) return {};
+  // With -trimpath, the packages have no folder in common.
+  std::set<std::string> folders;
+  for (std::string_view rest =
+           "archive bufio bytes cmp compress container context crypto database debug encoding "
+           "errors "
+           "fmt go hash html image internal io iter log maps math mime net os path reflect regexp "
+           "runtime slices sort strconv strings sync syscall text time unicode vendor";
+       !rest.empty();)
+    folders.insert(std::string{TakeUntil(rest, ' ')} + "/");
+  return folders;
 }
 
 }  // namespace stackpoll

@@ -1,7 +1,7 @@
 // Tells library code from the user's, by all the tables in this folder.
 #pragma once
 
-#include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -13,8 +13,8 @@ bool IsInstalled(std::string_view path);
 // Whether native code is that of a runtime, the system or the toolchain.
 bool IsLibraryCode(std::string_view function, std::string_view file, std::string_view module);
 
-// The folder of Go's standard library, if this frame tells it.
-std::optional<std::string> GoLibraryFolder(std::string_view function, std::string_view file);
+// The folders of Go's standard library, if this frame tells them.
+std::set<std::string> GoLibraryFolders(std::string_view function, std::string_view file);
 
 // The function of a frame that stands for the missing end of a stack.
 inline constexpr std::string_view kUnknownCaller = "[unknown caller]";

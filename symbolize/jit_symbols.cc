@@ -5,6 +5,7 @@
 #include <array>
 
 #include "base/byte_reader.h"
+#include "base/terminal_text.h"
 #include "base/text.h"
 #include "symbolize/demangle.h"
 
@@ -78,6 +79,8 @@ void JitMap::AddRecord(std::uint32_t kind, std::string_view record) {
       const auto [line, discriminator] = TakeFrom<std::array<int, 2>>(record);
       if (const std::string_view name = TakeUntil(record, '\0'); name != "\xff") file = name;
       if (i == 0 && address >= start + kElfHeader) base += kElfHeader;
+      // V8 has written garbage for the file of baseline code.
+      if (Printable(file) != file) continue;
       lines_[address - base] = {std::string{file.substr(0, kLongestMapLine)}, std::max(line, 0)};
     }
   }

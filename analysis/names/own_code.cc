@@ -42,7 +42,7 @@ class LinkedLibraries {
  public:
   explicit LinkedLibraries(const Profile& profile) {
     for (const FrameRow& frame : profile.frames) {
-      if (auto folder = GoLibraryFolder(frame.function, frame.file)) go_folders_.insert(*folder);
+      go_folders_.merge(GoLibraryFolders(frame.function, frame.file));
       if (frame.function == "main" && frame.line > 0) with_lines_.insert(frame.module);
       if (Contains(frame.function, "libc_start_")) with_libc_.insert(frame.module);
     }
@@ -155,6 +155,13 @@ Frames OwnCode::Shown(Id stack, bool all) const {
   // Of a program that is all packages, their Python is still more to the point than what it calls.
   if (all && !all_frames_ && std::ranges::any_of(frames, &FrameRow::python)) KeepTelling(frames);
   if (all || stack == kNoId || grain_ != Grain::kLine) return frames;
+  // The code of another language that is on this stack has no name, and its time must have a row.
+  if (frames.empty()) {
+    const Frames whole = FramesOf(profile_, stack);
+    const auto runtime = std::ranges::find_if(
+        whole, [this](auto* one) { return stand_ins_.RuntimeOf(*one) != nullptr; });
+    if (runtime != whole.end()) frames.push_back(*runtime);
+  }
   const FrameRow& leaf = profile_.frames[Index(profile_.stacks[Index(stack)].frame)];
   if (IsAddedLeaf(leaf.function) && !IsOwn(leaf)) frames.insert(frames.begin(), &leaf);
   if (const FrameRow* root = UnknownCallerOf(profile_, stack)) frames.push_back(root);

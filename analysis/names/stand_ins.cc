@@ -50,7 +50,7 @@ std::optional<Place> StandIns::For(const FrameRow& frame) const {
 }
 
 bool IsStandIn(const Place& place) {
-  return place == Place{} || place.function == kUnknownCaller ||
+  return (place.function.empty() && place.file.empty()) || place.function == kUnknownCaller ||
          (!place.function.empty() && !place.module.empty()) ||
          ForeignRuntimeWithRow(place.function) != nullptr;
 }

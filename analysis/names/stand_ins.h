@@ -20,15 +20,15 @@ class StandIns {
   // one of kRuntimes.
   std::optional<Place> For(const FrameRow& frame) const;
 
- private:
   const ForeignRuntime* RuntimeOf(const FrameRow& frame) const;
 
+ private:
   std::map<std::string, const ForeignRuntime*, std::less<>> runtimes_;  // By module.
   bool has_python_ = false;
 };
 
-// Whether a row is one of those, or that of unknown callers, or of generated code without a name.
-// Nobody could remove it.
+// Whether a row is one of those, or that of unknown callers, or of code without a name. Nobody
+// could remove it.
 bool IsStandIn(const Place& place);
 
 // A line may also own the samples with unknown callers that do not show it, which are that part of

@@ -57,9 +57,10 @@ class TopLineFinder {
     const std::optional<CostliestLine::Found> top = lines.Find();
     if (!top) return std::nullopt;
     top_ = *top;
-    std::erase_if(paths_, [&](const auto& path) { return !EndsOnTop(path.first); });
+    std::erase_if(paths_, [&](const auto& path) { return !IsOnTop(path.first.back()); });
     verdict.chain = MostCommonChain();
     verdict.in_library =
+        ForeignRuntimeWithRow(top_.place.function) == nullptr &&
         !own_code_.IsOwn(*SplitAt(paths_.begin()->first.back().stack, top_.place)->second.front());
     if (top_.weight >= kWorthOpening * tally.trials().m) LookInside(verdict);
     NameCaller(verdict);
@@ -104,8 +105,12 @@ class TopLineFinder {
     return std::pair{Frames{frames.begin(), at}, Frames{at, frames.end()}};
   }
 
-  bool EndsOnTop(const ChainSteps& steps) const {
-    return steps.back().group == top_.scope && SplitAt(steps.back().stack, top_.place);
+  bool IsOnTop(const ChainStep& step) const {
+    if (step.group != top_.scope) return false;
+    // A runtime is on every stack of its program, but has a row only where nothing else does.
+    if (ForeignRuntimeWithRow(top_.place.function) != nullptr)
+      return std::ranges::count(PlacesOf(Telling(step)), top_.place) > 0;
+    return SplitAt(step.stack, top_.place).has_value();
   }
 
   std::vector<Party> MostCommonChain() const {
@@ -210,8 +215,7 @@ class TopLineFinder {
       if (is_new) {
         const bool on_top = paths_.contains(steps);
         // A line that works and also waits for others has both.
-        const bool from_top =
-            links.empty() && steps[0].group == top_.scope && SplitAt(steps[0].stack, top_.place);
+        const bool from_top = links.empty() && IsOnTop(steps[0]);
         if (on_top || from_top) hit.push_back(top);
         if (hit.empty() && UnknownCallerOf(grouped_.profile(), steps.back().stack) != nullptr)
           hit.push_back(unplaced);

@@ -41,4 +41,13 @@ inline void AddRepeated(CLI::App& app, const std::string& name, const std::strin
       ->allow_extra_args(false);
 }
 
+// In either case. They are given in lower case, and without their dots.
+inline bool HasExtension(const std::string& name,
+                         std::initializer_list<std::string_view> extensions) {
+  return std::ranges::any_of(extensions,
+                             [lower = CLI::detail::to_lower(name)](std::string_view one) {
+                               return lower.ends_with("." + std::string{one});
+                             });
+}
+
 }  // namespace stackpoll

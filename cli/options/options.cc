@@ -43,6 +43,10 @@ void AddSearchOptions(CLI::App& app, DebugSearch& search) {
 
 std::string ParseOutputName(const std::string& text) {
   if (text.empty() || text == "-") RejectValue("--output", text, "the name of a file");
+  if (HasExtension(text, {"html", "htm", "json", "csv", "svg"})) {
+    throw UsageError("--output names the profile here, which is an SQLite file and no report",
+                     "name it .db, and then run `stackpoll report FILE.db -o " + text + "`");
+  }
   if (!ExpandOutputName(text, 1, "", 0)) {
     RejectValue("--output", text,
                 "%p for the pid, %h for the host, %r for the rank, or %% for a percent sign");

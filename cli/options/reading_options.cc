@@ -71,11 +71,14 @@ std::vector<std::pair<std::string, Format>> FormatNames() {
 }
 
 Format FormatOfName(const std::string& output) {
-  std::string name = std::filesystem::path(output).filename();
-  for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  if (name.ends_with(".htm")) return Format::kHtml;
+  if (HasExtension(output, {"svg", "png", "pdf"})) {
+    throw UsageError("no report is an image or a PDF",
+                     "name it .html for a page with a flame graph, or give -f");
+  }
+  if (HasExtension(output, {"htm"})) return Format::kHtml;
+  if (HasExtension(output, {"pb.gz"})) return Format::kPprof;
   for (const auto& [extension, format] : FormatNames()) {
-    if (name.ends_with("." + extension)) return format;
+    if (HasExtension(output, {extension})) return format;
   }
   return Format::kText;
 }

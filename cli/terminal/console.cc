@@ -21,7 +21,9 @@ Error Explain(const std::exception& failure) {
     return Error("cannot start a thread: " + system->code().message(),
                  "check `ulimit -u` and `-v`, and the cgroup's pids.max");
   }
-  return Error(failure.what(), "if memory was not short, this is a bug");
+  if (dynamic_cast<const std::bad_alloc*>(&failure) != nullptr)
+    return Error("out of memory", "check `ulimit -v`, and the cgroup's memory.max");
+  return Error(failure.what(), "this is a bug");
 }
 
 }  // namespace

@@ -77,9 +77,10 @@ void LaunchedCommand::Start() {
   started_ = TEMP_FAILURE_RETRY(read(link_.get(), &cause, sizeof cause)) != sizeof cause;
   if (started_) return;
   if (cause == ENOENT) CheckInterpreterOf(program_);
+  const char* remedy = cause == ENOENT ? "check its name and PATH, or give a path such as ./NAME"
+                                       : "check that it is an executable file";
   throw CommandError(fmt::format("cannot run {}: {}", MaskSecrets(program_), ErrnoText(cause)),
-                     cause == ENOENT ? "check its name and PATH, or give a path such as ./NAME"
-                                     : "check that it is an executable file");
+                     program_.ends_with(".py") ? "put python3 before it" : remedy);
 }
 
 }  // namespace stackpoll

@@ -37,7 +37,7 @@ void PrintHostLine(const Page& page, const Report& report, PlaceTable& table,
   const double smaller_part =
       std::min(line.self.fraction, line.total.fraction - line.self.fraction);
   if (smaller_part > (verbose ? 0 : 0.1 * line.total.fraction) && page.brevity() < 2)
-    table.Part(line.self, "on this line itself");
+    table.Part(line.self, line.place.has_source() ? "on this line itself" : "in that code itself");
   // Its callers wait for the same, which need not be said again for each of them.
   if (calls && !verbose) return;
   if (line.system && Page::IsWorthSaying(*line.system) && page.brevity() < 4)

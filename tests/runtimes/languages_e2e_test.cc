@@ -91,6 +91,41 @@ TEST_F(Languages, CodeFromLlvmHasLinesAndCallersByEitherInterface) {
   ExpectEveryStackStartsWith({{"Work", "work.c", "The loop"}, CallsOfWork().back()});
 }
 
+// The goroutines take turns on the threads, and the main one only waits for them.
+TEST_F(Languages, AGoProgramIsBlockedOnlyWhenNoGoroutineRuns) {
+  SKIP_WITHOUT("go");
+  WriteFile(Path("a.go"), R"(package main
+      import ("fmt"; "runtime"; "sort")
+      func main() { fmt.Println("ready"); done := make(chan bool)
+        for { go func() { runtime.LockOSThread(); a := make([]int, 300000)
+          for i := range a { a[i] = i * 7919 % 10007 }
+          sort.Ints(a)
+          runtime.UnlockOSThread(); done <- true }(); <-done } })");
+  Shell(fmt::format("GOCACHE='{}' GOPATH=$PWD/go go build -trimpath -o app a.go",
+                    Built("tests/go-cache")));
+  const Json report = Attach(*StartTarget({Path("app")}), {"-n", "400", "-r", "500"});
+  EXPECT_LT(StateShare(MainGroup(report), "blocked"), 0.02 + FourSigma(0.02, 400));
+  EXPECT_THAT(report["verdict"]["top_line"]["file"].dump(), HasSubstr("a.go"));
+  EXPECT_EQ(report["verdict"]["top_line"]["line"], 6);
+}
+
+TEST_F(Languages, NodesOwnWorkHasARowBesideFunctionsWithNames) {
+  SKIP_WITHOUT("node");
+  WriteFile(Path("a.js"),
+            R"(function spin(x) { for (let i = 0; i < 1e6; ++i) x = x * 0.9 + 1; return x; }
+      for (let i = 0; i < 9; ++i) spin(i);
+      require('fs').writeSync(1, 'ready\n');
+      for (let x = 0; ; require('crypto').pbkdf2Sync('a', 'b', 20000, 64, 'sha512')) x = spin(x);)");
+  const Json report = Briefly({Which("node"), "--perf-basic-prof", "a.js"});
+  std::filesystem::remove(fmt::format("/tmp/perf-{}.map", report["processes"][0]["pid"].dump()));
+  double in_rows = 0;
+  for (const Json& line : MainGroup(report)["lines"]) in_rows += Fraction(line["self"]);
+  EXPECT_GT(in_rows, 0.99);
+  const Json& top = report["verdict"]["top_line"];
+  EXPECT_EQ(Fraction(top["total"]), Fraction(Named(MainGroup(report)["lines"], "function",
+                                                   top["function"].get<std::string>())["total"]));
+}
+
 TEST_F(Languages, NodeIsToldHowToNameItsFunctionsAndThatWorks) {
   SKIP_WITHOUT("node");
   WriteFile(Path("a.js"),
@@ -158,6 +193,9 @@ TEST_F(WhatPeopleType, Works) {
     Stackpoll({"report", "-o", name});
     EXPECT_THAT(ReadFile(Path(name)).value_or("").substr(0, 200), HasSubstr("<html")) << name;
   }
+  EXPECT_THAT(Stackpoll({"report", "-o", "a.svg"}).err, HasSubstr("name it .html"));
+  EXPECT_THAT(Stackpoll({one->pid_text(), "-o", "b.html"}).err, HasSubstr("stackpoll report"));
+  EXPECT_FALSE(std::filesystem::exists(Path("b.html")));
 }
 
 TEST_F(WhatPeopleType, ACommandThatCannotRunOrBeSampledIsToldWhy) {
