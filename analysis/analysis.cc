@@ -83,7 +83,8 @@ std::vector<GroupRole> RolesOf(const std::vector<ThreadGroup>& groups,
     // A main thread goes only with its whole process, as that of a wrapper script does.
     const bool stays =
         active_kinds.contains(groups[i].kind) || (groups[i].kind == 0 && shares[i].has_own_code());
-    roles[i].idle &= (!active_kinds.empty() || roles[i].helper) && !(groups[i].main && stays);
+    roles[i].idle &= (!active_kinds.empty() || (roles[i].helper && !groups[i].main)) &&
+                     !(groups[i].main && stays);
   }
   return roles;
 }

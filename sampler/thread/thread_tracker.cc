@@ -247,9 +247,10 @@ void ThreadTracker::Add(Snapshot& snapshot, CoreState state, RawStack stack, boo
   if (!stack.copy && !stack.python &&
       IsOfOtherArchitecture(watch_.target().process, watch_.identity().tid))
     watch_.target().lost_access = watch_.target().of_other_architecture = true;
-  const bool lacks_stack = !stack.copy && !stack.python && state != CoreState::kBlocked;
+  const bool lacks_stack = !stack.copy && !stack.python &&
+                           (state != CoreState::kBlocked || (draws_ && !asleep_.has_any()));
   if (lacks_stack && !new_thread_) {
-    stack = GuessAwake();
+    stack = GuessFor(state);
     if (!stack.copy && Clock::now() < patient_until_) {
       ++snapshot.awaited;
       stackless_.emplace_back(&snapshot, state);
@@ -271,17 +272,20 @@ void ThreadTracker::Add(Snapshot& snapshot, CoreState state, RawStack stack, boo
       {watch_.identity(), state, std::move(stack), stays, wait, watch_.counts().runs});
 }
 
-RawStack ThreadTracker::GuessAwake() const {
+RawStack ThreadTracker::GuessFor(CoreState state) const {
+  if (state == CoreState::kBlocked) return asleep_.Guess();
   return stream_ && stream_->Guess().copy ? stream_->Guess() : awake_.Guess();
 }
 
 void ThreadTracker::GuessStackless(Time now) {
-  const RawStack stack = GuessAwake();
-  if (!stack.copy && now < patient_until_) return;
-  for (const auto& [snapshot, state] : std::exchange(stackless_, {})) {
+  std::erase_if(stackless_, [&](const auto& waiting) {
+    const auto& [snapshot, state] = waiting;
+    RawStack stack = GuessFor(state);
+    if (!stack.copy && now < patient_until_) return false;
     --snapshot->awaited;
-    snapshot->threads.push_back({watch_.identity(), state, stack});
-  }
+    snapshot->threads.push_back({watch_.identity(), state, std::move(stack)});
+    return true;
+  });
 }
 
 void ThreadTracker::Rest() {

@@ -127,7 +127,7 @@ class ThreadTracker {
   void Deliver(const Request& request, RawStack stack, bool waking = false);
   void DeliverWaking(const Request& request, RawStack stack);
   void Add(Snapshot& snapshot, CoreState state, RawStack stack, bool stays = false);
-  RawStack GuessAwake() const;
+  RawStack GuessFor(CoreState state) const;
   void GuessStackless(Time now);
 
   CaptureSetting& setting_;
