@@ -25,6 +25,13 @@ class StackStock {
     uses_ = 1;
   }
 
+  // For one that may not be of this state. It is better than none.
+  void NoteDoubtful(const RawStack& stack) {
+    if (latest_.copy || !stack.copy) return;
+    doubtful_ = stack;
+    doubtful_.skidded_to = stack.copy->copied_at;
+  }
+
   // The latest.
   std::optional<RawStack> TakeUnused() {
     if (unused_.empty()) return std::nullopt;
@@ -43,7 +50,7 @@ class StackStock {
   }
 
   RawStack Guess() const {
-    RawStack stack = latest_;
+    RawStack stack = latest_.copy ? latest_ : doubtful_;
     stack.doubt = Doubt::kGuessed;
     return stack;
   }
@@ -56,6 +63,7 @@ class StackStock {
 
   std::deque<RawStack> unused_;
   RawStack latest_;
+  RawStack doubtful_;
   int uses_ = 0;
 };
 

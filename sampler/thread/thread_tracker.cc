@@ -151,6 +151,7 @@ void ThreadTracker::AnswerAsleep(Request request) {
     stack.skidded_to = stack.copy->copied_at;
   if (request.inspects) return Deliver(request, stack);
   if (stack.copy && !request.guesses) asleep_.NoteUsed(stack);
+  asleep_.NoteDoubtful(stack);
   const bool stays = stack.doubt == Doubt::kNone && !stack.skidded_to;
   if (stays && staying_ == stack.copy && waits_.Read(watch_, stack.copy) == last_wait_) {
     request.snapshot->has_staying = true;
@@ -217,6 +218,7 @@ void ThreadTracker::Deliver(const Request& request, RawStack stack, bool waking)
   if (request.guesses) stack.doubt = Doubt::kGuessed;
   stack.faulting = request.faulting;
   const bool sound = stack.copy && stack.doubt != Doubt::kGuessed && !waking;
+  if (!sound) awake_.NoteDoubtful(stack);
   if (request.snapshot == nullptr) {
     if (sound) awake_.Put(stack);
     return;
@@ -229,6 +231,7 @@ void ThreadTracker::Deliver(const Request& request, RawStack stack, bool waking)
 // been woken with our timer. So it counts as awake only if the account needs that. If `stack` is in
 // doubt, the thread may also be at work that has made no call since its wait.
 void ThreadTracker::DeliverWaking(const Request& request, RawStack stack) {
+  awake_.NoteDoubtful(stack);
   if (request.snapshot == nullptr) return asleep_.Put({.copy = stack.copy});
   CoreState state = CoreState::kRunning;
   if (draws_ ? account_.awake_owed() < 0 : stack.doubt == Doubt::kNone) state = CoreState::kBlocked;
