@@ -34,8 +34,9 @@ void WarnOfIncompleteStacks(Report& report) {
   } else if (2 * unread > incomplete) {
     if (HasWarning(report.warnings, "access-lost")) return;
     effect = fmt::format(
-        "any line may have too low a share; {} could not be read at all. A thread had "
-        "another tracer, got no core or kept waking, or `ulimit -l` is too low, or they are of a "
+        "any line may have too low a share; {} could not be read at all. A thread was "
+        "exiting, had another tracer, got no core or kept waking, or `ulimit -l` is too low, or "
+        "they are of a "
         "process's first 50 ms, which need perf events or CAP_SYS_PTRACE",
         unread);
   } else {

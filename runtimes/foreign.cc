@@ -22,6 +22,8 @@ constexpr auto kForeignRuntimes = std::to_array<ForeignRuntime>({
     {" liblua lua ", "[Lua interpreter]", "Lua's lines cannot be read; use a profiler for Lua"},
     {" libtcl tclsh ", "[Tcl interpreter]",
      "Tcl's lines cannot be read; use its profiler package for those"},
+    {" bash dash zsh ksh ", "[shell]",
+     "a shell's lines cannot be read; `set -x`, with the time in PS4, shows those"},
     {" libnode node nodejs ", "[Node.js]",
      "JavaScript functions have names if node is started with --perf-basic-prof", true},
     {" libjvm ", "[Java VM]",

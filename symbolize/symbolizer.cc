@@ -58,8 +58,9 @@ Symbolizer::Symbolizer(const std::string& path, int fd, DebugSearch search, Dept
   const bool separate = depth == Depth::kLines && file.Find(".debug_info") == nullptr;
   if (separate) file = FindDebugFile(file, path, search_);
   symbols_ = std::make_unique<SymbolTable>(fd, separate ? file.fd() : -1);
-  if (depth == Depth::kLines)
-    debug_info_ = std::make_unique<DebugInfo>(std::move(file), path, search_);
+  if (depth != Depth::kLines) return;
+  debug_info_ = std::make_unique<DebugInfo>(std::move(file), path, search_);
+  go_table_.emplace(ElfFile{Duplicate(fd)});
 }
 
 Symbolizer::~Symbolizer() = default;
@@ -69,8 +70,9 @@ SourceFrames Symbolizer::Name(ElfAddress address) {
     return {{.function = std::move(stub)}};
   const std::string_view symbol = symbols_->SymbolAt(address);
   CompileUnit* unit = debug_info_ ? debug_info_->UnitAt(address) : nullptr;
-  if (unit == nullptr) return {{.function = Demangle(symbol)}};
-  return unit->Name(Raw(address), symbol);
+  if (unit != nullptr) return unit->Name(Raw(address), symbol);
+  const std::optional<SourceFrames> of_go = go_table_ ? go_table_->Name(address) : std::nullopt;
+  return of_go.value_or(SourceFrames{{.function = Demangle(symbol)}});
 }
 
 }  // namespace stackpoll

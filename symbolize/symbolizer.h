@@ -5,6 +5,7 @@
 
 #include "base/address.h"
 #include "elf/debug_files.h"
+#include "symbolize/go_table.h"
 #include "symbolize/source_frame.h"
 #include "symbolize/symbol_table.h"
 
@@ -29,6 +30,7 @@ class Symbolizer {
   DebugSearch search_;
   std::unique_ptr<SymbolTable> symbols_;
   std::unique_ptr<DebugInfo> debug_info_;
+  std::optional<GoTable> go_table_;
 };
 
 }  // namespace stackpoll

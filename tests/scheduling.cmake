@@ -25,7 +25,8 @@ set(one_core_tests
   FilesOfTheTarget.TwoLibraries* BareCode.*
   Python.NeverTakesNewCode* */Lifetimes.AnyThreadMayExec* Loader.TheProfilerCanBeKilled*
   Agent.ReopensTheGate* Agent.LetsNoGraph* */Sampling.FollowsThreads* */Processes.ThatHaveDied*
-  */Stopped.* */Quota.* */Planted.* */RunningPython.* */PlainPython.* */HarmlessEnd.*
+  */Stopped.* */Quota.* */Planted.* */RunningPython.* */PlainPython.* */BesideStops.*
+  */HarmlessEnd.*
   EventLoops.* */LoopStalls.* Namesakes.* TimedDiff.*)
 
 # Simulations that take too long for scripts/test-quick.

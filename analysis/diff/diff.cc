@@ -148,7 +148,8 @@ Diff Compare(DiffInput before, DiffInput after, const AnalysisOptions& options,
   if (lines.lacks_source()) {
     diff.warnings.push_back({"no-source",
                              "a profile has no source text, so lines are matched by "
-                             "their numbers, which an edit moves; record without --no-source"});
+                             "their numbers, which an edit moves; record where the source files "
+                             "are, and without --no-source"});
   }
   RowChanges rows(plain, diff);
   if (rows.size() == 0) {

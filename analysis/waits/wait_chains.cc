@@ -96,10 +96,13 @@ WaitChains::Search WaitChains::SearchFor(const Observation& thread) const {
   if (!IsAsleep(thread.state) || thread.stack == kNoId) return Search::kNone;
   const StackRole& role = grouped_.roles().Of(thread.stack);
   if (role.waits_in != nullptr) return Search::kWorkers;
-  if (!role.has_own_code) return Search::kNone;
+  // A shell or make has no code of the user's. Another thread without any is a library's reaper.
+  const bool for_child = thread.run->wait == wait_kind::kChild;
+  if (!role.has_own_code && !(for_child && profile_.threads[Index(thread.thread)].main))
+    return Search::kNone;
   const std::string_view wait = grouped_.roles().WaitOf(thread);
   if (thread.run->party && wait != wait_kind::kCondition) return Search::kNone;
-  if (thread.run->wait == wait_kind::kChild) return Search::kChildren;
+  if (for_child) return Search::kChildren;
   if (wait == wait_kind::kChild) return role.reaps ? Search::kChildren : Search::kOwnThreads;
   const bool on_futex =
       wait == wait_kind::kCondition || (wait == wait_kind::kLock && role.in_python);

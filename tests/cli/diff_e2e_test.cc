@@ -49,7 +49,7 @@ TEST_F(TimedDiff, MatchesProcessesByTheirProgram) {
   Stackpoll({"record", "-q", "-o", "b.db", "--", "bash", "-c",
              "for ((i = 0; i < 50000; ++i)); do :; done; " + job});
   const Json diff = Json::parse(Stackpoll({"diff", "a.db", "b.db", "-f", "json"}).out);
-  const Json& module = Named(diff["functions"], "function", "<module>");
+  const Json& module = Named(diff["functions"], "file", "<string>");
   EXPECT_GT(Fraction(module["before"]), 0);
   EXPECT_GT(Fraction(module["after"]), 0);
 }

@@ -101,12 +101,24 @@ TEST_F(Languages, AGoProgramIsBlockedOnlyWhenNoGoroutineRuns) {
           for i := range a { a[i] = i * 7919 % 10007 }
           sort.Ints(a)
           runtime.UnlockOSThread(); done <- true }(); <-done } })");
-  Shell(fmt::format("GOCACHE='{}' GOPATH=$PWD/go go build -trimpath -o app a.go",
-                    Built("tests/go-cache")));
-  const Json report = Attach(*StartTarget({Path("app")}), {"-n", "400", "-r", "500"});
-  EXPECT_LT(StateShare(MainGroup(report), "blocked"), 0.02 + FourSigma(0.02, 400));
-  EXPECT_THAT(report["verdict"]["top_line"]["file"].dump(), HasSubstr("a.go"));
-  EXPECT_EQ(report["verdict"]["top_line"]["line"], 6);
+  for (const char* options : {"-trimpath", "-ldflags='-s -w'"}) {
+    SCOPED_TRACE(options);
+    Shell(fmt::format("GOCACHE='{}' GOPATH=$PWD/go go build {} -o app a.go",
+                      Built("tests/go-cache"), options));
+    const Json report = Attach(*StartTarget({Path("app")}), {"-n", "400", "-r", "500"});
+    EXPECT_LT(StateShare(MainGroup(report), "blocked"), 0.02 + FourSigma(0.02, 400));
+    EXPECT_THAT(report["verdict"]["top_line"]["file"].dump(), HasSubstr("a.go"));
+    EXPECT_EQ(report["verdict"]["top_line"]["line"], 6);
+  }
+}
+
+TEST_F(Languages, AShellIsOneRowAndItsWaitLeadsToItsChild) {
+  Shell("gcc -O1 -g main.c work.c -o app");
+  Stackpoll({"record", "-q", "-d", "1.5", "--", "bash", "-c",
+             "for ((i = 0; i < 50000; ++i)); do :; done; timeout 2 ./app; true"});
+  const Json report = ReportJson();
+  EXPECT_THAT(report["verdict"]["top_line"]["file"].dump(), HasSubstr("work.c"));
+  EXPECT_THAT(Stackpoll({"report"}).out, Not(HasSubstr("execute_command")));
 }
 
 TEST_F(Languages, NodesOwnWorkHasARowBesideFunctionsWithNames) {

@@ -172,11 +172,13 @@ TEST_P(Harmless, AKilledProfilerLeavesAllButItsLastSeconds) {
 
 TEST_P(Harmless, AFullDiskLeavesWhatWasWritten) {
   const auto target = StartTarget({"shares", "three-to-one"});
-  const Outcome outcome =
-      Stackpoll({target->pid_text(), "-q", "-d", "1m", "-r", "2000"}, {.before_exec = [] {
-                  const rlimit limit{200'000, 200'000};
-                  setrlimit(RLIMIT_FSIZE, &limit);
-                }});
+  const auto profiler = StartStackpoll({target->pid_text(), "-q", "-d", "1m", "-r", "2000"});
+  AwaitSamples(501);
+  const std::string written = std::to_string(std::filesystem::file_size(Path("stackpoll.db")));
+  Child limit({"/usr/bin/prlimit", "--pid", profiler->pid_text(), "--fsize=" + written},
+              InManner({}));
+  ASSERT_EQ(limit.Wait().status, 0);
+  const Outcome outcome = profiler->Wait();
   EXPECT_EQ(outcome.status, 1);
   EXPECT_THAT(outcome.err, HasSubstr("cannot write"));
   EXPECT_GT(ReadProfile(Path("stackpoll.db")).instants.size(), 500);

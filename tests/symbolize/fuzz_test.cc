@@ -12,6 +12,7 @@
 #include "symbolize/demangle.h"
 #include "symbolize/dwarf/line_table.h"
 #include "symbolize/dwarf/split_unit.h"
+#include "symbolize/go_table.h"
 #include "symbolize/jit_object.h"
 #include "symbolize/jit_symbols.h"
 #include "tests/support/workshop.h"
@@ -245,6 +246,28 @@ TEST_F(Fuzzing, ObjectsAndDumpsOfGeneratedCode) {
     pieces.AppendDump(bytes.substr(cut));
     EXPECT_EQ(whole.FrameAt(RuntimeAddress{0x1004}), pieces.FrameAt(RuntimeAddress{0x1004}));
   });
+}
+
+TEST_F(Fuzzing, TheTableOfAGoProgram) {
+  SKIP_WITHOUT("go");
+  WriteFile(Path("a.go"), "package main\nfunc main() {}");
+  Shell("GOCACHE='" + Built("tests/go-cache") +
+        "' GOPATH=$PWD/go go build -ldflags=-s -o app a.go");
+  const std::string sound = ReadFile(Path("app")).value();
+  ElfFile file{OpenRegularFile(Path("app"))};
+  const ElfFile::Section& text = *file.Find(".text");
+  const std::string_view contents = AsText(file.Contents(".gopclntab"));
+  const std::size_t at = sound.find(contents);
+  int with_lines = 0;
+  Feed(contents, 100, [&](std::string bytes) {
+    for (int i = 0; i < 2000; ++i) bytes[random_() % bytes.size()] = static_cast<char>(random_());
+    GoTable table(ElfFile{InMemory(std::string{sound}.replace(at, bytes.size(), bytes))});
+    for (int i = 0; i < 1000; ++i) {
+      const auto frames = table.Name(ElfAddress{text.address + random_() % text.size});
+      with_lines += frames && frames->at(0).line > 0 ? 1 : 0;
+    }
+  });
+  EXPECT_GT(with_lines, 0);
 }
 
 TEST_F(Fuzzing, TextFromProcAndPerfMaps) {
