@@ -6,7 +6,8 @@ set(bound_tests */Unbiased.WithNoIdleCore* */Unbiased.*InBatches*)
 
 # These need every core to be idle, or choose cores for themselves.
 set(alone_tests
-  */Unbiased.With* */Unbiased.*Pool* */Unbiased.Intervals*/unprivileged */Probes.* IdleCore.*
+  */Unbiased.With* */Unbiased.*Pool* */Unbiased.*LockStep*
+  */Unbiased.Intervals*/unprivileged */Probes.* IdleCore.*
   RankCores.* */Totals.* */Crowds.* */QuickPython.* Parallel.* */Lifetimes.ThreadsThatYield* */Processes.ThatAreNamedTogether*
   */StoppedCalls.GetTheirShare*/unprivileged Python.GivesKnownSharesOnEachEngine
   Python.WorkersOfAPool* */EachPython.ShowsWho* */EachPython.GivesKnownSharesOfLayers* */Sampling.Sees*
