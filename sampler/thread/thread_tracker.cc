@@ -67,7 +67,10 @@ bool ThreadTracker::Observe(Snapshot& snapshot, const Timing& timing) {
   Request request{
       .snapshot = &snapshot,
       .guesses = changes && !watch_.unchanged() && timing.queued > kLongestHarmlessWait};
-  const bool awake = DrawAwake(seen_awake);
+  // The account has that time as awake, and would give it to the work. A probe finds it by itself.
+  const bool falling_asleep =
+      draws_ && !seen_awake && watch_.was_falling_asleep() && !capture_ && !PerfServes();
+  const bool awake = DrawAwake(seen_awake || falling_asleep);
   if (!awake && seen_awake) {
     Add(snapshot, CoreState::kBlocked, request.guesses ? asleep_.Guess() : asleep_.Take());
     // A probe can be made at any time, but other stacks must be taken when there is a chance.
@@ -80,6 +83,9 @@ bool ThreadTracker::Observe(Snapshot& snapshot, const Timing& timing) {
     Deliver(request, stopped_as_.value_or(RawStack{.copy = watch_.stack()}));
   } else if (seen_awake) {
     AnswerAwake(std::move(request), timing);
+  } else if (awake && falling_asleep) {
+    Add(snapshot, CoreState::kRunning,
+        {.copy = watch_.stack(), .doubt = request.guesses ? Doubt::kGuessed : Doubt::kNone});
   } else if (awake) {
     if (watch_.stack() && !request.guesses) asleep_.Put({.copy = watch_.stack()});
     AnswerDrawnAwake(std::move(request));

@@ -51,6 +51,8 @@ ThreadWatch::Activity ThreadWatch::PollOnce(Copy wanted) {
   if (std::exchange(knew_python_, !!map.python.interpreter) != !!map.python.interpreter)
     still_at_.reset();
   std::optional<std::uint64_t> run_count = UpdateCounts();
+  const SchedulerCounts at_first = counts_;
+  falling_asleep_ = false;
   if (run_count && run_count == still_at_) return activity_;
   still_at_.reset();
   has_earlier_stack_ = false;
@@ -78,6 +80,7 @@ ThreadWatch::Activity ThreadWatch::PollOnce(Copy wanted) {
     const std::optional<std::uint64_t> before = std::exchange(run_count, UpdateCounts());
     if (before ? before == run_count : text == Reread(syscall_)) {
       still_at_ = run_count;
+      falling_asleep_ = counts_.runs == at_first.runs && counts_.cpu_time > at_first.cpu_time;
       Keep(std::move(copy), *state);
       return activity_ = Activity::kBlocked;
     }

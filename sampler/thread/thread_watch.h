@@ -37,6 +37,9 @@ class ThreadWatch {
 
   // Whether the last poll found it as the one before did, and it was not put on a core in between.
   bool unchanged() const { return unchanged_; }
+  // After kBlocked: whether it was still on its core when the poll began. /proc calls a thread
+  // blocked from the moment that it decides to sleep, and setting a timer takes microseconds more.
+  bool was_falling_asleep() const { return falling_asleep_; }
   bool is_asleep() const { return !was_running_; }  // As of the last poll.
 
   // Call while the thread is in a stop of ours, which /proc shows as blocked until it runs again.
@@ -130,6 +133,7 @@ class ThreadWatch {
   Rates rates_;
   bool unchanged_ = false;
   bool was_running_ = false;
+  bool falling_asleep_ = false;
 
   // These hold for as long as the thread's run count is `still_at_`.
   std::optional<std::uint64_t> still_at_;
