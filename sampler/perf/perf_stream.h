@@ -35,6 +35,7 @@ class PerfStream {
   // These are as of the last horizon: see ThreadTimeline.
   std::optional<CoreState> state() const { return timeline_.state(); }
   ThreadTimeline::Stack RestingStack();
+  const ThreadTimeline::Stack& last_sleep() const { return timeline_.last_sleep(); }
   std::optional<RawStack> TakeSample();
   RawStack Guess() { return timeline_.samples().Guess(); }
 

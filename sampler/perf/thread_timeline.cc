@@ -46,6 +46,7 @@ void ThreadTimeline::OnSwitchOut(Time time, bool preempted) {
   on_core_since_.reset();
   left_ = std::exchange(leaving_, nullptr);
   slept_ = !preempted;
+  if (slept_ && left_) last_sleep_ = left_;
 }
 
 void ThreadTimeline::Forget() {

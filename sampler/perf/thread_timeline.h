@@ -29,6 +29,7 @@ class ThreadTimeline {
   std::optional<CoreState> state() const;
   // In the other two states than kRunning.
   Stack& resting_stack() { return left_; }
+  const Stack& last_sleep() const { return last_sleep_; }
   StackStock& samples() { return samples_; }
 
  private:
@@ -42,6 +43,7 @@ class ThreadTimeline {
   std::optional<Time> on_core_since_;
   Stack leaving_;
   Stack left_;  // At the latest switch.
+  Stack last_sleep_;
   bool slept_ = false;
   StackStock samples_;
 };

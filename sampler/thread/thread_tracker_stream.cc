@@ -103,6 +103,8 @@ void ThreadTracker::CloseStream() {
   if (!stream_) return;
   ReadStream(Time::max());
   if (stream_->Guess().copy) awake_.NoteUsed(stream_->Guess());
+  // Polls from its own core may never find it asleep.
+  if (stream_->last_sleep()) asleep_.NoteUsed({.copy = stream_->last_sleep()});
   stream_.reset();
 }
 
