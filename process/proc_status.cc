@@ -89,7 +89,6 @@ ProcStat ParseStat(std::string_view text) {
     if (number == 14) SetNumber(stat.user_ticks, field);
     if (number == 15) SetNumber(stat.system_ticks, field);
     if (number == 22) SetNumber(stat.start_ticks, field);
-    if (number == 39) SetNumber(stat.core, field);
     if (number == 48) SetNumber(stat.arguments_start, field);
     if (number == 49) SetNumber(stat.arguments_end, field);
   }

@@ -105,7 +105,6 @@ struct ProcStat {
   std::int64_t user_ticks = 0;
   std::int64_t system_ticks = 0;
   std::int64_t start_ticks = 0;  // Since boot.
-  int core = 0;                  // The one that it last ran on.
   // Where the command line is in its memory.
   std::uintptr_t arguments_start = 0;
   std::uintptr_t arguments_end = 0;

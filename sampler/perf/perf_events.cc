@@ -24,8 +24,8 @@ perf_event_attr SamplingAttributes(std::uint64_t counter, std::uint64_t period) 
   attributes.type = PERF_TYPE_SOFTWARE;
   attributes.config = counter;
   attributes.sample_period = period;
-  attributes.sample_type = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
-                           PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+  attributes.sample_type =
+      PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_TIME | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
   attributes.sample_regs_user = kPerfRegisterMask;
   attributes.sample_stack_user = kPerfStackBytes;
   attributes.sample_id_all = 1;
@@ -35,17 +35,16 @@ perf_event_attr SamplingAttributes(std::uint64_t counter, std::uint64_t period) 
   return attributes;
 }
 
-UniqueFd OpenEvent(const perf_event_attr& attributes, pid_t tid, int core = -1) {
+UniqueFd OpenEvent(const perf_event_attr& attributes, pid_t tid) {
   return UniqueFd{static_cast<int>(
-      syscall(SYS_perf_event_open, &attributes, tid, core, -1, PERF_FLAG_FD_CLOEXEC))};
+      syscall(SYS_perf_event_open, &attributes, tid, -1, -1, PERF_FLAG_FD_CLOEXEC))};
 }
 
-// A sample has its time after the event's id and the thread's. Any other record ends with its time
-// and the event's id.
+// A sample has its time second, after the event's id. Any other record ends with the two reversed.
 Time TimeOfRecord(std::span<const std::byte> bytes) {
   ByteReader reader(bytes);
   const bool sample = reader.Take<perf_event_header>().type == PERF_RECORD_SAMPLE;
-  reader.Skip(sample ? 16 : reader.size() - 16);
+  reader.Skip(sample ? 8 : reader.size() - 16);
   return FromMonotonicNs(reader.Take<std::int64_t>());
 }
 
@@ -98,15 +97,6 @@ std::optional<PerfEvent> PerfEvent::OpenProbe(pid_t tid, Duration period) {
   return fd ? std::optional{PerfEvent{std::move(fd)}} : std::nullopt;
 }
 
-std::optional<PerfEvent> PerfEvent::OpenCoreProbe(int core, Duration period) {
-  perf_event_attr attributes =
-      SamplingAttributes(PERF_COUNT_SW_CPU_CLOCK, static_cast<std::uint64_t>(period.count()));
-  attributes.exclude_idle = 1;
-  attributes.wakeup_events = 1;
-  UniqueFd fd = OpenEvent(attributes, -1, core);
-  return fd ? std::optional{PerfEvent{std::move(fd)}} : std::nullopt;
-}
-
 PerfEvent OpenIdleEvent(const Process& process) {
   constexpr Duration kPeriod = std::chrono::seconds(1);
   // An event on ourselves outlives any thread of the target, whose own rights are tried next.
@@ -145,8 +135,6 @@ PerfRecord ParsePerfRecord(std::span<const std::byte> bytes, const MemoryMap& ma
     case PERF_RECORD_SAMPLE:
       record.kind = Kind::kSample;
       record.event = reader.Take<std::uint64_t>();
-      reader.Skip(sizeof(pid_t));
-      record.tid = reader.Take<pid_t>();
       reader.Skip(sizeof(std::int64_t));
       record.stack = TakeStack(reader, record.time, map);
       if (record.stack)

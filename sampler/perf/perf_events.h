@@ -21,7 +21,7 @@ namespace stackpoll {
 // The most that the kernel copies, less the rest of a record, whose size is 16 bits.
 inline constexpr std::uint32_t kPerfStackBytes = 65'024;
 
-// One event on one thread or core. It starts disabled, and a sample holds the user stack.
+// One event on one thread. It starts disabled, and a sample holds the user stack.
 class PerfEvent {
  public:
   // These give nothing, with errno set, if the kernel refuses.
@@ -31,8 +31,6 @@ class PerfEvent {
   static std::optional<PerfEvent> OpenSwitches(pid_t tid);
   // The timer again, but each sample makes the descriptor readable, and its exit is recorded.
   static std::optional<PerfEvent> OpenProbe(pid_t tid, Duration period);
-  // The same for whatever runs on that core. It takes more rights.
-  static std::optional<PerfEvent> OpenCoreProbe(int core, Duration period);
 
   int fd() const { return fd_.get(); }
   std::uint64_t id() const { return id_; }
@@ -70,7 +68,6 @@ struct PerfRecord {
   Kind kind = Kind::kOther;
   Time time;
   std::uint64_t event = 0;         // For kSample, its id.
-  pid_t tid = 0;                   // For kSample.
   std::optional<StackCopy> stack;  // For kSample, unless the thread has no user side any more.
   bool preempted = false;          // For kSwitchOut.
   RuntimeAddress address{};        // For kNewCode.

@@ -43,9 +43,7 @@ bool ThreadTracker::StartCapture(Request& request) {
     const double us = std::uniform_real_distribution<double>(
         kShortestProbeUs,
         MaySwitchOften() ? kLongestProbeUs : kShortestProbeUs + 1)(setting_.random);
-    if (Await(StartProbe(watch_, FromSeconds(us / 1e6), MaySwitchOften(), setting_.wakers),
-              request))
-      return true;
+    if (Await(StartProbe(watch_, FromSeconds(us / 1e6), setting_.wakers), request)) return true;
   }
   if (!MayStop() || (!blocked && watch_.is_asleep())) return false;
   if (std::optional<RawStack> stand_in = blocked ? std::nullopt : watch_.StandInForStop()) {
