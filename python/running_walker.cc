@@ -1,7 +1,6 @@
 #include "python/running_walker.h"
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <utility>
 
@@ -15,8 +14,6 @@ constexpr std::size_t kSmallBlockBytes = 128;
 
 // How many calls the thread may have made between our reads of its frame pointer and of its frames.
 constexpr std::size_t kMostMissedCalls = 8;
-
-constexpr int kReadsToLearn = 24;
 
 struct Link {
   std::uint64_t address = 0;
@@ -108,6 +105,7 @@ std::optional<RunningWalker::Walk> RunningWalker::Read(const Layout& layout, pid
   Chain chain = read(first);
   if (!RunsOn(layout, first, state, marks)) return std::nullopt;
   const Chain again = read(second);
+  if (!may_stop && !chain.empty()) tally_.Add(InnermostFirst(chain), calls);
 
   std::size_t depth = KnownDepth(chain, calls);
   bool goes_on = false;
@@ -139,14 +137,6 @@ std::optional<RunningWalker::Walk> RunningWalker::Read(const Layout& layout, pid
   bool whole = depth == chain.size() || calls.SeemsTorn(CallerIn(chain, depth), chain[depth].frame);
   bool torn = depth == 0 || depth < chain.size();
   chain.resize(depth);
-  // Where no stop can show a new call, only a run of reads that agree on it does.
-  std::array<Chain, 3> recent;
-  for (int i = 0; !whole && !may_stop && i < kReadsToLearn; ++i) {
-    PagedMemory memory(tid, kSmallBlockBytes);
-    std::ranges::rotate(recent, recent.begin() + 1);
-    recent.back() = read(memory);
-    StableDepth(recent[0], recent[1], recent[2], calls, may_stop);
-  }
 
   // A frame that is at a known call is waiting for its callee, wherever the pointer said it was.
   for (const std::uint64_t candidate : innermost_) {

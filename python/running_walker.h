@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "python/known_calls.h"
+#include "python/call_tally.h"
 
 namespace stackpoll::python {
 
@@ -30,6 +30,7 @@ class RunningWalker {
  private:
   void Remember(std::uint64_t innermost);
 
+  CallTally tally_;
   std::vector<std::uint64_t> blocks_;    // Those that the last read needed.
   std::deque<std::uint64_t> innermost_;  // Where it has lately had its innermost frame.
 };
