@@ -90,12 +90,21 @@ void WaitChains::Enter(const Instant& instant) {
   }
 }
 
+// As `timeout` does, which learns of the exit by a signal.
+bool WaitChains::MayWrapChild(const Observation& thread) const {
+  return profile_.threads[Index(thread.thread)].main &&
+         profile_.processes[Index(ProcessOf(thread))].parent &&
+         !grouped_.roles().Of(thread.stack).has_own_code &&
+         grouped_.roles().WaitOf(thread) == wait_kind::kOther;
+}
+
 WaitChains::Search WaitChains::SearchFor(const Observation& thread) const {
   if (thread.state == state::kGilWait) return Search::kGilHolder;
   if (thread.state == state::kLoopIdle && tasks_wait_elsewhere_) return Search::kNone;
   if (!IsAsleep(thread.state) || thread.stack == kNoId) return Search::kNone;
   const StackRole& role = grouped_.roles().Of(thread.stack);
   if (role.waits_in != nullptr) return Search::kWorkers;
+  if (MayWrapChild(thread)) return Search::kChildren;
   // A shell or make has no code of the user's. Another thread without any is a library's reaper.
   const bool for_child = thread.run->wait == wait_kind::kChild;
   if (!role.has_own_code && !(for_child && profile_.threads[Index(thread.thread)].main))
@@ -179,6 +188,7 @@ std::vector<Hop> WaitChains::PartiesOf(const Observation& thread) {
   const Handoff* handoff = grouped_.roles().Of(thread.stack).waits_in;
   WaitLink link{.noun = search == Search::kWorkers ? handoff->noun : "",
                 .guessed = search == Search::kOwnThreads || grouped_.is_partial() ||
+                           (search == Search::kChildren && MayWrapChild(thread)) ||
                            (search == Search::kWorkers && handoff->is_guess),
                 .is_inner = search == Search::kGpuWaiter ||
                             (search == Search::kWorkers && handoff->is_inner)};

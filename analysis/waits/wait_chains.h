@@ -44,6 +44,7 @@ class WaitChains {
 
   void GatherEvidence();
   void Weigh(const Observation& thread, Search search, const Threads& candidates);
+  bool MayWrapChild(const Observation& thread) const;
   Search SearchFor(const Observation& thread) const;
   const Threads& Candidates(const Observation& thread, Search search);
   bool IsCandidate(const Observation& other, Search search, const Handoff* handoff) const;

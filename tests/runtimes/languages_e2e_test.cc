@@ -114,8 +114,10 @@ TEST_F(Languages, AGoProgramIsBlockedOnlyWhenNoGoroutineRuns) {
 
 TEST_F(Languages, AShellIsOneRowAndItsWaitLeadsToItsChild) {
   Shell("gcc -O1 -g main.c work.c -o app");
-  Stackpoll({"record", "-q", "-d", "1.5", "--", "bash", "-c",
-             "for ((i = 0; i < 50000; ++i)); do :; done; timeout 2 ./app; true"});
+  // The shell works for a fifth of the time, however busy the machine is, and so keeps the verdict.
+  const std::string script = R"(end=$((${EPOCHREALTIME/[.,]} + 400000))
+      while ((${EPOCHREALTIME/[.,]} < end)); do :; done; timeout 2 ./app; true)";
+  Stackpoll({"record", "-q", "-d", "2", "--", "bash", "-c", script});
   const Json report = ReportJson();
   EXPECT_THAT(report["verdict"]["top_line"]["file"].dump(), HasSubstr("work.c"));
   EXPECT_THAT(Stackpoll({"report"}).out, Not(HasSubstr("execute_command")));
