@@ -8,7 +8,7 @@ namespace stackpoll {
 bool ExtendRun(SampleRow& run, const SampleRow& next) {
   const auto content = [](const SampleRow& row) {
     return std::tie(row.stack, row.state, row.complete, row.cut, row.skidded, row.uncertain,
-                    row.wait, row.party, row.in_kernel, row.faulting, row.callback);
+                    row.blur, row.wait, row.party, row.in_kernel, row.faulting, row.callback);
   };
   const bool continues = run.count > 0 && run.first_instant + run.count == next.first_instant &&
                          content(run) == content(next);

@@ -35,6 +35,7 @@ constexpr std::int64_t FirstVersionWith(std::string_view name) {
                                                              "samples.in_kernel",
                                                              "samples.faulting",
                                                              "samples.callback",
+                                                             "samples.blur",
                                                              "standstills",
                                                              "usage",
                                                              "thread_times",
@@ -99,7 +100,7 @@ STACKPOLL_TABLE(InstantRow, "instants", "id",
 STACKPOLL_TABLE(SampleRow, "samples", "first_instant, thread",
                 C(first_instant), C(thread), C(count), C(stack), C(state), C(complete), C(cut),
                 Column{"displaced", &Row::skidded}, C(uncertain), C(wait), C(party),
-                C(in_kernel), C(faulting), C(callback));
+                C(in_kernel), C(faulting), C(callback), C(blur));
 STACKPOLL_TABLE(StandstillRow, "standstills", "thread",
                 C(thread), C(first_instant), C(spins), C(timed), C(wait), C(party), C(peer),
                 C(detail));

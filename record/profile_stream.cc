@@ -202,6 +202,7 @@ void ProfileStream::AddSample(const ThreadSample& sample, Id instant) {
                       .cut = sample.stack->cut || thread.symbolized.cut,
                       .skidded = sample.skidded_to.has_value(),
                       .uncertain = uncertain,
+                      .blur = uncertain ? 0 : std::llround(100 * sample.blur),
                       .wait = std::string{wait.joins && party ? wait_kind::kChild : wait.kind},
                       .party = party,
                       .in_kernel = sample.in_kernel,

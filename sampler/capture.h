@@ -12,6 +12,7 @@ struct Captured {
   // It was on a core, and stopped at once on its way out of a system call.
   bool at_quick_call = false;
   bool was_on_core = true;
+  bool overdue = false;          // Its timer fell due in the call in which it last slept.
   Time held_from = Time::max();  // About when it stopped.
 };
 

@@ -9,6 +9,7 @@
 #include "base/signal_fd.h"
 #include "base/signal_set.h"
 #include "process/permission.h"
+#include "sampler/timer_cost.h"
 
 namespace stackpoll {
 namespace {
@@ -29,7 +30,9 @@ constexpr Duration kCalmBeforeBatches = 2s;
 
 Engine::Engine(EngineChoice choice, Job& job, double rate_hz)
     : job_(job),
-      setting_{.gap = FromSeconds(1 / rate_hz), .may_stop = choice != EngineChoice::kPerf},
+      setting_{.gap = FromSeconds(1 / rate_hz),
+               .timer_cost = MeasureTimerCost(),
+               .may_stop = choice != EngineChoice::kPerf},
       child_signals_(OpenSignalFd(SignalSet({SIGCHLD}))) {
   try {
     if (choice != EngineChoice::kPtrace) kept_open_ = OpenIdleEvent(job.roots().front()->process);

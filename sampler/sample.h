@@ -64,6 +64,7 @@ struct ThreadSnapshot {
   bool stays = false;  // It holds for later instants too, until the thread is listed again.
   Wait wait;
   std::uint64_t runs = 0;  // The times that it has had a core; 0 if the kernel does not count them.
+  double blur = 0;         // The part of its time on a core that is too near a sleep to be placed.
 };
 
 // The threads of the job at one instant, other than those that stay as they were.
@@ -88,6 +89,7 @@ struct ThreadSample {
   std::shared_ptr<const StackCopy> copy;  // What `stack` is from, a few times a second.
   std::optional<bool> in_kernel;          // Only the kernel's own samples tell.
   bool faulting = false;
+  double blur = 0;
 };
 
 struct SamplingProgress {

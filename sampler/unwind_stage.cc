@@ -107,7 +107,7 @@ void UnwindStage::Complete(Job& job) {
     job.sample.threads.push_back(
         {std::move(thread.thread), thread.state, std::move(stack), doubt, thread.stack.skidded_to,
          thread.stays, thread.wait, thread.runs, std::move(copy),
-         tells_mode ? std::optional{raw->in_kernel} : std::nullopt, faulting});
+         tells_mode ? std::optional{raw->in_kernel} : std::nullopt, faulting, thread.blur});
   }
   for (const std::uint64_t serial : job.snapshot.gone) latest_.erase(serial);
   if (!job.snapshot.gone.empty()) {

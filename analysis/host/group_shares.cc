@@ -78,7 +78,7 @@ const GroupShares::StackCounters& GroupShares::CountersOf(Id stack) {
 
 void GroupShares::Add(const Observation& thread) {
   ++threads_now_;
-  tally_.BeginSample(thread.state, thread.run->uncertain);
+  tally_.BeginSample(thread.state, Doubts::OfSample::Of(*thread.run));
   active_now_ = active_now_ || DescribeState(thread.state).active ||
                 (thread.run->callback != 0 && thread.stack != kNoId);
   incomplete_ += thread.run->complete ? 0 : 1;
@@ -89,7 +89,7 @@ void GroupShares::Add(const Observation& thread) {
   if (thread.state == state::kBlocked) tally_.Add(blocked_by_.Of(roles_.WaitOf(thread), tally_));
   if (by_process_)
     by_process_->Add(profile_.threads[Index(thread.thread)].process, thread.stack, state,
-                     thread.run->uncertain);
+                     thread.run->InDoubt());
   const StackCounters& counters = CountersOf(thread.stack);
   // Python frames reach their start even where the native ones do not.
   rootless_ += !thread.run->complete && (thread.run->cut || !counters.has_python) ? 1 : 0;
@@ -153,6 +153,7 @@ GroupReport GroupShares::Finish(const Estimator& estimator,
       .active_instants = active_instants_,
       .trials = tally_.trials(),
       .uncertain_samples = tally_.uncertain_samples(),
+      .blurred_samples = tally_.blurred_samples(),
       .incomplete_stacks = incomplete_,
       .lineless_stacks = has_own_native_ ? incomplete_ : rootless_,
       .cut_stacks = cut_,

@@ -41,6 +41,7 @@ std::vector<RunShare> WholeRunShares(const GroupedProfile& grouped, const Report
     for (const Observation& thread : instant.threads) {
       const Id group = grouped.GroupOf(thread);
       if (groups[Index(group)] == nullptr) continue;
+      tally.BeginSample(thread.state, {.blurred = thread.run->Blurred()});
       if (thread.run->uncertain) uncertain.Hit(tally, instant.id);
       const auto [stack, is_new] = stacks.try_emplace({thread.stack, group});
       for (const FrameRow* frame : is_new ? grouped.Shown(group, thread.stack) : Frames{}) {
@@ -58,7 +59,8 @@ std::vector<RunShare> WholeRunShares(const GroupedProfile& grouped, const Report
   rows.reserve(functions.size());
   const double doubt = tally.ShareOfInstants(uncertain.counter, estimator).fraction;
   const auto share = [&](const InstantCount& count) {
-    return Widened(tally.ShareOfInstants(count.counter, estimator), doubt);
+    const Share counted = tally.ShareOfInstants(count.counter, estimator);
+    return Widened(tally.WithDoubts(counted, count.counter), doubt);
   };
   for (const auto& [key, counts] : functions) {
     const Function& function = grouped.functions().all()[Index(key.second)];

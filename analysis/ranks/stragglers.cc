@@ -107,8 +107,8 @@ class ImbalanceFinder {
         RankTime& rank = ranks[Index(ProcessOf(thread))];
         ++rank.samples;
         rank.instants += std::exchange(rank.last_instant, instant.id) != instant.id ? 1 : 0;
-        tally.BeginSample(thread.state, thread.run->uncertain);
-        rank.uncertain += thread.run->uncertain ? 1 : 0;
+        tally.BeginSample(thread.state, Doubts::OfSample::Of(*thread.run));
+        rank.uncertain += thread.run->InDoubt();
         if (!WaitsForOtherRanks(profile_, waits_, thread)) continue;
         ++rank.waits;
         tally.Add(all);

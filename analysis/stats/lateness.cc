@@ -73,19 +73,35 @@ std::string DescribeInstants(const Profile& profile, const Estimator& estimator,
       Remedy(report, marked - late <= late + report.run.missed));
 }
 
-// The same for single samples.
-std::string DescribeSamples(const Estimator& estimator, const Report& report) {
+// The group with the largest share of such samples, or null if they are too few to matter.
+const GroupReport* MostInDoubt(const Estimator& estimator, const Report& report,
+                               double GroupReport::*samples) {
   const auto doubt_of = [&](const GroupReport& group) {
-    const double doubt = group.idle ? 0 : group.uncertain_samples / group.trials.m;
+    const double doubt = group.idle ? 0 : group.*samples / group.trials.m;
     return doubt > LeastThatMatters(estimator, group.trials.count) ? doubt : 0;
   };
   const auto worst = std::ranges::max_element(report.groups, {}, doubt_of);
-  if (worst == report.groups.end() || doubt_of(*worst) == 0) return "";
+  return worst == report.groups.end() || doubt_of(*worst) == 0 ? nullptr : &*worst;
+}
+
+std::string DescribeSamples(const Estimator& estimator, const Report& report) {
+  const GroupReport* worst = MostInDoubt(estimator, report, &GroupReport::uncertain_samples);
+  if (worst == nullptr) return "";
   return fmt::format(
       "{} of the {} samples of {} may have the wrong stack, which could move its lines by {:.1f} "
       "points; their intervals allow for that. {}",
-      worst->uncertain_samples, worst->thread_samples, GroupLabel(*worst), 100 * doubt_of(*worst),
+      worst->uncertain_samples, worst->thread_samples, GroupLabel(*worst),
+      100 * worst->uncertain_samples / worst->trials.m,
       Remedy(report, report.late > report.uncertain, worst->runs_python));
+}
+
+std::string DescribeSleeps(const Estimator& estimator, const Report& report) {
+  const GroupReport* worst = MostInDoubt(estimator, report, &GroupReport::blurred_samples);
+  if (worst == nullptr) return "";
+  return fmt::format(
+      "{} sleeps so often that the microseconds around its sleeps, which cannot be placed, come "
+      "to {:.1f} points; the intervals of its lines allow for that, however many samples you take",
+      GroupLabel(*worst), 100 * worst->blurred_samples / worst->trials.m);
 }
 
 }  // namespace
@@ -121,8 +137,9 @@ void ReportLateness(const Profile& profile, const Estimator& estimator, Report& 
   report.late = std::ranges::count_if(profile.instants, &InstantRow::IsLate);
   report.uncertain = CountUncertain(profile);
   std::string message = DescribeInstants(profile, estimator, report);
-  const std::string samples = DescribeSamples(estimator, report);
-  message += (message.empty() || samples.empty() ? "" : ". Also, ") + samples;
+  for (const std::string& more :
+       {DescribeSamples(estimator, report), DescribeSleeps(estimator, report)})
+    message += (message.empty() || more.empty() ? "" : ". Also, ") + more;
   if (!message.empty()) report.warnings.push_back({"late-samples", std::move(message)});
 }
 

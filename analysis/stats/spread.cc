@@ -67,7 +67,7 @@ class SpreadFinder {
 
 }  // namespace
 
-void ProcessCounts::Add(Id process, Id stack, Tally::Counter state, bool uncertain) {
+void ProcessCounts::Add(Id process, Id stack, Tally::Counter state, double in_doubt) {
   // The samples of a merged file come in a row.
   if (latest_ == nullptr || latest_->first != process)
     latest_ = &*processes_.try_emplace(process).first;
@@ -75,7 +75,7 @@ void ProcessCounts::Add(Id process, Id stack, Tally::Counter state, bool uncerta
   if (counts.now++ == 0) present_.push_back(&counts);
   ++counts.stacks[stack];
   ++counts.states[state];
-  counts.uncertain += uncertain ? 1 : 0;
+  counts.uncertain += in_doubt;
 }
 
 void ProcessCounts::EndInstant() {

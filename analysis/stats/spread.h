@@ -13,7 +13,7 @@ namespace stackpoll {
 class ProcessCounts {
  public:
   // As for a Tally, with the instant as the trial.
-  void Add(Id process, Id stack, Tally::Counter state, bool uncertain);
+  void Add(Id process, Id stack, Tally::Counter state, double in_doubt);
   void EndInstant();
 
   // By counter, for states and for what `lines_of` gives. `uncertainties` are by process.

@@ -25,8 +25,8 @@ class Tally {
   }
 
   // Where trials are instants: call before the hits of each thread's sample.
-  void BeginSample(std::string_view state, bool uncertain, double weight = 1) {
-    doubts_.BeginSample(state, uncertain, weight);
+  void BeginSample(std::string_view state, Doubts::OfSample doubt, double weight = 1) {
+    doubts_.BeginSample(state, doubt, weight);
   }
 
   // Adds to the current trial. `amount` must be above 0.
@@ -64,7 +64,10 @@ class Tally {
     return estimator.OfInstants(hits(counter), trials_);
   }
   Share ShareOf(Counter counter, const Estimator& estimator) const {
-    return doubts_.Widen(CountedShareOf(counter, estimator), counter, trials_.m);
+    return WithDoubts(CountedShareOf(counter, estimator), counter);
+  }
+  Share WithDoubts(const Share& share, Counter counter) const {
+    return doubts_.Widen(share, counter, trials_.m);
   }
   // For a counter that goes by the state of samples, and not by their stacks.
   Share ShareOfState(Counter counter, const Estimator& estimator) const {
@@ -78,6 +81,7 @@ class Tally {
     return share;
   }
   double uncertain_samples() const { return doubts_.count(); }
+  double blurred_samples() const { return doubts_.blurred(); }
 
   Hits hits(Counter counter) const { return counter < size() ? hits_[counter] : Hits{}; }
   Series series(Counter counter) const {

@@ -243,7 +243,9 @@ void WaitChains::Follow(const Observation& thread, const Visit& visit) {
 void WaitChains::TallyGroup(Id group, Tally& tally, const Visit& visit) {
   const Visit count = [&](WaitPath path, double weight) {
     const auto is_doubted = [](const Hop& hop) { return hop.thread->run->uncertain; };
-    tally.BeginSample(path.front().thread->state, std::ranges::any_of(path, is_doubted), weight);
+    const Observation& first = *path.front().thread;
+    tally.BeginSample(first.state, {std::ranges::any_of(path, is_doubted), first.run->Blurred()},
+                      weight);
     visit(path, weight);
   };
   ForEachInstant(profile_, [&](const Instant& instant) {

@@ -11,8 +11,8 @@ namespace stackpoll {
 // sleep gets the time that it takes to fall asleep.
 //
 // How long after the record of the switch such samples land depends on the machine, so they are
-// taken to be whatever a few microseconds have too many of. All threads share the counts, since
-// one that lives briefly has too few to tell.
+// taken to be whatever a few microseconds have too many of. All streams share the counts, since a
+// thread that lives briefly has too few to tell.
 class OverdueFilter {
  public:
   // A thread has left its core after this long on it. `slept` is about the switch before that.

@@ -92,6 +92,7 @@ std::optional<PerfEvent> PerfEvent::OpenProbe(pid_t tid, Duration period) {
   perf_event_attr attributes =
       SamplingAttributes(PERF_COUNT_SW_CPU_CLOCK, static_cast<std::uint64_t>(period.count()));
   attributes.task = 1;
+  attributes.context_switch = 1;
   attributes.wakeup_events = 1;
   UniqueFd fd = OpenEvent(attributes, tid);
   return fd ? std::optional{PerfEvent{std::move(fd)}} : std::nullopt;

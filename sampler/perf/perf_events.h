@@ -29,7 +29,8 @@ class PerfEvent {
   static std::optional<PerfEvent> OpenTimer(pid_t tid, Duration period);
   // A sample whenever the thread leaves a core, and records of switches, new code and its exit.
   static std::optional<PerfEvent> OpenSwitches(pid_t tid);
-  // The timer again, but each sample makes the descriptor readable, and its exit is recorded.
+  // The timer again, but each sample makes the descriptor readable, and switches and its exit are
+  // recorded.
   static std::optional<PerfEvent> OpenProbe(pid_t tid, Duration period);
 
   int fd() const { return fd_.get(); }

@@ -277,8 +277,15 @@ void ThreadTracker::Add(Snapshot& snapshot, CoreState state, RawStack stack, boo
     urgent_wait_at_ = Clock::now();
     if (urgent_wait_at_ - snapshot.time > kMaxLateness) wait.party = last_wait_.party = 0;
   }
-  snapshot.threads.push_back(
-      {watch_.identity(), state, std::move(stack), stays, wait, watch_.counts().runs});
+  snapshot.threads.push_back({watch_.identity(), state, std::move(stack), stays, wait,
+                              watch_.counts().runs, state == CoreState::kRunning ? Blur() : 0});
+}
+
+// Each sleep can put as much time on the wrong stack as it takes to start and stop a timer.
+double ThreadTracker::Blur() const {
+  const ThreadWatch::Rates& rates = watch_.rates();
+  if (rates.on_core <= 0) return 0;
+  return std::min(rates.sleeps * Seconds(setting_.timer_cost) / rates.on_core, 1.0);
 }
 
 RawStack ThreadTracker::GuessFor(CoreState state) const {

@@ -19,6 +19,7 @@ inline constexpr Duration kMaxLateness = std::chrono::milliseconds(2);
 // What the trackers of a job share.
 struct CaptureSetting {
   Duration gap{};  // The mean time between instants.
+  Duration timer_cost{};
   bool has_perf = false;
   bool may_stop = false;
   PollSet wakers;
@@ -127,6 +128,7 @@ class ThreadTracker {
   void Deliver(const Request& request, RawStack stack, bool waking = false);
   void DeliverWaking(const Request& request, RawStack stack);
   void Add(Snapshot& snapshot, CoreState state, RawStack stack, bool stays = false);
+  double Blur() const;
   RawStack GuessFor(CoreState state) const;
   void GuessStackless(Time now);
 
@@ -150,6 +152,7 @@ class ThreadTracker {
   Time restless_until_;                   // Until then, it switches too often for one.
   Time checked_at_;                       // When /proc last confirmed that we may read it.
 
+  OverdueFilter overdue_probes_;
   std::unique_ptr<Capture> capture_;
   std::vector<Request> requests_;
   Time awaited_since_;

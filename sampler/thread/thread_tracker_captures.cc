@@ -43,7 +43,8 @@ bool ThreadTracker::StartCapture(Request& request) {
     const double us = std::uniform_real_distribution<double>(
         kShortestProbeUs,
         MaySwitchOften() ? kLongestProbeUs : kShortestProbeUs + 1)(setting_.random);
-    if (Await(StartProbe(watch_, FromSeconds(us / 1e6), setting_.wakers), request)) return true;
+    if (Await(StartProbe(watch_, FromSeconds(us / 1e6), overdue_probes_, setting_.wakers), request))
+      return true;
   }
   if (!MayStop() || (!blocked && watch_.is_asleep())) return false;
   if (std::optional<RawStack> stand_in = blocked ? std::nullopt : watch_.StandInForStop()) {
@@ -112,6 +113,8 @@ void ThreadTracker::Collect() {
   std::optional<Captured> captured;
   if (status == Capture::Status::kReady)
     captured = capture_->Take(watch_, *watch_.target().space.current());
+  if (captured && captured->overdue && asleep_.has_any() && !watch_.hints()->runs_python)
+    captured->stack = asleep_.Guess().copy;
   const bool followed = captured && capture_->FollowCall();
   const bool stopped = captured && capture_->stops_thread();
   // Once released, the thread may take our core.

@@ -78,6 +78,38 @@ TEST_F(Analyzing, AFewMissedInstantsWidenIntervalsWithoutAWarning) {
   EXPECT_NEAR(MainGroup(report)["lines"][0]["total"]["low"], 0.4691 - 10.0 / 1010, 1e-4);
 }
 
+// Two stretches of work and a sleep take a third each, and a tenth of all time is in doubt.
+TEST_F(Analyzing, TheTimeAroundSleepsWidensLinesButNotStatesOrTheirCaller) {
+  const auto add = [&](const char* function, std::string_view state) {
+    sketch_.Instant();
+    sketch_.builder().AddSample(
+        {.thread = main_,
+         .stack = sketch_.Stack({Line("main", "a.c", 1), Line(function, "a.c", 2)}),
+         .state = std::string{state},
+         .complete = true,
+         .blur = state == state::kCpu ? 12 : 0});
+  };
+  for (int i = 0; i < 1200; ++i) {
+    add("parse", state::kCpu);
+    add("reply", state::kCpu);
+    add("nap", i % 2 == 0 ? state::kCpu : state::kBlocked);
+  }
+  const Json report = Result();
+  const auto total = [&](const char* function) {
+    return Named(MainGroup(report)["functions"], "function", function)["total"];
+  };
+  constexpr double kLow = 0.3181;  // Wilson's bounds for a third.
+  constexpr double kHigh = 0.3489;
+  EXPECT_NEAR(total("parse")["low"], kLow - 0.1, 1e-4);
+  EXPECT_NEAR(total("parse")["high"], kHigh + 0.1 * 0.4, 1e-4);
+  EXPECT_NEAR(total("nap")["low"], kLow - 0.1 * 0.8, 1e-4);
+  EXPECT_NEAR(total("nap")["high"], kHigh + 0.1, 1e-4);
+  EXPECT_GT(total("main")["low"], 0.998);
+  const Json& blocked = MainGroup(report)["states"]["blocked"];
+  EXPECT_LT(blocked["high"].get<double>() - blocked["low"].get<double>(), 0.025);
+  EXPECT_THAT(WarningText(report, "late-samples"), HasSubstr("come to 10.0 points"));
+}
+
 // The pool has 20 more threads at a tenth of all instants, and half of those instants were missed.
 TEST_F(Analyzing, MissedInstantsMayHaveBeenAPoolsCrowdedOnes) {
   std::vector<Id> pool(21);

@@ -57,6 +57,15 @@ TEST_P(Totals, GiveTheStatesOfAServerThatSleepsForMicroseconds) {
             serves - FourSigma(serves, kSamplesOfTotals));
 }
 
+TEST_P(Totals, LeaveIntervalsThatHoldTheWorkAroundQuickSleeps) {
+  const auto target = StartTarget({"cycles", "quick_sleeps"});
+  Sample(*target);
+  const std::vector<double> truth = FinishUnharmed(*target);
+  const Json report = ReportJson();
+  for (std::size_t i = 0; i < kPhases.size(); ++i)
+    ExpectToHold(PhaseShare(report, i), truth.at(i), kSamplesOfTotals);
+}
+
 TEST_P(Totals, ShowAThreadThatLacksACore) {
   const ChildOptions on_one_core{
       .before_exec = [core = AllowedCores().front()] { BindTo({core}); }};

@@ -99,6 +99,16 @@ void TwoSleeps() {
   }
 }
 
+// Setting the timer of each sleep is a good part of this cycle.
+void QuickSleeps() {
+  prctl(PR_SET_TIMERSLACK, 1UL);
+  while (running) {
+    First([] { SpinFor(15us); });
+    Second([] { SpinFor(15us); });
+    Third([] { SleepUntil(TargetClock::now() + 40us); });
+  }
+}
+
 // A few microseconds of work between two system calls.
 void QuickCalls() {
   const int null = open("/dev/null", O_WRONLY);
@@ -251,6 +261,7 @@ int main(int argc, char** argv) {
            {"among_idle_threads", Locked<10>},
            {"system_calls", InSystemCalls},
            {"two_sleeps", TwoSleeps},
+           {"quick_sleeps", QuickSleeps},
            {"quick_calls", QuickCalls},
            {"server", Server},
            {"brief_children", BriefChildren},
