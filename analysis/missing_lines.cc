@@ -61,6 +61,7 @@ std::string AdviceOn(const Place& place, const GroupReport& group) {
   std::string_view option = "with -g";
   if (Calls(group, "std::rt::lang_start"))
     option = "with -g, or `debug = true` in its Cargo profile,";
+  if (Calls(group, "runtime.")) option = "without -s or -w in -ldflags,";
   return fmt::format(
       "some hot code of {} has no line information; rebuild it {} and do not strip it, or "
       "install its debug symbols",

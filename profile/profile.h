@@ -115,7 +115,7 @@ struct SampleRow {
   bool cut = false;         // It is incomplete because it is too deep.
   bool skidded = false;     // The stack was taken a little before or after its instant.
   bool uncertain = false;   // The thread may have had another stack.
-  std::int64_t blur = 0;    // Percent of its time on a core that was too near a sleep to place.
+  std::int64_t blur = 0;    // Time too near a sleep to place, in percent of one sample.
   std::string wait;         // If it is blocked: one of `wait_kind`, or empty if that is unknown.
   std::optional<Id> party;  // The thread that its system call names as the one to end the wait.
   std::optional<std::int64_t> in_kernel;  // 0 or 1, for a sample that the kernel's timer took.

@@ -32,6 +32,8 @@ enum class Doubt {
   kDrawnToCall,
   // The stack has served other instants, for want of a new one.
   kReused,
+  // A probe fell due in a call that slept. The stack is of the last such call that a poll found.
+  kOverdue,
   kGuessed,
 };
 
@@ -64,7 +66,7 @@ struct ThreadSnapshot {
   bool stays = false;  // It holds for later instants too, until the thread is listed again.
   Wait wait;
   std::uint64_t runs = 0;  // The times that it has had a core; 0 if the kernel does not count them.
-  double blur = 0;         // The part of its time on a core that is too near a sleep to be placed.
+  double blur = 0;         // Time that was too near a sleep to be placed, in samples.
 };
 
 // The threads of the job at one instant, other than those that stay as they were.

@@ -36,13 +36,13 @@ std::vector<RunShare> WholeRunShares(const GroupedProfile& grouped, const Report
   std::map<std::pair<std::string, Id>, FunctionCounts> functions;
   std::map<std::pair<Id, Id>, std::vector<FunctionCounts*>> stacks;
   Tally tally;
-  InstantCount uncertain(tally);
+  const Tally::Counter in_doubt = tally.NewCounter();
   ForEachInstant(profile, [&](const Instant& instant) {
+    double most_doubt = 0;
     for (const Observation& thread : instant.threads) {
       const Id group = grouped.GroupOf(thread);
       if (groups[Index(group)] == nullptr) continue;
-      tally.BeginSample(thread.state, {.blurred = thread.run->Blurred()});
-      if (thread.run->uncertain) uncertain.Hit(tally, instant.id);
+      most_doubt = std::max(most_doubt, thread.run->InDoubt());
       const auto [stack, is_new] = stacks.try_emplace({thread.stack, group});
       for (const FrameRow* frame : is_new ? grouped.Shown(group, thread.stack) : Frames{}) {
         const std::pair key{FunctionOrOffset(Place::Of(*frame)), grouped.functions().IdOf(*frame)};
@@ -51,16 +51,16 @@ std::vector<RunShare> WholeRunShares(const GroupedProfile& grouped, const Report
       for (FunctionCounts* function : stack->second) function->total.Hit(tally, instant.id);
       if (!stack->second.empty()) stack->second.front()->self.Hit(tally, instant.id);
     }
+    if (most_doubt > 0) tally.Add(in_doubt, most_doubt);
     if (!profile.instants[Index(instant.id)].disturbed) tally.EndTrial(1);
     tally.EndPart(instant.ends);
   });
 
   std::vector<RunShare> rows;
   rows.reserve(functions.size());
-  const double doubt = tally.ShareOfInstants(uncertain.counter, estimator).fraction;
+  const double doubt = tally.ShareOfInstants(in_doubt, estimator).fraction;
   const auto share = [&](const InstantCount& count) {
-    const Share counted = tally.ShareOfInstants(count.counter, estimator);
-    return Widened(tally.WithDoubts(counted, count.counter), doubt);
+    return Widened(tally.ShareOfInstants(count.counter, estimator), doubt);
   };
   for (const auto& [key, counts] : functions) {
     const Function& function = grouped.functions().all()[Index(key.second)];

@@ -9,7 +9,7 @@ namespace stackpoll {
 void Doubts::BeginSample(std::string_view state, OfSample doubt, double weight) {
   side_ = IsAsleep(state) ? 1 : 0;
   uncertain_ = doubt.uncertain;
-  by_side_[side_] += doubt.uncertain ? weight : 0;
+  by_side_[side_] += doubt.uncertain * weight;
   all_[side_] += weight;
   blurred_ += doubt.blurred * weight;
   has_state_from_stack_[side_] |=
@@ -24,7 +24,7 @@ bool Doubts::IsStateFromStack(std::size_t counter) const {
 void Doubts::Hit(std::size_t counter, double amount) {
   if (counter >= rows_.size()) rows_.resize(counter + 1);
   rows_[counter].sides[side_] += amount;
-  rows_[counter].own += uncertain_ ? amount : 0;
+  rows_[counter].own += uncertain_ * amount;
 }
 
 Share Doubts::Widen(Share share, std::size_t counter, double size) const {

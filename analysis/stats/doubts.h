@@ -14,10 +14,11 @@ namespace stackpoll {
 class Doubts {
  public:
   struct OfSample {
-    bool uncertain = false;
-    double blurred = 0;  // The part of it that was too near a sleep to be placed.
+    // Parts of the sample.
+    double uncertain = 0;
+    double blurred = 0;  // Too near a sleep to be placed.
 
-    static OfSample Of(const SampleRow& run) { return {run.uncertain, run.Blurred()}; }
+    static OfSample Of(const SampleRow& run) { return {run.uncertain ? 1.0 : 0.0, run.Blurred()}; }
   };
 
   // The hits until the next call are of this sample.
@@ -45,7 +46,7 @@ class Doubts {
   std::array<double, 2> all_{};      // The same of all samples.
   double blurred_ = 0;
   std::size_t side_ = 0;
-  bool uncertain_ = false;
+  double uncertain_ = 0;
   std::array<bool, 2> has_state_from_stack_{};
 };
 

@@ -64,10 +64,7 @@ class Tally {
     return estimator.OfInstants(hits(counter), trials_);
   }
   Share ShareOf(Counter counter, const Estimator& estimator) const {
-    return WithDoubts(CountedShareOf(counter, estimator), counter);
-  }
-  Share WithDoubts(const Share& share, Counter counter) const {
-    return doubts_.Widen(share, counter, trials_.m);
+    return doubts_.Widen(CountedShareOf(counter, estimator), counter, trials_.m);
   }
   // For a counter that goes by the state of samples, and not by their stacks.
   Share ShareOfState(Counter counter, const Estimator& estimator) const {

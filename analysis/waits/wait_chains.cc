@@ -242,10 +242,10 @@ void WaitChains::Follow(const Observation& thread, const Visit& visit) {
 
 void WaitChains::TallyGroup(Id group, Tally& tally, const Visit& visit) {
   const Visit count = [&](WaitPath path, double weight) {
-    const auto is_doubted = [](const Hop& hop) { return hop.thread->run->uncertain; };
-    const Observation& first = *path.front().thread;
-    tally.BeginSample(first.state, {std::ranges::any_of(path, is_doubted), first.run->Blurred()},
-                      weight);
+    Doubts::OfSample doubt = Doubts::OfSample::Of(*path.front().thread->run);
+    for (const Hop& hop : path.subspan(1))
+      doubt.uncertain = std::max(doubt.uncertain, hop.thread->run->InDoubt());
+    tally.BeginSample(path.front().thread->state, doubt, weight);
     visit(path, weight);
   };
   ForEachInstant(profile_, [&](const Instant& instant) {

@@ -91,8 +91,8 @@ std::optional<Warning> Monitor::ExplainImprecision() const {
   return Warning{
       "precision-not-reached",
       precise_ ? "at the last check some intervals were wider than --precision, because of late "
-                 "samples, unknown GPU time or threads that are seldom there; more samples might "
-                 "never narrow them"
+                 "samples, frequent sleeps, unknown GPU time or threads that are seldom there; "
+                 "more samples might never narrow them"
                : "sampling ended before every interval was within --precision; allow more "
                  "time, or raise --rate"};
 }

@@ -278,14 +278,18 @@ void ThreadTracker::Add(Snapshot& snapshot, CoreState state, RawStack stack, boo
     if (urgent_wait_at_ - snapshot.time > kMaxLateness) wait.party = last_wait_.party = 0;
   }
   snapshot.threads.push_back({watch_.identity(), state, std::move(stack), stays, wait,
-                              watch_.counts().runs, state == CoreState::kRunning ? Blur() : 0});
+                              watch_.counts().runs, TakeBlur(state)});
 }
 
-// Each sleep can put as much time on the wrong stack as it takes to start and stop a timer.
-double ThreadTracker::Blur() const {
-  const ThreadWatch::Rates& rates = watch_.rates();
-  if (rates.on_core <= 0) return 0;
-  return std::min(rates.sleeps * Seconds(setting_.timer_cost) / rates.on_core, 1.0);
+// Each sleep can put as much time on the wrong stack as it takes to start and stop a timer. The
+// next sample on a core bears that.
+double ThreadTracker::TakeBlur(CoreState state) {
+  constexpr double kMostOwedBlur = 4;
+  const double of_instant = watch_.rates().sleeps * Seconds(setting_.timer_cost);
+  blur_owed_ = std::min(blur_owed_ + of_instant, kMostOwedBlur);
+  const double blur = state == CoreState::kRunning ? std::min(blur_owed_, 1.0) : 0;
+  blur_owed_ -= blur;
+  return blur;
 }
 
 RawStack ThreadTracker::GuessFor(CoreState state) const {

@@ -128,7 +128,7 @@ class ThreadTracker {
   void Deliver(const Request& request, RawStack stack, bool waking = false);
   void DeliverWaking(const Request& request, RawStack stack);
   void Add(Snapshot& snapshot, CoreState state, RawStack stack, bool stays = false);
-  double Blur() const;
+  double TakeBlur(CoreState state);
   RawStack GuessFor(CoreState state) const;
   void GuessStackless(Time now);
 
@@ -145,6 +145,7 @@ class ThreadTracker {
   std::shared_ptr<const StackCopy> staying_;  // Its last snapshot's, if that stays.
   Wait last_wait_;
   Time urgent_wait_at_;
+  double blur_owed_ = 0;  // In samples.
 
   std::unique_ptr<PerfStream> stream_;
   std::deque<Snapshot*> without_sample_;  // On a core, and waiting for the stream's timer.

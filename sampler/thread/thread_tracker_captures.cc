@@ -113,8 +113,6 @@ void ThreadTracker::Collect() {
   std::optional<Captured> captured;
   if (status == Capture::Status::kReady)
     captured = capture_->Take(watch_, *watch_.target().space.current());
-  if (captured && captured->overdue && asleep_.has_any() && !watch_.hints()->runs_python)
-    captured->stack = asleep_.Guess().copy;
   const bool followed = captured && capture_->FollowCall();
   const bool stopped = captured && capture_->stops_thread();
   // Once released, the thread may take our core.
@@ -130,7 +128,11 @@ void ThreadTracker::Collect() {
     if (draws_ && !woke_it_) account_.AddStop(released - captured->held_from);
   }
   const bool drawn = stopped && !requests_.empty() && call_excess_.IsExcess(*captured, watch_);
-  Settle(captured, drawn ? Doubt::kDrawnToCall : Doubt::kNone);
+  if (captured && captured->overdue && asleep_.has_any() && !watch_.hints()->runs_python) {
+    Settle(Captured{.stack = asleep_.Guess().copy}, Doubt::kOverdue);
+  } else {
+    Settle(captured, drawn ? Doubt::kDrawnToCall : Doubt::kNone);
+  }
   woke_it_ = false;
 }
 

@@ -107,6 +107,7 @@ TEST_F(Analyzing, TheTimeAroundSleepsWidensLinesButNotStatesOrTheirCaller) {
   EXPECT_GT(total("main")["low"], 0.998);
   const Json& blocked = MainGroup(report)["states"]["blocked"];
   EXPECT_LT(blocked["high"].get<double>() - blocked["low"].get<double>(), 0.025);
+  EXPECT_NEAR(Analyze(sketch_.Finish(), {}).whole_run.at(0).total.low, 0.999 - 0.1, 1e-3);
   EXPECT_THAT(WarningText(report, "late-samples"), HasSubstr("come to 10.0 points"));
 }
 

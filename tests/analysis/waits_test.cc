@@ -64,6 +64,25 @@ TEST_F(Waiting, AStarvedGpuLeadsToTheLoadersWorkers) {
   EXPECT_EQ(Named(report["groups"], "name", "pt_data_worker")["idle"], false);
 }
 
+TEST_F(Waiting, TheTopLineAllowsForTheBlurOfTheThreadThatIsWaitedFor) {
+  const Id worker = sketch_.Thread("worker");
+  for (int i = 0; i < 4000; ++i) {
+    sketch_.Instant();
+    Block(main_, At("main", 1), wait_kind::kChild, worker);
+    sketch_.builder().AddSample(
+        {.thread = worker,
+         .stack = sketch_.Stack({Line("work", "a.c", i % 5 < 3 ? 10 : 11 + i % 5)}),
+         .state = std::string{state::kCpu},
+         .complete = true,
+         .blur = 10});
+  }
+  const Json top = Result()["verdict"]["top_line"];
+  EXPECT_EQ(top["line"], 10);
+  // Wilson's interval is [0.585, 0.615], and a tenth of each sample could be on the other side.
+  EXPECT_NEAR(top["total"]["low"], 0.585 - 0.06, 0.001);
+  EXPECT_NEAR(top["total"]["high"], 0.615 + 0.04, 0.001);
+}
+
 TEST_F(Waiting, AHostChangeGainsNoMoreThanTheGpuIsIdle) {
   Repeat(1000, {At("f", 1), At("f", 1), At("f", 1), At("f", 1), At("g", 2)});
   AddGpuBusyFor(5);
