@@ -32,8 +32,6 @@ enum class Doubt {
   kDrawnToCall,
   // The stack has served other instants, for want of a new one.
   kReused,
-  // A probe fell due in a call that slept. The stack is of the last such call that a poll found.
-  kOverdue,
   kGuessed,
 };
 

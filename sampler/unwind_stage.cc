@@ -67,12 +67,10 @@ std::shared_ptr<const CallStack> UnwindStage::Unwind(const ThreadSnapshot& threa
 // Using a stack again loses nothing if the thread always blocks there.
 Doubt UnwindStage::DoubtOf(const ThreadSnapshot& thread,
                            const std::shared_ptr<const CallStack>& stack) {
-  const bool overdue = thread.stack.doubt == Doubt::kOverdue;
-  if (thread.state != CoreState::kBlocked && !overdue) return thread.stack.doubt;
+  if (thread.state != CoreState::kBlocked) return thread.stack.doubt;
   Unwound& unwound = latest_[thread.thread.serial];
   constexpr int kAlways = 8;
-  if ((overdue || thread.stack.doubt == Doubt::kReused) && unwound.same_waits >= kAlways)
-    return Doubt::kNone;
+  if (thread.stack.doubt == Doubt::kReused && unwound.same_waits >= kAlways) return Doubt::kNone;
   if (thread.stack.doubt != Doubt::kNone) return thread.stack.doubt;
   const bool same = unwound.last_wait && unwound.last_wait->frames == stack->frames &&
                     std::ranges::equal(unwound.last_wait->python, stack->python, {},
@@ -102,16 +100,14 @@ void UnwindStage::Complete(Job& job) {
     const Doubt doubt = lacks_python ? Doubt::kGuessed : DoubtOf(thread, stack);
     std::shared_ptr<const StackCopy> copy = CopyToPassOn(thread);
     const StackCopy* raw = thread.stack.python ? nullptr : thread.stack.copy.get();
-    const bool overdue = thread.stack.doubt == Doubt::kOverdue;
-    const bool tells_mode = raw != nullptr && (raw->by_kernel || overdue) &&
+    const bool tells_mode = raw != nullptr && raw->by_kernel &&
                             thread.state == CoreState::kRunning && doubt == Doubt::kNone;
     const bool faulting =
         thread.stack.faulting || (tells_mode && raw->in_kernel && !raw->in_system_call);
     job.sample.threads.push_back(
         {std::move(thread.thread), thread.state, std::move(stack), doubt, thread.stack.skidded_to,
          thread.stays, thread.wait, thread.runs, std::move(copy),
-         tells_mode ? std::optional{raw->in_kernel || overdue} : std::nullopt, faulting,
-         thread.blur});
+         tells_mode ? std::optional{raw->in_kernel} : std::nullopt, faulting, thread.blur});
   }
   for (const std::uint64_t serial : job.snapshot.gone) latest_.erase(serial);
   if (!job.snapshot.gone.empty()) {

@@ -35,8 +35,7 @@ std::string_view Remedy(const Report& report, bool for_lateness, bool in_python 
            "threads that switch all the time and lack a core";
   }
   if (std::ranges::count(report.processes, "perf", &ProcessRow::engine) > 0) {
-    return "That happens to threads that live for only milliseconds, or that switch all the time "
-           "and lack a core";
+    return "That happens to threads that live for only milliseconds, or that switch all the time";
   }
   return "The perf engine is free of most of that; `stackpoll doctor` says how to get it";
 }

@@ -129,7 +129,7 @@ void ThreadTracker::Collect() {
   }
   const bool drawn = stopped && !requests_.empty() && call_excess_.IsExcess(*captured, watch_);
   if (captured && captured->overdue && asleep_.has_any() && !watch_.hints()->runs_python) {
-    Settle(Captured{.stack = asleep_.Guess().copy}, Doubt::kOverdue);
+    Settle(Captured{.stack = asleep_.Guess().copy}, Doubt::kReused);
   } else {
     Settle(captured, drawn ? Doubt::kDrawnToCall : Doubt::kNone);
   }
