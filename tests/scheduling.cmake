@@ -26,7 +26,7 @@ set(one_core_tests
   FilesOfTheTarget.TwoLibraries* BareCode.*
   Python.NeverTakesNewCode* */Lifetimes.AnyThreadMayExec* Loader.TheProfilerCanBeKilled*
   Agent.ReopensTheGate* Agent.LetsNoGraph* */Sampling.FollowsThreads* */Processes.ThatHaveDied*
-  */Stopped.* */Quota.* */Planted.* */RunningPython.* */PlainPython.* */BesideStops.*
+  */Stopped.* */Quota.* */Planted.* */RunningPython.* */PlainPython.*
   */HarmlessEnd.*
   EventLoops.* */LoopStalls.* Namesakes.* TimedDiff.*)
 

@@ -1,4 +1,6 @@
 // Python frames, read while the thread runs on.
+#include <fmt/format.h>
+
 #include <map>
 #include <set>
 
@@ -20,23 +22,33 @@ class QuickPython : public OnEachEngine {
     arguments.insert(arguments.begin(), {python, Path("programs.py"), program});
     return StartTarget(arguments);
   }
+
+  // The truth is from a timer in the program. The functions call no others.
+  Json ExpectOwnTimersShares(const std::string& python, const char* program, const Words& functions,
+                             int samples) {
+    const std::string build =
+        fmt::format("cc -O2 -shared -fPIC $({}-config --includes) -o {} {}", python,
+                    Path("timer.so"), Source("tests/targets/python/own_timer.c"));
+    const Outcome built = Child({"/bin/sh", "-c", build}).Wait();
+    EXPECT_EQ(built.status, 0) << built.err;
+    const auto target = Run(python, program, {Path("timer.so")});
+    const std::string count = std::to_string(samples);
+    const Json report = Attach(*target, {"-n", count, "-r", count, "--own", "*.py"});
+    const std::vector<double> truth = FinishUnharmed(*target);
+    const double trials = 1 / (1.0 / samples + 1 / truth.at(functions.size()));
+    for (std::size_t i = 0; i < functions.size(); ++i) {
+      EXPECT_NEAR(FunctionShare(MainGroup(report), functions[i]), truth[i],
+                  FourSigma(truth[i], trials))
+          << functions[i];
+    }
+    return report;
+  }
 };
 INSTANTIATE_ON_EACH_ENGINE_AND_AUTO(QuickPython);
 
 // A stop would find it in the call three times in four.
 TEST_P(QuickPython, IsNotDrawnToASystemCall) {
-  constexpr int kSamples = 1000;
-  const std::string build = "cc -O2 -shared -fPIC $(/usr/bin/python3-config --includes) -o " +
-                            Path("timer.so") + " " + Source("tests/targets/python/own_timer.c");
-  if (Child({"/bin/sh", "-c", build}).Wait().status != 0)
-    GTEST_SKIP() << "no headers of Python 3.11 or later";
-  const auto target = Run("/usr/bin/python3", "quick_calls", {Path("timer.so")});
-  const Json report = Attach(*target, {"-n", std::to_string(kSamples), "-r", "1000"});
-  const std::vector<double> truth = FinishUnharmed(*target);
-  const double trials = 1 / (1.0 / kSamples + 1 / truth.at(2));
-  EXPECT_NEAR(FunctionShare(MainGroup(report), "makes_a_call"), truth[0],
-              FourSigma(truth[0], trials));
-  EXPECT_NEAR(FunctionShare(MainGroup(report), "computes"), truth[1], FourSigma(truth[1], trials));
+  ExpectOwnTimersShares("/usr/bin/python3", "quick_calls", {"makes_a_call", "computes"}, 1000);
 }
 
 using RunningPython = QuickPython;
@@ -85,53 +97,18 @@ TEST_P(RunningPython, FindsACallFromASecondPlaceAtOnce) {
   EXPECT_LT(own / all, 0.01 + FourSigma(0.01, all) + 3 / all);
 }
 
-// py-spy stops the thread, which is fair where it makes no system call.
-class BesideStops : public QuickPython {
- protected:
-  void SetUp() override {
-    QuickPython::SetUp();
-    if (!std::filesystem::exists(spy_) || geteuid() != 0) GTEST_SKIP() << "no py-spy, or not root";
-  }
-
-  Json ExpectAsOften(const Child& target, const std::string& function,
-                     const std::string& of_class = "") {
-    constexpr int kSamples = 500;
-    const Json report =
-        Attach(target, {"-n", std::to_string(kSamples), "-r", "500", "--own", "*.py"});
-    Child({spy_, "record", "-d", "1", "-r", "500", "-f", "raw", "-o", Path("spy"), "-p",
-           target.pid_text()})
-        .Wait();
-    double all = 0;
-    double inside = 0;
-    const std::string stacks = ReadFile(Path("spy")).value();
-    for (std::string_view rest = stacks; !rest.empty();) {
-      const std::string_view row = TakeUntil(rest, '\n');
-      const int count = ParseInteger<int>(row.substr(row.rfind(' ') + 1)).value();
-      all += count;
-      inside += Contains(row, ";" + function + " (") ? count : 0;
-    }
-    EXPECT_NEAR(FunctionShare(MainGroup(report), of_class + function), inside / all,
-                FourSigma(inside / all, 1 / (1.0 / kSamples + 1 / all)));
-    return report;
-  }
-
- private:
-  const std::string spy_ = Source("build/conda/bin/py-spy");
-};
-INSTANTIATE_ON(BesideStops, Setting::kAuto, Setting::kPtrace);
-
-TEST_P(BesideStops, AQuickGeneratorIsFoundAsOften) {
-  const Json report = ExpectAsOften(*Run("/usr/bin/python3", "generates"), "squares");
+TEST_P(RunningPython, FindsAQuickGeneratorAsOftenAsItRuns) {
+  const Json report = ExpectOwnTimersShares("/usr/bin/python3", "generates", {"squares"}, 500);
   EXPECT_GT(FunctionShare(MainGroup(report), "generates"), 0.99);
 }
 
 // Its calls last for less than a read does, and reads alone put their time on their callers.
-TEST_P(BesideStops, AQuickCallOfTheStandardLibraryIsFoundAsOften) {
+TEST_P(RunningPython, FindsAQuickCallOfTheStandardLibraryAsOftenAsItRuns) {
   for (const std::string& python : Pythons()) {
     if (!Contains(python, "3.10") && !Contains(python, "3.12")) continue;
     SCOPED_TRACE(python);
-    ExpectAsOften(*Run(python, "rounds_decimals"), "__new__",
-                  Contains(python, "3.10") ? "" : "Decimal.");
+    ExpectOwnTimersShares(python, "rounds_decimals",
+                          {Contains(python, "3.10") ? "__new__" : "Decimal.__new__"}, 500);
   }
 }
 

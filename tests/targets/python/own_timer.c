@@ -1,13 +1,16 @@
 // Samples the calling thread's innermost Python function from a timer's signal, which neither reads
-// a moving frame nor is drawn to system calls. For CPython 3.11 and later.
+// a moving frame nor is drawn to system calls.
 #define Py_BUILD_CORE 1
 #include <Python.h>
 #include <signal.h>
+#include <sys/uio.h>
 #include <time.h>
 #if PY_MINOR_VERSION >= 14
 #include <internal/pycore_interpframe_structs.h>
-#else
+#elif PY_MINOR_VERSION >= 11
 #include <internal/pycore_frame.h>
+#else
+#include <frameobject.h>
 #endif
 
 enum { kMostTicks = 1 << 16, kPeriodNs = 97003 };
@@ -20,10 +23,15 @@ static volatile int ticks;
 static uintptr_t InnermostCode(void) {
 #if PY_MINOR_VERSION >= 13
   return *(uintptr_t*)thread->current_frame & ~(uintptr_t)3;
+#elif PY_MINOR_VERSION >= 11
+  // A call of the loop may not have set the frame yet, so it may point anywhere.
+  uintptr_t code = 0;
+  const struct iovec into = {&code, sizeof code};
+  const struct iovec from = {&thread->cframe->current_frame->f_code, sizeof code};
+  process_vm_readv(getpid(), &into, 1, &from, 1, 0);
+  return code;
 #else
-  // A call of the loop may not have set it yet.
-  const _PyInterpreterFrame* frame = thread->cframe->current_frame;
-  return (uintptr_t)frame > 4096 ? (uintptr_t)frame->f_code : 0;
+  return (uintptr_t)thread->frame->f_code;
 #endif
 }
 

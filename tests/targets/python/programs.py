@@ -61,29 +61,33 @@ def computes():
         total += number
 
 
-def quick_calls(timer=None, seconds=0.5):
-    """With own_timer.c, it prints at its end the shares of the two functions, and its ticks."""
-    null = os.open(os.devnull, os.O_WRONLY)
+def repeat(work, functions, timer, seconds=0.5):
+    """With own_timer.c, it prints at its end the functions' own shares, and its ticks."""
     truth = []
+    if timer:
+        timer = ctypes.PyDLL(timer)
+        timer.StartTimer()
+        end = time.monotonic() + float(seconds)
+        while time.monotonic() < end:
+            work()
+        ticks = timer.StopTimer()
+        codes = [ctypes.py_object(function.__code__) for function in functions]
+        truth = [timer.TicksIn(code) / ticks for code in codes] + [ticks]
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(print(*truth)))
+    ready()
+    while True:
+        work()
+
+
+def quick_calls(timer=None, seconds=0.5):
+    null = os.open(os.devnull, os.O_WRONLY)
 
     def rounds():
         for _ in range(5000):
             makes_a_call(null)
             computes()
 
-    if timer:
-        timer = ctypes.PyDLL(timer)
-        timer.StartTimer()
-        end = time.monotonic() + float(seconds)
-        while time.monotonic() < end:
-            rounds()
-        ticks = timer.StopTimer()
-        codes = [ctypes.py_object(function.__code__) for function in (makes_a_call, computes)]
-        truth = [timer.TicksIn(code) / ticks for code in codes] + [ticks]
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(print(*truth)))
-    ready()
-    while True:
-        rounds()
+    repeat(rounds, [makes_a_call, computes], timer, seconds)
 
 
 def second_place():
@@ -107,19 +111,23 @@ def squares():
         yield number * number  # Yields at once.
 
 
-def generates():
-    print("ready", flush=True)
-    while True:
-        for square in squares():
-            square += 1
+def consumes():
+    for square in squares():
+        square += 1
 
 
-def rounds_decimals():
+def generates(timer):
+    repeat(consumes, [squares], timer)
+
+
+def rounds_decimals(timer):
     from _pydecimal import Decimal
 
-    ready()
-    while True:
-        (Decimal("1.2345") * Decimal(3) + Decimal("0.1")).quantize(Decimal("0.01"))
+    def rounds():
+        for _ in range(100):
+            (Decimal("1.2345") * Decimal(3) + Decimal("0.1")).quantize(Decimal("0.01"))
+
+    repeat(rounds, [Decimal.__new__], timer)
 
 
 def left_inner():
