@@ -1,6 +1,7 @@
 #include "python/interpreter.h"
 
 #include <algorithm>
+#include <set>
 
 #include "python/objects.h"
 
@@ -55,15 +56,21 @@ std::optional<std::uint64_t> Interpreter::FindLocked(PagedMemory& memory, std::u
 }
 
 std::optional<Frames> Interpreter::ReadStill(pid_t tid, std::uint64_t stack_from,
-                                             std::uint64_t stack_until) {
+                                             std::span<const std::byte> stack) {
   const std::lock_guard lock(mutex_);
+  // The thread may be stopped for this, so it takes few system calls.
   PagedMemory memory(tid);
-  const std::optional<std::uint64_t> state = FindLocked(memory, stack_from, stack_until);
+  memory.UseCopy(stack_from, stack);
+  memory.Prefetch(threads_[tid].still_blocks);
+  const std::optional<std::uint64_t> state =
+      FindLocked(memory, stack_from, stack_from + stack.size());
   if (!state) return std::nullopt;
   if (*state == 0) return Frames{};
   const std::optional<std::vector<RawFrame>> raw = WalkFrames(runtime_.layout, memory, *state);
   threads_[tid].last_read = raw.value_or(std::vector<RawFrame>{});
-  return raw ? ResolveLocked(memory, *raw) : std::nullopt;
+  threads_[tid].still_blocks = memory.UsedBlocks();
+  PagedMemory code(tid, kCodeBlockBytes);
+  return raw ? ResolveLocked(code, *raw) : std::nullopt;
 }
 
 std::uint64_t Interpreter::StateOf(pid_t tid) {
@@ -185,6 +192,7 @@ std::optional<Frames> Interpreter::Resolve(PagedMemory& memory, std::span<const 
 
 std::optional<Frames> Interpreter::ResolveLocked(PagedMemory& memory,
                                                  std::span<const RawFrame> raw) {
+  PrefetchHeaders(memory, raw);
   Frames frames;
   frames.reserve(raw.size());
   for (const RawFrame& frame : raw) {
@@ -200,6 +208,24 @@ std::optional<Frames> Interpreter::ResolveLocked(PagedMemory& memory,
   return frames;
 }
 
+void Interpreter::PrefetchHeaders(PagedMemory& memory, std::span<const RawFrame> raw) const {
+  std::set<std::uint64_t> blocks;
+  for (const RawFrame& frame : raw) {
+    if (FreshCodeAt(frame.code)) continue;
+    blocks.insert(
+        {memory.BlockOf(frame.code), memory.BlockOf(frame.code + runtime_.layout.code_lines)});
+  }
+  memory.Prefetch(std::vector(blocks.begin(), blocks.end()));
+}
+
+// A stop comes just after a read of the running thread, and is shorter for not repeating that.
+std::shared_ptr<const Code> Interpreter::FreshCodeAt(std::uint64_t address) const {
+  constexpr Duration kFresh = std::chrono::microseconds(500);
+  const auto seen = codes_.find(address);
+  return seen != codes_.end() && Clock::now() - seen->second.checked_at < kFresh ? seen->second.code
+                                                                                 : nullptr;
+}
+
 // The type is told by its name. Its symbol will not do: a program that refers to PyCode_Type has a
 // copy, which the library then uses in place of its own.
 bool Interpreter::IsCode(PagedMemory& memory, std::uint64_t object) {
@@ -209,12 +235,7 @@ bool Interpreter::IsCode(PagedMemory& memory, std::uint64_t object) {
 }
 
 std::shared_ptr<const Code> Interpreter::CodeAt(PagedMemory& memory, std::uint64_t address) {
-  // A stop comes just after a read of the running thread, and is shorter for not repeating that.
-  constexpr Duration kFresh = std::chrono::microseconds(500);
-  const Time now = Clock::now();
-  if (const auto seen = codes_.find(address);
-      seen != codes_.end() && now - seen->second.checked_at < kFresh)
-    return seen->second.code;
+  if (std::shared_ptr<const Code> fresh = FreshCodeAt(address)) return fresh;
   const Layout& layout = runtime_.layout;
   const CodeHeader header = CodeHeader::At(layout, memory, address);
   if (!IsCode(memory, address) || memory.failed()) return nullptr;
@@ -225,7 +246,7 @@ std::shared_ptr<const Code> Interpreter::CodeAt(PagedMemory& memory, std::uint64
   constexpr std::uint64_t kProof = 32;
   const bool lasts = !known.replaced && ++known.uses > kProof && known.uses % kProof != 0;
   if (lasts && known.code && known.header == header) {
-    known.checked_at = now;
+    known.checked_at = Clock::now();
     return known.code;
   }
   ++codes_read_;

@@ -55,8 +55,9 @@ class Interpreter {
   const Runtime& runtime() const { return runtime_; }
   const ObjectLayout& objects() const { return objects_; }
 
-  // For a thread that is blocked or stopped, and whose stack in use is within these addresses.
-  std::optional<Frames> ReadStill(pid_t tid, std::uint64_t stack_from, std::uint64_t stack_until);
+  // For a thread that is blocked or stopped, with a copy of the stack that it uses.
+  std::optional<Frames> ReadStill(pid_t tid, std::uint64_t stack_from,
+                                  std::span<const std::byte> stack);
 
   // Call once it is certain that the thread did not run during that read.
   void LearnCalls(pid_t tid);
@@ -85,7 +86,8 @@ class Interpreter {
     ThreadMarks marks;
     std::uint64_t state = 0;
     std::uint64_t interpreter = 0;
-    std::vector<RawFrame> last_read;  // By ReadStill().
+    std::vector<RawFrame> last_read;          // By ReadStill().
+    std::vector<std::uint64_t> still_blocks;  // Which that needed.
     RunningWalker walker;
     std::uint64_t object = 0;  // Its threading.Thread, once that has been found.
   };
@@ -102,6 +104,8 @@ class Interpreter {
   Doing DoingLocked(pid_t tid, const KnownThread& thread, const Frames& frames) const;
   std::uint64_t FindObjectLocked(PagedMemory& memory, std::uint64_t state);
   std::optional<Frames> ResolveLocked(PagedMemory& memory, std::span<const RawFrame> raw);
+  void PrefetchHeaders(PagedMemory& memory, std::span<const RawFrame> raw) const;
+  std::shared_ptr<const Code> FreshCodeAt(std::uint64_t address) const;
   bool IsCode(PagedMemory& memory, std::uint64_t object);
   std::shared_ptr<const Code> CodeAt(PagedMemory& memory, std::uint64_t address);
 

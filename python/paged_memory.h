@@ -22,15 +22,26 @@ class PagedMemory {
   template <typename T = std::uint64_t>
   T Get(std::uint64_t address) {
     T value{};
+    if (const std::uint64_t offset = address - copy_base_;
+        address % sizeof(T) == 0 && offset < copy_.size() && copy_.size() - offset >= sizeof(T)) {
+      std::memcpy(&value, &copy_[offset], sizeof value);
+      return value;
+    }
     const Block* block = address % sizeof(T) == 0 ? BlockAt(address / block_bytes_) : nullptr;
     failed_ |= block == nullptr;
     if (block != nullptr) std::memcpy(&value, &block->bytes[address % block_bytes_], sizeof value);
     return value;
   }
 
+  // Memory that has been copied already, and that outlives this.
+  void UseCopy(std::uint64_t base, std::span<const std::byte> copy) {
+    copy_base_ = base;
+    copy_ = copy;
+  }
+
   // Fetches these blocks in one system call, so that they are from nearly the same time.
   void Prefetch(std::span<const std::uint64_t> numbers) {
-    if (IsDirectReadDenied()) return;
+    if (numbers.empty() || IsDirectReadDenied()) return;
     numbers = numbers.first(std::min<std::size_t>(numbers.size(), UIO_MAXIOV));
     std::vector<iovec> remote;
     for (std::size_t i = 0; i < numbers.size(); ++i) {
@@ -59,6 +70,7 @@ class PagedMemory {
 
   bool failed() const { return failed_; }
   void ForgetFailure() { failed_ = false; }
+  std::uint64_t BlockOf(std::uint64_t address) const { return address / block_bytes_; }
   pid_t tid() const { return tid_; }
 
  private:
@@ -81,6 +93,8 @@ class PagedMemory {
   pid_t tid_;
   std::size_t block_bytes_;
   std::unordered_map<std::uint64_t, Block> blocks_;
+  std::uint64_t copy_base_ = 0;
+  std::span<const std::byte> copy_;
   bool failed_ = false;
 };
 

@@ -261,6 +261,11 @@ bool Engine::holds_threads() const {
          std::ranges::any_of(capturing_, &ThreadTracker::holds_thread);
 }
 
+bool Engine::reads_python() const {
+  return std::ranges::any_of(
+      active_, [](const Entry& one) { return one.thread->watch().hints()->runs_python.load(); });
+}
+
 bool Engine::CanBatch(Time now) const {
   return has_streams() && capturing_.empty() && dormant_.size() <= kFewestDormantPolls &&
          now - std::max(last_new_thread_, setting_.streams.last_fork) > kCalmBeforeBatches &&

@@ -51,6 +51,7 @@ class Engine {
   bool holds_threads() const;
 
   bool has_streams() const { return setting_.streams.open > 0; }
+  bool reads_python() const;
 
   // Whether instants can wait, to be begun in a batch: every thread has a stream or is dormant, and
   // none has started another for some time.

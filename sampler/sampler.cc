@@ -167,7 +167,7 @@ SamplingEnd Sampler::Loop() {
     if (now >= next_check && (!engine_.holds_threads() || now >= next_check + kCheckInterval)) {
       if (const std::optional<SamplingEnd> end = CheckJob()) return *end;
       // An idle core wakes late more often than a busy one.
-      if (engine_.has_streams()) seeker.Seek(now, punctual.real_time());
+      if (engine_.has_streams() || engine_.reads_python()) seeker.Seek(now, punctual.real_time());
       checked_at = now;
     }
     // Only then is each of our wake-ups at the target's cost.

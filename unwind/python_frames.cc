@@ -52,7 +52,7 @@ void CopyPythonFrames(pid_t tid, const MemoryMap& map, StackCopy& copy) {
   if (!map.python.interpreter || !MayReturnInto(map.python.code, copy)) return;
   const StackRegion& own = copy.interrupted.bytes.empty() ? copy.top : copy.interrupted;
   std::optional<python::Frames> frames =
-      map.python.interpreter->ReadStill(tid, Raw(own.base), Raw(own.end()));
+      map.python.interpreter->ReadStill(tid, Raw(own.base), own.bytes);
   if (!frames) return;
   if (!frames->empty()) copy.hints->runs_python = true;
   const python::Doing doing = map.python.interpreter->DoingOf(tid, *frames);

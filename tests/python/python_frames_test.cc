@@ -46,7 +46,8 @@ TEST(PythonFrames, AHeapOfNonsenseGivesNoneOrBoundedOnes) {
     const python::Layout& layout = python::KnownLayouts()[random() % 4];
     python::Interpreter interpreter({ElfAddress{base}, {}, layout.minor, layout}, 0,
                                     [](pid_t tid) { return tid; });
-    const std::optional<python::Frames> frames = interpreter.ReadStill(getpid(), base, base + 4096);
+    const std::optional<python::Frames> frames =
+        interpreter.ReadStill(getpid(), base, std::as_bytes(std::span{heap}).first(4096));
     refused += frames ? 0 : 1;
     EXPECT_LE(frames.value_or(python::Frames{}).size(), python::kMostFrames);
   }
