@@ -33,18 +33,20 @@ void HandOverGpu(UniqueFd lock, bool had_counters) {
   if (had_counters) send(asker.get(), "", 1, MSG_NOSIGNAL);
 }
 
-GpuLock LockGpu(const std::string& uuid) {
+GpuLock LockGpu(const std::string& uuid, const std::function<void()>& meanwhile) {
   if (UniqueFd lock = TryLock(uuid)) return {std::move(lock)};
   const UniqueFd request = NewSocket();
-  bool handed_over = false;
-  if (UseName(connect, request, LockName(uuid))) {
-    pollfd answer{request.get(), POLLIN, 0};
-    TEMP_FAILURE_RETRY(poll(&answer, 1, kHandOverLimitMs));
-    char byte = 0;
-    const std::optional<ucred> holder = Peer(request);
-    handed_over = recv(request.get(), &byte, 1, 0) == 1 && holder && holder->uid == geteuid();
-  }
-  return {TryLock(uuid), handed_over};
+  if (!UseName(connect, request, LockName(uuid))) return {TryLock(uuid)};
+  if (meanwhile) meanwhile();
+  pollfd answer{request.get(), POLLIN, 0};
+  const bool answered = TEMP_FAILURE_RETRY(poll(&answer, 1, kHandOverLimitMs)) == 1;
+  UniqueFd lock = TryLock(uuid);
+  // The borrower takes the lock back if we are long in coming.
+  if (!lock && answered && meanwhile) return LockGpu(uuid);
+  char byte = 0;
+  const std::optional<ucred> holder = Peer(request);
+  return {std::move(lock),
+          recv(request.get(), &byte, 1, 0) == 1 && holder && holder->uid == geteuid()};
 }
 
 }  // namespace stackpoll

@@ -5,6 +5,7 @@
 // on the lock, and gives it up when one of the second kind connects.
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "base/unique_fd.h"
@@ -23,6 +24,7 @@ struct GpuLock {
   // A process of our own user has just given the counters up, so no other tool has them.
   bool handed_over = false;
 };
-GpuLock LockGpu(const std::string& uuid);
+// If it has to ask a borrower, it calls `meanwhile`, which must leave the counters alone.
+GpuLock LockGpu(const std::string& uuid, const std::function<void()>& meanwhile = {});
 
 }  // namespace stackpoll

@@ -35,6 +35,23 @@ TEST(GpuLocks, ThatAreBorrowedGoToWhoeverAsks) {
   }
 }
 
+TEST(GpuLocks, AreAskedForAgainIfTheBorrowerHasTakenThemBack) {
+  UniqueFd borrowed = BorrowGpu(OwnUuid());
+  const auto hand_over = [&] {
+    pollfd asked{borrowed.get(), POLLIN, 0};
+    EXPECT_EQ(poll(&asked, 1, 10'000), 1);
+    HandOverGpu(std::move(borrowed), true);
+  };
+  std::jthread borrower;
+  const GpuLock lock = LockGpu(OwnUuid(), [&] {
+    hand_over();
+    borrowed = BorrowGpu(OwnUuid());
+    borrower = std::jthread(hand_over);
+  });
+  EXPECT_TRUE(borrower.joinable());
+  EXPECT_TRUE(lock.socket && lock.handed_over);
+}
+
 TEST(GpuLocks, StayWithABorrowerThatDoesNotAnswer) {
   const UniqueFd borrowed = BorrowGpu(OwnUuid());
   const GpuLock lock = LockGpu(OwnUuid());

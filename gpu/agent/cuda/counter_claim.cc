@@ -31,16 +31,20 @@ void CheckCountersAreFree(const Cupti& cupti, CUcontext context) {
 }  // namespace
 
 CounterClaim::CounterClaim(const Cupti& cupti, CUcontext context, const std::string& uuid) {
-  auto [socket, handed_over] = LockGpu(uuid);
+  // The first call takes 0.1 s, in which a meter has the time to stop.
+  const auto load_helpers = [&cupti] {
+    CUpti_Profiler_Initialize_Params start{CUpti_Profiler_Initialize_Params_STRUCT_SIZE};
+    cupti.Check(cupti.cuptiProfilerInitialize(&start), ErrorCode::kSamplingFailed,
+                "cuptiProfilerInitialize");
+  };
+  auto [socket, handed_over] = LockGpu(uuid, load_helpers);
   auto* const place = std::ranges::find(counter_locks, 0, [](auto& fd) { return fd.load(); });
   if (!socket || place == counter_locks.end()) {
     throw Failure(ErrorCode::kSamplingFailed, "another context on this GPU is being sampled");
   }
   *place = socket.Release() + 1;
   lock_.reset(place);
-  CUpti_Profiler_Initialize_Params start{CUpti_Profiler_Initialize_Params_STRUCT_SIZE};
-  cupti.Check(cupti.cuptiProfilerInitialize(&start), ErrorCode::kSamplingFailed,
-              "cuptiProfilerInitialize");
+  load_helpers();
   // Asking takes 0.12 s, and at times 0.5 s, for which the target stands still.
   if (!handed_over) CheckCountersAreFree(cupti, context);
 }

@@ -156,6 +156,21 @@ TEST_F(Outside, GivesTheCountersToAnotherProfilesAgent) {
   ExpectCleanExit(*watched);
 }
 
+TEST_F(Outside, LeavesTheCountersToOthersWhileItIsSuspended) {
+  const auto target = StartTarget({"cuda_cases", "millisecond"});
+  const auto suspended = StartStackpoll(
+      {target->pid_text(), "-q", "--gpu", "device", "-d", "10m", "-o", Path("other.db")});
+  std::this_thread::sleep_for(2s);
+  suspended->Signal(SIGSTOP);
+  std::this_thread::sleep_for(2s);
+  const Json report = Attach(*target, {"-d", "2s"});
+  EXPECT_EQ(TheGpu(report)["device"]["source"], "counters");
+  EXPECT_FALSE(KernelLines(report, "spin").empty());
+  suspended->Signal(SIGCONT);
+  ExpectCleanExit(*suspended);
+  ExpectCleanExit(*target);
+}
+
 TEST_F(Outside, TakesTurnsWithAnAgentThatCannotSeeItsLock) {
   if (!CanMakeContainers()) GTEST_SKIP() << "cannot make namespaces";
   const auto target =
