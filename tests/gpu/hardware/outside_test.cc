@@ -97,10 +97,12 @@ TEST_F(Outside, FollowsALaunchedCommandInItsOwnPidNamespace) {
 
 TEST_F(Outside, CountsCopiesAsWork) {
   const auto target = StartTarget({"planted_gpu", "pageable_copy"});
-  const double pageable =
-      Fraction(TheGpu(Attach(*target, {"--gpu", "device", "-d", "1s"}))["busy"]);
+  const Json gpu = TheGpu(Attach(*target, {"--gpu", "device", "-n", "4000", "-r", "2000"}));
   Show();
-  EXPECT_GT(pageable, 0.15);
+  // Each step has a kernel of 1.5 ms, and 64 MiB that PCIe 5 cannot move in under 1 ms.
+  const double least = gpu["device"]["launches_per_s"].get<double>() * 2.5e-3;
+  EXPECT_GT(least, 0.02);
+  EXPECT_GT(Fraction(gpu["busy"]), least - FourSigma(least, gpu["samples"]));
   ExpectCleanExit(*target);
 }
 
@@ -163,9 +165,9 @@ TEST_F(Outside, LeavesTheCountersToOthersWhileItIsSuspended) {
   std::this_thread::sleep_for(2s);
   suspended->Signal(SIGSTOP);
   std::this_thread::sleep_for(2s);
-  const Json report = Attach(*target, {"-d", "2s"});
-  EXPECT_EQ(TheGpu(report)["device"]["source"], "counters");
-  EXPECT_FALSE(KernelLines(report, "spin").empty());
+  EXPECT_EQ(TheGpu(Attach(*target, {"--gpu", "device", "-d", "1s"}))["device"]["source"],
+            "counters");
+  EXPECT_FALSE(KernelLines(Attach(*target, {"-d", "1s"}), "spin").empty());
   suspended->Signal(SIGCONT);
   ExpectCleanExit(*suspended);
   ExpectCleanExit(*target);
