@@ -66,6 +66,13 @@ Child::Child(const Words& command, const ChildOptions& options)
 
 Child::~Child() {
   if (reaped_) return;
+  if (std::uncaught_exceptions() > 0 && StateLetter(pid_) == 'Z') {
+    int status = 0;
+    waitpid(pid_, &status, 0);
+    std::printf("process %d had ended with wait status %#x: %s\n", pid_, status,
+                Contents(err_).c_str());
+    return;
+  }
   kill(pid_, SIGKILL);
   waitpid(pid_, nullptr, 0);
 }

@@ -118,18 +118,15 @@ Time Session::AwaitQueueToStop() {
   if (drain == Drain::kFailed) return AfterFailedStop();
   actions_.StopSampling();
   actions_.CheckRecordOwner();
-  actions_.DisableTracing();
   return AfterSamplingStopped();
 }
 
 Time Session::AfterSamplingStopped() {
   lingering_ = false;
+  actions_.DisableTracing();
   // A launch while resource callbacks are on makes later PC sampling impossible, unless an earlier
   // launch was sampled.
-  if (facts_.gate.expecting_warm_up && wants_lines()) {
-    actions_.DisableTracing();
-    actions_.IgnoreResources();
-  }
+  if (facts_.gate.expecting_warm_up && wants_lines()) actions_.IgnoreResources();
   actions_.Move(GateMove::kOpen);
   return Enter(sent_stopped_ ? Stage::kReleasing : Stage::kAwaitingRecords);
 }
@@ -146,7 +143,6 @@ Time Session::AfterFailedStop() {
 Time Session::AwaitRecords() {
   if (entering_) {
     stopped_at_ = now_;
-    actions_.DisableTracing();
   } else if (!facts_.open_records || exiting_ || now_ >= entered_at_ + limits::kOpenRecords) {
     return SendStopped(false);
   }
