@@ -89,7 +89,7 @@ void GroupedProfile::TallyGroup(Id group, Tally& tally,
     for (const Observation& thread : instant.threads) {
       if (GroupOf(thread) != group) continue;
       ++threads;
-      tally.BeginSample(thread.state, Doubts::OfSample::Of(*thread.run));
+      tally.BeginSample(thread.state, *thread.run);
       add(thread);
     }
     tally.EndTrial(threads, slots.empty() ? nullptr : &slots[Index(instant.id)]);

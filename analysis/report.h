@@ -61,6 +61,7 @@ struct GroupReport {
   Trials trials;
   double uncertain_samples = 0;  // Of `thread_samples`.
   double blurred_samples = 0;    // The same, for the time around sleeps.
+  double samples_in_doubt() const { return uncertain_samples + blurred_samples; }
   std::int64_t incomplete_stacks = 0;
   std::int64_t lineless_stacks = 0;  // Among those, the ones that may lack lines that are shown.
   std::int64_t cut_stacks = 0;       // Among the incomplete ones.

@@ -78,7 +78,7 @@ const GroupShares::StackCounters& GroupShares::CountersOf(Id stack) {
 
 void GroupShares::Add(const Observation& thread) {
   ++threads_now_;
-  tally_.BeginSample(thread.state, Doubts::OfSample::Of(*thread.run));
+  tally_.BeginSample(thread.state, *thread.run);
   active_now_ = active_now_ || DescribeState(thread.state).active ||
                 (thread.run->callback != 0 && thread.stack != kNoId);
   incomplete_ += thread.run->complete ? 0 : 1;

@@ -107,7 +107,7 @@ class ImbalanceFinder {
         RankTime& rank = ranks[Index(ProcessOf(thread))];
         ++rank.samples;
         rank.instants += std::exchange(rank.last_instant, instant.id) != instant.id ? 1 : 0;
-        tally.BeginSample(thread.state, Doubts::OfSample::Of(*thread.run));
+        tally.BeginSample(thread.state, *thread.run);
         rank.uncertain += thread.run->InDoubt();
         if (!WaitsForOtherRanks(profile_, waits_, thread)) continue;
         ++rank.waits;

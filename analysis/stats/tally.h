@@ -28,6 +28,9 @@ class Tally {
   void BeginSample(std::string_view state, Doubts::OfSample doubt, double weight = 1) {
     doubts_.BeginSample(state, doubt, weight);
   }
+  void BeginSample(std::string_view state, const SampleRow& row) {
+    BeginSample(state, Doubts::OfSample::Of(row));
+  }
 
   // Adds to the current trial. `amount` must be above 0.
   void Add(Counter counter, double amount = 1) {

@@ -78,7 +78,7 @@ Lead TestLead(const GroupedProfile& grouped, const RowSets& sets, const GroupRep
   Lead lead{.runner_up = group.lines[runner_up].place};
   // Each uncertain sample could move from one line to the other.
   const double gap = sum - 2 * (grouped.estimator().UncertaintyOf(group.trials) * group.trials.m +
-                                group.uncertain_samples + group.blurred_samples);
+                                group.samples_in_doubt());
   if (gap <= 0) return lead;
   const double z = grouped.estimator().z();
   lead.significant = gap - largest > z * std::sqrt(squares);

@@ -35,8 +35,7 @@ class GroupSeriesCounter {
     analysis_.TallyGroup(
         group_.id, tally_, [this](const Observation& thread) { Add(thread); }, buckets.slots);
     for (const auto& [series, counter] : counters_) *series = tally_.series(counter);
-    timeline_.trials = TrialsOverTime(
-        tally_, buckets, (group_.uncertain_samples + group_.blurred_samples) / group_.trials.m);
+    timeline_.trials = TrialsOverTime(tally_, buckets, group_.samples_in_doubt() / group_.trials.m);
     return std::move(timeline_);
   }
 

@@ -106,7 +106,7 @@ class PartyTally {
  public:
   void Add(const GroupedProfile& grouped, WaitChains& chains, const Observation& thread) {
     ++threads_;
-    tally_.BeginSample(thread.state, Doubts::OfSample::Of(*thread.run));
+    tally_.BeginSample(thread.state, *thread.run);
     chains.Follow(thread, [&](WaitPath path, double weight) {
       if (path.size() < 2) return;
       const WaitLink& link = path[1].link;
