@@ -88,7 +88,12 @@ protocol::PcBatch ContextSampler::Read() {
 protocol::PcBatch ContextSampler::Finish() {
   CUpti_PCSamplingStopParams stop{.size = CUpti_PCSamplingStopParamsSize, .ctx = context_};
   cupti_.cuptiPCSamplingStop(&stop);
-  protocol::PcBatch batch = Read();
+  protocol::PcBatch batch;
+  try {
+    batch = Read();
+  } catch (const std::bad_alloc&) {
+    // The last samples are lost, but CUPTI must still let go of the buffers.
+  }
   Disable();
   if (configured_) Append(configured_->data(), batch);
   return batch;

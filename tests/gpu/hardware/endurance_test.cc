@@ -158,6 +158,9 @@ TEST_F(Endurance, AHundredStagedProfilesLeaveTheProgramAsItWas) {
   for (int cycle = 1; cycle <= 100; ++cycle) {
     const Json report = Attach(*target, {"-d", "1s"});
     ASSERT_FALSE(KernelLines(report, "spin").empty()) << "cycle " << cycle << report["warnings"];
+    ASSERT_THAT(WarningCodes(report), Not(testing::Contains("gpu-ended-early")))
+        << "cycle " << cycle << " after " << report["duration_s"]
+        << " s: " << target->Terminate().err;
     with_counters += std::ranges::any_of(ReadProfile(Path("stackpoll.db")).kernel_runs,
                                          &KernelRunRow::metered_ns)
                          ? 1
