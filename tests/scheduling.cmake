@@ -8,7 +8,7 @@ set(bound_tests */Unbiased.WithNoIdleCore* */Unbiased.*InBatches*)
 set(alone_tests
   */Unbiased.With* */Unbiased.*Pool* */Unbiased.*LockStep*
   */Unbiased.Intervals*/unprivileged */Probes.* IdleCore.*
-  RankCores.* */Totals.* */Crowds.* */QuickPython.* Parallel.* */Lifetimes.ThreadsThatYield* */Processes.ThatAreNamedTogether*
+  RankCores.* */Totals.* */Crowds.* */QuickPython.* */SleepingPython.* Parallel.* */Lifetimes.ThreadsThatYield* */Processes.ThatAreNamedTogether*
   */StoppedCalls.GetTheirShare*/unprivileged Python.GivesKnownSharesOnEachEngine
   Python.WorkersOfAPool* */EachPython.ShowsWho* */EachPython.GivesKnownSharesOfLayers* */Sampling.Sees*
   */Daemons.OneThatTheCommandLine* */Lifetimes.SamplingEnds* StuckRanks.* DumpCommand.TellsStill*

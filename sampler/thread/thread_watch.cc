@@ -10,6 +10,8 @@
 namespace stackpoll {
 namespace {
 
+constexpr Duration kTimeToStop = std::chrono::microseconds(15);
+
 UniqueFd OpenThreadFile(const Process& process, pid_t tid, const char* name) {
   UniqueFd file = OpenToRead(fmt::format("task/{}/{}", tid, name), process.directory());
   if (!file && (errno == EMFILE || errno == ENFILE)) {
@@ -73,6 +75,7 @@ ThreadWatch::Activity ThreadWatch::PollOnce(Copy wanted) {
       return *io_worker_ ? Activity::kGone : Activity::kRunning;
     }
 
+    const Time seen_at = Clock::now();
     StackCopy copy = CopyBlockedStack(identity_.tid, *state, map, hints_);
     // For a moment after its last switch, a dead thread still shows registers. Since it never runs
     // again, it would count as blocked until it is reaped.
@@ -84,12 +87,13 @@ ThreadWatch::Activity ThreadWatch::PollOnce(Copy wanted) {
       Keep(std::move(copy), *state);
       return activity_ = Activity::kBlocked;
     }
-    // Another poll would miss the shortest sleeps most.
-    const auto earlier = std::ranges::find_if(blocked_at_, [&](const auto& stack) {
-      return stack->registers.pc() == state->pc && stack->registers.sp() == state->sp;
-    });
-    if (wanted == Copy::kNew || earlier == blocked_at_.end()) continue;
-    stack_ = *earlier;
+    // A stop lands some microseconds after its poll. If a sleep were not judged as late, it would
+    // get the start of the work that follows it.
+    if (attempt == 0 && Clock::now() - seen_at < kTimeToStop) continue;
+    // A still later poll would miss the shortest sleeps most.
+    auto earlier = wanted == Copy::kNew ? nullptr : waits_.StandInFor(copy);
+    if (!earlier) continue;
+    stack_ = std::move(earlier);
     has_earlier_stack_ = true;
     call_ = *state;
     timeouts_.Note(call_, stack_, counts_);
@@ -108,10 +112,7 @@ void ThreadWatch::Keep(StackCopy copy, const SyscallState& call) {
   }
   stack_ = std::make_shared<StackCopy>(std::move(copy));
   call_ = call;
-  std::erase_if(blocked_at_, [&](const auto& stack) {
-    return stack->registers.pc() == call.pc && stack->registers.sp() == call.sp;
-  });
-  RememberRecent(blocked_at_, stack_);
+  waits_.Add(stack_);
   LearnPythonCalls();
   if (still_at_) timeouts_.Note(call, stack_, counts_);
 }
@@ -198,11 +199,6 @@ std::optional<std::uint64_t> ThreadWatch::UpdateCounts() {
   if (!counts) return std::nullopt;
   counts_ = *counts;
   return counts->runs;
-}
-
-bool ThreadWatch::HasBlockedAt(std::uint64_t pc) const {
-  return std::ranges::any_of(blocked_at_,
-                             [pc](const auto& stack) { return stack->registers.pc() == pc; });
 }
 
 ThreadWatch::KnownFrame ThreadWatch::KnownFrame::Of(const StackCopy& copy,

@@ -10,6 +10,7 @@
 #include "process/procfs.h"
 #include "sampler/ptrace/timeout_guard.h"
 #include "sampler/sample.h"
+#include "sampler/thread/known_waits.h"
 
 namespace stackpoll {
 
@@ -90,7 +91,7 @@ class ThreadWatch {
   // Call after counts() has been brought up to date.
   void UpdateRates(Time now);
 
-  bool HasBlockedAt(std::uint64_t pc) const;
+  bool HasBlockedAt(std::uint64_t pc) const { return waits_.HasAt(pc); }
 
   const std::shared_ptr<const StackCopy>& stack() const { return stack_; }
   // After kBlocked: whether that is from an earlier wait in the same place.
@@ -146,7 +147,7 @@ class ThreadWatch {
   std::shared_ptr<CaptureHints> hints_ = std::make_shared<CaptureHints>();
   TimeoutGuard timeouts_;
   std::deque<KnownFrame> known_frames_;
-  std::deque<std::shared_ptr<const StackCopy>> blocked_at_;  // The latest at each place.
+  KnownWaits waits_;
 
   bool ran_since_name_read_ = true;
   bool named_in_python_ = false;

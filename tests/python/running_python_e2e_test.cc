@@ -51,6 +51,19 @@ TEST_P(QuickPython, IsNotDrawnToASystemCall) {
   ExpectOwnTimersShares("/usr/bin/python3", "quick_calls", {"makes_a_call", "computes"}, 1000);
 }
 
+using SleepingPython = QuickPython;
+INSTANTIATE_ON(SleepingPython, Setting::kAuto);
+
+// The short sleep often ends while its frames are being read.
+TEST_P(SleepingPython, HasAShortSleepToldFromALongOne) {
+  constexpr int kSamples = 3000;
+  const auto target = Run("/usr/bin/python3", "two_sleeps");
+  const Json report = Attach(*target, {"-n", std::to_string(kSamples), "-r", "1000"});
+  const double truth = FinishUnharmed(*target).at(0);
+  EXPECT_NEAR(FunctionShare(MainGroup(report), "sleeps_briefly"), truth,
+              FourSigma(truth, kSamples));
+}
+
 using RunningPython = QuickPython;
 INSTANTIATE_ON(RunningPython, Setting::kAuto, Setting::kPtrace);
 

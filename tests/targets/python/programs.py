@@ -90,6 +90,28 @@ def quick_calls(timer=None, seconds=0.5):
     repeat(rounds, [makes_a_call, computes], timer, seconds)
 
 
+def sleeps_briefly():
+    time.sleep(0.00006)
+
+
+def sleeps_long():
+    time.sleep(0.0004)
+
+
+def two_sleeps():
+    """Both have the same native frames. It prints at its end the share of the first."""
+    ctypes.CDLL(None).prctl(29, 1, 0, 0, 0)  # PR_SET_TIMERSLACK
+    brief, start = 0, time.monotonic()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(print(brief / (time.monotonic() - start))))
+    ready()
+    while True:
+        before = time.monotonic()
+        sleeps_briefly()
+        brief += time.monotonic() - before
+        spins_until(time.monotonic() + 0.00005)
+        sleeps_long()
+
+
 def second_place():
     """A long call, from a line that comes to it only after the stops have seen the first."""
     ready()
