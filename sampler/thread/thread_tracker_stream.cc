@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "sampler/thread/thread_tracker.h"
+#include "unwind/python_frames.h"
 
 namespace stackpoll {
 namespace {
@@ -89,6 +90,9 @@ void ThreadTracker::ReadStream(Time horizon) {
     Snapshot& snapshot = *without_sample_.front();
     std::optional<RawStack> sample = stream_->TakeSample();
     if (!sample && horizon < StreamDeadline()) return;
+    // The unwinder would notice that too, but one held instant can keep it waiting for long.
+    if (sample && sample->copy && !watch_.hints()->runs_python)
+      LocatePythonThread(watch_.identity().tid, *watch_.target().space.current(), *sample->copy);
     --snapshot.awaited;
     Add(snapshot, CoreState::kRunning, sample ? std::move(*sample) : stream_->Guess());
   }
