@@ -11,7 +11,8 @@ set(alone_tests
   RankCores.* */Totals.* */Crowds.* */QuickPython.* */SleepingPython.* Parallel.* */Lifetimes.ThreadsThatYield* */Processes.ThatAreNamedTogether*
   */StoppedCalls.GetTheirShare*/unprivileged Python.GivesKnownSharesOnEachEngine
   Python.WorkersOfAPool* */EachPython.ShowsWho* */EachPython.GivesKnownSharesOfLayers* */Sampling.Sees*
-  */Daemons.OneThatTheCommandLine* */Lifetimes.SamplingEnds* StuckRanks.* DumpCommand.TellsStill*
+  */Daemons.OneThatTheCommandLine* */Daemons.OneThatWasNeverSampled*
+  */Lifetimes.SamplingEnds* StuckRanks.* DumpCommand.TellsStill*
   */KernelAndMemory.* */FastApi.*)
 
 # These need a core each. They check the shares of one busy thread, or race against the clock. Those

@@ -79,7 +79,7 @@ TEST_P(Daemons, OneThatTheCommandLineStartsIsNamed) {
 
 TEST_P(Daemons, AScriptsBackgroundJobIsKnownByItsGroup) {
   WriteFile(Path("script"), Program() + " serves & exit 7");
-  const Seen seen = Launch(seldom_, {"sh", "script"}, {.before_exec = [] { setpgid(0, 0); }});
+  const Seen seen = Launch(seldom_, {"sh", Path("script")}, {.before_exec = [] { setpgid(0, 0); }});
   EXPECT_THAT(seen.warning, HasSubstr(fmt::format("pid {} (daemons).", seen.pid)));
 }
 
@@ -92,7 +92,7 @@ class DaemonsWithAgent : public Daemons {
 
 TEST_F(DaemonsWithAgent, AnyIsKnownByItsEnvironment) {
   WriteFile(Path("script"), "setsid -f " + Program() + " serves; exit 7");
-  const Seen seen = Launch({"-r", "1"}, {"sh", "script"});
+  const Seen seen = Launch({"-r", "1"}, {"sh", Path("script")});
   EXPECT_THAT(seen.warning, HasSubstr(Sure(seen)));
 }
 

@@ -27,7 +27,7 @@ static uintptr_t InnermostCode(void) {
   // A call of the loop may not have set the frame yet, so it may point anywhere.
   uintptr_t code = 0;
   const struct iovec into = {&code, sizeof code};
-  const struct iovec from = {&thread->cframe->current_frame->f_code, sizeof code};
+  const struct iovec from = {(void*)&thread->cframe->current_frame->f_code, sizeof code};
   process_vm_readv(getpid(), &into, 1, &from, 1, 0);
   return code;
 #else
