@@ -5,8 +5,8 @@
 // another tool has the counters, with =used one has had callbacks, and with =shared the program
 // uses it too. With =old it is from CUDA 12.4, and with =12.8.57 or =13.0.48 it is that release.
 // With =forgetful it leaves out some callbacks, with =exhausted its records have no times after a
-// second, and with =prolific each comes 5000 times. A thread named "exits-only" gets no entry
-// callbacks.
+// second, and with =prolific each comes 5000 times. With =preempted, threads are held up on their
+// way to a callback once tracing has ended. A thread named "exits-only" gets no entry callbacks.
 #include <cupti.h>
 #include <cupti_pcsampling.h>
 #include <cupti_profiler_target.h>
@@ -42,9 +42,14 @@ struct Kernel {
   std::uint32_t call;
 };
 
+// Like the real one, it is on the heap, and threads read it with no lock.
+struct Subscriber {
+  CUpti_CallbackFunc callback;
+  void* user;
+};
+
 struct State {
-  std::atomic<CUpti_CallbackFunc> callback;
-  std::atomic<void*> user;
+  std::atomic<Subscriber*> subscriber;
   std::atomic<bool> driver_callbacks;
   std::atomic<bool> device_count_callback;  // That one can be on alone.
   std::atomic<bool> tracing;
@@ -108,10 +113,13 @@ CUpti_CallbackId IdOf(std::string_view name) {
 }
 
 void OnCall(const char* name, bool entering) {
-  const CUpti_CallbackFunc callback = state.callback;
+  const Subscriber* const subscriber = state.subscriber;
   in_graph_launch = false;
   const bool alone = state.device_count_callback && name == std::string_view{"cuDeviceGetCount"};
-  if (callback == nullptr || !(state.driver_callbacks || alone)) return;
+  if (subscriber == nullptr || !(state.driver_callbacks || alone)) return;
+  if (FaultIs("preempted") && state.calls > 100 && !state.tracing)
+    std::this_thread::sleep_for(50ms);
+  const auto [callback, user] = *subscriber;
   const CUpti_CallbackId id = IdOf(name);
   in_graph_launch = id == CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch;
   const cuLaunchKernel_params launch{.hStream = CU_STREAM_PER_THREAD};
@@ -135,10 +143,9 @@ void OnCall(const char* name, bool entering) {
     const CUpti_CallbackData inner{.callbackSite = CUPTI_API_EXIT,
                                    .functionName = "cuStreamIsCapturing",
                                    .functionReturnValue = &result};
-    callback(state.user, CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_cuStreamIsCapturing,
-             &inner);
+    callback(user, CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_cuStreamIsCapturing, &inner);
   }
-  callback(state.user, CUPTI_CB_DOMAIN_DRIVER_API, id, &data);
+  callback(user, CUPTI_CB_DOMAIN_DRIVER_API, id, &data);
   if (entering && std::string_view{name}.find("Launch") != std::string_view::npos &&
       !FakeIsCapturing() && state.cold.exchange(false)) {
     std::this_thread::sleep_for(400ms);
@@ -201,7 +208,7 @@ void Deliver(const Kernel& kernel) {
 // NOLINTBEGIN(readability-*)
 CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* handle, CUpti_CallbackFunc callback,
                            void* user) {
-  if (FaultIs("taken") || state.callback != nullptr) {
+  if (FaultIs("taken") || state.subscriber != nullptr) {
     return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
   }
   Forbid(FaultIs("13.0.48"), "this release can deadlock");
@@ -216,8 +223,7 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* handle, CUpti_CallbackFunc ca
     pthread_setname_np(worker, "cupti-worker");
   }
   std::this_thread::sleep_for(200ms);
-  state.user = user;
-  state.callback = callback;
+  state.subscriber = new (std::malloc(sizeof(Subscriber))) Subscriber{callback, user};
   *handle = reinterpret_cast<CUpti_SubscriberHandle>(&state);
   FakeSetTool(&kTool);
   return CUPTI_SUCCESS;
@@ -227,7 +233,7 @@ CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle) {
   Forbid(state.sampling || (state.tracing && !FaultIs("shared")),
          "unsubscribed with collection on");
   state.driver_callbacks = state.resource_callbacks = false;
-  state.callback = nullptr;
+  std::free(state.subscriber.exchange(nullptr));
   std::puts("unsubscribed");
   static_cast<void>(std::fflush(stdout));
   return CUPTI_SUCCESS;

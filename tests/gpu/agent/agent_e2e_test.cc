@@ -195,6 +195,17 @@ TEST_F(Agent, StillStopsAfterSomeCallsHaveEndedUnseen) {
   ExpectCleanExit(*target);
 }
 
+TEST_F(Agent, UnsubscribesSafelyWhileThreadsAreOnTheirWayToACallback) {
+  const auto target = StartTarget({"fake_cuda_program", "five-threads"},
+                                  {.environment = {"FAKE_CUPTI_FAULT=preempted"}});
+  for (int attach = 0; attach < 2; ++attach) {
+    const Json report = Attach(*target, {"-n", "50", "--gpu", "lines"}, WithDoubles());
+    EXPECT_FALSE(TheGpu(report)["kernels"].empty());
+  }
+  std::this_thread::sleep_for(300ms);
+  ExpectCleanExit(*target);
+}
+
 TEST_F(Agent, StartsNothingIfAThreadGetsNoEntryCallbacks) {
   const auto target = StartTarget({"fake_cuda_program", "no-entries"});
   target->Signal(SIGUSR1);
