@@ -15,6 +15,8 @@ add_program(fake_collector fake_cuda/collector.cc)
 target_link_libraries(fake_collector PRIVATE fake_cupti fake_driver stackpoll_cupti_headers)
 target_link_options(fake_collector PRIVATE LINKER:--disable-new-dtags)
 
+add_shared_library(widen_races targets/cuda/widen_races.cc -fno-builtin)
+
 function(set_up_cuda_program name)
   target_include_directories(${name} PRIVATE "${PROJECT_SOURCE_DIR}")
   target_compile_options(${name} PRIVATE -O3 -g -lineinfo ${ARGN})

@@ -136,6 +136,7 @@ enum class ErrorCode : std::uint32_t {
   kCuptiDeadlocks,
   kRecordsTaken,
   kDeviceGraphs,
+  kSamplingStuck,
 };
 
 struct Problem {

@@ -126,6 +126,11 @@ Warning Explain(const protocol::Problem& problem) {
       return {"nvtx-dropped",
               "the program made too many NVTX ranges, or names for them, so later ones are missing "
               "and their shares too low; mark coarser regions, and keep counters out of names"};
+    case ErrorCode::kSamplingStuck:
+      return {"gpu-agent-lingers",
+              with_detail("CUPTI refused to turn PC sampling off, so the target stays a little "
+                          "slower and keeps the GPU's counters",
+                          "restart it when you can")};
     case ErrorCode::kSamplesLost:
       return {"gpu-samples-lost",
               with_detail("PC sampling broke off, so kernel lines describe only part of the run",

@@ -6,7 +6,8 @@
 // uses it too. With =old it is from CUDA 12.4, and with =12.8.57 or =13.0.48 it is that release.
 // With =forgetful it leaves out some callbacks, with =exhausted its records have no times after a
 // second, and with =prolific each comes 5000 times. With =preempted, threads are held up on their
-// way to a callback once tracing has ended. A thread named "exits-only" gets no entry callbacks.
+// way to a callback once tracing has ended. With =stuck, turning PC sampling off returns an error.
+// A thread named "exits-only" gets no entry callbacks.
 #include <cupti.h>
 #include <cupti_pcsampling.h>
 #include <cupti_profiler_target.h>
@@ -362,7 +363,7 @@ CUptiResult cuptiPCSamplingDisable(CUpti_PCSamplingDisableParams*) {
   Forbid(FakeIsInUse(), "a call got in while PC sampling was being disabled");
   state.sampling = false;
   close(state.counters);
-  return CUPTI_SUCCESS;
+  return FaultIs("stuck") ? CUPTI_ERROR_UNKNOWN : CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiPCSamplingGetNumStallReasons(CUpti_PCSamplingGetNumStallReasonsParams* params) {

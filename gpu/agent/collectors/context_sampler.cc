@@ -65,7 +65,10 @@ ContextSampler::ContextSampler(const Cupti& cupti, Mailbox& mailbox, CUcontext c
   batch_begin_ = Clock::now();
 }
 
-ContextSampler::~ContextSampler() = default;
+// An exception can have skipped Finish(), and CUPTI must still let go of the buffers.
+ContextSampler::~ContextSampler() {
+  if (!disabled_) Disable();
+}
 
 protocol::PcBatch ContextSampler::Read() {
   protocol::PcBatch batch = NewBatch();
@@ -88,14 +91,12 @@ protocol::PcBatch ContextSampler::Read() {
 protocol::PcBatch ContextSampler::Finish() {
   CUpti_PCSamplingStopParams stop{.size = CUpti_PCSamplingStopParamsSize, .ctx = context_};
   cupti_.cuptiPCSamplingStop(&stop);
-  protocol::PcBatch batch;
-  try {
-    batch = Read();
-  } catch (const std::bad_alloc&) {
-    // The last samples are lost, but CUPTI must still let go of the buffers.
+  protocol::PcBatch batch = Read();
+  if (const CUptiResult result = Disable(); result != CUPTI_SUCCESS) {
+    mailbox_.Post(protocol::Problem{ErrorCode::kSamplingStuck, cupti_.Describe(result)});
+  } else {
+    Append(configured_->data(), batch);
   }
-  Disable();
-  if (configured_) Append(configured_->data(), batch);
   return batch;
 }
 
@@ -103,12 +104,13 @@ void ContextSampler::Check(CUptiResult result, const char* action) const {
   cupti_.Check(result, ErrorCode::kSamplingFailed, action);
 }
 
-void ContextSampler::Disable() {
+CUptiResult ContextSampler::Disable() {
+  disabled_ = true;
   CUpti_PCSamplingDisableParams request{.size = CUpti_PCSamplingDisableParamsSize, .ctx = context_};
+  const CUptiResult result = cupti_.cuptiPCSamplingDisable(&request);
   // While sampling is on, CUPTI may write into the configured buffer, which must then stay.
-  if (cupti_.cuptiPCSamplingDisable(&request) != CUPTI_SUCCESS) {
-    std::ignore = configured_.release();
-  }
+  if (result != CUPTI_SUCCESS) std::ignore = configured_.release();
+  return result;
 }
 
 // Each sample has exactly one "issue_stalled" reason. The "not_issued" twins count some again.

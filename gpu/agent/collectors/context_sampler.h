@@ -29,7 +29,7 @@ class ContextSampler {
 
  private:
   void Check(CUptiResult result, const char* action) const;
-  void Disable();
+  CUptiResult Disable();
   void ReadStallReasons();
   void Configure();
   protocol::PcBatch NewBatch();
@@ -46,6 +46,7 @@ class ContextSampler {
   std::unique_ptr<SampleBuffer> reading_;
   Time batch_begin_;
   bool reported_loss_ = false;
+  bool disabled_ = false;
 };
 
 }  // namespace stackpoll::agent

@@ -256,6 +256,14 @@ TEST_F(Agent, TurnsItselfOffWhenTheProfilerIsKilled) {
   ExpectCleanExit(*target);
 }
 
+TEST_F(Agent, SaysSoIfCuptiRefusesToTurnPcSamplingOff) {
+  const auto target =
+      StartTarget({"fake_cuda_program", "blocking"}, {.environment = {"FAKE_CUPTI_FAULT=stuck"}});
+  const Json report = Attach(*target, {"-n", "50", "--gpu", "lines"}, WithDoubles());
+  EXPECT_THAT(WarningText(report, "gpu-agent-lingers"), HasSubstr("refused to turn PC sampling"));
+  ExpectCleanExit(*target);
+}
+
 TEST_F(Agent, StepsDownToKernelsWhenCountersAreDenied) {
   const auto target =
       StartTarget({"fake_cuda_program", "blocking"}, {.environment = {"FAKE_CUPTI_FAULT=denied"}});

@@ -136,6 +136,21 @@ TEST_F(Endurance, TheProfilerCanBeKilledAtAnyMoment) {
   ExpectCleanExit(*target);
 }
 
+// An unsubscription that freed CUPTI's tables killed the first program at one attach in seven.
+TEST_F(Endurance, ThreadsCanBePreemptedAnywhereAndTouchNoFreedMemory) {
+  const auto survives = [&](const char* name, int cycles, const Words& arguments) {
+    const auto target = StartTarget(
+        {"cuda_cases", name}, {.environment = {"LD_PRELOAD=" + Built("tests/libwiden_races.so")}});
+    for (int cycle = 1; cycle <= cycles; ++cycle) {
+      const Json report = Attach(*target, arguments);
+      ASSERT_FALSE(KernelLines(report, "spin").empty()) << "cycle " << cycle << report["warnings"];
+    }
+    ExpectCleanExit(*target);
+  };
+  survives("five-threads", 40, {"-d", "0.2s", "--gpu", "lines"});
+  survives("five-slow-threads", 10, {"-d", "1s"});
+}
+
 // A second's profile goes through every stage in about 2.3 s.
 TEST_F(Endurance, AStagedProfileCanBeKilledAtAnyMoment) {
   std::mt19937 random(1);
