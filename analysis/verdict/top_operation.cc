@@ -6,10 +6,21 @@
 namespace stackpoll {
 namespace {
 
-// `line` is the top one in the work, or else launches more of it than any other.
-void SetTopOperation(const NamedShare& work, const LineShare& line, bool launches,
+// The largest first.
+std::vector<NamedShare> KernelsAndCopies(const GpuReport& gpu) {
+  std::vector<NamedShare> all;
+  for (const KernelReport& kernel : gpu.kernels) all.push_back({kernel.name, kernel.total});
+  for (const CopyReport& copy : gpu.copies) all.push_back({copy.name, copy.share});
+  std::ranges::stable_sort(all, std::greater{}, [](auto& one) { return one.share.fraction; });
+  return all;
+}
+
+// `line` is the top one in the first of `ranked`, or else launches more of it than any other.
+void SetTopOperation(const std::vector<NamedShare>& ranked, const LineShare& line, bool launches,
                      Verdict& verdict) {
-  verdict.operation = work;
+  const NamedShare& work = verdict.operation.emplace(ranked[0]);
+  if (ranked.size() > 1 && ranked[1].share.high > work.share.low)
+    verdict.rival_operation = ranked[1].name;
   verdict.launches_operation = launches && 2 * line.total.fraction > work.share.fraction;
   verdict.top_line = !launches || verdict.launches_operation
                          ? line
@@ -54,8 +65,7 @@ bool PickTopOperation(const GroupedProfile& grouped, const GpuReport& gpu, Verdi
   const KernelReport* kernel = gpu.kernels.empty() ? nullptr : &gpu.kernels.front();
   const double largest = kernel != nullptr ? kernel->total.fraction : -1;
   if (!gpu.copies.empty() && gpu.copies[0].share.fraction > largest) {
-    const CopyReport& copy = gpu.copies[0];
-    SetTopOperation({copy.name, copy.share}, TopLauncher(copy.launchers), true, verdict);
+    SetTopOperation(KernelsAndCopies(gpu), TopLauncher(gpu.copies[0].launchers), true, verdict);
     return true;
   }
   if (kernel == nullptr) return false;
@@ -65,13 +75,13 @@ bool PickTopOperation(const GroupedProfile& grouped, const GpuReport& gpu, Verdi
     const bool is_known = launcher != gpu.launchers.operator_lines.end();
     const auto main = std::ranges::find(gpu.kernels, operators[0].name, &KernelReport::op);
     if (main != gpu.kernels.end()) verdict.kernel = main->operation;
-    SetTopOperation(operators[0], is_known ? launcher->second : LineShare{}, true, verdict);
+    SetTopOperation(operators, is_known ? launcher->second : LineShare{}, true, verdict);
     return false;
   }
   const std::optional<LineShare> line = TopKernelLine(grouped, *kernel);
   verdict.kernel = kernel->operation;
-  SetTopOperation({kernel->name, kernel->total}, line.value_or(TopLauncher(kernel->launchers)),
-                  !line, verdict);
+  SetTopOperation(KernelsAndCopies(gpu), line.value_or(TopLauncher(kernel->launchers)), !line,
+                  verdict);
   return (line || kernel->is_own) && (kernel->shapes.empty() || !kernel->shapes[0].at_limit);
 }
 

@@ -97,6 +97,7 @@ struct Verdict {
   // operator, or launches it.
   std::optional<NamedShare> operation;
   bool launches_operation = false;
+  std::string rival_operation;  // The next largest, unless the intervals show it to be smaller.
   Id kernel = kNoId;  // The operation that is that kernel, or the largest of that operator.
   // Not for several threads, where one straggler can hold up all the others.
   std::optional<Estimate> gain;

@@ -342,6 +342,10 @@ std::vector<std::string> VerdictSentences(const Report& report) {
     sentences.push_back(GainSentence(report, verdict));
   if (verdict.lead && !verdict.lead->significant)
     sentences.push_back(LeadSentence(verdict.top_line->place, *verdict.lead));
+  if (!verdict.rival_operation.empty()) {
+    sentences.push_back(
+        fmt::format("{} may cost as much.", KeepEnds(report.LabelOf(verdict.rival_operation), 60)));
+  }
   if (verdict.heavy_layer) sentences.push_back(HeavyLayerSentence(verdict));
   AddFindings(report, verdict, sentences);
   if (!verdict.gain && verdict.saturated_gpu &&

@@ -51,6 +51,16 @@ TEST_F(RecordedJobs, HaveNoFaultInMendedKernels) {
   ExpectNoFaults(Path("stackpoll.db"), Stackpoll({"report"}).out, ReportJson());
 }
 
+TEST_F(RecordedJobs, NameTheNextLargestKernelUnlessItIsShownToBeSmaller) {
+  Unpack("mended");
+  const Json close = ReportJson();
+  const Json& kernels = close["gpus"][0]["kernels"];
+  ASSERT_GT(kernels[1]["total"]["high"], kernels[0]["total"]["low"]);
+  EXPECT_THAT(close["verdict"]["text"].dump(), HasSubstr("scramble may cost as much."));
+  Unpack("llama_training");
+  EXPECT_THAT(ReportJson()["verdict"]["text"].dump(), Not(HasSubstr("may cost as much")));
+}
+
 TEST_F(RecordedJobs, FromOutsideNameTheStarvingLineInAnyFormOfReport) {
   Unpack("starving");
   std::filesystem::copy_file(Path("stackpoll.db"), Path("copy.db"));
