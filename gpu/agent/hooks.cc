@@ -9,7 +9,6 @@
 #include <thread>
 
 #include "gpu/agent/cuda/driver.h"
-#include "gpu/agent/cuda/safe_unsubscribe.h"
 #include "gpu/agent/own_process.h"
 #include "gpu/agent/own_thread.h"
 
@@ -183,7 +182,7 @@ void Hooks::IgnoreResources() {
 // Never cuptiFinalize: it has killed the context of a target that ran graphs, and crashed one with
 // threads in a callback (CUPTI 13.0).
 void Hooks::Unsubscribe() {
-  if (subscriber_ != nullptr) UnsubscribeSafely(cupti_, std::exchange(subscriber_, nullptr));
+  if (subscriber_ != nullptr) unsubscribe_(std::exchange(subscriber_, nullptr));
 }
 
 bool Hooks::MissesEntries() {

@@ -12,6 +12,7 @@
 #include "gpu/agent/collectors/tracer.h"
 #include "gpu/agent/cuda/cupti_library.h"
 #include "gpu/agent/cuda/driver_calls.h"
+#include "gpu/agent/cuda/safe_unsubscribe.h"
 #include "gpu/agent/gate/back_off.h"
 #include "gpu/agent/gate/capture_count.h"
 #include "gpu/agent/gate/gate.h"
@@ -86,6 +87,7 @@ class Hooks {
   void OnResource(CUpti_CallbackId id, const CUpti_ResourceData& resource);
 
   const Cupti cupti_;
+  const SafeUnsubscribe unsubscribe_{cupti_};
   Gate gate_;
   HeadStart head_start_;
   Mailbox mailbox_;

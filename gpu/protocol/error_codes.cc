@@ -128,9 +128,9 @@ Warning Explain(const protocol::Problem& problem) {
               "and their shares too low; mark coarser regions, and keep counters out of names"};
     case ErrorCode::kSamplingStuck:
       return {"gpu-agent-lingers",
-              with_detail("CUPTI refused to turn PC sampling off, so the target stays a little "
-                          "slower and keeps the GPU's counters",
-                          "restart it when you can")};
+              with_detail("CUPTI refused to turn PC sampling off, so the target may stay a "
+                          "little slower and keep the GPU's counters",
+                          "if that matters, restart it")};
     case ErrorCode::kSamplesLost:
       return {"gpu-samples-lost",
               with_detail("PC sampling broke off, so kernel lines describe only part of the run",

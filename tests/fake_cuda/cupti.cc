@@ -231,7 +231,7 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* handle, CUpti_CallbackFunc ca
 }
 
 CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle) {
-  Forbid(state.sampling || (state.tracing && !FaultIs("shared")),
+  Forbid((state.sampling && !FaultIs("stuck")) || (state.tracing && !FaultIs("shared")),
          "unsubscribed with collection on");
   state.driver_callbacks = state.resource_callbacks = false;
   std::free(state.subscriber.exchange(nullptr));
@@ -361,9 +361,10 @@ CUptiResult cuptiPCSamplingDisable(CUpti_PCSamplingDisableParams*) {
   Forbid(FakeIsCapturing(), "PC sampling disabled during a capture");
   std::this_thread::sleep_for(20ms);
   Forbid(FakeIsInUse(), "a call got in while PC sampling was being disabled");
+  if (FaultIs("stuck")) return CUPTI_ERROR_UNKNOWN;
   state.sampling = false;
   close(state.counters);
-  return FaultIs("stuck") ? CUPTI_ERROR_UNKNOWN : CUPTI_SUCCESS;
+  return CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiPCSamplingGetNumStallReasons(CUpti_PCSamplingGetNumStallReasonsParams* params) {

@@ -33,7 +33,11 @@ void PcSampler::Start(CUcontext context, std::uint32_t device) {
 
 void PcSampler::StopAll() {
   const std::lock_guard lock(mutex_);
-  for (const auto& [handle, context] : std::exchange(contexts_, {})) Post(context->Finish());
+  try {
+    for (const auto& [handle, context] : std::exchange(contexts_, {})) Post(context->Finish());
+  } catch (const std::bad_alloc&) {
+    // The last samples are lost. The destructors have turned sampling off, and the stop goes on.
+  }
   active_ = false;
   const std::lock_guard modules_lock(modules_mutex_);
   wants_modules_ = false;

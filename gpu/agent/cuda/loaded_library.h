@@ -82,9 +82,7 @@ class LoadedLibrary {
 
  private:
   explicit LoadedLibrary(const dl_phdr_info& object)
-      : path_(object.dlpi_name),
-        base_(object.dlpi_addr),
-        segments_(object.dlpi_phdr, object.dlpi_phnum) {
+      : base_(object.dlpi_addr), segments_(object.dlpi_phdr, object.dlpi_phnum) {
     for (const Elf64_Phdr& segment : segments_) {
       // The loader relocates the addresses in a writable one only, which all but the vDSO's are.
       if (segment.p_type == PT_DYNAMIC && (segment.p_flags & PF_W) != 0)
@@ -97,9 +95,10 @@ class LoadedLibrary {
     std::pair search{test, std::vector<LoadedLibrary>{}};
     const auto look = [](dl_phdr_info* object, std::size_t, void* argument) {
       auto& [wanted, found] = *static_cast<decltype(search)*>(argument);
-      LoadedLibrary library(*object);
+      const LoadedLibrary library(*object);
       const bool relocated = library.Value(DT_STRTAB) > library.base_;
-      if (relocated && wanted(library)) found.push_back(std::move(library));
+      // The loader's lock is held, so nothing is allocated for the others.
+      if (relocated && wanted(library)) found.emplace_back(library).path_ = object->dlpi_name;
       return 0;
     };
     dl_iterate_phdr(look, &search);

@@ -4,8 +4,6 @@
 
 #include <utility>
 
-#include "gpu/agent/cuda/loaded_library.h"
-
 namespace stackpoll::agent {
 namespace {
 
@@ -27,20 +25,21 @@ struct BlockKeeper {
 
 }  // namespace
 
-void UnsubscribeSafely(const Cupti& cupti, CUpti_SubscriberHandle subscriber) {
+SafeUnsubscribe::SafeUnsubscribe(const Cupti& cupti)
+    : unsubscribe_(cupti.cuptiUnsubscribe),
+      library_(LoadedLibrary::Containing(reinterpret_cast<std::uintptr_t>(unsubscribe_))),
+      free_import_(library_.empty() ? nullptr : library_[0].ImportOf("free")) {}
+
+void SafeUnsubscribe::operator()(CUpti_SubscriberHandle subscriber) const {
+  if (free_import_ == nullptr) return static_cast<void>(unsubscribe_(subscriber));
   for (void* block : std::exchange(BlockKeeper::kept, {})) BlockKeeper::real_free.load()(block);
-  const std::vector<LoadedLibrary> found =
-      LoadedLibrary::Containing(reinterpret_cast<std::uintptr_t>(cupti.cuptiUnsubscribe));
-  std::uintptr_t* const import = found.empty() ? nullptr : found[0].ImportOf("free");
-  const std::uintptr_t real_free = import != nullptr ? *import : 0;
-  if (import != nullptr) {
-    BlockKeeper::real_free = reinterpret_cast<void (*)(void*)>(real_free);
-    BlockKeeper::thread = pthread_self();
-    found[0].Store(*import, reinterpret_cast<std::uintptr_t>(&BlockKeeper::Free));
-  }
-  cupti.cuptiUnsubscribe(subscriber);
+  const std::uintptr_t real_free = *free_import_;
+  BlockKeeper::real_free = reinterpret_cast<void (*)(void*)>(real_free);
+  BlockKeeper::thread = pthread_self();
+  library_[0].Store(*free_import_, reinterpret_cast<std::uintptr_t>(&BlockKeeper::Free));
+  unsubscribe_(subscriber);
   BlockKeeper::thread = {};
-  if (import != nullptr) found[0].Store(*import, real_free);
+  library_[0].Store(*free_import_, real_free);
 }
 
 }  // namespace stackpoll::agent

@@ -141,6 +141,8 @@ TEST_F(Endurance, ThreadsCanBePreemptedAnywhereAndTouchNoFreedMemory) {
   const auto survives = [&](const char* name, int cycles, const Words& arguments) {
     const auto target = StartTarget(
         {"cuda_cases", name}, {.environment = {"LD_PRELOAD=" + Built("tests/libwiden_races.so")}});
+    ASSERT_THAT(ReadFile("/proc/" + target->pid_text() + "/maps").value(),
+                HasSubstr("libwiden_races.so"));
     for (int cycle = 1; cycle <= cycles; ++cycle) {
       const Json report = Attach(*target, arguments);
       ASSERT_FALSE(KernelLines(report, "spin").empty()) << "cycle " << cycle << report["warnings"];
