@@ -254,7 +254,10 @@ void Hooks::OnEnter(CUpti_CallbackId id, const CUpti_CallbackData& call) {
   if (current_call.ticket.warms_up) {
     std::this_thread::sleep_for(head_start_.DelayFor(OwnThreadId()));
   }
-  if (current_call.destructive) pc_sampler_.BeginDestructiveCall();
+  if (current_call.destructive) {
+    may_have_lost_a_context_ = true;
+    pc_sampler_.BeginDestructiveCall();
+  }
   if (kind == DriverCall::kEndCapture) current_call.ending = AskForCapture(id, call);
   current_call.start = Clock::now();
   if (!SubmitsWork(kind)) return;

@@ -60,6 +60,9 @@ class Hooks {
   // thread.
   bool used_before() const { return used_before_; }
 
+  // Whether the target has been seen in a call that can destroy a context.
+  bool may_have_lost_a_context() const { return may_have_lost_a_context_; }
+
   // Whether CUPTI is known to be running, so that subscribing does not wait for the GPU.
   bool IsWarm() const;
 
@@ -99,6 +102,7 @@ class Hooks {
   CUpti_SubscriberHandle subscriber_ = nullptr;
   bool ever_subscribed_ = false;
   bool used_before_ = false;
+  std::atomic<bool> may_have_lost_a_context_ = false;
   std::set<pid_t> cupti_threads_;
   CaptureCount capture_count_;
   std::atomic<Time> graphs_wait_until_;

@@ -15,6 +15,7 @@ int cuGraphCreate(void** graph);
 int cuGraphLaunch(const char* name, fake_cuda::Clock::duration length);
 // Each of these kernels runs until the next one is launched, in turns.
 int cuLaunchCooperativeKernel();
+int cuDevicePrimaryCtxReset_v2();
 int cuProfilerStart();
 int cuProfilerStop();
 int cuCtxCreate_v2();

@@ -109,7 +109,8 @@ CUpti_CallbackId IdOf(std::string_view name) {
   // These have ids that the real driver does not use, so that they need no parameters.
   constexpr auto kOthers = std::to_array<std::string_view>(
       {"cuLaunchKernelEx", "cuLaunchCooperativeKernel", "cuCtxSynchronize_v2", "cuMemAlloc_v2",
-       "cuProfilerStart", "cuProfilerStop", "cuDeviceGetCount", "cuStreamBeginRecaptureToGraph"});
+       "cuProfilerStart", "cuProfilerStop", "cuDeviceGetCount", "cuStreamBeginRecaptureToGraph",
+       "cuDevicePrimaryCtxReset_v2"});
   return static_cast<CUpti_CallbackId>(2000 + (std::ranges::find(kOthers, name) - kOthers.begin()));
 }
 
@@ -280,6 +281,7 @@ CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
 
 CUptiResult cuptiActivityEnableAndDump(CUpti_ActivityKind) {
   const std::lock_guard lock(state.mutex);
+  if (FakeContext() == nullptr) return CUPTI_SUCCESS;
   if (state.request == nullptr) return ++state.dropped, CUPTI_SUCCESS;
   const std::span<std::uint8_t> buffer = RequestBuffer();
   const CUpti_Activity record{CUPTI_ACTIVITY_KIND_CONTEXT};

@@ -31,6 +31,7 @@ std::atomic<Clock::time_point> queue_end;
 std::atomic<Clock::time_point> side_stream_end;
 bool waits_block;
 std::atomic<int> sticky_error;
+std::atomic<bool> was_reset;
 std::mutex context_lock;
 std::atomic<int> lock_uses;
 
@@ -165,6 +166,14 @@ int cuCtxCreate_v2() {
   return pthread_create(&thread, nullptr, serve, nullptr);
 }
 
+// The context never comes back.
+int cuDevicePrimaryCtxReset_v2() {
+  const Call call(__func__);
+  was_reset = true;
+  std::this_thread::sleep_for(std::chrono::milliseconds(300));
+  return 0;
+}
+
 int cuCtxSynchronize_v2() {
   const Call call(__func__);
   while (FakeNeedsALaunch()) WaitUntil(Clock::now() + std::chrono::microseconds(100), waits_block);
@@ -217,7 +226,7 @@ int cuDeviceGetCount(int* count) {
   return *count = 1, 0;
 }
 int cuDevicePrimaryCtxGetState(int /*device*/, unsigned* /*flags*/, int* active) {
-  return *active = std::getenv("FAKE_OWN_CONTEXT") == nullptr ? 1 : 0, 0;
+  return *active = std::getenv("FAKE_OWN_CONTEXT") == nullptr && !was_reset ? 1 : 0, 0;
 }
 int cuDevicePrimaryCtxRetain(const void** primary) { return *primary = &context, 0; }
 int cuCtxPushCurrent_v2() { return 0; }
@@ -261,7 +270,7 @@ void FakeAwaitContextLock() {
     std::this_thread::sleep_for(std::chrono::microseconds(300));
   }
 }
-void* FakeContext() { return const_cast<Context*>(&context); }
+void* FakeContext() { return was_reset ? nullptr : const_cast<Context*>(&context); }
 bool FakeIsInUse() { return calls_inside > 0; }
 bool FakeIsCapturing() { return open_captures > 0; }
 bool FakeNeedsALaunch() { return cooperative_launches % 2 == 1; }

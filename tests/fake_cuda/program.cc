@@ -46,6 +46,16 @@ void FiveThreads() {
   for (std::thread& thread : threads) thread.join();
 }
 
+// It ends as most of NVIDIA's samples do.
+void EndsWithAReset() {
+  cuInit(true);
+  for (int i = 0; i < 300; ++i) {
+    cuLaunchKernel("_Z5relaxPfi", TargetClock::now() + 1ms);
+    cudaDeviceSynchronize();
+  }
+  cuDevicePrimaryCtxReset_v2();
+}
+
 // On SIGUSR1, a further thread does `work`, and the double of CUPTI gives it no entry callbacks.
 void WithoutEntries(void (*work)()) {
   static std::atomic<bool> told;
@@ -291,6 +301,7 @@ int main(int argc, char** argv) {
                  {{"spinning", [] { Phases(false); }},
                   {"blocking", [] { Phases(true); }},
                   {"five-threads", FiveThreads},
+                  {"ends-with-a-reset", EndsWithAReset},
                   {"no-entries", [] { WithoutEntries(LaunchAndWait); }},
                   {"no-entries-briefly", [] { WithoutEntries(LaunchThrice); }},
                   {"long-call", LongCall},

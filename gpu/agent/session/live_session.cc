@@ -258,7 +258,11 @@ void LiveSession::BeginStop() {
   hooks_->picker().Stop();
 }
 
-void LiveSession::CheckRecordOwner() { hooks_->tracer().CheckOwner(); }
+// With no context CUPTI lists none, which looks as if another tool had got the list.
+void LiveSession::CheckRecordOwner() {
+  if (hooks_->may_have_lost_a_context() && CountPrimaryContexts() == 0) return;
+  hooks_->tracer().CheckOwner();
+}
 
 void LiveSession::StopSampling() { hooks_->pc_sampler().StopAll(); }
 

@@ -256,6 +256,17 @@ TEST_F(Agent, TurnsItselfOffWhenTheProfilerIsKilled) {
   ExpectCleanExit(*target);
 }
 
+TEST_F(Agent, BlamesNoOtherToolWhenTheLastContextIsGone) {
+  const Outcome outcome = Stackpoll(
+      {"record", "--gpu", "kernels", "--", Built("tests/fake_cuda_program"), "ends-with-a-reset"},
+      WithDoubles());
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_THAT(outcome.out, HasSubstr("unsubscribed"));
+  const Json report = ReportJson();
+  EXPECT_THAT(WarningCodes(report), Not(Contains("gpu-unavailable")));
+  EXPECT_FALSE(TheGpu(report)["kernels"].empty());
+}
+
 TEST_F(Agent, SaysSoIfCuptiRefusesToTurnPcSamplingOff) {
   const auto target =
       StartTarget({"fake_cuda_program", "blocking"}, {.environment = {"FAKE_CUPTI_FAULT=stuck"}});

@@ -136,7 +136,7 @@ TEST_F(Endurance, TheProfilerCanBeKilledAtAnyMoment) {
   ExpectCleanExit(*target);
 }
 
-// An unsubscription that freed CUPTI's tables killed the first program at one attach in seven.
+// CUPTI reads much without locks, and such a race may otherwise take thousands of attaches.
 TEST_F(Endurance, ThreadsCanBePreemptedAnywhereAndTouchNoFreedMemory) {
   const auto survives = [&](const char* name, int cycles, const Words& arguments) {
     const auto target = StartTarget(

@@ -87,7 +87,9 @@ TEST_F(Programs, CapturesThatAreOpenAtTheAttachRunToTheirEnds) {
 
 TEST_F(Programs, KernelsKeepTheirLinesThroughDeviceResets) {
   const auto target = StartTarget({"cuda_cases", "resets"});
-  const Json counts = TheGpu(Attach(*target, {"-d", "3s"})).at("pc_samples");
+  const Json report = Attach(*target, {"-d", "3s"});
+  EXPECT_THAT(WarningCodes(report), Not(testing::Contains("gpu-unavailable")));
+  const Json& counts = TheGpu(report).at("pc_samples");
   EXPECT_LT(counts["non_user"].get<double>(), 0.1 * counts["total"].get<double>());
   ExpectCleanExit(*target);
 }
