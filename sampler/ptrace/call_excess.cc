@@ -35,8 +35,8 @@ double CallExcess::ShareInKernel(const ThreadWatch& watch) {
   constexpr double kUntickedS = 3e-6;
   const Count ticks = ReadTicks(watch);
   const ThreadWatch::Rates& rates = watch.rates();
-  if (ticks.all < 1 || rates.on_core == 0) return 1;
-  return ticks.in_calls / ticks.all + rates.sleeps * kUntickedS / rates.on_core;
+  if (rates.on_core == 0) return 1;
+  return ticks.in_calls / std::max(ticks.all, 1.0) + rates.sleeps * kUntickedS / rates.on_core;
 }
 
 RawStack CallExcess::Balance(RawStack stack, bool waking,

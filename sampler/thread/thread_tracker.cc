@@ -210,7 +210,8 @@ void ThreadTracker::AnswerDrawnAwake(Request request) {
 
 // Where the account draws the states, wake-ups come first for its runnable instants.
 CoreState ThreadTracker::TakeStateAtWork() {
-  const bool runnable = account_.TakeRunnable(draws_ ? kSpareRunnable : 1);
+  const bool runnable =
+      account_.TakeStoppedAtWork() || account_.TakeRunnable(draws_ ? kSpareRunnable : 1);
   return runnable ? CoreState::kRunnable : CoreState::kRunning;
 }
 
@@ -266,8 +267,8 @@ void ThreadTracker::Add(Snapshot& snapshot, CoreState state, RawStack stack, boo
       return;
     }
   }
-  if (draws_ && Clock::now() < restless_until_ && state == CoreState::kRunning && stack.copy &&
-      !stack.copy->by_kernel && !watch_.hints()->runs_python)
+  if (draws_ && state == CoreState::kRunning && stack.copy && !stack.copy->by_kernel &&
+      !watch_.hints()->runs_python)
     stack = call_excess_.Balance(stack, watch_.HasBlockedAt(stack.copy->registers.pc()),
                                  [&] { return call_excess_.ShareInKernel(watch_); });
   last_wait_ = state == CoreState::kBlocked ? waits_.Read(watch_, stack.copy) : Wait{};

@@ -125,7 +125,7 @@ void ThreadTracker::Collect() {
   if (stopped) {
     watch_.LearnPythonCalls();
     account_.Update(watch_.counts(), draws_);
-    if (draws_ && !woke_it_) account_.AddStop(released - captured->held_from);
+    if (draws_ && !woke_it_) account_.AddStop(released - captured->held_from, !captured->waking);
   }
   const bool drawn = stopped && !requests_.empty() && call_excess_.IsExcess(*captured, watch_);
   if (captured && captured->overdue && asleep_.has_any() && !watch_.hints()->runs_python) {

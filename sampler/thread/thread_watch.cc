@@ -138,11 +138,13 @@ void ThreadWatch::NoteStop(std::shared_ptr<const StackCopy> stack, bool blocked)
 void ThreadWatch::UpdateRates(Time now) {
   if (!rates_from_) rates_from_ = {.time = now, .counts = counts_};
   const std::uint64_t runs = counts_.runs - rates_from_->counts.runs;
+  constexpr std::uint64_t kFewestRuns = 10;
   constexpr std::uint64_t kEnoughRuns = 200;
   // The count of sleeps is slow to read, so an idle thread's never is.
   const bool begins = !rates_from_->sleeps && runs > 0;
-  if (!begins && now - rates_from_->time < std::chrono::milliseconds(100) && runs < kEnoughRuns)
-    return;
+  // A thread may not live for long, so its first rates come sooner.
+  const bool enough = runs >= std::clamp(rates_from_->counts.runs, kFewestRuns, kEnoughRuns);
+  if (!begins && now - rates_from_->time < std::chrono::milliseconds(100) && !enough) return;
   Mark mark{now, counts_, rates_from_->sleeps};
   if (runs > 0) mark.sleeps = process_.ReadStatus(identity_.tid).sleeps - stops_;
   const double seconds = Seconds(now - rates_from_->time);

@@ -19,11 +19,18 @@ void TimeAccount::Update(const SchedulerCounts& counts, bool draws) {
     awake_ += Seconds(counts.cpu_time - before->cpu_time + queued) / gap_s_;
   }
   queued_ = std::clamp(queued_, -most, most) + Seconds(queued) / gap_s_;
+  stopped_at_work_ = std::min(stopped_at_work_, most);
 }
 
 bool TimeAccount::TakeRunnable(double least) {
   if (queued_ < least) return false;
   CountRunnable();
+  return true;
+}
+
+bool TimeAccount::TakeStoppedAtWork() {
+  if (stopped_at_work_ < 1) return false;
+  --stopped_at_work_;
   return true;
 }
 

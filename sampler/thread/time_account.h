@@ -18,9 +18,9 @@ class TimeAccount {
   // Takes in the time since the last reading. Time awake counts only if `draws`.
   void Update(const SchedulerCounts& counts, bool draws);
   // The kernel counts our stops as sleep, although the thread only lacks a core in them.
-  void AddStop(Duration time) {
+  void AddStop(Duration time, bool at_work) {
     awake_ += Seconds(time) / gap_s_;
-    queued_ += Seconds(time) / gap_s_;
+    (at_work ? stopped_at_work_ : queued_) += Seconds(time) / gap_s_;
   }
   // The time until the next reading belongs to no instant.
   void Skip() { last_.reset(); }
@@ -33,6 +33,8 @@ class TimeAccount {
   // It is if at least `least` such instants are owed.
   bool TakeRunnable(double least = 1);
   void CountRunnable() { --queued_; }
+  // The same for our stops of its work, whose time no wake-up may get.
+  bool TakeStoppedAtWork();
 
   // The mean wait for a core between the last two readings.
   Duration mean_wait() const { return mean_wait_; }
@@ -41,6 +43,7 @@ class TimeAccount {
   double gap_s_;
   double awake_;
   double queued_;
+  double stopped_at_work_ = 0;
   std::optional<SchedulerCounts> last_;
   Duration mean_wait_{};
 };

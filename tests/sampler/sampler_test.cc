@@ -86,6 +86,17 @@ TEST(TimeAccount, OwesAnInstantForEachGapAwakeAndNoneForAPause) {
   EXPECT_FALSE(account.TakeRunnable());
 }
 
+TEST(TimeAccount, GivesTheTimeOfAStopAtWorkToNoWakeUp) {
+  TimeAccount account(1ms, 0);
+  account.AddStop(1500us, true);
+  EXPECT_FALSE(account.TakeRunnable());
+  EXPECT_TRUE(account.TakeStoppedAtWork());
+  account.AddStop(1500us, false);
+  EXPECT_FALSE(account.TakeStoppedAtWork());
+  EXPECT_TRUE(account.TakeRunnable());
+  EXPECT_NEAR(account.awake_owed(), 3, 1e-9);
+}
+
 TEST(StackStock, GivesEachStackOnceAndAdmitsToUsingOneOftener) {
   StackStock stock;
   EXPECT_EQ(stock.Take().doubt, Doubt::kGuessed);
