@@ -73,6 +73,17 @@ void CopyOtherStacks(pid_t tid, const MemoryMap& map, std::uint64_t near, StackC
 
 }  // namespace
 
+bool StackRegion::HasSameCallers(const StackRegion& later, RuntimeAddress from,
+                                 const MemoryMap& map) const {
+  for (std::size_t offset = 0; offset < kComparedBytes; offset += sizeof(std::uint64_t)) {
+    const RuntimeAddress slot{Raw(from) + offset};
+    const std::optional<std::uint64_t> word = WordAt(slot);
+    if (word && word != later.WordAt(slot) && map.FindCode(RuntimeAddress{*word}) != nullptr)
+      return false;
+  }
+  return true;
+}
+
 std::optional<std::uint64_t> StackRegion::WordAt(RuntimeAddress address) const {
   std::uint64_t word = 0;
   const std::uint64_t offset = Raw(address) - Raw(base);

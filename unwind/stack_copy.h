@@ -42,6 +42,11 @@ struct StackRegion {
 
   std::optional<std::uint64_t> WordAt(RuntimeAddress address) const;
   RuntimeAddress end() const { return RuntimeAddress{Raw(base) + bytes.size()}; }
+
+  // Whether `later` has each of its pointers to code in the kComparedBytes from `from` on. Only
+  // those count, since other threads may write to the variables of one that waits.
+  static constexpr std::size_t kComparedBytes = 1024;
+  bool HasSameCallers(const StackRegion& later, RuntimeAddress from, const MemoryMap& map) const;
 };
 
 struct PythonCopy {

@@ -1,7 +1,6 @@
 #include "sampler/ptrace/timeout_guard.h"
 
 #include <algorithm>
-#include <array>
 #include <map>
 #include <thread>
 #include <utility>
@@ -106,23 +105,12 @@ std::optional<RawStack> TimeoutGuard::StandIn(const ThreadIdentity& thread,
   return RawStack{.copy = stack_, .doubt = busy > kNegligible ? Doubt::kGuessed : Doubt::kNone};
 }
 
-// Only return addresses count, since other threads may write to its variables while it waits.
 bool TimeoutGuard::FramesAreIntact(const ThreadIdentity& thread) const {
-  const RuntimeAddress base = stack_->top.base;
-  std::array<std::uint64_t, 128> room{};
-  const auto now =
-      std::span{room}.first(std::min(room.size(), stack_->top.bytes.size() / sizeof room[0]));
-  if (now.empty() ||
-      ReadMemory(thread.tid, base, std::as_writable_bytes(now)) != now.size_bytes()) {
-    return false;
-  }
-  const std::shared_ptr<const MemoryMap> map = thread.target->space.current();
-  for (std::size_t i = 0; i < now.size(); ++i) {
-    const RuntimeAddress slot{Raw(base) + i * sizeof room[0]};
-    const std::uint64_t then = stack_->top.WordAt(slot).value_or(0);
-    if (then != now[i] && map->FindCode(RuntimeAddress{then}) != nullptr) return false;
-  }
-  return true;
+  const StackRegion& then = stack_->top;
+  StackRegion now{then.base};
+  now.bytes.resize(std::min(StackRegion::kComparedBytes, then.bytes.size()));
+  return !now.bytes.empty() && ReadMemory(thread.tid, now.base, now.bytes) == now.bytes.size() &&
+         then.HasSameCallers(now, then.base, *thread.target->space.current());
 }
 
 }  // namespace stackpoll

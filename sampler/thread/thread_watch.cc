@@ -91,7 +91,7 @@ ThreadWatch::Activity ThreadWatch::PollOnce(Copy wanted) {
     // get the start of the work that follows it.
     if (attempt == 0 && Clock::now() - seen_at < kTimeToStop) continue;
     // A still later poll would miss the shortest sleeps most.
-    auto earlier = wanted == Copy::kNew ? nullptr : waits_.StandInFor(copy);
+    auto earlier = wanted == Copy::kNew ? nullptr : waits_.StandInFor(copy, map);
     if (!earlier) continue;
     stack_ = std::move(earlier);
     has_earlier_stack_ = true;
@@ -112,7 +112,7 @@ void ThreadWatch::Keep(StackCopy copy, const SyscallState& call) {
   }
   stack_ = std::make_shared<StackCopy>(std::move(copy));
   call_ = call;
-  waits_.Add(stack_);
+  waits_.Add(stack_, *target().space.current());
   LearnPythonCalls();
   if (still_at_) timeouts_.Note(call, stack_, counts_);
 }
