@@ -1,5 +1,6 @@
-// The parts of the sampler that need no process.
+// The parts of the sampler that need no other process.
 #include <gmock/gmock.h>
+#include <unistd.h>
 
 #include <cmath>
 #include <random>
@@ -7,6 +8,7 @@
 #include "process/arch/arch.h"
 #include "sampler/ptrace/call_excess.h"
 #include "sampler/schedule.h"
+#include "sampler/thread/known_waits.h"
 #include "sampler/thread/stack_stock.h"
 #include "sampler/thread/time_account.h"
 #include "tests/support/files.h"
@@ -95,6 +97,30 @@ TEST(TimeAccount, GivesTheTimeOfAStopAtWorkToNoWakeUp) {
   EXPECT_FALSE(account.TakeStoppedAtWork());
   EXPECT_TRUE(account.TakeRunnable());
   EXPECT_NEAR(account.awake_owed(), 3, 1e-9);
+}
+
+TEST(KnownWaits, TellsCallersWithTheSameRegistersApart) {
+  const Process process(getpid());
+  AddressSpace space(process);
+  const std::shared_ptr<const MemoryMap> map = space.Refresh();
+  const auto wait_under = [](std::uintptr_t caller, std::uintptr_t variable) {
+    auto copy = std::make_shared<StackCopy>();
+    copy->registers = Registers::FromProc({.sp = 0x1000, .pc = 0x2000});
+    const std::array words = {variable, caller};
+    const std::span bytes = std::as_bytes(std::span{words});
+    copy->top = {RuntimeAddress{0x1000}, {bytes.begin(), bytes.end()}};
+    return copy;
+  };
+  const auto code = reinterpret_cast<std::uintptr_t>(&Instants);
+  const auto brief = wait_under(code, 1);
+  const auto lengthy = wait_under(code + 1, 2);
+  KnownWaits waits;
+  waits.Add(brief, *map);
+  waits.Add(lengthy, *map);
+  EXPECT_EQ(waits.StandInFor(*wait_under(code + 1, 3), *map), lengthy);
+  EXPECT_EQ(waits.StandInFor(*wait_under(code, 4), *map), brief);
+  // The thread has gone on to another call, so the wait that last ended during a copy will do.
+  EXPECT_EQ(waits.StandInFor(*wait_under(code + 2, 5), *map), brief);
 }
 
 TEST(StackStock, GivesEachStackOnceAndAdmitsToUsingOneOftener) {
