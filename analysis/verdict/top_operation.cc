@@ -9,9 +9,10 @@ namespace {
 // The largest first.
 std::vector<NamedShare> KernelsAndCopies(const GpuReport& gpu) {
   std::vector<NamedShare> all;
+  all.reserve(gpu.kernels.size() + gpu.copies.size());
   for (const KernelReport& kernel : gpu.kernels) all.push_back({kernel.name, kernel.total});
   for (const CopyReport& copy : gpu.copies) all.push_back({copy.name, copy.share});
-  std::ranges::stable_sort(all, std::greater{}, [](auto& one) { return one.share.fraction; });
+  SortByShare(all, &NamedShare::share);
   return all;
 }
 

@@ -159,7 +159,7 @@ int pthread_create(pthread_t* thread, const pthread_attr_t* attributes, void* (*
                    void* argument) noexcept {
   dl_iterate_phdr(NoteCupti, nullptr);  // CUPTI starts threads.
   auto* create = reinterpret_cast<decltype(&pthread_create)>(dlsym(RTLD_NEXT, "pthread_create"));
-  return create(thread, attributes, RunThread, new Start{function, argument});
+  return create(thread, attributes, RunThread, new (std::nothrow) Start{function, argument});
 }
 }
 // NOLINTEND(readability-*)
