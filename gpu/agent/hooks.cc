@@ -102,7 +102,7 @@ Hooks::Hooks(const Cupti& cupti) : cupti_(cupti), gate_(kParkLimit) {
 
 Hooks& Hooks::Get(const std::vector<std::string>& cupti_paths) {
   static constinit Hooks* hooks = nullptr;
-  if (hooks != nullptr && (hooks->ever_subscribed_ || hooks->IsWarm())) return *hooks;
+  if (hooks != nullptr && (hooks->ever_subscribed_ || hooks->IsRunning())) return *hooks;
   const Cupti cupti = Cupti::Load(cupti_paths);
   if (hooks == nullptr || hooks->cupti_.cuptiSubscribe != cupti.cuptiSubscribe) {
     hooks = new Hooks(cupti);
@@ -121,23 +121,38 @@ void Hooks::SetPython(std::string_view runtime) {
 }
 
 // CUPTI's threads run from its start until cuptiFinalize, which another tool may call.
-bool Hooks::IsWarm() const {
+bool Hooks::IsRunning() const {
   return !cupti_threads_.empty() && std::ranges::includes(OwnThreads(), cupti_threads_);
 }
 
+// After a call that starts CUPTI unless it is running. Returns whether it has made threads.
+bool Hooks::NoteCuptiThreads(const std::set<pid_t>& before) {
+  if (IsRunning()) return false;
+  subscribed_since_start_ = false;
+  std::set<pid_t> now = OwnThreads();
+  const bool has_new_ones = !std::ranges::includes(before, now);
+  std::erase_if(now,
+                [&](pid_t tid) { return before.contains(tid) && !cupti_threads_.contains(tid); });
+  cupti_threads_ = std::move(now);
+  return has_new_ones;
+}
+
+// Nearly any call starts CUPTI, and this one does nothing else.
+bool Hooks::StartCupti() {
+  const std::set<pid_t> before = OwnThreads();
+  CUpti_ActivityThreadIdType type{};
+  cupti_.cuptiGetThreadIdType(&type);
+  return NoteCuptiThreads(before);
+}
+
 void Hooks::Subscribe(bool launched) {
-  const bool warm = IsWarm();
   const std::set<pid_t> before = OwnThreads();
   CUpti_SubscriberHandle subscriber = nullptr;
   const CUptiResult result = cupti_.cuptiSubscribe(&subscriber, Callback, this);
-  if (!warm) {
-    std::set<pid_t> now = OwnThreads();
-    std::erase_if(now,
-                  [&](pid_t tid) { return before.contains(tid) && !cupti_threads_.contains(tid); });
-    cupti_threads_ = std::move(now);
-  }
+  NoteCuptiThreads(before);
   cupti_.Check(result, ErrorCode::kTracingFailed, "cuptiSubscribe");
   subscriber_ = subscriber;
+  subscribed_since_start_ = true;
   if (!std::exchange(ever_subscribed_, true) && !launched) used_before_ = HasCountedCalls();
 }
 

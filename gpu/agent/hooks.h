@@ -35,6 +35,10 @@ class Hooks {
   // For the child of a fork, where there is no agent and any lock may be held for ever.
   static void TurnOffForGood();
 
+  // The part of a first Subscribe() that waits for the GPU. Returns false if it has started
+  // nothing.
+  bool StartCupti();
+
   // The first three throw Failure.
   void Subscribe(bool launched);
   void WatchDriverCalls();
@@ -63,8 +67,8 @@ class Hooks {
   // Whether the target has been seen in a call that can destroy a context.
   bool may_have_lost_a_context() const { return may_have_lost_a_context_; }
 
-  // Whether CUPTI is known to be running, so that subscribing does not wait for the GPU.
-  bool IsWarm() const;
+  // Whether CUPTI is known to have run since a subscription, so that the next needs no hold.
+  bool IsWarm() const { return subscribed_since_start_ && IsRunning(); }
 
   CaptureCount& capture_count() { return capture_count_; }
   const Cupti& cupti() const { return cupti_; }
@@ -81,6 +85,8 @@ class Hooks {
 
   static void Callback(void* hooks, CUpti_CallbackDomain domain, CUpti_CallbackId id,
                        const void* data) noexcept;
+  bool IsRunning() const;
+  bool NoteCuptiThreads(const std::set<pid_t>& before);
   bool HasCountedCalls();
   void OnEnter(CUpti_CallbackId id, const CUpti_CallbackData& call);
   void OnExit(CUpti_CallbackId id, const CUpti_CallbackData& call);
@@ -101,6 +107,7 @@ class Hooks {
   PcSampler pc_sampler_{cupti_, mailbox_};
   CUpti_SubscriberHandle subscriber_ = nullptr;
   bool ever_subscribed_ = false;
+  bool subscribed_since_start_ = false;
   bool used_before_ = false;
   std::atomic<bool> may_have_lost_a_context_ = false;
   std::set<pid_t> cupti_threads_;

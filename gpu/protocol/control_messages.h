@@ -39,7 +39,13 @@ struct Mark {
   STACKPOLL_MESSAGE(3, Field<1>(number))
 };
 
-// After Cold: the GPU is idle.
+// After Cold: the threads are held, and the GPU is idle. The answer is CuptiStarted, or at once
+// Subscribed if there was nothing to start.
+struct StartCupti {
+  STACKPOLL_MESSAGE(30)
+};
+
+// After CuptiStarted: the threads are held again. The answer is Subscribed.
 struct Subscribe {
   STACKPOLL_MESSAGE(4)
 };
@@ -73,7 +79,7 @@ struct Stop {
 
 // From the agent, about itself.
 
-// The target uses CUDA and CUPTI has not started yet, so cuptiSubscribe will wait for the GPU.
+// The target uses CUDA and CUPTI has not started yet, and its start will wait for the GPU.
 struct Cold {
   std::vector<std::string> gpus;  // The UUIDs of those that the process may be using.
   bool can_mark = false;
@@ -90,6 +96,14 @@ struct Marked {
 // No mark was placed: it could invalidate a stream capture, or miss a context.
 struct MarkRefused {
   STACKPOLL_MESSAGE(11)
+};
+
+struct CuptiStarted {
+  STACKPOLL_MESSAGE(31)
+};
+
+struct Subscribed {
+  STACKPOLL_MESSAGE(32)
 };
 
 // The answer to Identify; 0 if CUPTI gives none.

@@ -15,7 +15,7 @@ namespace stackpoll::protocol {
 // An agent cannot be unloaded, so it may meet another release of the profiler, which refuses it
 // unless their versions are equal. Raise this for a change that the other side cannot safely skip,
 // and for a new layout of python::Runtime or python::RawFrame, which are sent as bytes.
-inline constexpr std::uint32_t kVersion = 10;
+inline constexpr std::uint32_t kVersion = 11;
 
 // The profiler sets this in a launched command, to that command's pid.
 inline constexpr const char* kLaunchedVariable = "STACKPOLL_LAUNCHED_PID";
@@ -33,10 +33,11 @@ struct Hello {
   std::uint32_t version = kVersion;
 };
 
-using Message = std::variant<Hello, Challenge, Start, Mark, Subscribe, RangeSeen, Identify, Clear,
-                             Stop, Cold, Marked, MarkRefused, Identified, Armed, Busy, Problem,
-                             Stopped, Device, Name, Launch, PythonFrames, Range, Timeline, Settled,
-                             Unrecorded, Load, CubinImage, PcBatch, EndSampling, Withdrawn>;
+using Message =
+    std::variant<Hello, Challenge, Start, Mark, Subscribe, RangeSeen, Identify, Clear, Stop, Cold,
+                 Marked, MarkRefused, Identified, Armed, Busy, Problem, Stopped, Device, Name,
+                 Launch, PythonFrames, Range, Timeline, Settled, Unrecorded, Load, CubinImage,
+                 PcBatch, EndSampling, Withdrawn, StartCupti, CuptiStarted, Subscribed>;
 
 // Appends one message to `out`.
 void Encode(const Message& message, std::string& out);

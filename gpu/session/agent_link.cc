@@ -17,7 +17,7 @@ using namespace std::chrono_literals;
 // Longer than the agent takes to stop when its first attempt fails.
 constexpr Duration kStopLimit = 8s;
 
-// cuptiSubscribe has been seen to take 15 s on a busy GPU.
+// CUPTI's start has been seen to take 15 s on a busy GPU.
 constexpr Duration kBusyLimit = 30s;
 
 // Names and cubins are kept until the end.
@@ -210,9 +210,9 @@ void AgentLink::StartCold(const protocol::Cold& cold) {
       process_, space_, sampler_,
       ColdStart::Link{channel_, listen, [this](bool busy) { SetBusy(busy); }, options_.is_idle},
       cold);
-  const std::optional<protocol::ErrorCode> error = cold_start_->Run();
-  giving_up_ = error.has_value();
-  if (error && channel_.open() && !stopped_) sinks_.warning(Explain({*error}));
+  const std::optional<protocol::Problem> problem = cold_start_->Run();
+  giving_up_ = problem.has_value();
+  if (problem && channel_.open() && !stopped_) sinks_.warning(Explain(*problem));
   last_message_at_ = Clock::now();
 }
 

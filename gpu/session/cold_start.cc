@@ -27,7 +27,12 @@ constexpr Duration kPlacingLimit = 500ms;
 
 constexpr Duration kStoppingLimit = 200ms;
 // CUPTI takes its lock after some 10 ms, unless a held thread has one that it needs.
-constexpr Duration kSubscribingLimit = 100ms;
+constexpr Duration kStartingLimit = 100ms;
+// The start has been seen to take 15 s on a busy GPU.
+constexpr Duration kLongestStart = 30s;
+// To stop the threads and subscribe, which takes microseconds once the agent's thread has a core.
+constexpr Duration kSubscribingLimit = 1s;
+constexpr int kSubscribingAttempts = 3;
 
 }  // namespace
 
@@ -45,19 +50,42 @@ void ColdStart::Note(const protocol::Message& message) {
     reached_ = mark->reached;
   }
   if (std::holds_alternative<protocol::MarkRefused>(message)) cold_.can_mark = false;
-  answered_ |= std::holds_alternative<protocol::Armed>(message);
+  subscribed_ |= std::holds_alternative<protocol::Subscribed>(message);
+  started_ |= subscribed_ || std::holds_alternative<protocol::CuptiStarted>(message);
 }
 
-std::optional<protocol::ErrorCode> ColdStart::Run() {
-  if (cold_.can_mark && SubscribeByMarks()) return std::nullopt;
+std::optional<protocol::Problem> ColdStart::Run() {
+  if (const std::optional<protocol::ErrorCode> error = StartCupti()) return {{*error}};
+  const std::optional<protocol::Problem> problem = Subscribe();
+  return ended_ ? std::nullopt : problem;
+}
+
+std::optional<protocol::Problem> ColdStart::Subscribe() {
+  if (!Await([this] { return started_; }, Clock::now() + kLongestStart)) {
+    return {{protocol::ErrorCode::kTracingFailed, "it did not finish starting"}};
+  }
+  if (subscribed_) return std::nullopt;
+  for (int attempt = 0; attempt < kSubscribingAttempts && !ended_; Pause(), ++attempt) {
+    const Time deadline = Clock::now() + kSubscribingLimit;
+    const ThreadHold hold(process_, space_, kSubscribingLimit);
+    if (!Await([&] { return hold.holds(); }, deadline - kStartingLimit)) continue;
+    link_.channel.Send(protocol::Subscribe{});
+    Await([this] { return subscribed_; }, deadline);
+    return std::nullopt;
+  }
+  return {{protocol::ErrorCode::kGateTimedOut}};
+}
+
+std::optional<protocol::ErrorCode> ColdStart::StartCupti() {
+  if (cold_.can_mark && StartByMarks()) return std::nullopt;
   if (cold_.can_mark) return protocol::ErrorCode::kKernelNeverEnded;
   // The process may have graphs. If one launches others, its next run after CUPTI's start ends in
   // error 719, even with nothing traced (CUPTI 13.0, driver 580).
   if (HasKernelThatLaunchesGraphs(*space_.current())) return protocol::ErrorCode::kDeviceGraphs;
-  return SubscribeByLoad();
+  return StartByLoad();
 }
 
-bool ColdStart::SubscribeByMarks() {
+bool ColdStart::StartByMarks() {
   Duration least{};
   for (const Duration timeout : kMarkTimeouts) {
     if (timeout < least) continue;
@@ -83,7 +111,7 @@ bool ColdStart::TryMark(Duration timeout) {
   Time marked_since = Time::min();
   const Time deadline = Clock::now() + timeout;
   placed_ = reached_ = false;
-  const bool subscribed = SubscribeOnce(std::max(timeout, kPlacingLimit), [&](ThreadHold& hold) {
+  const bool started = StartOnce(std::max(timeout, kPlacingLimit), [&](ThreadHold& hold) {
     // A thread that was not held has run since the last mark, and may have queued more work.
     if (const Time since = hold.since(); std::exchange(marked_since, since) != since) {
       placed_ = reached_ = false;
@@ -95,7 +123,7 @@ bool ColdStart::TryMark(Duration timeout) {
   });
   // If the threads could not be held, there is no mark to wait for.
   reached_ |= marked_since == Time::min();
-  return subscribed;
+  return started;
 }
 
 // Waits with no thread held, since a kernel may run for hours. The host is sampled meanwhile.
@@ -108,7 +136,7 @@ bool ColdStart::AwaitWorkInFlight() {
   return true;
 }
 
-std::optional<protocol::ErrorCode> ColdStart::SubscribeByLoad() {
+std::optional<protocol::ErrorCode> ColdStart::StartByLoad() {
   std::vector<Gpu> gpus;
   Duration period{};
   for (const std::string& uuid : cold_.gpus) {
@@ -117,7 +145,7 @@ std::optional<protocol::ErrorCode> ColdStart::SubscribeByLoad() {
     if (gpu.periods.empty()) {
       // Without a context, no kernel can be running.
       const auto no_context = [this](ThreadHold&) { return !HasCudaContext(process_); };
-      if (!HasCudaContext(process_) && SubscribeOnce({}, no_context)) return std::nullopt;
+      if (!HasCudaContext(process_) && StartOnce({}, no_context)) return std::nullopt;
       return protocol::ErrorCode::kLoadUnknown;
     }
     period = std::max(period, Duration{gpu.periods.back().end_ns - gpu.periods.back().begin_ns});
@@ -131,7 +159,7 @@ std::optional<protocol::ErrorCode> ColdStart::SubscribeByLoad() {
   };
   for (const Duration timeout : kLoadTimeouts) {
     if (ended_) break;
-    if (SubscribeOnce(timeout + 3 * std::min(period, kLongestLoadPeriod), all_idle)) {
+    if (StartOnce(timeout + 3 * std::min(period, kLongestLoadPeriod), all_idle)) {
       return std::nullopt;
     }
     Pause();
@@ -139,17 +167,17 @@ std::optional<protocol::ErrorCode> ColdStart::SubscribeByLoad() {
   return protocol::ErrorCode::kKernelNeverEnded;
 }
 
-bool ColdStart::SubscribeOnce(Duration limit, const std::function<bool(ThreadHold&)>& is_idle) {
+bool ColdStart::StartOnce(Duration limit, const std::function<bool(ThreadHold&)>& is_idle) {
   sampler_.AwaitRest();
   const Time deadline = Clock::now() + kStoppingLimit + limit;
-  ThreadHold hold(process_, space_, kStoppingLimit + limit + kSubscribingLimit);
+  ThreadHold hold(process_, space_, kStoppingLimit + limit + kStartingLimit);
   bool idle = false;
   given_up_ = false;
   Await([&] { return hold.holds() && ((idle = is_idle(hold)) || given_up_); },
         std::min(Clock::now() + std::max(limit, kNudgeAfter), deadline));
   if (!idle) return false;
-  link_.channel.Send(protocol::Subscribe{});
-  Await([this] { return answered_; }, Clock::now() + kSubscribingLimit);
+  link_.channel.Send(protocol::StartCupti{});
+  Await([this] { return started_; }, Clock::now() + kStartingLimit);
   return true;
 }
 

@@ -14,14 +14,17 @@ class ThreadHold;
 // Whether the GPU with that UUID is known to have had no work for a while since that time.
 using IdleProof = std::function<bool(const std::string&, Time)>;
 
-// The first cuptiSubscribe in a process waits for the kernels that are running, and blocks all
-// launches and copies meanwhile. A kernel that needs one of those would hang the target for good.
-// The agent has no gate yet, so this holds the target's threads from outside, and has the agent
-// subscribe only when the GPU is seen to be idle. Unlike CUPTI's wait, ours can time out.
+// CUPTI's start waits for the kernels that are running, and blocks all launches and copies
+// meanwhile. A kernel that needs one of those would hang the target for good. The agent has no gate
+// yet, so this holds the target's threads from outside, and has the agent start CUPTI only when the
+// GPU is seen to be idle. Unlike CUPTI's wait, ours can time out.
 //
 // A CUDA event in the queue (a mark) shows exactly when the GPU is idle, but invalidates a stream
 // capture. So where the agent cannot rule a capture out, the GPU's counters or NVML's utilization
 // are used instead.
+//
+// The first subscription has a moment in which a driver call would read a null pointer. The start
+// can outlast its hold, so the agent subscribes under a second one.
 class ColdStart {
  public:
   struct Link {
@@ -35,8 +38,8 @@ class ColdStart {
   ColdStart(const Process& process, AddressSpace& space, Sampler& sampler, Link link,
             protocol::Cold cold);
 
-  // Returns nothing if the agent was told to subscribe, and otherwise the reason why not.
-  std::optional<protocol::ErrorCode> Run();
+  // Returns the reason if the agent cannot subscribe.
+  std::optional<protocol::Problem> Run();
 
   // `listen` must call this with each message.
   void Note(const protocol::Message& message);
@@ -48,11 +51,13 @@ class ColdStart {
     std::vector<protocol::Load> periods;
   };
 
-  bool SubscribeByMarks();
-  std::optional<protocol::ErrorCode> SubscribeByLoad();
+  std::optional<protocol::ErrorCode> StartCupti();
+  std::optional<protocol::Problem> Subscribe();
+  bool StartByMarks();
+  std::optional<protocol::ErrorCode> StartByLoad();
   bool TryMark(Duration timeout);
   bool AwaitWorkInFlight();
-  bool SubscribeOnce(Duration limit, const std::function<bool(ThreadHold&)>& is_idle);
+  bool StartOnce(Duration limit, const std::function<bool(ThreadHold&)>& is_idle);
   bool Await(const std::function<bool()>& condition, Time deadline);
   void Pause();
 
@@ -64,7 +69,8 @@ class ColdStart {
   std::uint32_t marks_ = 0;
   bool placed_ = false;  // This and `reached_` are about the latest mark.
   bool reached_ = false;
-  bool answered_ = false;  // The agent has answered Subscribe.
+  bool started_ = false;
+  bool subscribed_ = false;
   bool given_up_ = false;  // The current attempt has been abandoned.
   bool ended_ = false;
 };

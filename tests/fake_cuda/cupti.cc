@@ -7,7 +7,8 @@
 // With =forgetful it leaves out some callbacks, with =exhausted its records have no times after a
 // second, and with =prolific each comes 5000 times. With =preempted, threads are held up on their
 // way to a callback once tracing has ended. With =stuck, turning PC sampling off returns an error.
-// A thread named "exits-only" gets no entry callbacks.
+// With =slow-table, the first subscription has its table unready for long. A thread named
+// "exits-only" gets no entry callbacks.
 #include <cupti.h>
 #include <cupti_pcsampling.h>
 #include <cupti_profiler_target.h>
@@ -58,7 +59,8 @@ struct State {
   std::atomic<bool> sampling;
   std::atomic<bool> resource_callbacks;
   std::atomic<bool> cold;
-  std::atomic<bool> ever_subscribed;
+  std::atomic<bool> started;
+  std::atomic<bool> table_unready;
   std::atomic<std::uint32_t> calls;
   std::atomic<std::size_t> dropped;
   std::atomic<bool> start_is_manual;
@@ -115,6 +117,7 @@ CUpti_CallbackId IdOf(std::string_view name) {
 }
 
 void OnCall(const char* name, bool entering) {
+  Forbid(state.table_unready, "a driver call would read a table that is not allocated yet");
   const Subscriber* const subscriber = state.subscriber;
   in_graph_launch = false;
   const bool alone = state.device_count_callback && name == std::string_view{"cuDeviceGetCount"};
@@ -205,6 +208,20 @@ void Deliver(const Kernel& kernel) {
   state.complete(nullptr, 0, buffer.data(), buffer.size(), sizeof record);
 }
 
+void Start() {
+  Forbid(FaultIs("13.0.48"), "this release can deadlock");
+  if (state.started.exchange(true)) return;
+  Forbid(FakeNeedsALaunch(), "the start would wait for a kernel that needs a launch");
+  const auto work = [](void*) -> void* {
+    for (;;) std::this_thread::sleep_for(1h);
+  };
+  pthread_t worker{};
+  pthread_create(&worker, nullptr, work, nullptr);
+  pthread_setname_np(worker, "cupti-worker");
+  std::this_thread::sleep_for(200ms);
+  FakeSetTool(&kTool);
+}
+
 }  // namespace
 
 // NOLINTBEGIN(readability-*)
@@ -213,23 +230,18 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* handle, CUpti_CallbackFunc ca
   if (FaultIs("taken") || state.subscriber != nullptr) {
     return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
   }
-  Forbid(FaultIs("13.0.48"), "this release can deadlock");
-  if (!state.ever_subscribed.exchange(true)) {
-    Forbid(FakeNeedsALaunch(),
-           "the first subscription would wait for a kernel that needs a launch");
-    const auto work = [](void*) -> void* {
-      for (;;) std::this_thread::sleep_for(1h);
-    };
-    pthread_t worker{};
-    pthread_create(&worker, nullptr, work, nullptr);
-    pthread_setname_np(worker, "cupti-worker");
+  Start();
+  if (FaultIs("slow-table") && state.calls == 0) {
+    state.table_unready = true;
+    std::this_thread::sleep_for(200ms);
+    state.table_unready = false;
   }
-  std::this_thread::sleep_for(200ms);
   state.subscriber = new (std::malloc(sizeof(Subscriber))) Subscriber{callback, user};
   *handle = reinterpret_cast<CUpti_SubscriberHandle>(&state);
-  FakeSetTool(&kTool);
   return CUPTI_SUCCESS;
 }
+
+CUptiResult cuptiGetThreadIdType(CUpti_ActivityThreadIdType*) { return Start(), CUPTI_SUCCESS; }
 
 CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle) {
   Forbid((state.sampling && !FaultIs("stuck")) || (state.tracing && !FaultIs("shared")),

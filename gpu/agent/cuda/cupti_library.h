@@ -38,6 +38,7 @@ class Failure : public std::runtime_error {
   X(cuptiGetCubinCrc)                         \
   X(cuptiGetDeviceId)                         \
   X(cuptiGetResultString)                     \
+  X(cuptiGetThreadIdType)                     \
   X(cuptiGetVersion)                          \
   X(cuptiPCSamplingDisable)                   \
   X(cuptiPCSamplingEnable)                    \

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -24,14 +25,14 @@ class LoadedLibrary {
     });
   }
 
-  // One at most.
-  static std::vector<LoadedLibrary> Containing(std::uintptr_t address) {
-    return Where([address](const LoadedLibrary& library) {
+  static std::optional<LoadedLibrary> Containing(std::uintptr_t address) {
+    std::vector<LoadedLibrary> found = Where([address](const LoadedLibrary& library) {
       return std::ranges::any_of(library.segments_, [&](const Elf64_Phdr& segment) {
         return segment.p_type == PT_LOAD &&
                address - library.base_ - segment.p_vaddr < segment.p_memsz;
       });
     });
+    return found.empty() ? std::nullopt : std::optional{std::move(found[0])};
   }
 
   const std::string& path() const { return path_; }

@@ -28,18 +28,18 @@ struct BlockKeeper {
 SafeUnsubscribe::SafeUnsubscribe(const Cupti& cupti)
     : unsubscribe_(cupti.cuptiUnsubscribe),
       library_(LoadedLibrary::Containing(reinterpret_cast<std::uintptr_t>(unsubscribe_))),
-      free_import_(library_.empty() ? nullptr : library_[0].ImportOf("free")) {}
+      free_import_(library_ ? library_->ImportOf("free") : nullptr) {}
 
 void SafeUnsubscribe::operator()(CUpti_SubscriberHandle subscriber) const {
-  if (free_import_ == nullptr) return static_cast<void>(unsubscribe_(subscriber));
+  if (!library_ || free_import_ == nullptr) return static_cast<void>(unsubscribe_(subscriber));
   for (void* block : std::exchange(BlockKeeper::kept, {})) BlockKeeper::real_free.load()(block);
   const std::uintptr_t real_free = *free_import_;
   BlockKeeper::real_free = reinterpret_cast<void (*)(void*)>(real_free);
   BlockKeeper::thread = pthread_self();
-  library_[0].Store(*free_import_, reinterpret_cast<std::uintptr_t>(&BlockKeeper::Free));
+  library_->Store(*free_import_, reinterpret_cast<std::uintptr_t>(&BlockKeeper::Free));
   unsubscribe_(subscriber);
   BlockKeeper::thread = {};
-  library_[0].Store(*free_import_, real_free);
+  library_->Store(*free_import_, real_free);
 }
 
 }  // namespace stackpoll::agent

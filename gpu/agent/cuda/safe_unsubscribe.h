@@ -17,8 +17,8 @@ class SafeUnsubscribe {
 
  private:
   decltype(&cuptiUnsubscribe) unsubscribe_;
-  std::vector<LoadedLibrary> library_;  // One at most.
-  std::uintptr_t* free_import_;         // Null if it frees nothing through another library.
+  std::optional<LoadedLibrary> library_;
+  std::uintptr_t* free_import_;  // Null if it frees nothing through another library.
 };
 
 }  // namespace stackpoll::agent

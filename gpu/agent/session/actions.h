@@ -50,7 +50,7 @@ class Actions {
   virtual void HangUp() = 0;
   virtual void Move(GateMove move) = 0;
 
-  // Loads CUPTI without starting it. Returns Cold if subscribing would wait for the GPU.
+  // Loads CUPTI without starting it. Returns Cold if the threads must be held for its start.
   virtual std::optional<protocol::Cold> Load(const protocol::Start& start) = 0;
   // For RangeSeen and Identify.
   virtual void Answer(const protocol::Message& message) = 0;
@@ -64,6 +64,8 @@ class Actions {
   virtual bool AreMarksReached() = 0;
   virtual void DropMarks() = 0;
 
+  // For a cold start. It waits for the GPU, and returns false if there was nothing to start.
+  virtual bool StartCupti() = 0;
   virtual void Subscribe() = 0;
   virtual void WatchCalls() = 0;
   virtual void ArmGate(Time quiet_until, bool forget_captures) = 0;

@@ -148,6 +148,8 @@ void LiveSession::DropMarks() {
   primary_marks_.reset();
 }
 
+bool LiveSession::StartCupti() { return hooks_->StartCupti(); }
+
 void LiveSession::Subscribe() {
   hooks_->Subscribe(launched_);
   counts_entries_ = false;

@@ -47,6 +47,7 @@ class LiveSession : private Actions {
   void MarkSampledContexts() override;
   bool AreMarksReached() override;
   void DropMarks() override;
+  bool StartCupti() override;
   void Subscribe() override;
   void WatchCalls() override;
   void ArmGate(Time quiet_until, bool forget_captures) override;

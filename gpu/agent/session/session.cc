@@ -22,6 +22,8 @@ void Session::OnMessage(protocol::Message message) {
     cleared_ |= clear->attempt == attempt_;
   } else if (const auto* mark = std::get_if<protocol::Mark>(&message)) {
     mark_wanted_ = *mark;
+  } else if (std::holds_alternative<protocol::StartCupti>(message)) {
+    may_start_cupti_ = true;
   } else if (std::holds_alternative<protocol::Subscribe>(message)) {
     may_subscribe_ = true;
   } else if (std::holds_alternative<protocol::EndSampling>(message)) {
@@ -55,6 +57,8 @@ Time Session::Step(Time now, const Facts& facts) {
       return Handshake();
     case Stage::kAwaitingIdleGpu:
       return AwaitIdleGpu();
+    case Stage::kAwaitingHold:
+      return AwaitHold();
     case Stage::kArming:
       return Arm();
     case Stage::kWatching:

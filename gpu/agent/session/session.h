@@ -14,7 +14,8 @@ class Session {
  public:
   enum class Stage {
     kHandshake,
-    kAwaitingIdleGpu,  // Until the profiler says that the first subscription is safe.
+    kAwaitingIdleGpu,  // Until the profiler says that CUPTI can start.
+    kAwaitingHold,     // Until it says that the first subscription is safe.
     kArming,           // Driver callbacks are being turned on.
     kWatching,         // For new contexts. Collects, once one has been started.
     // The gate is closed for a new context.
@@ -70,6 +71,8 @@ class Session {
   // In session_start.cc.
   Time Handshake();
   Time AwaitIdleGpu();
+  Time StartCupti();
+  Time AwaitHold();
   Time Subscribe();
   Time Arm();
   Time Watch();
@@ -120,6 +123,7 @@ class Session {
   // Set by events.
   std::optional<protocol::Start> start_;
   std::optional<protocol::Mark> mark_wanted_;
+  bool may_start_cupti_ = false;
   bool may_subscribe_ = false;
   bool cleared_ = false;  // Whether every call in flight is a counted one.
   bool stop_wanted_ = false;

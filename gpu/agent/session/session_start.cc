@@ -23,13 +23,9 @@ Time Session::Handshake() {
   return Enter(Stage::kAwaitingIdleGpu);
 }
 
-// The profiler finds a time at which the first cuptiSubscribe is safe; see
-// gpu/session/cold_start.h.
+// The profiler finds a time at which CUPTI's start is safe; see gpu/session/cold_start.h.
 Time Session::AwaitIdleGpu() {
-  if (may_subscribe_) {
-    if (std::exchange(marked_, false)) actions_.DropMarks();
-    return Subscribe();
-  }
+  if (may_start_cupti_) return StartCupti();
   if (const std::optional<protocol::Mark> mark = std::exchange(mark_wanted_, std::nullopt)) {
     mark_number_ = mark->number;
     marked_ = actions_.MarkPrimaryContexts();
@@ -47,8 +43,19 @@ Time Session::AwaitIdleGpu() {
   return marked_ ? Poll() : now_ + limits::kCollectInterval;
 }
 
+// If it has started nothing, subscribing may yet do that, and the GPU is still idle.
+Time Session::StartCupti() {
+  if (std::exchange(marked_, false)) actions_.DropMarks();
+  if (!actions_.StartCupti()) return Subscribe();
+  actions_.Send(protocol::CuptiStarted{});
+  return Enter(Stage::kAwaitingHold);
+}
+
+Time Session::AwaitHold() { return may_subscribe_ ? Subscribe() : now_ + limits::kCollectInterval; }
+
 Time Session::Subscribe() {
   actions_.Subscribe();
+  if (may_start_cupti_) actions_.Send(protocol::Subscribed{});
   actions_.WatchCalls();
   return Enter(Stage::kArming);
 }

@@ -195,6 +195,14 @@ TEST_F(Agent, StillStopsAfterSomeCallsHaveEndedUnseen) {
   ExpectCleanExit(*target);
 }
 
+TEST_F(Agent, HoldsTheThreadsForTheFirstSubscriptionHoweverLongTheStartTakes) {
+  const auto target = StartTarget({"fake_cuda_program", "five-threads"},
+                                  {.environment = {"FAKE_CUPTI_FAULT=slow-table"}});
+  EXPECT_FALSE(
+      TheGpu(Attach(*target, {"-n", "20", "--gpu", "kernels"}, WithDoubles()))["kernels"].empty());
+  ExpectCleanExit(*target);
+}
+
 TEST_F(Agent, UnsubscribesSafelyWhileThreadsAreOnTheirWayToACallback) {
   const auto target = StartTarget({"fake_cuda_program", "five-threads"},
                                   {.environment = {"FAKE_CUPTI_FAULT=preempted"}});

@@ -143,9 +143,24 @@ TEST_F(AgentSession, SubscribesColdOnlyWhenTold) {
   world_.RunFor(1s);
   EXPECT_TRUE(world_.Sent<protocol::Marked>().at(1).reached);
   EXPECT_EQ(world_.Sent<protocol::Marked>().at(1).number, 7);
+  EXPECT_EQ(world_.Count("start cupti"), 0);
+  world_.session.OnMessage(protocol::StartCupti{});
+  world_.RunFor(1s);
+  EXPECT_EQ(world_.Sent<protocol::CuptiStarted>().size(), 1);
   EXPECT_FALSE(world_.subscribed);
   world_.session.OnMessage(protocol::Subscribe{});
   EXPECT_TRUE(world_.RunUntil([&] { return facts_.sampling; }));
+  EXPECT_EQ(world_.Sent<protocol::Subscribed>().size(), 1);
+}
+
+TEST_F(AgentSession, SubscribesUnderTheFirstHoldIfThatStartedNothing) {
+  world_.cold = world_.cupti_is_running = true;
+  Begin();
+  world_.RunFor(1s);
+  world_.session.OnMessage(protocol::StartCupti{});
+  EXPECT_TRUE(world_.RunUntil([&] { return facts_.sampling; }));
+  EXPECT_THAT(world_.Sent<protocol::CuptiStarted>(), IsEmpty());
+  EXPECT_EQ(world_.Sent<protocol::Subscribed>().size(), 1);
 }
 
 TEST_F(AgentSession, RefusesAColdMarkThatIsNotSafe) {
@@ -392,6 +407,7 @@ void Disturb(SessionWorld& world, std::mt19937& random) {
     case 7:
       return world.session.OnMessage(protocol::Mark{1});
     case 8:
+      if (world.Count("start cupti") == 0) return world.session.OnMessage(protocol::StartCupti{});
       return world.session.OnMessage(protocol::Subscribe{});
     case 9:
       world.launching = random() % 4 != 0;

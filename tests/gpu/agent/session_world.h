@@ -70,6 +70,7 @@ class SessionWorld : public agent::Actions {
   bool profiler_clears = true;
   bool cold = false;
   bool cold_marks_are_safe = true;
+  bool cupti_is_running = false;
   bool has_marks = true;
   bool counters_denied = false;
   bool queue_busy = false;
@@ -168,6 +169,11 @@ class SessionWorld : public agent::Actions {
     return !queue_busy;
   }
   void DropMarks() override { marked_ = false; }
+  bool StartCupti() override {
+    EXPECT_FALSE(subscribed || marked_);
+    Do("start cupti");
+    return !cupti_is_running;
+  }
   void Subscribe() override {
     EXPECT_FALSE(subscribed || marked_);
     Do("subscribe");
