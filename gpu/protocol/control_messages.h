@@ -40,12 +40,12 @@ struct Mark {
 };
 
 // After Cold: the threads are held, and the GPU is idle. The answer is CuptiStarted, or at once
-// Subscribed if there was nothing to start.
+// Armed if there was nothing to start.
 struct StartCupti {
   STACKPOLL_MESSAGE(30)
 };
 
-// After CuptiStarted: the threads are held again. The answer is Subscribed.
+// After CuptiStarted: the threads are held, still or again. The answer is Armed.
 struct Subscribe {
   STACKPOLL_MESSAGE(4)
 };
@@ -100,10 +100,6 @@ struct MarkRefused {
 
 struct CuptiStarted {
   STACKPOLL_MESSAGE(31)
-};
-
-struct Subscribed {
-  STACKPOLL_MESSAGE(32)
 };
 
 // The answer to Identify; 0 if CUPTI gives none.

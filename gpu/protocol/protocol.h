@@ -37,7 +37,7 @@ using Message =
     std::variant<Hello, Challenge, Start, Mark, Subscribe, RangeSeen, Identify, Clear, Stop, Cold,
                  Marked, MarkRefused, Identified, Armed, Busy, Problem, Stopped, Device, Name,
                  Launch, PythonFrames, Range, Timeline, Settled, Unrecorded, Load, CubinImage,
-                 PcBatch, EndSampling, Withdrawn, StartCupti, CuptiStarted, Subscribed>;
+                 PcBatch, EndSampling, Withdrawn, StartCupti, CuptiStarted>;
 
 // Appends one message to `out`.
 void Encode(const Message& message, std::string& out);

@@ -50,30 +50,22 @@ void ColdStart::Note(const protocol::Message& message) {
     reached_ = mark->reached;
   }
   if (std::holds_alternative<protocol::MarkRefused>(message)) cold_.can_mark = false;
-  subscribed_ |= std::holds_alternative<protocol::Subscribed>(message);
-  started_ |= subscribed_ || std::holds_alternative<protocol::CuptiStarted>(message);
+  armed_ |= std::holds_alternative<protocol::Armed>(message);
+  subscribing_ |= armed_;
+  started_ |= armed_ || std::holds_alternative<protocol::CuptiStarted>(message);
 }
 
 std::optional<protocol::Problem> ColdStart::Run() {
   if (const std::optional<protocol::ErrorCode> error = StartCupti()) return {{*error}};
-  const std::optional<protocol::Problem> problem = Subscribe();
-  return ended_ ? std::nullopt : problem;
-}
-
-std::optional<protocol::Problem> ColdStart::Subscribe() {
-  if (!Await([this] { return started_; }, Clock::now() + kLongestStart)) {
+  if (!Await([this] { return started_; }, Clock::now() + kLongestStart) && !ended_) {
     return {{protocol::ErrorCode::kTracingFailed, "it did not finish starting"}};
   }
-  if (subscribed_) return std::nullopt;
-  for (int attempt = 0; attempt < kSubscribingAttempts && !ended_; Pause(), ++attempt) {
-    const Time deadline = Clock::now() + kSubscribingLimit;
-    const ThreadHold hold(process_, space_, kSubscribingLimit);
-    if (!Await([&] { return hold.holds(); }, deadline - kStartingLimit)) continue;
-    link_.channel.Send(protocol::Subscribe{});
-    Await([this] { return subscribed_; }, deadline);
-    return std::nullopt;
+  for (int attempt = 0; !subscribing_ && !ended_; ++attempt) {
+    if (attempt == kSubscribingAttempts) return {{protocol::ErrorCode::kGateTimedOut}};
+    if (attempt > 0) Pause();
+    SubscribeUnder(ThreadHold(process_, space_, kStoppingLimit + kSubscribingLimit));
   }
-  return {{protocol::ErrorCode::kGateTimedOut}};
+  return std::nullopt;
 }
 
 std::optional<protocol::ErrorCode> ColdStart::StartCupti() {
@@ -170,15 +162,22 @@ std::optional<protocol::ErrorCode> ColdStart::StartByLoad() {
 bool ColdStart::StartOnce(Duration limit, const std::function<bool(ThreadHold&)>& is_idle) {
   sampler_.AwaitRest();
   const Time deadline = Clock::now() + kStoppingLimit + limit;
-  ThreadHold hold(process_, space_, kStoppingLimit + limit + kStartingLimit);
+  ThreadHold hold(process_, space_, kStoppingLimit + limit + kStartingLimit + kSubscribingLimit);
   bool idle = false;
   given_up_ = false;
   Await([&] { return hold.holds() && ((idle = is_idle(hold)) || given_up_); },
         std::min(Clock::now() + std::max(limit, kNudgeAfter), deadline));
   if (!idle) return false;
   link_.channel.Send(protocol::StartCupti{});
-  Await([this] { return started_; }, Clock::now() + kStartingLimit);
+  if (Await([this] { return started_; }, Clock::now() + kStartingLimit)) SubscribeUnder(hold);
   return true;
+}
+
+void ColdStart::SubscribeUnder(const ThreadHold& hold) {
+  if (subscribing_ || !Await([&] { return hold.holds(); }, Clock::now() + kStoppingLimit)) return;
+  subscribing_ = true;
+  link_.channel.Send(protocol::Subscribe{});
+  Await([this] { return armed_; }, Clock::now() + kSubscribingLimit);
 }
 
 bool ColdStart::Await(const std::function<bool()>& condition, Time deadline) {

@@ -52,12 +52,12 @@ class ColdStart {
   };
 
   std::optional<protocol::ErrorCode> StartCupti();
-  std::optional<protocol::Problem> Subscribe();
   bool StartByMarks();
   std::optional<protocol::ErrorCode> StartByLoad();
   bool TryMark(Duration timeout);
   bool AwaitWorkInFlight();
   bool StartOnce(Duration limit, const std::function<bool(ThreadHold&)>& is_idle);
+  void SubscribeUnder(const ThreadHold& hold);
   bool Await(const std::function<bool()>& condition, Time deadline);
   void Pause();
 
@@ -70,7 +70,8 @@ class ColdStart {
   bool placed_ = false;  // This and `reached_` are about the latest mark.
   bool reached_ = false;
   bool started_ = false;
-  bool subscribed_ = false;
+  bool subscribing_ = false;
+  bool armed_ = false;
   bool given_up_ = false;  // The current attempt has been abandoned.
   bool ended_ = false;
 };

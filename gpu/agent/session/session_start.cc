@@ -55,7 +55,6 @@ Time Session::AwaitHold() { return may_subscribe_ ? Subscribe() : now_ + limits:
 
 Time Session::Subscribe() {
   actions_.Subscribe();
-  if (may_start_cupti_) actions_.Send(protocol::Subscribed{});
   actions_.WatchCalls();
   return Enter(Stage::kArming);
 }

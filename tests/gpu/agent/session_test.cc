@@ -150,7 +150,6 @@ TEST_F(AgentSession, SubscribesColdOnlyWhenTold) {
   EXPECT_FALSE(world_.subscribed);
   world_.session.OnMessage(protocol::Subscribe{});
   EXPECT_TRUE(world_.RunUntil([&] { return facts_.sampling; }));
-  EXPECT_EQ(world_.Sent<protocol::Subscribed>().size(), 1);
 }
 
 TEST_F(AgentSession, SubscribesUnderTheFirstHoldIfThatStartedNothing) {
@@ -160,7 +159,6 @@ TEST_F(AgentSession, SubscribesUnderTheFirstHoldIfThatStartedNothing) {
   world_.session.OnMessage(protocol::StartCupti{});
   EXPECT_TRUE(world_.RunUntil([&] { return facts_.sampling; }));
   EXPECT_THAT(world_.Sent<protocol::CuptiStarted>(), IsEmpty());
-  EXPECT_EQ(world_.Sent<protocol::Subscribed>().size(), 1);
 }
 
 TEST_F(AgentSession, RefusesAColdMarkThatIsNotSafe) {
