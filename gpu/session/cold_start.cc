@@ -26,12 +26,12 @@ constexpr Duration kNudgeAfter = 15ms;
 constexpr Duration kPlacingLimit = 500ms;
 
 constexpr Duration kStoppingLimit = 200ms;
-// CUPTI takes its lock after some 10 ms, unless a held thread has one that it needs.
+// CUPTI starts in some 20 ms, unless a held thread has a lock that it needs.
 constexpr Duration kStartingLimit = 100ms;
 // The start has been seen to take 15 s on a busy GPU.
 constexpr Duration kLongestStart = 30s;
-// To stop the threads and subscribe, which takes microseconds once the agent's thread has a core.
-constexpr Duration kSubscribingLimit = 1s;
+// It takes 2 ms, once the agent's thread has a core.
+constexpr Duration kSubscribingLimit = 500ms;
 constexpr int kSubscribingAttempts = 3;
 
 }  // namespace
@@ -173,6 +173,7 @@ bool ColdStart::StartOnce(Duration limit, const std::function<bool(ThreadHold&)>
   return true;
 }
 
+// Until callbacks are on, too: a graph that is launched meanwhile never gets lines.
 void ColdStart::SubscribeUnder(const ThreadHold& hold) {
   if (subscribing_ || !Await([&] { return hold.holds(); }, Clock::now() + kStoppingLimit)) return;
   subscribing_ = true;

@@ -23,8 +23,8 @@ using IdleProof = std::function<bool(const std::string&, Time)>;
 // capture. So where the agent cannot rule a capture out, the GPU's counters or NVML's utilization
 // are used instead.
 //
-// The first subscription has a moment in which a driver call would read a null pointer. The start
-// can outlast its hold, so the agent subscribes under a second one.
+// The first subscription has a moment in which a driver call would read a null pointer. So if
+// the start outlasts its hold, the agent waits for a second one before it subscribes.
 class ColdStart {
  public:
   struct Link {
