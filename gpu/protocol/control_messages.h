@@ -39,8 +39,8 @@ struct Mark {
   STACKPOLL_MESSAGE(3, Field<1>(number))
 };
 
-// After Cold: the threads are held, and the GPU is idle. The answer is CuptiStarted, or at once
-// Armed if there was nothing to start.
+// After Cold: the threads are held, and the GPU is idle. The answer is CuptiStarted. If there was
+// nothing to start, the agent goes on without waiting for Subscribe.
 struct StartCupti {
   STACKPOLL_MESSAGE(30)
 };
@@ -147,6 +147,7 @@ enum class ErrorCode : std::uint32_t {
   kRecordsTaken,
   kDeviceGraphs,
   kSamplingStuck,
+  kStartUnfinished,
 };
 
 struct Problem {

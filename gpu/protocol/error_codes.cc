@@ -27,6 +27,10 @@ Warning Explain(const protocol::Problem& problem) {
               with_detail("no kernel times: CUPTI could not trace",
                           "set STACKPOLL_CUPTI to a libcupti.so that suits the driver and GPU, and "
                           "restart the target if that alone does not help")};
+    case ErrorCode::kStartUnfinished:
+      return {kGpuUnavailable,
+              with_detail("no kernel times: the start of CUPTI could not be finished",
+                          "attach again, or launch it with `stackpoll record -- COMMAND`")};
     case ErrorCode::kGateTimedOut:
       return {kGpuUnavailable,
               "no kernel times: CUPTI can start only while no thread is in a CUDA call and, for "

@@ -52,18 +52,21 @@ void ColdStart::Note(const protocol::Message& message) {
   if (std::holds_alternative<protocol::MarkRefused>(message)) cold_.can_mark = false;
   armed_ |= std::holds_alternative<protocol::Armed>(message);
   subscribing_ |= armed_;
-  started_ |= armed_ || std::holds_alternative<protocol::CuptiStarted>(message);
+  started_ |= std::holds_alternative<protocol::CuptiStarted>(message);
 }
 
 std::optional<protocol::Problem> ColdStart::Run() {
   if (const std::optional<protocol::ErrorCode> error = StartCupti()) return {{*error}};
   if (!Await([this] { return started_; }, Clock::now() + kLongestStart) && !ended_) {
-    return {{protocol::ErrorCode::kTracingFailed, "it did not finish starting"}};
+    return {{protocol::ErrorCode::kStartUnfinished, "CUPTI has not returned"}};
   }
   for (int attempt = 0; !subscribing_ && !ended_; ++attempt) {
-    if (attempt == kSubscribingAttempts) return {{protocol::ErrorCode::kGateTimedOut}};
+    if (attempt == kSubscribingAttempts) {
+      return {{protocol::ErrorCode::kStartUnfinished, "the target's threads would not stop"}};
+    }
     if (attempt > 0) Pause();
-    SubscribeUnder(ThreadHold(process_, space_, kStoppingLimit + kSubscribingLimit));
+    const Time latest = Clock::now() + kStoppingLimit;
+    SubscribeUnder(ThreadHold(process_, space_, kStoppingLimit + kSubscribingLimit), latest);
   }
   return std::nullopt;
 }
@@ -169,16 +172,28 @@ bool ColdStart::StartOnce(Duration limit, const std::function<bool(ThreadHold&)>
         std::min(Clock::now() + std::max(limit, kNudgeAfter), deadline));
   if (!idle) return false;
   link_.channel.Send(protocol::StartCupti{});
-  if (Await([this] { return started_; }, Clock::now() + kStartingLimit)) SubscribeUnder(hold);
+  if (AwaitUnderHold([this] { return started_; }, Clock::now() + kStartingLimit)) {
+    SubscribeUnder(hold, std::min(deadline, Clock::now()) + kStartingLimit);
+  }
   return true;
 }
 
-// Until callbacks are on, too: a graph that is launched meanwhile never gets lines.
-void ColdStart::SubscribeUnder(const ThreadHold& hold) {
-  if (subscribing_ || !Await([&] { return hold.holds(); }, Clock::now() + kStoppingLimit)) return;
+// The hold must last for kSubscribingLimit after `latest`. It is kept until callbacks are on, since
+// a graph that is launched meanwhile never gets lines.
+void ColdStart::SubscribeUnder(const ThreadHold& hold, Time latest) {
+  if (subscribing_ || !AwaitUnderHold([&] { return hold.holds(); }, latest)) return;
   subscribing_ = true;
   link_.channel.Send(protocol::Subscribe{});
-  Await([this] { return armed_; }, Clock::now() + kSubscribingLimit);
+  AwaitUnderHold([this] { return armed_; }, Clock::now() + kSubscribingLimit);
+}
+
+// The agent has been told to go ahead, so the end of the profile must not release the threads.
+bool ColdStart::AwaitUnderHold(const std::function<bool()>& condition, Time deadline) {
+  while (link_.channel.open() && Clock::now() < deadline) {
+    if (condition()) return true;
+    ended_ |= !link_.listen();
+  }
+  return false;
 }
 
 bool ColdStart::Await(const std::function<bool()>& condition, Time deadline) {

@@ -57,7 +57,8 @@ class ColdStart {
   bool TryMark(Duration timeout);
   bool AwaitWorkInFlight();
   bool StartOnce(Duration limit, const std::function<bool(ThreadHold&)>& is_idle);
-  void SubscribeUnder(const ThreadHold& hold);
+  void SubscribeUnder(const ThreadHold& hold, Time latest);
+  bool AwaitUnderHold(const std::function<bool()>& condition, Time deadline);
   bool Await(const std::function<bool()>& condition, Time deadline);
   void Pause();
 

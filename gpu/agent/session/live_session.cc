@@ -148,7 +148,11 @@ void LiveSession::DropMarks() {
   primary_marks_.reset();
 }
 
-bool LiveSession::StartCupti() { return hooks_->StartCupti(); }
+bool LiveSession::StartCupti() {
+  const bool started = hooks_->StartCupti();
+  register_exit_handler_();
+  return started;
+}
 
 void LiveSession::Subscribe() {
   hooks_->Subscribe(launched_);

@@ -46,9 +46,9 @@ Time Session::AwaitIdleGpu() {
 // If it has started nothing, subscribing may yet do that, and the GPU is still idle.
 Time Session::StartCupti() {
   if (std::exchange(marked_, false)) actions_.DropMarks();
-  if (!actions_.StartCupti()) return Subscribe();
+  const bool started = actions_.StartCupti();
   actions_.Send(protocol::CuptiStarted{});
-  return Enter(Stage::kAwaitingHold);
+  return started ? Enter(Stage::kAwaitingHold) : Subscribe();
 }
 
 Time Session::AwaitHold() { return may_subscribe_ ? Subscribe() : now_ + limits::kCollectInterval; }

@@ -158,7 +158,7 @@ TEST_F(AgentSession, SubscribesUnderTheFirstHoldIfThatStartedNothing) {
   world_.RunFor(1s);
   world_.session.OnMessage(protocol::StartCupti{});
   EXPECT_TRUE(world_.RunUntil([&] { return facts_.sampling; }));
-  EXPECT_THAT(world_.Sent<protocol::CuptiStarted>(), IsEmpty());
+  EXPECT_EQ(world_.Sent<protocol::CuptiStarted>().size(), 1);
 }
 
 TEST_F(AgentSession, RefusesAColdMarkThatIsNotSafe) {
