@@ -20,8 +20,9 @@ std::vector<NamedShare> KernelsAndCopies(const GpuReport& gpu) {
 void SetTopOperation(const std::vector<NamedShare>& ranked, const LineShare& line, bool launches,
                      Verdict& verdict) {
   const NamedShare& work = verdict.operation.emplace(ranked[0]);
-  if (ranked.size() > 1 && ranked[1].share.high > work.share.low)
-    verdict.rival_operation = ranked[1].name;
+  for (const auto& [name, share] : std::span{ranked}.subspan(1)) {
+    if (share.high > work.share.low) verdict.rival_operations.push_back(name);
+  }
   verdict.launches_operation = launches && 2 * line.total.fraction > work.share.fraction;
   verdict.top_line = !launches || verdict.launches_operation
                          ? line

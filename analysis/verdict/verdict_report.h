@@ -97,7 +97,8 @@ struct Verdict {
   // operator, or launches it.
   std::optional<NamedShare> operation;
   bool launches_operation = false;
-  std::string rival_operation;  // The next largest, unless the intervals show it to be smaller.
+  // The next largest, as far as the intervals do not show them to be smaller.
+  std::vector<std::string> rival_operations;
   Id kernel = kNoId;  // The operation that is that kernel, or the largest of that operator.
   // Not for several threads, where one straggler can hold up all the others.
   std::optional<Estimate> gain;

@@ -200,11 +200,22 @@ void AddHostSentences(const Report& report, const Verdict& verdict,
     sentences.emplace_back("The profile does not show which thread holds the lock.");
 }
 
+// Empty if there is none.
+std::string RivalsClause(const Report& report, const std::vector<std::string>& rivals) {
+  if (rivals.empty()) return "";
+  const auto label = [&](std::size_t i) { return KeepEnds(report.LabelOf(rivals[i]), 60); };
+  if (rivals.size() == 1) return fmt::format(" ({} may be as large)", label(0));
+  return fmt::format(" ({} or {} may be as large)", label(0),
+                     rivals.size() == 2 ? label(1) : fmt::format("{} others", rivals.size() - 1));
+}
+
 std::string OperationSentence(const Report& report, const Verdict& verdict) {
   const LineShare& top = *verdict.top_line;
-  std::string sentence = fmt::format("The GPU's largest part is {}, with {} of the wall time.",
+  std::string sentence = fmt::format("The GPU's largest part {} {}, with {} of the wall time{}.",
+                                     verdict.rival_operations.empty() ? "is" : "seems to be",
                                      KeepEnds(report.LabelOf(verdict.operation->name), 60),
-                                     Page::FormatShare(verdict.operation->share));
+                                     Page::FormatShare(verdict.operation->share),
+                                     RivalsClause(report, verdict.rival_operations));
   if (top.place.file.empty() && !verdict.launches_operation) return sentence;
   return sentence + fmt::format(verdict.launches_operation
                                     ? fmt::runtime(" {} launches {}.")
@@ -342,10 +353,6 @@ std::vector<std::string> VerdictSentences(const Report& report) {
     sentences.push_back(GainSentence(report, verdict));
   if (verdict.lead && !verdict.lead->significant)
     sentences.push_back(LeadSentence(verdict.top_line->place, *verdict.lead));
-  if (!verdict.rival_operation.empty()) {
-    sentences.push_back(
-        fmt::format("{} may cost as much.", KeepEnds(report.LabelOf(verdict.rival_operation), 60)));
-  }
   if (verdict.heavy_layer) sentences.push_back(HeavyLayerSentence(verdict));
   AddFindings(report, verdict, sentences);
   if (!verdict.gain && verdict.saturated_gpu &&

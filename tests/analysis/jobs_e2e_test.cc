@@ -56,9 +56,10 @@ TEST_F(RecordedJobs, NameTheNextLargestKernelUnlessItIsShownToBeSmaller) {
   const Json close = ReportJson();
   const Json& kernels = close["gpus"][0]["kernels"];
   ASSERT_GT(kernels[1]["total"]["high"], kernels[0]["total"]["low"]);
-  EXPECT_THAT(close["verdict"]["text"].dump(), HasSubstr("scramble may cost as much."));
+  EXPECT_THAT(close["verdict"]["text"].dump(),
+              testing::ContainsRegex("seems to be .*\\(scramble .*may be as large"));
   Unpack("llama_training");
-  EXPECT_THAT(ReportJson()["verdict"]["text"].dump(), Not(HasSubstr("may cost as much")));
+  EXPECT_THAT(ReportJson()["verdict"]["text"].dump(), HasSubstr("largest part is"));
 }
 
 TEST_F(RecordedJobs, FromOutsideNameTheStarvingLineInAnyFormOfReport) {
