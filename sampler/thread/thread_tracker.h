@@ -121,6 +121,7 @@ class ThreadTracker {
   bool StartCapture(Request& request);
   bool Await(std::unique_ptr<Capture> capture, Request& request);
   void Enlist(Request& request);
+  bool IsProbesOwnCost(const Captured& probe);
   void DropProbe();
   Time CaptureDeadline() const;
   bool JoinCapture(Request& request, ThreadWatch::Activity activity);
@@ -154,6 +155,7 @@ class ThreadTracker {
   Time checked_at_;                       // When /proc last confirmed that we may read it.
 
   OverdueFilter overdue_probes_;
+  double own_cost_owed_ = 0;  // In samples.
   std::unique_ptr<Capture> capture_;
   std::vector<Request> requests_;
   Time awaited_since_;

@@ -128,12 +128,27 @@ void ThreadTracker::Collect() {
     if (draws_ && !woke_it_) account_.AddStop(released - captured->held_from, !captured->waking);
   }
   const bool drawn = stopped && !requests_.empty() && call_excess_.IsExcess(*captured, watch_);
+  const bool own_cost = captured && !stopped && IsProbesOwnCost(*captured);
   if (captured && captured->overdue && asleep_.has_any() && !watch_.hints()->runs_python) {
-    Settle(Captured{.stack = asleep_.Guess().copy}, Doubt::kReused);
+    const StackStock& stock = own_cost && awake_.has_any() ? awake_ : asleep_;
+    Settle(Captured{.stack = stock.Guess().copy}, Doubt::kReused);
   } else {
     Settle(captured, drawn ? Doubt::kDrawnToCall : Doubt::kNone);
   }
   woke_it_ = false;
+}
+
+// A probe's timer is started whenever its thread gets a core, and counts the time that this takes.
+// The thread has no such time without the probe. Call for each probe; true for as many overdue
+// ones.
+bool ThreadTracker::IsProbesOwnCost(const Captured& probe) {
+  constexpr double kMostOwed = 4;
+  const double starting = watch_.rates().runs * Seconds(setting_.timer_cost) / 2;
+  if (starting > 0) own_cost_owed_ += starting / (starting + watch_.rates().on_core);
+  own_cost_owed_ = std::min(own_cost_owed_, kMostOwed);
+  if (!probe.overdue || own_cost_owed_ < 0) return false;
+  --own_cost_owed_;
+  return true;
 }
 
 // It would otherwise see the thread whenever that next runs.
