@@ -24,7 +24,10 @@ class PerfProbe final : public Capture {
     while (status_ == Status::kWaiting) {
       std::optional<PerfRecord> record = ring_.Pop(Time::max(), *map_);
       if (!record) break;
-      if (record->kind == Kind::kSwitchOut) slept_ = !record->preempted;
+      if (record->kind == Kind::kSwitchOut) {
+        slept_ = !record->preempted;
+        has_run_ = true;
+      }
       if (record->kind == Kind::kSwitchIn) NoteSwitchIn(record->time);
       stack_ = std::move(record->stack);
       if (record->kind == Kind::kExit || record->kind == Kind::kSample)
@@ -46,7 +49,8 @@ class PerfProbe final : public Capture {
   void NoteSwitchIn(Time time) {
     back_at_ = time;
     // Most runs are cut off by the sample, so each counts as long enough for any of the bins.
-    if (slept_) overdue_.NoteRun(Duration::max(), true, timer_hz_);
+    // A probe that begins with a run sees half a start more than one that begins at any time.
+    if (slept_) overdue_.NoteRun(Duration::max(), true, has_run_ ? timer_hz_ : timer_hz_ / 2);
   }
 
   PerfEvent timer_;
@@ -55,6 +59,7 @@ class PerfProbe final : public Capture {
   OverdueFilter& overdue_;
   double timer_hz_;
   bool slept_ = true;
+  bool has_run_ = false;
   Time back_at_;
   Status status_ = Status::kWaiting;
   std::optional<StackCopy> stack_;

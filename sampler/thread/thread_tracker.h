@@ -121,7 +121,7 @@ class ThreadTracker {
   bool StartCapture(Request& request);
   bool Await(std::unique_ptr<Capture> capture, Request& request);
   void Enlist(Request& request);
-  bool IsProbesOwnCost(const Captured& probe);
+  void SettleProbe(const Captured& probe);
   void DropProbe();
   Time CaptureDeadline() const;
   bool JoinCapture(Request& request, ThreadWatch::Activity activity);
@@ -155,7 +155,7 @@ class ThreadTracker {
   Time checked_at_;                       // When /proc last confirmed that we may read it.
 
   OverdueFilter overdue_probes_;
-  double own_cost_owed_ = 0;  // In samples.
+  double own_cost_owed_ = 0;  // How many more probes should have met their own timer's start.
   std::unique_ptr<Capture> capture_;
   std::vector<Request> requests_;
   Time awaited_since_;

@@ -128,27 +128,31 @@ void ThreadTracker::Collect() {
     if (draws_ && !woke_it_) account_.AddStop(released - captured->held_from, !captured->waking);
   }
   const bool drawn = stopped && !requests_.empty() && call_excess_.IsExcess(*captured, watch_);
-  const bool own_cost = captured && !stopped && IsProbesOwnCost(*captured);
-  if (captured && captured->overdue && asleep_.has_any() && !watch_.hints()->runs_python) {
-    const StackStock& stock = own_cost && awake_.has_any() ? awake_ : asleep_;
-    Settle(Captured{.stack = stock.Guess().copy}, Doubt::kReused);
+  if (captured && !stopped) {
+    SettleProbe(*captured);
   } else {
     Settle(captured, drawn ? Doubt::kDrawnToCall : Doubt::kNone);
   }
   woke_it_ = false;
 }
 
-// A probe's timer is started whenever its thread gets a core, and counts the time that this takes.
-// The thread has no such time without the probe. Call for each probe; true for as many overdue
-// ones.
-bool ThreadTracker::IsProbesOwnCost(const Captured& probe) {
+// A probe's timer is started whenever its thread wakes, and counts the time that this takes. The
+// thread has no such time while it is not probed, so that many overdue probes stand for nothing.
+void ThreadTracker::SettleProbe(const Captured& probe) {
   constexpr double kMostOwed = 4;
-  const double starting = watch_.rates().runs * Seconds(setting_.timer_cost) / 2;
+  if (!asleep_.has_any() || watch_.hints()->runs_python ||
+      std::ranges::any_of(requests_, &Request::inspects)) {
+    return Settle(probe);
+  }
+  const double starting = watch_.rates().sleeps * Seconds(setting_.timer_cost) / 2;
   if (starting > 0) own_cost_owed_ += starting / (starting + watch_.rates().on_core);
   own_cost_owed_ = std::min(own_cost_owed_, kMostOwed);
-  if (!probe.overdue || own_cost_owed_ < 0) return false;
+  if (!probe.overdue) return Settle(probe);
+  if (own_cost_owed_ < 0.5 || !awake_.has_any())
+    return Settle(Captured{.stack = asleep_.Guess().copy}, Doubt::kReused);
   --own_cost_owed_;
-  return true;
+  const RawStack other = awake_.Take();
+  Settle(Captured{.stack = other.copy}, other.doubt);
 }
 
 // It would otherwise see the thread whenever that next runs.
