@@ -84,7 +84,7 @@ ThreadWatch::Activity ThreadWatch::PollOnce(Copy wanted) {
     if (before ? before == run_count : text == Reread(syscall_)) {
       still_at_ = run_count;
       falling_asleep_ = counts_.runs == at_first.runs && counts_.cpu_time > at_first.cpu_time;
-      Keep(std::move(copy), *state);
+      Keep(std::move(copy), *state, map);
       return activity_ = Activity::kBlocked;
     }
     // A stop lands some microseconds after its poll. If a sleep were not judged as late, it would
@@ -104,7 +104,7 @@ ThreadWatch::Activity ThreadWatch::PollOnce(Copy wanted) {
   return Activity::kBlocked;
 }
 
-void ThreadWatch::Keep(StackCopy copy, const SyscallState& call) {
+void ThreadWatch::Keep(StackCopy copy, const SyscallState& call, const MemoryMap& map) {
   for (const KnownFrame& known : known_frames_) {
     if (KnownFrame::Of(copy, known.frame_pointer) != known) continue;
     copy.registers.values[Registers::kFramePointer] = known.frame_pointer;
@@ -112,7 +112,7 @@ void ThreadWatch::Keep(StackCopy copy, const SyscallState& call) {
   }
   stack_ = std::make_shared<StackCopy>(std::move(copy));
   call_ = call;
-  waits_.Add(stack_, *target().space.current());
+  waits_.Add(stack_, map);
   LearnPythonCalls();
   if (still_at_) timeouts_.Note(call, stack_, counts_);
 }

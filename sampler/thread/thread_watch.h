@@ -114,7 +114,7 @@ class ThreadWatch {
   };
 
   Activity PollOnce(Copy wanted);
-  void Keep(StackCopy copy, const SyscallState& call);
+  void Keep(StackCopy copy, const SyscallState& call, const MemoryMap& map);
 
   const Process& process_;
   ThreadIdentity identity_;

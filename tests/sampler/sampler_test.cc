@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <random>
+#include <thread>
 
 #include "process/arch/arch.h"
 #include "sampler/ptrace/call_excess.h"
@@ -11,6 +12,7 @@
 #include "sampler/thread/known_waits.h"
 #include "sampler/thread/stack_stock.h"
 #include "sampler/thread/time_account.h"
+#include "sampler/timer_cost.h"
 #include "tests/support/files.h"
 
 namespace stackpoll::test {
@@ -97,6 +99,17 @@ TEST(TimeAccount, GivesTheTimeOfAStopAtWorkToNoWakeUp) {
   EXPECT_FALSE(account.TakeStoppedAtWork());
   EXPECT_TRUE(account.TakeRunnable());
   EXPECT_NEAR(account.awake_owed(), 3, 1e-9);
+}
+
+// Just before another timer is due, setting one costs next to nothing.
+TEST(TimerCost, IsNeverTakenFromSuchAMomentAlone) {
+  std::vector<Duration> costs(300);
+  for (Duration& cost : costs) {
+    std::this_thread::sleep_for(1ms);
+    cost = MeasureTimerCost();
+  }
+  std::ranges::sort(costs);
+  EXPECT_GT(4 * costs.front(), costs[costs.size() / 2]);
 }
 
 TEST(KnownWaits, TellsCallersWithTheSameRegistersApart) {
