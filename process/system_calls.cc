@@ -146,6 +146,10 @@ bool IsRestartCode(std::int64_t result) {
 
 bool WasInterrupted(std::int64_t result) { return result == -EINTR || IsRestartCode(result); }
 
+bool IsSleep(std::int64_t number) {
+  return number == SYS_nanosleep || number == SYS_clock_nanosleep;
+}
+
 bool IsExec(std::int64_t number) { return number == SYS_execve || number == SYS_execveat; }
 
 bool LosesNoWorkWhenRepeated(std::int64_t number) {

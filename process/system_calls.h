@@ -21,6 +21,9 @@ bool WasInterrupted(std::int64_t result);
 
 bool IsExec(std::int64_t number);
 
+// Whether the call waits for nothing but a timer.
+bool IsSleep(std::int64_t number);
+
 // Whether the call is known to be interrupted only while it waits. Any other may have undone its
 // work, as fallocate does on tmpfs before Linux 6.11, and would never end if that kept happening.
 bool LosesNoWorkWhenRepeated(std::int64_t number);

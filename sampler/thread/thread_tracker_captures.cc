@@ -1,6 +1,7 @@
 // The part of ThreadTracker that takes one stack at a time, by a stop or a probe.
 #include <algorithm>
 
+#include "process/system_calls.h"
 #include "sampler/perf/perf_probe.h"
 #include "sampler/ptrace/stop_capture.h"
 #include "sampler/thread/thread_tracker.h"
@@ -145,7 +146,9 @@ void ThreadTracker::SettleProbe(const Captured& probe) {
     return Settle(probe);
   }
   const double starting = watch_.rates().sleeps * Seconds(setting_.timer_cost) / 2;
-  if (starting > 0) own_cost_owed_ += starting / (starting + watch_.rates().on_core);
+  // A thread that sets a timer for each sleep is spared that cost in return.
+  if (starting > 0 && !IsSleep(watch_.call().number))
+    own_cost_owed_ += starting / (starting + watch_.rates().on_core);
   own_cost_owed_ = std::min(own_cost_owed_, kMostOwed);
   if (!probe.overdue) return Settle(probe);
   if (own_cost_owed_ < 0.5 || !awake_.has_any())
