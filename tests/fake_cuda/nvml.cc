@@ -6,6 +6,9 @@
 //
 // A process has 1 GB. The load is FAKE_NVML_LOAD, in every period of 50 ms, and power holds the
 // clock back. With FAKE_NVML_GPM it has GPM, and with FAKE_NVML_CRASH it aborts after a second.
+//
+// With FAKE_NVML_MIG, those GPUs are instances of one card, each with its user's pid as its id.
+// Only the instance that it names has GPM.
 #include <algorithm>
 #include <array>
 #include <chrono>
@@ -75,17 +78,29 @@ const std::vector<std::vector<int>>& Gpus() {
   return kGpus;
 }
 
+Gpu kDividedCard;
+bool HasMig() { return !Setting("FAKE_NVML_MIG").empty(); }
+
 }  // namespace
 
 // NOLINTBEGIN(readability-identifier-naming)
 extern "C" {
 int nvmlInit_v2() { return 0; }
 int nvmlDeviceGetCount_v2(unsigned* count) {
-  return *count = static_cast<unsigned>(Gpus().size()), 0;
+  return *count = HasMig() ? 1 : static_cast<unsigned>(Gpus().size()), 0;
 }
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, Gpu** device) {
-  return *device = &Gpus().at(index), 0;
+  return *device = HasMig() ? &kDividedCard : &Gpus().at(index), 0;
 }
+int nvmlDeviceGetMaxMigDeviceCount(Gpu* /*card*/, unsigned* count) {
+  return *count = HasMig() ? 7 : 0, 0;
+}
+// The first place is empty.
+int nvmlDeviceGetMigDeviceHandleByIndex(Gpu* /*card*/, unsigned place, Gpu** instance) {
+  if (place == 0 || place > Gpus().size()) return 1;
+  return *instance = &Gpus()[place - 1], 0;
+}
+int nvmlDeviceGetGpuInstanceId(Gpu* instance, int* id) { return *id = instance->front(), 0; }
 int nvmlDeviceGetHandleByUUID(const char* /*uuid*/, void** /*device*/) { return 0; }
 int nvmlDeviceGetMaxClockInfo(void* /*device*/, int /*clock*/, unsigned* mhz) {
   return *mhz = 2000, 0;
@@ -105,7 +120,9 @@ int nvmlDeviceGetName(void* /*device*/, char* name, unsigned size) {
 
 int nvmlDeviceGetUUID(Gpu* device, char* uuid, unsigned size) {
   const std::string pid = std::to_string(std::abs(device->front()));
-  return fake_cuda::UuidText(fake_cuda::UuidBytesOf(pid)).copy(uuid, size), 0;
+  std::string text = fake_cuda::UuidText(fake_cuda::UuidBytesOf(pid));
+  if (HasMig()) text.replace(0, 3, "MIG");
+  return text.copy(uuid, size), 0;
 }
 
 struct User {
@@ -155,6 +172,9 @@ int nvmlDeviceGetSamples(void* /*device*/, int /*kind*/, std::int64_t seen_us, i
 
 int nvmlGpmSampleAlloc(const void** sample) { return *sample = &kStart, 0; }
 int nvmlGpmSampleGet() { return Setting("FAKE_NVML_GPM").empty() ? 1 : 0; }
+int nvmlGpmMigSampleGet(Gpu* card, int instance) {
+  return card == &kDividedCard && std::to_string(instance) == Setting("FAKE_NVML_MIG") ? 0 : 1;
+}
 
 struct Metric {
   unsigned id;

@@ -3,6 +3,7 @@
 
 #include "base/files/files.h"
 #include "base/text.h"
+#include "tests/fake_cuda/gpu_identity.h"
 #include "tests/support/with_agent.h"
 
 namespace stackpoll::test {
@@ -85,6 +86,18 @@ TEST_F(FromOutside, NobodyGetsTheWorkOnASharedCard) {
   EXPECT_NEAR(Fraction(gpu["device"]["busy"]), 0.6, FourSigma(0.6, 500));
   EXPECT_EQ(gpu["busy"]["hits"], 0);
   EXPECT_THAT(Stackpoll({"report"}).out, HasSubstr("Another process shares this GPU"));
+}
+
+TEST_F(FromOutside, UnderMigTheFiguresAreOfTheTargetsInstance) {
+  const auto neighbour = StartTarget({"fake_cuda_program", "blocking"});
+  const std::string pid = target_->pid_text();
+  const Json report = Watch({"FAKE_NVML_MIG=" + pid});
+  const Json& gpu = TheGpu(report);
+  EXPECT_EQ(gpu["uuid"], "MIG" + fake_cuda::UuidText(fake_cuda::UuidBytesOf(pid)).substr(3));
+  EXPECT_EQ(gpu["device"]["source"], "gpm");
+  EXPECT_EQ(gpu["device"]["shared"], false);
+  EXPECT_NEAR(Fraction(gpu["busy"]), 0.6, 1e-6);
+  EXPECT_THAT(WarningText(report, "gpu-counters-unavailable"), HasSubstr("MIG divides the GPU"));
 }
 
 TEST_F(FromOutside, AProcessThatNoGpuListsGetsNoTable) {
